@@ -65,7 +65,7 @@ services:
 
   worker:
     <<: *member
-    command: [python, -Pm, byzmd.deploy.compose.member]
+    command: [python, -Pm, byzmd.deploy.compose.worker_main]
     depends_on: *after-master
     deploy:
       replicas: ${BYZMD_HONEST:-7}
@@ -73,7 +73,7 @@ services:
   attacker:
     <<: *member
     command:
-      [python, -Pm, byzmd.deploy.compose.member, "${BYZMD_ATTACK:-sign-flip:4}", "${BYZMD_ATTACK_FROM:-1}"]
+      [python, -Pm, byzmd.deploy.compose.worker_main, "${BYZMD_ATTACK:-sign-flip:4}", "${BYZMD_ATTACK_FROM:-1}"]
     depends_on: *after-master
     deploy:
       replicas: ${BYZMD_ATTACKERS:-3}
@@ -82,7 +82,7 @@ services:
   # It depends on nothing, so that this command never restarts the master with other variables.
   injected:
     <<: *member
-    command: [python, -Pm, byzmd.deploy.compose.member, "${BYZMD_INJECT:-gaussian:10}"]
+    command: [python, -Pm, byzmd.deploy.compose.worker_main, "${BYZMD_INJECT:-gaussian:10}"]
     deploy:
       replicas: 0
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from byzmd.common.arrays import Array, Mask, Norm, valid_rows
-from byzmd.common.defenses import check_defense, check_tolerance, make_defense, tolerance
+from byzmd.common.defenses import check_defense, check_tolerance, make_defense, tolerance, traits
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.theory import Constants
@@ -54,8 +54,8 @@ class Aggregator:
             raise InputError(f"norm should be 'l2' or 'max', not {norm!r}")
         if tolerate is not None and not (isinstance(tolerate, int | np.integer) and tolerate >= 0):
             raise InputError(f"tolerate should be a number of workers, not {tolerate!r}")
-        # The published defense has a fixed roster, whose size is one of its constants.
-        roster = constants.workers if check_defense(defense) == "paper" and constants else 0
+        check_defense(defense)
+        roster = constants.workers if traits(defense).fixed_roster and constants else 0
         self._seat_count, self._most_seats = roster, roster or MAX_SEATS
         self._spec, self._tolerate = defense, tolerate
         self._norm, self._seed, self._constants = norm, seed, constants

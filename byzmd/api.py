@@ -7,7 +7,7 @@ from typing import Any
 from byzmd.common.defenses import check_defense
 from byzmd.common.job import Job, make_job
 from byzmd.common.job_file import read_job_file
-from byzmd.master.folder import resumed_job
+from byzmd.master.record.folder import resumed_job
 
 
 def run(job_file: str | PathLike[str] | None = None, **settings: Any) -> dict[str, Any]:

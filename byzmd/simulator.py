@@ -10,16 +10,16 @@ from byzmd.common.defenses import ORACLE, make_defense
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import RunError
 from byzmd.common.job import Job
-from byzmd.common.problems import load_fixed_state, make_problem
+from byzmd.common.problems import make_problem
 from byzmd.common.seeds import sub_seed
-from byzmd.deploy.shards import Shards, attack_plan, deal_shards
-from byzmd.master.core import check_divergence
-from byzmd.master.folder import open_folder
-from byzmd.master.journal import Journal
-from byzmd.master.roster import Roster
+from byzmd.deploy.shards import Shards, attack_plan, attack_probe, deal_shards
+from byzmd.master.core.core import check_divergence
+from byzmd.master.core.roster import Roster
+from byzmd.master.record.events import Journal
+from byzmd.master.record.folder import open_folder
 from byzmd.master.training import Training
-from byzmd.worker import faults
-from byzmd.worker.coalition import Coalition
+from byzmd.worker.attacks import faults
+from byzmd.worker.attacks.coalition import Coalition
 from byzmd.worker.trainer import Order, Trainer
 
 
@@ -46,13 +46,15 @@ class Simulation:
         self.job, brief, names = job, shards.brief, job.worker_names
         self.honest = job.workers - job.byzantine
         problem = make_problem(brief, shards.metrics, None)
-        self.training = Training(job, problem, brief.schema, journal, self._defend)
+        self.training = Training(
+            job, problem, brief.schema, journal, self._defend, attack_probe(job, shards)
+        )
         self.trainers = [
             Trainer(brief, make_problem(brief, source, index), sub_seed(job.seed, names[index]))
             for index, source in enumerate(shards.workers)
         ]
         for trainer in self.trainers:
-            load_fixed_state(trainer.problem, self.training.fixed)
+            trainer.problem.load_fixed_state(self.training.fixed)
         self.plan = attack_plan(job, self.training.guarantee.constants)
         self.coalitions: list[Coalition] = []
         if self.plan and job.byzantine and job.defense_name != ORACLE:

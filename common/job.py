@@ -8,6 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from byzmd.common import specs
 from byzmd.common.brief import Brief
+from byzmd.common.defenses import traits
+from byzmd.common.defenses.base import Traits
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, ProblemSettings
 
@@ -60,6 +62,8 @@ class Job(BaseModel):
     dim: Count = _key(100, "Problem", "D", "Dimension of synthetic.", ge=1, le=MAX_DIM)
     noise: Real = _key(0.1, "Problem", "SIGMA", "Noise of synthetic.", ge=0)
     data: Path | None = _key(None, "Problem", "FILE", "Your table: CSV, TSV or Parquet.")
+    encoding: str | None = _key(None, "Problem", "NAME",
+        "The encoding of your text tables, such as cp1252 or utf-16; by default UTF-8.")
     target: str | None = _key(None, "Problem", "COLUMN", "The column to predict.")
     ignore: Texts = _key((), "Problem", "COLUMN", "A column to leave out; repeatable.")
     schema_file: Path | None = _key(None, "Problem", "FILE",
@@ -93,6 +97,8 @@ class Job(BaseModel):
         "auto, paper, a baseline such as median or krum, or FILE.py:NAME.")
     tolerate: Count | None = _key(None, "Defense", "F",
         "The most attackers to withstand; by default the most that the defense can.", ge=0)
+    trust: Texts = _key((), "Defense", "NAME",
+        "A worker that you vouch for, which keeps its full share; repeatable.")
     deviation_bound: Real | None = _key(None, "Defense", "C",
         "For paper and --step theory: the most that an honest gradient deviates.", ge=0)
     diameter: Real | None = _key(None, "Defense", "W", "The feasible set's diameter.", gt=0)
@@ -136,9 +142,13 @@ class Job(BaseModel):
         return self.defense.split(":")[0]
 
     @property
+    def traits(self) -> Traits:
+        return traits(self.defense)
+
+    @property
     def seats(self) -> int:
-        """The most workers at a time. The published defense has a fixed roster."""
-        if self.defense_name == "paper":
+        """The most workers at a time."""
+        if self.traits.fixed_roster:
             return self.workers
         return self.max_workers or 2 * self.workers - 1
 
@@ -192,7 +202,7 @@ class Job(BaseModel):
             "--max-workers is below --workers": (
                 self.max_workers is not None and self.max_workers < self.workers
             ),
-            "the paper defense has a fixed roster: leave out --max-workers": (
+            f"the {self.defense_name} defense has a fixed roster: leave out --max-workers": (
                 (self.max_workers or 0) > self.seats
             ),
             "--quorum is above --workers": (self.quorum or 0) > self.workers,
@@ -241,7 +251,7 @@ def make_job(**settings: Any) -> Job:
     defaults = {
         "geometry": "simplex" if problem in ("synthetic", "portfolio") else "euclidean",
         "batch_size": 1 if problem == "synthetic" else 32,
-        "average": "all" if _word(given.get("defense")) == "paper" else "tail",
+        "average": traits(str(given.get("defense", "auto"))).average,
         "holdout": 0.0 if "test_data" in given else KEYS["holdout"].default,
         "seed": secrets.randbits(63),
     }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.names import listed
 
@@ -49,8 +50,8 @@ def check_room(state: State, count: int) -> None:
     free = state["seats"] - len(state["workers"])
     if count > free:
         remedy = "the master's --max-workers sets their number"
-        if state["defense"].split(":")[0] == "paper":
-            remedy = "the paper defense has a fixed roster"
+        if traits(state["defense"]).fixed_roster:
+            remedy = f"the {state['defense']} defense has a fixed roster"
         raise InputError(f"{free} of {state['seats']} seats are free, not {count}: {remedy}")
 
 

@@ -17,8 +17,8 @@ from byzmd.common.job import Job
 from byzmd.common.names import listed
 from byzmd.common.seeds import sub_seed
 from byzmd.deploy.shards import Shards, attack_plan, deal_shards
-from byzmd.master.folder import open_folder
-from byzmd.master.patience import CAP, FLOOR
+from byzmd.master.protocol.deadline import CAP, FLOOR
+from byzmd.master.record.folder import open_folder
 from byzmd.master.server import Door, Local, Master
 
 MOST_PROCESSES = 32
@@ -121,7 +121,7 @@ class Fleet:
         if too_few or broken_attack or master.hub.exchange is None:
             cause = master.hub.last_failure or f"exit status {status}"
             kind = InputError if status == InputError.exit_status else RunError
-            master.pulse.stop(kind(f"cannot go on without {listed(self._dead)}: {cause}"))
+            master.scheduler.stop(kind(f"cannot go on without {listed(self._dead)}: {cause}"))
 
     def stop(self) -> None:
         self._stopping = True

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
-from byzmd.common.problems import Source
+from byzmd.common.problems import Probe, Source
 from byzmd.common.theory import Constants
-from byzmd.master.folder import RunFolder
+from byzmd.master.record.folder import RunFolder
 from byzmd.master.start import inherited_schema
 from byzmd.worker.attacks import make_attack
-from byzmd.worker.coalition import Plan
+from byzmd.worker.attacks.coalition import Plan
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,12 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
     dealt = deal(job, None if inherited is None else Schema.from_json(inherited))
     shards = [Source(train=t, held=h) for t, h in zip(dealt.train, dealt.held, strict=True)]
     return Shards(job.brief(dealt.schema.to_json()), shards, Source(held=dealt.test))
+
+
+def attack_probe(job: Job, shards: Shards) -> Probe | None:
+    """The metrics of the attack's own success, if it has any."""
+    probe = make_attack(job.attack).probe if job.attack else None
+    return probe(shards.brief, shards.metrics) if probe else None
 
 
 def attack_plan(job: Job, constants: Constants | None) -> Plan | None:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from byzmd.common.arrays import LARGEST, Array, Mask
-from byzmd.common.problems import measure
-from byzmd.common.problems.base import Problem
-from byzmd.master.reports import Reports
+from byzmd.common.problems import Probe
+from byzmd.common.problems.members import CompleteProblem
+from byzmd.master.core.reports import Reports
 
 MAX_METRICS, MAX_NAME = 64, 100
 
@@ -19,9 +19,11 @@ Metrics = dict[str, float | None]
 
 
 class Evaluation:
-    def __init__(self, problem: Problem, seats: int, dtype: DTypeLike) -> None:
-        self.problem = problem
-        self.measured = Reports(seats, int(getattr(problem, "buffer_count", 0)), dtype)
+    def __init__(
+        self, problem: CompleteProblem, seats: int, dtype: DTypeLike, probe: Probe | None
+    ) -> None:
+        self.problem, self.probe = problem, probe
+        self.measured = Reports(seats, problem.buffer_count, dtype)
         """Each worker's buffers, such as BatchNorm's statistics."""
         self.reported: dict[int, dict[str, float]] = {}
         """Each seat's latest metrics on its held-out rows."""
@@ -41,9 +43,9 @@ class Evaluation:
         rows = measured.rows[: trusted.size][measured.present[: trusted.size] & trusted]
         if rows.size:
             self.buffers = np.median(rows.astype(np.float64), axis=0).astype(rows.dtype)
-            self.problem.load_buffers(self.buffers)  # type: ignore[attr-defined]
-        own = measure(self.problem, "evaluate", weights)
-        metrics = own or self._medians(trusted)
+            self.problem.load_buffers(self.buffers)
+        own = self.problem.evaluate(weights)
+        metrics = (own or self._medians(trusted)) | (self.probe(weights) if self.probe else {})
         self.metrics = {name: finite(value) for name, value in metrics.items()}
         self.source = "master" if own else "workers" if metrics else None
 

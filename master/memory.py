@@ -12,15 +12,12 @@ MIB = 2**20
 BASE = 100 * MIB
 VECTORS = 12
 """Arrays of the model's size: iterates, averages in float64, the broadcast, temporaries."""
-MATRICES = {"mean": 1, "auto": 3, "paper": 8}
-"""Arrays with a row for each worker: the reports, and what the defense keeps of them."""
-USUAL_MATRICES = 4
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory_need(job: Job, weights: Array, workers: int) -> int:
     """An estimate of the master's peak, in bytes, without what a user's problem takes."""
-    rows = VECTORS + workers * MATRICES.get(job.defense_name, USUAL_MATRICES)
+    rows = VECTORS + workers * job.traits.matrices
     streams = workers * min(2 * weights.nbytes + MIB // 8, 8 * MIB)
     return BASE + rows * weights.nbytes + streams + 200 * workers**2
 

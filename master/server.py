@@ -21,21 +21,21 @@ from byzmd.common.brief import Brief
 from byzmd.common.errors import ByzmdError, DivergedError, InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.problems import Source, make_problem
-from byzmd.master.access import Access, OpenAccess
-from byzmd.master.folder import RESULT, RunFolder
-from byzmd.master.hub import Hub
-from byzmd.master.journal import Journal, log
-from byzmd.master.lobby import GRACE, Lobby
+from byzmd.master.core.roster import Roster
+from byzmd.master.loop import Rounds
 from byzmd.master.memory import memory_need, size
-from byzmd.master.patience import FLOOR
-from byzmd.master.pulse import Pulse
-from byzmd.master.roster import Roster
-from byzmd.master.rounds import Rounds
-from byzmd.master.service import OperatorService, TrainService
-from byzmd.master.session import Refused
+from byzmd.master.protocol.deadline import FLOOR
+from byzmd.master.protocol.hub import Hub
+from byzmd.master.protocol.session import Refused
+from byzmd.master.protocol.startup import GRACE, Lobby
+from byzmd.master.record.events import Journal, log
+from byzmd.master.record.folder import RESULT, RunFolder
+from byzmd.master.record.status import status
 from byzmd.master.start import inherited_schema
-from byzmd.master.status import status
 from byzmd.master.training import Training
+from byzmd.master.transport.access import Access, OpenAccess
+from byzmd.master.transport.scheduler import Scheduler
+from byzmd.master.transport.service import OperatorService, TrainService
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ class Master:
         self.job, self.folder, self.door, self.local = job, folder, door, local
         stored = folder.checkpoint.notes["roster"] if folder and folder.checkpoint else None
         self.hub = Hub(job, Journal(folder), Roster(job.seats, stored))
-        self.pulse = Pulse()
-        self.service = TrainService(self.hub, door.access, self.pulse.stop)
+        self.scheduler = Scheduler()
+        self.service = TrainService(self.hub, door.access, self.scheduler.stop)
 
     def run(self) -> dict[str, Any]:
         """Serve the whole run and return its result. KeyboardInterrupt saves it and stops.
@@ -89,7 +89,7 @@ class Master:
             try:
                 wait([outcome])
             except KeyboardInterrupt as interrupt:
-                self.pulse.stop(interrupt)
+                self.scheduler.stop(interrupt)
             return outcome.result()
 
     async def _serve(self) -> dict[str, Any]:
@@ -115,9 +115,11 @@ class Master:
                 await asyncio.wait(handlers, timeout=1)
 
     async def _train(self) -> dict[str, Any]:
-        hub, lobby = self.hub, Lobby(self.hub, self.pulse)
+        hub, lobby = self.hub, Lobby(self.hub, self.scheduler)
         training = hub.training or self._prepare((await lobby.agree_on_schema()).to_json())
-        rounds = Rounds(hub, training, self.pulse, self.local.least_wait if self.local else FLOOR)
+        rounds = Rounds(
+            hub, training, self.scheduler, self.local.least_wait if self.local else FLOOR
+        )
         result = self._stored_result(training)
         if result is None:
             # After a resume, a worker may still be at a gradient that it began before.

@@ -9,13 +9,12 @@ from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
 from byzmd.common.model_folder import read_model
-from byzmd.common.problems import constraint_names, initial_weights, load_fixed_state
-from byzmd.common.problems.base import Problem
+from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import sub_seed
-from byzmd.master.core import Core
-from byzmd.master.folder import RunFolder
-from byzmd.master.guarantee import Guarantee
+from byzmd.master.core.core import Core
+from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.memory import check_memory
+from byzmd.master.record.folder import RunFolder
 
 DefenseMaker = Callable[[str, Setting], Defense]
 
@@ -40,21 +39,24 @@ def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:
 
 
 def make_core(
-    job: Job, problem: Problem, defend: DefenseMaker = make_defense
+    job: Job, problem: CompleteProblem, defend: DefenseMaker = make_defense
 ) -> tuple[Core, Guarantee]:
     weights = _first_weights(job, problem)
     check_memory(job, weights)
     geometry = make_geometry(job.geometry, weights.size)
     guarantee = Guarantee(job, problem, geometry, weights)
     seed = sub_seed(job.seed, "/defense")
-    defense = defend(job.defense, Setting(weights.size, geometry.norm, seed, guarantee.constants))
+    setting = Setting(
+        weights.size, geometry.norm, seed, guarantee.constants, job.rounds, job.local_steps
+    )
+    defense = defend(job.defense, setting)
     check_tolerance(defense, job.workers, job.tolerate)
-    core = Core(job, weights, geometry, defense, guarantee.step, constraint_names(problem))
+    core = Core(job, weights, geometry, defense, guarantee.step, problem.constraint_names)
     return core, guarantee
 
 
-def _first_weights(job: Job, problem: Problem) -> Array:
-    weights = initial_weights(problem)
+def _first_weights(job: Job, problem: CompleteProblem) -> Array:
+    weights = problem.initial_weights()
     if job.init is None:
         return weights
     model = read_model(job.init)
@@ -63,7 +65,7 @@ def _first_weights(job: Job, problem: Problem) -> Array:
         raise InputError(
             f"--init {job.init} has {stored.size:,} weights, and this problem has {weights.size:,}"
         )
-    load_fixed_state(problem, model.fixed)
-    if model.buffers is not None and model.buffers.size == getattr(problem, "buffer_count", None):
-        problem.load_buffers(model.buffers)  # type: ignore[attr-defined]
+    problem.load_fixed_state(model.fixed)
+    if model.buffers is not None and model.buffers.size == problem.buffer_count:
+        problem.load_buffers(model.buffers)
     return stored.astype(weights.dtype)

@@ -19,17 +19,17 @@ from byzmd.common.errors import InputError
 from byzmd.common.files import replace_text
 from byzmd.common.job import Job
 from byzmd.common.model_folder import StoredModel, write_model
-from byzmd.common.problems import fixed_state, load_fixed_state
-from byzmd.common.problems.base import Problem
-from byzmd.master.checkpoint import Checkpoint
-from byzmd.master.core import Seating
+from byzmd.common.problems import Probe
+from byzmd.common.problems.members import CompleteProblem
+from byzmd.master.constraints.feasibility import current_violation
+from byzmd.master.core.core import Seating
+from byzmd.master.core.reports import Reports
 from byzmd.master.evaluation import Evaluation
-from byzmd.master.feasibility import current_violation
-from byzmd.master.folder import RESULT
-from byzmd.master.history import History
-from byzmd.master.journal import Journal
-from byzmd.master.reports import Reports
-from byzmd.master.result import make_result
+from byzmd.master.record.checkpoint import Checkpoint
+from byzmd.master.record.events import Journal
+from byzmd.master.record.folder import RESULT
+from byzmd.master.record.history import History
+from byzmd.master.record.result import make_result
 from byzmd.master.start import DefenseMaker, make_core
 
 TIMED_ROUNDS = 50_000
@@ -58,16 +58,17 @@ class Training:
     def __init__(
         self,
         job: Job,
-        problem: Problem,
+        problem: CompleteProblem,
         schema: str | None,
         journal: Journal,
         defend: DefenseMaker = make_defense,
+        probe: Probe | None = None,
     ) -> None:
         self.job, self.schema, self.journal, self.folder = job, schema, journal, journal.folder
         self.core, self.guarantee = make_core(job, problem, defend)
         weights = self.core.weights
         self.reports = Reports(job.seats, weights.size, weights.dtype, len(self.core.dual.names))
-        self.evaluation = Evaluation(problem, job.seats, weights.dtype)
+        self.evaluation = Evaluation(problem, job.seats, weights.dtype, probe)
         self.history = History(self.core, self.evaluation, journal)
         self.evaluating, self.saving = Chore(0.05), Chore(2.0, first=0.5)
         self.between_rounds = True
@@ -76,12 +77,12 @@ class Training:
         self._line: dict[str, Any] = {}
         self._evaluated = False
         self._began = self._round_began = time.monotonic()
-        self.fixed = fixed_state(problem)
+        self.fixed = problem.fixed_state()
         if self.folder and self.folder.checkpoint:
             self._restore(self.folder.checkpoint)
             if self.fixed:
                 self.fixed = self.folder.fixed_state()
-                load_fixed_state(problem, self.fixed)
+                problem.load_fixed_state(self.fixed)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         stored, weights = checkpoint.arrays["point/weights"], self.core.weights

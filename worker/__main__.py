@@ -15,8 +15,8 @@ from typing import Any
 from byzmd.common.errors import ByzmdError
 from byzmd.common.problems import Source
 from byzmd.worker.client import Worker
-from byzmd.worker.crew import make_worker, run_workers
-from byzmd.worker.link import Link
+from byzmd.worker.connection import Link
+from byzmd.worker.runner import make_worker, run_workers
 
 
 def main() -> None:
@@ -38,13 +38,13 @@ def _workers(orders: dict[str, Any]) -> list[Worker]:
     if orders["plan"] is None:
         return [make_worker(names[index], link, _source(orders, index)) for index in mine]
 
-    from byzmd.worker.cabal import Cabal, read_plan
+    from byzmd.worker.attacks.collusion import Collusion, read_plan
 
-    plan, cabal = read_plan(orders["plan"]), None
+    plan, collusion = read_plan(orders["plan"]), None
     if plan.attack.colludes:
         sources = [_source(orders, index) for index in range(len(names))]
-        cabal = Cabal(plan, sources, orders["seeds"], mine)
-    conducts = {i: cabal.conduct(i) if cabal else None for i in mine}
+        collusion = Collusion(plan, sources, orders["seeds"], mine)
+    conducts = {i: collusion.conduct(i) if collusion else None for i in mine}
     return [make_worker(names[i], link, _source(orders, i), plan, None, conducts[i]) for i in mine]
 
 

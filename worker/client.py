@@ -14,17 +14,17 @@ from google.protobuf.message import DecodeError
 from grpc import StatusCode
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import frames
 from byzmd.common.arrays import Array
-from byzmd.common.chunks import DTYPES, Assembler, PeerError
 from byzmd.common.errors import ByzmdError, InputError, RunError
-from byzmd.common.frames import Piece
 from byzmd.common.names import printable
 from byzmd.common.version import PROTOCOL, VERSION
-from byzmd.worker.link import Link
-from byzmd.worker.role import Role
+from byzmd.common.wire import frames
+from byzmd.common.wire.chunks import DTYPES, Assembler, PeerError
+from byzmd.common.wire.frames import Piece
+from byzmd.worker.connection import Link
 from byzmd.worker.sender import Call, Sender
 from byzmd.worker.trainer import Order
+from byzmd.worker.workload import Workload
 
 log = logging.getLogger("byzmd")
 
@@ -44,8 +44,10 @@ FINAL: dict[StatusCode, type[ByzmdError]] = {
 class Worker:
     """Gradients are computed on the event loop; gRPC's own threads answer pings meanwhile."""
 
-    def __init__(self, name: str, link: Link, role: Role, sender: Sender | None = None) -> None:
-        self.name, self.link, self.role, self.sender = name, link, role, sender or Sender()
+    def __init__(
+        self, name: str, link: Link, workload: Workload, sender: Sender | None = None
+    ) -> None:
+        self.name, self.link, self.workload, self.sender = name, link, workload, sender or Sender()
         self._hello = pb.Hello(
             protocol=PROTOCOL, name=name, instance=secrets.randbits(64), software=f"byzmd {VERSION}"
         )
@@ -99,7 +101,7 @@ class Worker:
         except (grpc.aio.AioRpcError, PeerError):
             raise
         except Exception as error:
-            private = self.role.reads_table
+            private = self.workload.reads_table
             text = (
                 "its table does not fit the job" if private else f"{type(error).__name__}: {error}"
             )
@@ -145,14 +147,16 @@ class Worker:
                 return await self._round(call, message.round, piece)
             case "question":
                 answer = pb.Answer(
-                    number=message.question.number, text=self.role.answer(message.question)
+                    number=message.question.number, text=self.workload.answer(message.question)
                 )
                 await self.sender.say(call, pb.WorkerMessage(answer=answer))
             case "setup":
-                await self.sender.say(call, pb.WorkerMessage(ready=self.role.set_up(message.setup)))
+                await self.sender.say(
+                    call, pb.WorkerMessage(ready=self.workload.set_up(message.setup))
+                )
                 log.info("%s joined the master at %s", self.name, self.link.address)
             case "fixed_state":
-                self.role.load_fixed_state(
+                self.workload.load_fixed_state(
                     (await self._tensor(call, message.fixed_state, piece)).tobytes()
                 )
             case "notice":
@@ -162,9 +166,9 @@ class Worker:
 
     async def _round(self, call: "Call[Any, Any]", round: pb.Round, piece: Piece) -> bool:
         if round.task == pb.TASK_FINISH:
-            if self.role.out is not None:
-                self.role.keep(await self._tensor(call, round.weights, piece))
-            kept = f"; the model is in {self.role.out}" if self.role.out else ""
+            if self.workload.out is not None:
+                self.workload.keep(await self._tensor(call, round.weights, piece))
+            kept = f"; the model is in {self.workload.out}" if self.workload.out else ""
             log.info("%s: the run has finished after %d rounds%s", self.name, round.number, kept)
             return True
         weights = await self._tensor(call, round.weights, piece)
@@ -172,10 +176,10 @@ class Worker:
         head = pb.WorkerMessage()
         head.report.task, head.report.number = round.task, round.number
         if round.task == pb.TASK_MEASURE:
-            tensor, metrics = self.role.trainer.measure(order)
+            tensor, metrics = self.workload.trainer.measure(order)
             head.report.metrics.update(metrics)
         else:
-            tensor, values = self.role.reply(order)
+            tensor, values = self.workload.reply(order)
             head.report.values.extend(values.tolist())
         if self._sending and not self._sending.done():
             await self._sending
@@ -185,7 +189,7 @@ class Worker:
         return False
 
     async def _tensor(self, call: "Call[Any, Any]", head: pb.Tensor, first: Piece) -> Array:
-        if head.dtype not in DTYPES or head.size > self.role.largest_tensor:
+        if head.dtype not in DTYPES or head.size > self.workload.largest_tensor:
             raise PeerError(f"a tensor of {head.size:,} numbers that fits nothing here")
         array = np.empty(head.size, DTYPES[head.dtype])
         assembler = Assembler(head, array)

@@ -7,8 +7,8 @@ from typing import Any
 import grpc
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import frames
 from byzmd.common.arrays import Array
+from byzmd.common.wire import frames
 
 Call = grpc.aio.StreamStreamCall
 BROKEN = (grpc.aio.AioRpcError, asyncio.InvalidStateError)
@@ -16,7 +16,7 @@ BROKEN = (grpc.aio.AioRpcError, asyncio.InvalidStateError)
 
 
 class Sender:
-    """Sends each report as the protocol says; `byzmd.worker.misbehave` does otherwise."""
+    """Sends each report as the protocol says; `FaultySender` does otherwise."""
 
     async def say(self, call: "Call[Any, Any]", message: pb.WorkerMessage) -> None:
         with contextlib.suppress(*BROKEN):

@@ -9,8 +9,7 @@ from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
-from byzmd.common.problems import measure
-from byzmd.common.problems.base import Problem
+from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import round_rng
 
 MEASURING = 1
@@ -40,13 +39,13 @@ NO_VALUES = np.zeros(0)
 @dataclass(frozen=True)
 class Trainer:
     brief: Brief
-    problem: Problem
+    problem: CompleteProblem
     seed: int
 
     @property
     def rows(self) -> int:
         """How many rows the problem samples from; 0 for a stream."""
-        return int(getattr(self.problem, "rows", None) or 0)
+        return self.problem.rows
 
     def reply(self, order: Order, stream: int = 0) -> Reply:
         """The gradient at the order's weights, or the sum of those along the local steps."""
@@ -65,13 +64,10 @@ class Trainer:
 
     def _sample(self, weights: Array, order: Order, rng: np.random.Generator) -> Reply:
         """The gradient of f + Σ λⱼgⱼ on one batch, and the gⱼ."""
-        gradient = np.asarray(self.problem.gradient(weights, rng), weights.dtype)
-        if gradient.shape != weights.shape:
-            raise InputError(f"gradient() returned shape {gradient.shape}, not {weights.shape}")
+        gradient = self.problem.gradient(weights, rng)
         if not order.multipliers:
             return Reply(gradient, NO_VALUES)
-        values, jacobian = self.problem.constraints(weights, rng)  # type: ignore[attr-defined]
-        values, jacobian = np.array(values, np.float64, ndmin=1), np.atleast_2d(jacobian)
+        values, jacobian = self.problem.constraints(weights, rng)
         k = len(order.multipliers)
         if values.shape != (k,) or jacobian.shape != (k, weights.size):
             raise InputError(
@@ -84,14 +80,9 @@ class Trainer:
 
     def measure(self, order: Order) -> tuple[Array, dict[str, float]]:
         """This worker's buffers at the order's weights, and its metrics on held-out rows."""
-        buffers = np.zeros(0, order.weights.dtype)
-        if getattr(self.problem, "buffer_count", 0):
-            rng = round_rng(self.seed, order.number, MEASURING)
-            measured = self.problem.measure_buffers(order.weights, rng)  # type: ignore[attr-defined]
-            buffers = np.asarray(measured, order.weights.dtype)
-        return buffers, measure(self.problem, "holdout_metrics", order.weights)
+        rng = round_rng(self.seed, order.number, MEASURING)
+        buffers = self.problem.measure_buffers(order.weights, rng)
+        return buffers, self.problem.holdout_metrics(order.weights)
 
     def with_flipped_labels(self) -> "Trainer":
-        if not hasattr(self.problem, "flip_labels"):
-            raise InputError("the label-flip attack needs a problem with a flip_labels() method")
         return replace(self, problem=self.problem.flip_labels())

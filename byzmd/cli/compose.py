@@ -12,7 +12,7 @@ from byzmd.cli.options import Json, JsonLogs, job_command
 from byzmd.cli.train import train
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import KEYS
-from byzmd.master.folder import new_folder
+from byzmd.master.record.folder import new_folder
 
 log = logging.getLogger("byzmd")
 
@@ -35,7 +35,7 @@ def compose_master(
     settings: dict[str, Any], json: Json = False, json_logs: JsonLogs = False
 ) -> None:
     """Run the master's container. BYZMD_ROUNDS and the like override the job."""
-    from byzmd.deploy.compose.host import open_desk, serve
+    from byzmd.deploy.compose.master_main import open_desk, serve
 
     variables = {key: _variable(key) for key in KEYS}
     settings = settings | {key: value for key, value in variables.items() if value}

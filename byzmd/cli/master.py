@@ -39,7 +39,7 @@ def master(
     json_logs: JsonLogs = False,
 ) -> None:
     """Run the master alone. It starts training once --workers have joined."""
-    from byzmd.master.folder import open_folder
+    from byzmd.master.record.folder import open_folder
     from byzmd.master.server import Master
 
     if settings.get("attack") or str(settings.get("byzantine", 0)) != "0":
@@ -61,7 +61,7 @@ def master(
 def _door(listen: str | None, folder: Path | None, insecure: bool) -> "Door":
     from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback, split_address
     from byzmd.master.server import Door
-    from byzmd.master.tls import TlsAccess
+    from byzmd.master.transport.tls import TlsAccess
 
     if cluster := chosen_cluster(folder, insecure):
         host, port = split_address(cluster.address)

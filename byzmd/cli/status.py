@@ -28,7 +28,7 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show a run's round, its metrics and each worker's state."""
-    from byzmd.master.status import stored_status
+    from byzmd.master.record.status import stored_status
 
     if where is not None and (":" not in where or Path(where).is_dir()):
         state = stored_status(Path(where))

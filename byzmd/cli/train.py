@@ -15,7 +15,7 @@ from byzmd.cli.options import Dashboard, Json, JsonLogs, KeepDashboard, job_comm
 from byzmd.cli.summary import print_result
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
-from byzmd.master.folder import new_folder
+from byzmd.master.record.folder import new_folder
 
 log = logging.getLogger("byzmd")
 

@@ -66,9 +66,9 @@ def worker(
 ) -> None:
     """Run one worker. It exits when the run ends."""
     from byzmd.worker.attacks import make_attack
-    from byzmd.worker.coalition import Plan
-    from byzmd.worker.crew import make_worker, run_workers
-    from byzmd.worker.link import Link, check_proxy
+    from byzmd.worker.attacks.coalition import Plan
+    from byzmd.worker.connection import Link, check_proxy
+    from byzmd.worker.runner import make_worker, run_workers
 
     if invite is None:
         link = Link(_plain_address(address, insecure))
@@ -83,9 +83,9 @@ def worker(
         _reserve(out)
     made = make_worker(name, link, source, plan, out)
     if plan and data is None and attack_from == 1:  # To be honest at first, it needs real rows.
-        from byzmd.worker.impostor import Impostor
+        from byzmd.worker.attacks.impostor import Impostor
 
-        made.role = Impostor(source, made.role.conduct, out)
+        made.workload = Impostor(source, made.workload.conduct, out)
     run_workers([made])
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from byzmd.common import specs
-from byzmd.common.defenses.base import Defense, Setting
+from byzmd.common.defenses.base import Defense, Setting, Traits
 from byzmd.common.defenses.options import read_options
 from byzmd.common.defenses.user import UserDefense
 from byzmd.common.errors import InputError, ToleranceError
@@ -54,6 +54,15 @@ def make_defense(spec: str, setting: Setting) -> Defense:
         )
     defense = _factory(name, options)(setting)
     return defense if name in DEFENSES else UserDefense(name, defense)
+
+
+@functools.cache
+def traits(spec: str) -> Traits:
+    """Those of the built-in defense that `spec` names; the usual ones for any other."""
+    name = spec.partition(":")[0].strip().lower()
+    if name == ORACLE:
+        return Traits(weighs_sites=True)
+    return getattr(specs.load(DEFENSES[name]), "traits", Traits()) if name in DEFENSES else Traits()
 
 
 def tolerance(defense: Defense, workers: int, wanted: int | None) -> int:

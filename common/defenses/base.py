@@ -19,6 +19,10 @@ class Setting:
     """For a defense that draws random numbers; no worker knows it."""
     constants: Constants | None = None
     """The theorem's constants, when all of them are known."""
+    rounds: int | None = None
+    """How long the run is, if that is known. A resumed run may be made longer."""
+    local_steps: int = 1
+    """How many gradients are summed in a report."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,13 @@ class Round:
     """Batch size over the rows that each worker claims to hold; 0 for a stream."""
     evidence: Mapping[str, Array] = field(default_factory=dict)
     """Ratios from outside the gradients (constraint values), for the verdict to cover too."""
+    vouched: Mask | None = None
+    """The seats that the operator vouches for."""
+    site_weights: Array | None = None
+    """How much each seat's gradient should count, above 0 and on any scale; None for equally."""
+    added_noise: Array | None = None
+    """The expected squared 2-norm of the noise that each worker adds for privacy, by its own
+    word and within the job's limit; None without privacy."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,24 @@ class Verdict:
     by default the tolerance less the excluded. A rule that defends nothing says 0."""
     warning: str | None = None
     """Something the operator should hear, such as signs of too many attackers."""
+    unusual: Mapping[int, str] = field(default_factory=dict)
+    """The seats that differ from the others without being accused, each with the reason."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the rest of a run must know of a defense. A built-in one has them as `traits`."""
+
+    fixed_roster: bool = False
+    """Nobody joins or leaves after the first round."""
+    needs_constants: bool = False
+    """It takes its thresholds from the theorem's constants, and so from the number of rounds."""
+    average: str = "tail"
+    """The iterates that make the model, unless the job says otherwise."""
+    weighs_sites: bool = False
+    """It follows `Round.site_weights`."""
+    matrices: int = 4
+    """Arrays with a row for each worker: the reports, and what the defense keeps of them."""
 
 
 class Defense(Protocol):

@@ -6,13 +6,15 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.defenses import rowwise
-from byzmd.common.defenses.base import Round, Verdict
+from byzmd.common.defenses.base import Round, Traits, Verdict
 from byzmd.common.defenses.pipeline import Baseline
 from byzmd.common.errors import InputError
 
 
 class Mean(Baseline):
     """The plain mean, which defends against nothing."""
+
+    traits = Traits(matrices=1)
 
     def aggregate(self, round: Round) -> Verdict:
         return replace(super().aggregate(round), suspects=0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask, State, dual_norm
-from byzmd.common.defenses.base import Round, Setting, Verdict
+from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.errors import InputError, RunError
 
 REASONS = {
@@ -15,6 +15,8 @@ REASONS = {
 
 class Paper:
     """Removes for good each worker that fails one of three tests, and averages the rest over m."""
+
+    traits = Traits(fixed_roster=True, needs_constants=True, average="all", matrices=8)
 
     def __init__(self, setting: Setting) -> None:
         if setting.constants is None:

@@ -1,20 +1,23 @@
-"""The registry of problems, and what the rest of byzmd asks of any of them."""
+"""The registry of problems."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from byzmd.common.arrays import Array, valid_rows
+from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import Problem, Shard
+from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
 from byzmd.common.problems.user import load_problem
 
 if TYPE_CHECKING:
     from byzmd.common.brief import Brief
     from byzmd.common.tables.rows import Rows
+
+Probe = Callable[[Array], dict[str, float]]
+"""Further metrics of a model, from whoever set up a test."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,12 @@ class Source:
     held: "Rows | None" = None
 
 
-def make_problem(brief: "Brief", source: Source, index: int | None) -> Problem:
+def make_problem(brief: "Brief", source: Source, index: int | None) -> CompleteProblem:
     """The problem of worker `index`, or with None the copy for the metrics."""
+    return CompleteProblem(_own_problem(brief, source, index))
+
+
+def _own_problem(brief: "Brief", source: Source, index: int | None) -> Problem:
     settings = brief.problem
     if settings.name == "synthetic":
         return Synthetic(settings.dim, settings.noise, settings.batch_size)
@@ -43,46 +50,3 @@ def make_problem(brief: "Brief", source: Source, index: int | None) -> Problem:
     if source.code is None:
         raise InputError("the job has a problem of its own: give --problem FILE.py:NAME here too")
     return load_problem(source.code, Shard(index, brief.workers, source.data, settings.batch_size))
-
-
-def initial_weights(problem: Problem) -> Array:
-    weights = np.asarray(problem.initial_weights())
-    if weights.ndim != 1 or weights.size == 0 or weights.dtype not in (np.float32, np.float64):
-        raise InputError(
-            "initial_weights() should return a flat float32 or float64 array, "
-            f"not {weights.dtype} of shape {weights.shape}"
-        )
-    if not valid_rows(weights[None])[0]:
-        raise InputError("initial_weights() should be finite and within float32's range")
-    return weights
-
-
-def constraint_names(problem: Problem) -> list[str]:
-    """A name for each constraint; a problem that gives none is sampled once to count them."""
-    if hasattr(problem, "constraint_names"):
-        return [str(name) for name in problem.constraint_names]
-    if not hasattr(problem, "constraints"):
-        return []
-    values, _ = problem.constraints(initial_weights(problem), np.random.default_rng(0))
-    return [f"constraint {number + 1}" for number in range(np.size(values))]
-
-
-def fixed_state(problem: Problem) -> bytes:
-    return bytes(problem.fixed_state()) if hasattr(problem, "fixed_state") else b""
-
-
-def load_fixed_state(problem: Problem, state: bytes | None) -> None:
-    if state and hasattr(problem, "load_fixed_state"):
-        problem.load_fixed_state(state)
-
-
-def measure(problem: Problem, method: str, weights: Array) -> dict[str, float]:
-    """The metrics from `evaluate` or `holdout_metrics`; none if the problem lacks that method."""
-    if not hasattr(problem, method):
-        return {}
-    with np.errstate(all="ignore"):
-        metrics = getattr(problem, method)(weights)
-    try:
-        return {str(name): float(value) for name, value in dict(metrics).items()}
-    except (TypeError, ValueError):
-        raise InputError(f"{method}() should return a dict of numbers, not {metrics!r}") from None

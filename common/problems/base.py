@@ -46,35 +46,7 @@ class Shard:
 
 
 class Problem(Protocol):
-    """A loss that one worker can sample.
-
-    Optional members:
-
-    evaluate(weights) -> dict[str, float]
-        The run's metrics; called on the copy made for the metrics.
-    holdout_metrics(weights) -> dict[str, float]
-        What a worker measures on rows that it held out, and reports.
-    rows: int
-        How many rows this worker samples from; absent for a stream of fresh samples.
-    constraints(weights, rng) -> (k values, k × d Jacobian)
-        Sampled values to keep at or below 0. NaN says that the batch gave no value.
-    constraint_names: Sequence[str]
-    flip_labels() -> Problem
-        The same problem with wrong labels, for the `label-flip` attack.
-    measure_buffers(weights, rng) -> flat array, load_buffers(buffers), buffer_count: int
-        Statistics that are measured, not trained, such as BatchNorm's. The master takes the
-        median of the trusted workers' and loads it before `evaluate`.
-    fixed_state() -> bytes, load_fixed_state(state)
-        What the model needs but does not train, such as frozen parameters. Every worker loads
-        the master's before its first round, and the run folder keeps it.
-    theory_constants(geometry, samples, failure_probability) -> (C or None, L or None)
-        The deviation bound and the smoothness in the geometry's norms, where they follow
-        from the problem; C may fail for one of `samples` gradients with that probability.
-    worst_risk(geometry) -> float | None
-        The largest excess risk on the feasible set: a bound above it says nothing.
-    weight_names: Sequence[str]
-        A name for each weight, such as a portfolio's assets.
-    """
+    """A loss that one worker can sample. `CompleteProblem` lists the optional members."""
 
     def initial_weights(self) -> Array:
         """Flat; its dtype, float32 or float64, is the run's."""

@@ -9,17 +9,17 @@ from byzmd.common.credentials.invite import Invite
 from byzmd.common.problems import Source
 from byzmd.common.tables.rows import Rows
 from byzmd.worker.attacks import make_attack
+from byzmd.worker.attacks.coalition import Plan
 from byzmd.worker.client import Worker
-from byzmd.worker.coalition import Plan
-from byzmd.worker.crew import make_worker, run_workers
-from byzmd.worker.link import Link
+from byzmd.worker.connection import Link
+from byzmd.worker.runner import make_worker, run_workers
 
 
 class Tenant(Worker):
     """If it ended first, `docker compose up --exit-code-from master` would cut the master off."""
 
     def __init__(self, worker: Worker, line: socket.socket) -> None:
-        super().__init__(worker.name, worker.link, worker.role, worker.sender)
+        super().__init__(worker.name, worker.link, worker.workload, worker.sender)
         self.line = line
 
     async def run(self) -> None:

@@ -8,8 +8,8 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from byzmd.master.history import STATES
 from byzmd.master.page.run import Run
+from byzmd.master.record.history import STATES
 
 PHASES = ("starting", "training", "waiting", "finished")
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from byzmd.common.errors import InputError
-from byzmd.master.folder import JOB
 from byzmd.master.page.document import document
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
 from byzmd.master.page.view import evidence_view, run_view
+from byzmd.master.record.folder import JOB
 
 MOST_RUNS = 40
 

@@ -10,11 +10,11 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.job import Job, make_job
 from byzmd.common.job_file import read_job_file
-from byzmd.master.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT
-from byzmd.master.history import FIELDS, STATES, metric_name
 from byzmd.master.page.buckets import Buckets, Curve
 from byzmd.master.page.members import Members
 from byzmd.master.page.tail import Record, Tail
+from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT
+from byzmd.master.record.history import FIELDS, STATES, metric_name
 
 PARTS = ("wait", "filter", "step")
 """The parts of a round's time."""

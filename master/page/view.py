@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.master.history import STATES
 from byzmd.master.page.buckets import Curve
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
+from byzmd.master.record.history import STATES
 
 TROUBLES = "XIALC"
 """The states other than trusted, gravest first."""

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.chunks import CHUNK_BYTES
-from byzmd.common.frames import LARGE, decode, encode
+from byzmd.common.wire.chunks import CHUNK_BYTES
+from byzmd.common.wire.frames import LARGE, decode, encode
 
 HEADS = [
     (pb.WorkerMessage(report=pb.Report(number=7, values=[1.5])), lambda m: m.report.tensor),

@@ -8,7 +8,7 @@ from support.folders import lines, weights
 from support.limited import HERE
 
 import byzmd
-from byzmd.master.values import REASONS
+from byzmd.master.constraints.values import REASONS
 
 
 def train(problem="Capped", how=byzmd.simulate, **settings):

@@ -14,7 +14,7 @@ from support.puppets import Puppet, report
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.defenses import DEFENSES
 from byzmd.common.wire import MAX_MESSAGE
-from byzmd.master.service import SPARE_STREAMS
+from byzmd.master.transport.service import SPARE_STREAMS
 
 DIM = 2**18 + 10  # Two pieces.
 ONES = np.ones(DIM, np.float32)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.master import exchange as exchange_module
-from byzmd.master.exchange import Exchange
-from byzmd.master.patience import CAP, FLOOR, Patience
-from byzmd.master.reports import Reports
+from byzmd.master.core.reports import Reports
+from byzmd.master.protocol import exchange as exchange_module
+from byzmd.master.protocol.deadline import CAP, FLOOR, Patience
+from byzmd.master.protocol.exchange import Exchange
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 from byzmd.common.job import make_job
-from byzmd.master.roster import Roster
+from byzmd.master.core.roster import Roster
 
 BRIEF = make_job(batch_size=10).brief(None)
 

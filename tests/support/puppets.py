@@ -7,8 +7,8 @@ import numpy as np
 from support.processes import PATIENCE
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import frames
 from byzmd.common.version import PROTOCOL
+from byzmd.common.wire import frames
 
 
 def report(number, array, task=pb.TASK_GRADIENT, **fields):

@@ -3,9 +3,10 @@
 import numpy as np
 
 from byzmd.common.job import make_job
+from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
-from byzmd.master.reports import Reports
-from byzmd.master.roster import Roster
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.roster import Roster
 from byzmd.master.start import make_core
 
 
@@ -15,7 +16,7 @@ class Bench:
     def __init__(self, **settings):
         job = self.job = make_job(**{"seed": 0} | settings)
         self.problem = Synthetic(job.dim, job.noise, job.batch_size)
-        self.core, self.guarantee = make_core(job, self.problem)
+        self.core, self.guarantee = make_core(job, CompleteProblem(self.problem))
         self.reports = Reports(job.seats, job.dim, self.core.weights.dtype)
         roster = Roster(job.seats)
         for name in job.worker_names:

@@ -15,8 +15,8 @@ from byzmd.cli.worker import worker as worker_command
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.problems import Source
-from byzmd.worker.crew import make_worker
-from byzmd.worker.link import PROXY_VARIABLES, Link, check_proxy
+from byzmd.worker.connection import PROXY_VARIABLES, Link, check_proxy
+from byzmd.worker.runner import make_worker
 
 
 @pytest.fixture(autouse=True)
@@ -113,7 +113,7 @@ def test_a_server_of_another_kind_is_named(invite, spawn):
 
 def test_plain_text_off_loopback_needs_insecure_on_both_sides(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("byzmd.worker.crew.run_workers", (started := []).extend)
+    monkeypatch.setattr("byzmd.worker.runner.run_workers", (started := []).extend)
     with pytest.raises(InputError, match=r"not loopback.*--insecure"):
         _door("0.0.0.0:1", None, insecure=False)
     with pytest.raises(InputError, match=r"not loopback.*--insecure"):

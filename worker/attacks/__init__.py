@@ -11,7 +11,7 @@ from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.worker.attacks import adaptive, fixed
 from byzmd.worker.attacks.base import Attack, View
-from byzmd.worker.faults import FAULTS
+from byzmd.worker.attacks.faults import FAULTS
 
 ATTACKS: dict[str, Callable[..., Attack]] = {
     "sign-flip": fixed.sign_flip,
@@ -55,6 +55,7 @@ def make_attack(spec: str) -> Attack:
         flips_labels=any(part.flips_labels for part in parts),
         value_shift=sum(part.value_shift for part in parts),
         fault=faults[0] if faults else None,
+        probe=senders[0].probe if senders else None,
     )
 
 

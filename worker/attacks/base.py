@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.brief import Brief
 from byzmd.common.defenses.base import Setting
 from byzmd.common.errors import InputError
+from byzmd.common.problems import Probe, Source
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ class Attack:
     value_shift: float = 0.0
     """Added to every constraint value that the attacker reports."""
     fault: tuple[str, float] | None = None
-    """A way of misbehaving on the wire, with its argument; see `byzmd.worker.faults`."""
+    """A way of misbehaving on the wire, with its argument; see `byzmd.worker.attacks.faults`."""
+    probe: Callable[[Brief, Source], Probe] | None = None
+    """Given the rows for the metrics, makes the metrics of the attack's own success."""
 
 
 def whole(value: float, form: str, least: int, most: int) -> int:

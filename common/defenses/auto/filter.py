@@ -8,7 +8,7 @@ from byzmd.common.defenses.auto.hearing import REASONS, Hearing
 from byzmd.common.defenses.auto.jury import Jury, ratio
 from byzmd.common.defenses.auto.outnumbered import FULL, WARNINGS, odd_majority
 from byzmd.common.defenses.auto.record import make_record, seat_newcomers
-from byzmd.common.defenses.base import Round, Setting, Verdict
+from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.defenses.rowwise import blend, column_blocks
 from byzmd.common.errors import InputError
 from byzmd.common.seeds import round_rng
@@ -28,6 +28,8 @@ LARGEST_RATIO = 1e6
 
 class Auto:
     """`momentum=0` steps along this round's reports alone, for loops with few, large steps."""
+
+    traits = Traits(matrices=3)
 
     def __init__(self, setting: Setting, momentum: float = 1 - RATE) -> None:
         if not 0 <= momentum < 1:

@@ -7,7 +7,7 @@ from support.by_hand import make_view
 
 from byzmd.common.errors import InputError
 from byzmd.worker.attacks import ATTACKS, make_attack
-from byzmd.worker.faults import FAULTS
+from byzmd.worker.attacks.faults import FAULTS
 
 RNG = np.random.default_rng(0)
 HONEST, OWN = 1 + RNG.standard_normal((6, 2000)), 1 + RNG.standard_normal((3, 2000))

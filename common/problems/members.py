@@ -1,0 +1,135 @@
+"""The optional members of a problem. Only this file asks which of them a problem has."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from byzmd.common.arrays import Array, valid_rows
+from byzmd.common.errors import InputError
+from byzmd.common.geometries.base import Geometry
+from byzmd.common.problems.base import Problem
+
+
+class CompleteProblem:
+    """A problem with a default for each member that it lacks, and a check on what it returns."""
+
+    def __init__(self, own: Problem) -> None:
+        self.own: Any = own
+        self.rows = int(getattr(own, "rows", None) or 0)
+        """How many rows this worker samples from; 0 for a stream of fresh samples."""
+        self.buffer_count = int(getattr(own, "buffer_count", 0))
+        """How many statistics are measured and not trained, such as BatchNorm's."""
+        self.weight_names: Sequence[str] | None = getattr(own, "weight_names", None)
+        """A name for each weight, such as a portfolio's assets."""
+        self.has_holdout_metrics = hasattr(own, "holdout_metrics")
+
+    def initial_weights(self) -> Array:
+        weights = np.asarray(self.own.initial_weights())
+        if weights.ndim != 1 or weights.size == 0 or weights.dtype not in (np.float32, np.float64):
+            raise InputError(
+                "initial_weights() should return a flat float32 or float64 array, "
+                f"not {weights.dtype} of shape {weights.shape}"
+            )
+        if not valid_rows(weights[None])[0]:
+            raise InputError("initial_weights() should be finite and within float32's range")
+        return weights
+
+    def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
+        gradient = np.asarray(self.own.gradient(weights, rng), weights.dtype)
+        if gradient.shape != weights.shape:
+            raise InputError(f"gradient() returned shape {gradient.shape}, not {weights.shape}")
+        return gradient
+
+    def evaluate(self, weights: Array) -> dict[str, float]:
+        """The run's metrics; called on the copy made for the metrics."""
+        return self._metrics("evaluate", weights)
+
+    def holdout_metrics(self, weights: Array) -> dict[str, float]:
+        """What a worker measures on rows that it held out, and reports."""
+        return self._metrics("holdout_metrics", weights)
+
+    def _metrics(self, method: str, weights: Array) -> dict[str, float]:
+        if not hasattr(self.own, method):
+            return {}
+        with np.errstate(all="ignore"):
+            metrics = getattr(self.own, method)(weights)
+        try:
+            return {str(name): float(value) for name, value in dict(metrics).items()}
+        except (TypeError, ValueError):
+            raise InputError(
+                f"{method}() should return a dict of numbers, not {metrics!r}"
+            ) from None
+
+    @cached_property
+    def constraint_names(self) -> list[str]:
+        """A problem that gives no names is sampled once, to count its constraints."""
+        if hasattr(self.own, "constraint_names"):
+            return [str(name) for name in self.own.constraint_names]
+        if not hasattr(self.own, "constraints"):
+            return []
+        values, _ = self.own.constraints(self.initial_weights(), np.random.default_rng(0))
+        return [f"constraint {number + 1}" for number in range(np.size(values))]
+
+    def constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """k sampled values to keep at or below 0, and their k × d Jacobian.
+
+        NaN says that the batch gave no value.
+        """
+        values, jacobian = self.own.constraints(weights, rng)
+        return np.array(values, np.float64, ndmin=1), np.atleast_2d(jacobian)
+
+    def constraint_values(self, weights: Array) -> Array:
+        """Each constraint's excess on the rows for the metrics; NaN where there are none."""
+        shape = (len(self.constraint_names),)
+        if not hasattr(self.own, "constraint_values"):
+            return np.full(shape, np.nan)
+        with np.errstate(all="ignore"):
+            values = np.array(self.own.constraint_values(weights), np.float64, ndmin=1)
+        if values.shape != shape:
+            raise InputError(f"constraint_values() returned shape {values.shape}, not {shape}")
+        return values
+
+    def flip_labels(self) -> "CompleteProblem":
+        """The same problem with wrong labels, for the `label-flip` attack."""
+        if not hasattr(self.own, "flip_labels"):
+            raise InputError("the label-flip attack needs a problem with a flip_labels() method")
+        return CompleteProblem(self.own.flip_labels())
+
+    def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
+        measured = self.own.measure_buffers(weights, rng) if self.buffer_count else ()
+        return np.asarray(measured, weights.dtype)
+
+    def load_buffers(self, buffers: Array) -> None:
+        """Take the median of the trusted workers' buffers, before `evaluate`."""
+        if self.buffer_count:
+            self.own.load_buffers(buffers)
+
+    def fixed_state(self) -> bytes:
+        """What the model needs but does not train, such as frozen parameters.
+
+        Every worker loads the master's before its first round, and the run folder keeps it.
+        """
+        return bytes(self.own.fixed_state()) if hasattr(self.own, "fixed_state") else b""
+
+    def load_fixed_state(self, state: bytes | None) -> None:
+        if state and hasattr(self.own, "load_fixed_state"):
+            self.own.load_fixed_state(state)
+
+    def theory_constants(
+        self, geometry: Geometry, samples: int, failure_probability: float
+    ) -> tuple[float | None, float | None]:
+        """The deviation bound C and the smoothness L in the geometry's norms, where they are known.
+
+        C may fail for one of `samples` gradients with that probability.
+        """
+        if not hasattr(self.own, "theory_constants"):
+            return None, None
+        bound, smoothness = self.own.theory_constants(geometry, samples, failure_probability)
+        return bound, smoothness
+
+    def worst_risk(self, geometry: Geometry) -> float | None:
+        """The largest excess risk on the feasible set: a bound above it says nothing."""
+        risk = self.own.worst_risk(geometry) if hasattr(self.own, "worst_risk") else None
+        return None if risk is None else float(risk)

@@ -1,0 +1,1 @@
+"""Training under limits: the multipliers, the workers' values, and the verdict on the model."""

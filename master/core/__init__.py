@@ -1,0 +1,1 @@
+"""The round core: the maths of a run, with no socket, clock or file."""

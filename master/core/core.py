@@ -1,0 +1,176 @@
+"""The round core: reports in; a verdict and new weights out. No socket, clock or file."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from byzmd.common.arrays import Array, Mask, State, dual_norm, is_valid
+from byzmd.common.defenses import tolerance
+from byzmd.common.defenses.base import Defense, Round, Verdict
+from byzmd.common.errors import DivergedError
+from byzmd.common.geometries.base import Geometry
+from byzmd.common.job import Job
+from byzmd.common.tables.constraints import parse_constraints
+from byzmd.master.constraints.multipliers import Multipliers
+from byzmd.master.constraints.values import REASONS, Values
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.steps import Average, StepRule
+
+
+@dataclass(frozen=True)
+class Seating:
+    """Who sits where this round, with an entry for each seat that has ever been taken."""
+
+    names: list[str]
+    taken: Mask
+    joined: Mask
+    """A new worker took the seat since the last round."""
+    overlap: Array
+    """Batch size over the rows that the worker claims; 0 for a stream."""
+
+
+class Stateful(Protocol):
+    state: State
+
+
+class Core:
+    """All that a run remembers, and the two halves of a round: `filter`, then `step`."""
+
+    def __init__(
+        self,
+        job: Job,
+        weights: Array,
+        geometry: Geometry,
+        defense: Defense,
+        fixed_step: float | None,
+        constraints: list[str],
+    ) -> None:
+        self.job, self.geometry, self.defense = job, geometry, defense
+        self.rule = StepRule(job, geometry, fixed_step)
+        self.average = Average(job, weights.size)
+        # The last iterate alone has too few values to be judged by, so a tenth of the run does.
+        self.dual = Multipliers(constraints, int(min(self.average.first, job.rounds * 9 // 10 + 1)))
+        floors = [limit.floor for limit in parse_constraints(job.problem_settings())]
+        self.values = Values(job.seats, np.array(floors or [-np.inf] * len(constraints)))
+        self.point = _Point(geometry.start(weights))
+        self.state: State = {
+            "done": np.zeros(1, np.int64),
+            "start": self.weights.copy(),
+            "excluded": np.zeros(job.seats, bool),
+            "failed": np.zeros(job.seats, bool),
+        }
+
+    @property
+    def done(self) -> int:
+        """How many rounds are complete."""
+        return int(self.state["done"][0])
+
+    @property
+    def weights(self) -> Array:
+        return self.point.state["weights"]
+
+    @property
+    def excluded(self) -> Mask:
+        return self.state["excluded"]
+
+    def tolerance(self, seating: Seating) -> int:
+        return tolerance(self.defense, int(np.count_nonzero(seating.taken)), self.job.tolerate)
+
+    def filter(self, reports: Reports, seating: Seating) -> Verdict:
+        """Seal the round and let the defense judge it. At least one report must be present."""
+        reports.seal()
+        m, f = reports.used, self.tolerance(seating)
+        present, values = reports.present[:m], reports.values[:m]
+        excluded = self.excluded[:m]
+        excluded &= ~seating.joined
+        lies = {}
+        if self.dual.names:
+            trusted = seating.taken & ~excluded
+            lies = self.values.evidence(
+                self.done + 1, values, trusted, seating.joined, seating.overlap, f
+            )
+        round = Round(
+            number=self.done + 1,
+            gradients=reports.rows[:m],
+            present=present,
+            invalid=reports.invalid[:m],
+            joined=seating.joined,
+            tolerance=f,
+            weights=self.weights,
+            start=self.state["start"],
+            overlap=seating.overlap,
+            evidence=lies,
+            vouched=np.isin(seating.names, self.job.trust) if self.job.trust else None,
+        )
+        verdict = self.defense.aggregate(round)
+        excluded[:] = False if verdict.excluded is None else verdict.excluded
+        self.state["failed"][:m] |= ~present
+        if not self.dual.names:
+            return verdict
+        suspects = verdict.suspects
+        if suspects is None:
+            suspects = max(0, f - int(np.count_nonzero(excluded & seating.taken)))
+        estimates = self.values.mean(values, seating.taken & ~excluded, suspects)
+        length = float(dual_norm(verdict.gradient, self.geometry.norm)) / self.job.local_steps
+        self.dual.step(round.number, estimates, length)
+        evidence, reasons = {**lies, **verdict.evidence}, {**REASONS, **verdict.reasons}
+        return replace(verdict, evidence=evidence, reasons=reasons)
+
+    def step(self, gradient: Array) -> float:
+        """Take the mirror step along the filtered gradient, and return its size."""
+        number = self.done + 1
+        self.rule.observe(gradient)
+        size = self.rule.size(number)
+        with np.errstate(all="ignore"):
+            self.geometry.step(self.point.state, gradient, size, self.rule.decay)
+        if not is_valid(self.weights):
+            raise DivergedError(
+                f"training diverged in round {number}: the weights overflowed. "
+                "Lower --step, or choose a stronger --defense"
+            )
+        self.average.add(number, self.weights)
+        self.state["done"] += 1
+        return size
+
+    def model(self) -> Array:
+        return self.average.model(self.weights)
+
+    def snapshot(self) -> State:
+        """The whole state, uncopied, under keys of the form `part/name`."""
+        return {
+            f"{label}/{name}": np.asarray(array)
+            for label, part in self._parts().items()
+            for name, array in part.state.items()
+        }
+
+    def restore(self, snapshot: State) -> None:
+        for label, part in self._parts().items():
+            keys = (key for key in snapshot if key.startswith(f"{label}/"))
+            part.state = {key.partition("/")[2]: snapshot[key] for key in keys}
+
+    def _parts(self) -> dict[str, Stateful]:
+        return {
+            "core": self,
+            "point": self.point,
+            "defense": self.defense,
+            "step": self.rule,
+            "average": self.average,
+            **({"dual": self.dual, "values": self.values} if self.dual.names else {}),
+        }
+
+
+@dataclass
+class _Point:
+    """The iterate, as its geometry keeps it."""
+
+    state: State
+
+
+def check_divergence(reports: Reports, seating: Seating, number: int) -> None:
+    """A minority may send NaN on purpose. When most workers do, waiting will not help."""
+    if np.count_nonzero(reports.not_finite) > np.count_nonzero(seating.taken) / 2:
+        raise DivergedError(
+            f"round {number}: most workers sent gradients that are not finite. Training has "
+            "diverged (lower --step, or choose a stronger --defense), or the majority is faulty"
+        )

@@ -1,0 +1,159 @@
+"""The run folder: claiming it, its logs, and going on from it. See docs/run-folder.md."""
+
+import contextlib
+import fcntl
+import itertools
+import json
+import os
+import time
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+
+from byzmd.common.errors import InputError
+from byzmd.common.files import replace_text, writing
+from byzmd.common.job import Job, flag, make_job
+from byzmd.common.job_file import job_text, read_job_file, stored_settings
+from byzmd.common.model_folder import MODEL, SCHEMA
+from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+
+JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
+FIXED = "fixed.safetensors"
+LOGS = HISTORY, EVENTS, EVIDENCE = "history.jsonl", "events.jsonl", "evidence.jsonl"
+FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust")
+
+
+class RunFolder:
+    """Opening only checks and locks the folder: nothing is written before `begin`."""
+
+    def __init__(self, path: Path, resume: bool) -> None:
+        self.path = path
+        self._logs: dict[str, IO[bytes]] = {}
+        self._new = not path.exists()
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._lock = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            raise InputError(f"--out {path} cannot be a run folder: {error.strerror}") from None
+        try:
+            self._claim(resume)
+            found = resume and (path / CHECKPOINT).exists()
+            self.checkpoint = read_checkpoint(path / CHECKPOINT) if found else None
+        except InputError:
+            os.close(self._lock)
+            raise
+        self._sizes: dict[str, int] = self.checkpoint.notes["logs"] if self.checkpoint else {}
+
+    def _claim(self, resume: bool) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another run is writing to {self.path}") from None
+        files = (JOB, RESULT, MODEL, CHECKPOINT, SCHEMA, FIXED, *LOGS)
+        held = [name for name in files if (self.path / name).exists()]
+        if held and not resume:
+            raise InputError(
+                f"{self.path} already holds a run ({held[0]}): "
+                "go on with it by --resume, or choose another --out"
+            )
+        for needed, sign in (JOB, files), (CHECKPOINT, (RESULT, MODEL)):
+            if needed not in held and set(sign) & set(held):
+                raise InputError(f"{self.path} has lost its {needed}, so the run cannot go on")
+
+    @property
+    def schema(self) -> str | None:
+        """The schema that the checkpoint's weights belong to."""
+        path = self.path / SCHEMA
+        return path.read_text(encoding="utf-8") if self._sizes and path.exists() else None
+
+    def fixed_state(self) -> bytes:
+        return read_checkpoint(self.path / FIXED).arrays["fixed"].tobytes()
+
+    def begin(self, job: Job, schema: str | None, fixed: bytes) -> None:
+        """Record the job, and cut the logs back to the checkpoint: its rounds are run again."""
+        self.checkpoint = None
+        replace_text(self.path / JOB, job_text(job))
+        if schema is not None:
+            replace_text(self.path / SCHEMA, schema)
+        if fixed and not self._sizes:
+            arrays = {"fixed": np.frombuffer(fixed, np.uint8)}
+            write_checkpoint(self.path / FIXED, Checkpoint(arrays, {}))
+        for name in LOGS:
+            with writing(self.path / name):
+                log = self._logs[name] = (self.path / name).open("ab")
+                log.truncate(min(log.tell(), self._sizes.get(name, 0)))
+                log.seek(0, os.SEEK_END)
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._logs)
+
+    def append(self, name: str, record: dict[str, Any]) -> None:
+        with writing(self.path):
+            self._logs[name].write(_encode(record).encode() + b"\n")
+
+    def flush(self) -> None:
+        with writing(self.path):
+            for log in self._logs.values():
+                log.flush()
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Write a checkpoint, after the logs that it vouches for."""
+        with writing(self.path):
+            sizes = {name: log.tell() for name, log in self._logs.items()}
+            for log in self._logs.values():
+                log.flush()
+                os.fsync(log.fileno())
+        notes = checkpoint.notes | {"logs": sizes}
+        write_checkpoint(self.path / CHECKPOINT, Checkpoint(checkpoint.arrays, notes))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for log in self._logs.values():
+            with contextlib.suppress(OSError):  # A full disk has been reported already.
+                log.close()
+        os.close(self._lock)
+        if self._new and not any(self.path.iterdir()):
+            self.path.rmdir()
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def open_folder(job: Job) -> contextlib.AbstractContextManager[RunFolder | None]:
+    return contextlib.nullcontext() if job.out is None else RunFolder(job.out, job.resume)
+
+
+def new_folder(parent: Path) -> Path:
+    """A name in `parent` that no run has, from the date and time."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    names = (f"{stamp}-{number}" if number > 1 else stamp for number in itertools.count(1))
+    return next(parent / name for name in names if not (parent / name).exists())
+
+
+def resumed_job(folder: Path, settings: dict[str, Any]) -> Job:
+    """The job stored in `folder`; `settings` may repeat it, or change what is free to change."""
+    if not folder.is_dir():
+        raise InputError(f"--resume: there is no run folder {folder}")
+    if not (folder / JOB).exists():  # The master was stopped before its first round.
+        return make_job(**settings)
+    stored = read_job_file(folder / JOB)
+    was, job = make_job(**stored), make_job(**stored | settings)
+    before, after = stored_settings(was), stored_settings(job)
+    for key in sorted((before.keys() | after.keys()) - set(FREE_ON_RESUME)):
+        if before.get(key) != after.get(key):
+            raise InputError(
+                f"the job has changed: {flag(key)} was {before.get(key, 'not set')}, and is now "
+                f"{after.get(key)}. Resume with the same job, or choose another --out"
+            )
+    if job.rounds < was.rounds:
+        raise InputError(f"--resume cannot shorten a run: it has --rounds {was.rounds}")
+    if job.rounds != was.rounds and (job.traits.needs_constants or job.step == "theory"):
+        raise InputError(
+            "the paper defense and --step theory depend on the number of rounds, "
+            f"so this run cannot go beyond its {was.rounds}"
+        )
+    return job

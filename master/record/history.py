@@ -1,0 +1,190 @@
+"""What each round leaves behind: its line of history, its evidence, and who was excluded."""
+
+import logging
+import time
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from byzmd.common.arrays import Array, Mask
+from byzmd.common.defenses.base import Verdict
+from byzmd.master.core.core import Core, Seating
+from byzmd.master.core.reports import Reports
+from byzmd.master.evaluation import Evaluation
+from byzmd.master.record.events import Allowance, Journal, log
+from byzmd.master.record.folder import EVIDENCE, HISTORY
+
+STATES = {
+    "T": "trusted",
+    "C": "clipped",
+    "X": "excluded",
+    "L": "late",
+    "A": "absent",
+    "I": "invalid",
+    "-": "left",
+}
+"""The letter for each seat in a round's `states`."""
+FIELDS = {
+    *("round", "seconds", "wait_ms", "filter_ms", "step_ms", "step"),
+    *("present", "excluded", "states", "constraint_values", "multipliers"),
+}
+"""The keys of a round's line. Every other key is a metric."""
+EVIDENCE_SAMPLES = 400
+"""A run stores its evidence this often, and also at each exclusion and every five seconds."""
+HEAVIEST = 12
+
+
+class History:
+    def __init__(self, core: Core, evaluation: Evaluation, journal: Journal) -> None:
+        self.core, self.evaluation, self.journal = core, evaluation, journal
+        self.exclusions: dict[str, dict[str, Any]] = {}
+        """For each worker that is excluded now: since when, by which test, and why."""
+        self.last: dict[str, Any] = {}
+        """The latest round's line."""
+        self.evidence: dict[str, Array] = {}
+        self.reasons: dict[str, str] = {}
+        self._excluded: Mask = np.zeros(0, bool)
+        self._seating: Seating | None = None
+        self._sampled = self._shown = -np.inf
+        self._changed = False
+        self._warned: str | None = None
+        self._extra_samples = Allowance(100, 1)
+
+    def judge(self, verdict: Verdict, seating: Seating) -> None:
+        """Announce each exclusion and readmission."""
+        self.evidence, self.reasons = dict(verdict.evidence), dict(verdict.reasons)
+        if verdict.warning and not self._warned:
+            self.journal.warn("warning", verdict.warning)
+        self._warned = verdict.warning
+        if seating.joined.any():  # Whoever reads this round's line must find who took the seat.
+            self.journal.flush()
+        excluded = self.core.excluded[: seating.taken.size]
+        if seating is not self._seating or not np.array_equal(excluded, self._excluded):
+            self._seating, self._excluded, self._changed = seating, excluded.copy(), True
+            for name in self.exclusions.keys() - seating.names:
+                del self.exclusions[name]
+            for seat, name in enumerate(seating.names):
+                if seating.taken[seat] and excluded[seat] != (name in self.exclusions):
+                    (self._exclude if excluded[seat] else self._readmit)(seat, name)
+
+    def _ratios(self, seat: int) -> dict[str, float]:
+        return {test: _plain(ratios[seat : seat + 1])[0] for test, ratios in self.evidence.items()}
+
+    def _worst(self, seat: int) -> dict[str, Any]:
+        ratios = self._ratios(seat)
+        test = max(ratios, key=ratios.__getitem__, default=None)
+        return {"test": test, "ratio": None if test is None else ratios[test]}
+
+    def _exclude(self, seat: int, name: str) -> None:
+        worst = self._worst(seat)
+        if (worst["ratio"] or 0) < 1:  # A test that it passes is not the reason.
+            worst = dict.fromkeys(worst)
+        reason = self.reasons.get(worst["test"], "the defense set it aside")
+        if worst["test"]:
+            reason += f" ({worst['test']}: {worst['ratio']:.3g} times the threshold)"
+        self.exclusions[name] = {"round": self.journal.round, **worst, "reason": reason}
+        message = f"round {self.journal.round}: {name} is excluded: {reason}"
+        self.journal.tell(
+            "excluded", message, worker=name, **worst, reason=reason, evidence=self._ratios(seat)
+        )
+
+    def _readmit(self, seat: int, name: str) -> None:
+        del self.exclusions[name]
+        worst = self._worst(seat)
+        message = f"round {self.journal.round}: {name} is readmitted"
+        if worst["test"]:
+            message += (
+                f": its worst test, {worst['test']}, is at {worst['ratio']:.3g} of the threshold"
+            )
+        self.journal.tell("readmitted", message, worker=name, **worst)
+
+    def states(self, reports: Reports, seating: Seating, clipped: Mask | None) -> str:
+        m = reports.used
+        letters = np.where(reports.present[:m], b"T", b"A")
+        if clipped is not None:
+            letters[clipped & reports.present[:m]] = b"C"
+        letters[reports.late[:m]] = b"L"
+        letters[reports.invalid[:m]] = b"I"
+        letters[self.core.excluded[:m]] = b"X"
+        letters[~seating.taken] = b"-"
+        return letters.tobytes().decode()
+
+    def write(self, line: dict[str, Any], evaluated: bool) -> None:
+        """Store a round's line, and now and then its evidence."""
+        core, folder, now = self.core, self.journal.folder, time.monotonic()
+        if core.dual.names:
+            line["constraint_values"] = self._excesses()
+            line["multipliers"] = _plain(core.dual.multipliers, 6)
+        if evaluated:
+            metrics = self.evaluation.metrics.items()
+            line |= {f"metric_{key}" if key in FIELDS else key: value for key, value in metrics}
+        self.last = line
+        last_round = core.done == core.job.rounds
+        if folder:
+            folder.append(HISTORY, line)
+            regular = core.done % -(-core.job.rounds // EVIDENCE_SAMPLES) == 0 or last_round
+            if regular or now > self._sampled + 5 or (self._changed and self._extra_samples.take()):
+                self._sampled, self._changed = now, False
+                self.sample(core.weights)
+        if now > self._shown + 0.1 or last_round:
+            self._shown = now
+            self.journal.flush()
+            log.log(logging.DEBUG, "round %d", core.done, extra={"progress": self.progress()})
+
+    def sample(self, weights: Array) -> None:
+        """Store the evidence against each seat, with what else is too large for every round."""
+        if not self.journal.folder:
+            return
+        reported, seats = self.evaluation.reported, range(self._excluded.size)
+        sample: dict[str, Any] = {
+            "round": self.core.done,
+            "evidence": {test: _plain(ratios) for test, ratios in self.evidence.items()},
+            "reasons": self.reasons,
+            "source": self.evaluation.source,
+            "holdout": {
+                name: [reported.get(seat, {}).get(name) for seat in seats]
+                for name in self.evaluation.common_names()
+            },
+        }
+        if self.core.geometry.simplex:
+            names = self.evaluation.problem.weight_names
+            top = np.argpartition(-weights, min(HEAVIEST, weights.size) - 1)[:HEAVIEST]
+            sample["heaviest"] = [
+                [str(names[j]) if names else f"w[{j}]", float(f"{weights[j]:.4g}")]
+                for j in top[np.argsort(-weights[top])]
+            ]
+        self.journal.folder.append(EVIDENCE, sample)
+
+    def _excesses(self) -> list[float | None]:
+        """None, which is not a zero, for a constraint that has had no value yet."""
+        values = self.core.dual.values
+        return [None if np.isnan(x) else y for x, y in zip(values, _plain(values, 6), strict=True)]
+
+    def progress(self) -> dict[str, Any]:
+        dual, seating = self.core.dual, self._seating
+        seated = set(compress(seating.names, seating.taken)) if seating else self.exclusions.keys()
+        return {
+            "round": self.core.done,
+            "rounds": self.core.job.rounds,
+            "metrics": self.evaluation.metrics,
+            "excluded": [name for name in self.exclusions if name in seated],
+            "constraints": [
+                {"name": name, "value": value, "multiplier": multiplier}
+                for name, value, multiplier in zip(
+                    dual.names, self._excesses(), _plain(dual.multipliers, 6), strict=True
+                )
+            ],
+        }
+
+
+def metric_name(key: str) -> str:
+    """The metric that a line holds under `key`: one that is named like a field has a prefix."""
+    name = key.removeprefix("metric_")
+    return name if name in FIELDS else key
+
+
+def _plain(values: Array, digits: int = 3) -> list[float]:
+    """Short, finite numbers for JSON."""
+    numbers = np.nan_to_num(np.asarray(values, np.float64), posinf=1e300, neginf=-1e300)
+    return [float(f"{number:.{digits}g}") for number in numbers.tolist()]

@@ -1,0 +1,51 @@
+"""A run's result, as `--json` prints it and result.json keeps it."""
+
+from itertools import compress
+from typing import Any
+
+from byzmd.common.arrays import Array
+from byzmd.common.version import VERSION
+from byzmd.master.constraints.feasibility import assess
+from byzmd.master.core.core import Seating
+from byzmd.master.core.guarantee import Guarantee
+from byzmd.master.record.history import History
+
+FORMAT = 1
+
+
+def make_result(
+    history: History,
+    guarantee: Guarantee,
+    model: Array,
+    seating: Seating,
+    round_ms: float | None,
+    test: bool,
+) -> dict[str, Any]:
+    core, job, evaluation = history.core, history.core.job, history.evaluation
+    seated = list(compress(seating.names, seating.taken))
+    excluded = [name for name in seated if name in history.exclusions]
+    attackers = job.worker_names[job.workers - job.byzantine :]
+    failed = list(compress(seating.names, core.state["failed"]))
+    bound, note = guarantee.bound(failed, excluded + attackers, bool(core.dual.names))
+    feasibility = assess(core, evaluation.problem, model)
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "rounds": core.done,
+        "workers": len(seated),
+        "defense": job.defense,
+        "seed": job.seed,
+        "round_ms": round_ms,
+        "metrics": {**feasibility.metrics, **evaluation.metrics},
+        "metrics_source": evaluation.source,
+        "excluded": excluded,
+        **({"byzantine": attackers} if test else {}),
+        "exclusions": {name: history.exclusions[name] for name in excluded},
+        "bound": bound,
+        "bound_note": note,
+        "constraints": feasibility.constraints,
+        "feasible": all(constraint["met"] for constraint in feasibility.constraints),
+        "infeasible": feasibility.failure,
+        "warnings": history.journal.warnings + feasibility.warnings,
+        "out": None if job.out is None else str(job.out),
+    }

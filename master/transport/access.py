@@ -1,0 +1,39 @@
+"""Who may speak to the master, and under which name."""
+
+from typing import Any, Protocol, TypeAlias
+
+import grpc
+
+from byzmd.common.errors import InputError
+from byzmd.common.names import check_name
+from byzmd.master.protocol.session import Refused
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+
+
+class Access(Protocol):
+    credentials: grpc.ServerCredentials | None
+    """None for plain text."""
+
+    def worker_name(self, context: Context, claimed: str) -> str:
+        """The worker's identity, or Refused. Asked again each second while its stream lasts."""
+        ...
+
+    def check_operator(self, context: Context) -> None:
+        """Refused, unless the caller may see the status and dismiss workers."""
+        ...
+
+
+class OpenAccess:
+    """Plain text, and everyone is who they say they are: for loopback or a trusted network."""
+
+    credentials: grpc.ServerCredentials | None = None
+
+    def worker_name(self, context: Context, claimed: str) -> str:
+        try:
+            return check_name(claimed)
+        except InputError as error:
+            raise Refused(grpc.StatusCode.FAILED_PRECONDITION, str(error)) from None
+
+    def check_operator(self, context: Context) -> None:
+        """Anyone who can reach the port may."""

@@ -1,0 +1,72 @@
+"""Mutual TLS: a caller is its certificate, and has the rights that the register gives that one."""
+
+import contextlib
+import functools
+
+import grpc
+from cryptography import x509
+
+from byzmd.common.credentials.certificates import common_name, fingerprint, out_of_date
+from byzmd.common.credentials.cluster import REGISTER, Cluster, Register
+from byzmd.common.errors import InputError
+from byzmd.common.job import MAX_WORKERS
+from byzmd.common.names import printable
+from byzmd.master.protocol.session import Refused
+from byzmd.master.record.events import log
+from byzmd.master.transport.access import Context
+
+
+class TlsAccess:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        master = cluster.pair("master")
+        self.credentials: grpc.ServerCredentials | None = grpc.ssl_server_credentials(
+            [(master.key_text.encode(), master.chain_text.encode())],
+            root_certificates=cluster.ca.encode(),
+            require_client_auth=True,
+        )
+        self._register, self._stamp = cluster.register(), (0, 0, 0)
+        log.info("credentials from %s; invites lead to %s", cluster.folder, cluster.address)
+
+    def worker_name(self, context: Context, claimed: str) -> str:
+        (certificate, mark), register = _caller(context), self._current_register()
+        if mark in register.revoked:
+            raise _denied(f"the invite of {register.revoked[mark]} has been revoked")
+        if mark == register.operator:
+            raise _denied("the operator's certificate is no worker's invite")
+        if mark not in register.invited:
+            name = printable(common_name(certificate), 64)
+            raise _denied(f"the certificate of {name!a} is foreign: this cluster did not invite it")
+        if fault := out_of_date(certificate):
+            raise _denied(f"the invite of {register.invited[mark]} {fault}")
+        return register.invited[mark]
+
+    def check_operator(self, context: Context) -> None:
+        if _caller(context)[1] != self._current_register().operator:
+            raise _denied("this needs the operator's credentials; a worker's are not enough")
+
+    def _current_register(self) -> Register:
+        """Read again whenever the file changes. While it cannot be read, the last one holds."""
+        with contextlib.suppress(OSError):
+            file = (self.cluster.folder / REGISTER).stat()
+            if (stamp := (file.st_ino, file.st_mtime_ns, file.st_size)) != self._stamp:
+                self._stamp = stamp
+                try:
+                    self._register = self.cluster.register()
+                except InputError as error:
+                    log.warning("%s; going on with the invites as they were", error)
+        return self._register
+
+
+def _caller(context: Context) -> tuple[x509.Certificate, str]:
+    return _parse(next(iter(context.auth_context()["x509_pem_cert"])))
+
+
+@functools.lru_cache(2 * MAX_WORKERS)
+def _parse(pem: bytes) -> tuple[x509.Certificate, str]:
+    certificate = x509.load_pem_x509_certificate(pem)
+    return certificate, fingerprint(certificate)
+
+
+def _denied(reason: str) -> Refused:
+    return Refused(grpc.StatusCode.PERMISSION_DENIED, reason)

@@ -1,0 +1,81 @@
+"""Running the workers of one process."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import uvloop
+
+from byzmd.common.heap import keep_freed_memory
+from byzmd.common.problems import Source
+from byzmd.worker.client import Worker
+from byzmd.worker.connection import Link
+from byzmd.worker.sender import Sender
+from byzmd.worker.trainer import Order, Reply, Trainer
+from byzmd.worker.workload import Conduct, Workload, honest
+
+if TYPE_CHECKING:
+    from byzmd.worker.attacks.coalition import Plan
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def make_worker(
+    name: str,
+    link: Link,
+    source: Source,
+    plan: "Plan | None" = None,
+    out: Path | None = None,
+    conduct: Conduct | None = None,
+) -> Worker:
+    """An honest worker, or one that follows `plan`: alone, unless `conduct` says how."""
+    sender = Sender()
+    if plan and plan.attack.fault:
+        from byzmd.worker.attacks.faulty_sender import FaultySender
+
+        sender = FaultySender(plan.attack.fault, plan.first_round)
+    conduct = conduct or (_alone(plan) if plan else honest)
+    return Worker(name, link, Workload(source, conduct, out), sender)
+
+
+def _alone(plan: "Plan") -> Conduct:
+    from byzmd.worker.attacks.coalition import Coalition
+
+    def conduct(trainer: Trainer) -> Callable[[Order], Reply]:
+        coalition = Coalition(plan, [trainer])
+        return lambda order: coalition.replies(order)[0]
+
+    return conduct
+
+
+def run_workers(workers: Sequence[Worker]) -> None:
+    """Run until the job is over. SIGINT or SIGTERM makes them leave; a second one ends at once."""
+
+    async def main() -> None:
+        loop = asyncio.get_running_loop()
+        tasks = [asyncio.create_task(worker.run()) for worker in workers]
+
+        def leave() -> None:
+            for task in tasks:
+                task.cancel()
+
+        def on_signal(*_: object) -> None:
+            # A plain handler, since the loop's own would wait for a long gradient to end.
+            for number in SIGNALS:
+                signal.signal(number, signal.SIG_DFL)
+            loop.call_soon_threadsafe(leave)
+
+        for number in SIGNALS:
+            loop.add_signal_handler(
+                number, lambda: None
+            )  # Wakes the loop, whichever thread is hit.
+            signal.signal(number, on_signal)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        for task in done:
+            if not task.cancelled():
+                task.result()
+
+    keep_freed_memory()
+    uvloop.run(main())
