@@ -38,7 +38,9 @@ class Oracle:
 
     def aggregate(self, round: Round) -> Verdict:
         attackers = np.arange(len(round.present)) >= self.honest
-        return Verdict(round.gradients[: self.honest].mean(axis=0), attackers, suspects=0)
+        weights = None if round.site_weights is None else round.site_weights[: self.honest]
+        mean = np.average(round.gradients[: self.honest], axis=0, weights=weights)
+        return Verdict(mean.astype(round.gradients.dtype, copy=False), attackers, suspects=0)
 
 
 class Simulation:
@@ -63,8 +65,12 @@ class Simulation:
             self.coalitions = [Coalition(self.plan, group, honest) for group in groups]
         self.roster = Roster(job.seats)
         for name, trainer in zip(names, self.trainers, strict=True):
-            self.roster.seat(name, 0 if job.partition == "shared" else trainer.rows)
+            self.roster.seat(name, 0 if job.partition == "shared" else self._claim(name, trainer))
         self.seating = self.roster.seating(brief)
+
+    def _claim(self, name: str, trainer: Trainer) -> int:
+        attacks = self.plan and name in self.job.worker_names[self.honest :]
+        return (self.plan and attacks and self.plan.attack.claimed_rows) or trainer.rows
 
     def _defend(self, spec: str, setting: Setting) -> Defense:
         return Oracle(self.honest) if spec == ORACLE else make_defense(spec, setting)

@@ -1,6 +1,7 @@
 """The one description of a job, from which flags, the job file and the Python API derive."""
 
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -12,6 +13,7 @@ from byzmd.common.defenses import traits
 from byzmd.common.defenses.base import Traits
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, ProblemSettings
+from byzmd.common.weighting import EQUAL, ROWS, own_weights
 
 MAX_WORKERS = 10_000
 MAX_ROUNDS = 10**9
@@ -27,6 +29,16 @@ def _name(value: object) -> object:
     if not isinstance(value, str):
         return value
     return value.strip() if ":" in value and ".py:" in value else _word(value)
+
+
+def _weighting(value: object) -> object:
+    """A mapping, from Python, is spelled as on the command line. Names keep their letter case."""
+    if isinstance(value, Mapping):
+        value = ",".join(f"{name}={weight}" for name, weight in value.items())
+    if isinstance(value, str):
+        value = value.strip() if "=" in value else value.strip().lower()
+        own_weights(value)
+    return value
 
 
 def _list(value: object) -> object:
@@ -83,6 +95,8 @@ class Job(BaseModel):
     attack: Annotated[str | None, BeforeValidator(_name)] = _key(None, "Workers", "NAME[:ARG]",
         "What they do; + joins attacks.")
     attack_from: Count = _key(1, "Workers", "ROUND", "They are honest before this round.", ge=1)
+    weighting: Annotated[str, BeforeValidator(_weighting)] = _key(None, "Workers", "HOW",
+        "How much each site counts: rows (default with auto and mean), equal or NAME=WEIGHT,...")
     deadline: Real | None = _key(None, "Workers", "SECONDS",
         "A fixed wait for each round, in place of the adaptive one.", gt=0)
     quorum: Count | None = _key(None, "Workers", "N",
@@ -205,6 +219,8 @@ class Job(BaseModel):
             f"the {self.defense_name} defense has a fixed roster: leave out --max-workers": (
                 (self.max_workers or 0) > self.seats
             ),
+            f"the {self.defense_name} defense counts every site alike: give --weighting equal, or "
+            "choose auto or mean": self.weighting != EQUAL and not self.traits.weighs_sites,
             "--quorum is above --workers": (self.quorum or 0) > self.workers,
             "--resume needs --out, the run folder": self.resume and self.out is None,
             f"{self.problem} needs --target, the column to predict": (
@@ -248,10 +264,12 @@ def make_job(**settings: Any) -> Job:
             raise InputError(f"--problem {given['problem']} lacks its function: FILE.py:NAME")
         if problem not in BUILT_IN_PROBLEMS:
             raise specs.unknown("problem", problem, BUILT_IN_PROBLEMS)
+    defense = traits(str(given.get("defense", "auto")))
     defaults = {
+        "weighting": ROWS if defense.weighs_sites else EQUAL,
         "geometry": "simplex" if problem in ("synthetic", "portfolio") else "euclidean",
         "batch_size": 1 if problem == "synthetic" else 32,
-        "average": traits(str(given.get("defense", "auto"))).average,
+        "average": defense.average,
         "holdout": 0.0 if "test_data" in given else KEYS["holdout"].default,
         "seed": secrets.randbits(63),
     }
@@ -264,7 +282,7 @@ def make_job(**settings: Any) -> Job:
 def _describe(error: ValidationError) -> str:
     first = error.errors()[0]
     message = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if not first["loc"]:
+    if not first["loc"] or isinstance(first.get("ctx", {}).get("error"), InputError):
         return message
     if first["loc"][0] == "step":
         message = "should be a number above 0, auto or theory"

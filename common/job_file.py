@@ -10,8 +10,11 @@ from byzmd.common import specs
 from byzmd.common.errors import InputError
 from byzmd.common.job import KEYS, Job
 from byzmd.common.model_folder import check_format
+from byzmd.common.weighting import EQUAL
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_1_DEFAULTS = {"weighting": EQUAL}
+"""What a file of format 1 meant by leaving these out."""
 MAX_BYTES = 2**20
 PATH_KEYS = ("data", "schema", "test_data", "init", "out")
 CODE_KEYS = ("problem", "defense", "attack")
@@ -31,8 +34,9 @@ def read_job_file(path: Path) -> dict[str, Any]:
         settings[key] = value
     if not settings:
         raise InputError(f"{path} holds no settings")
-    check_format(path, settings.pop("format", FORMAT), FORMAT)
-    return anchored(settings, path.parent)
+    version = settings.pop("format", FORMAT)
+    check_format(path, version, FORMAT)
+    return anchored(FORMAT_1_DEFAULTS | settings if version == 1 else settings, path.parent)
 
 
 def _parse(path: Path) -> dict[str, Any]:

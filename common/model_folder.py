@@ -65,7 +65,7 @@ def read_model(folder: Path) -> StoredModel:
 
 
 def check_format(path: Path, found: object, known: int) -> None:
-    if found != known:
+    if found not in range(1, known + 1):
         raise InputError(
             f"{path} has format {found!r}, and this byzmd reads format {known}: upgrade byzmd"
         )

@@ -11,8 +11,9 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.errors import RunError
 from byzmd.common.names import listed
-from byzmd.master.core.core import Seating, check_divergence
+from byzmd.master.core.core import check_divergence
 from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating
 from byzmd.master.protocol.absences import Absences
 from byzmd.master.protocol.deadline import CAP, Patience
 from byzmd.master.protocol.exchange import Exchange, broadcast

@@ -22,8 +22,8 @@ from byzmd.common.model_folder import StoredModel, write_model
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.master.constraints.feasibility import current_violation
-from byzmd.master.core.core import Seating
 from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Evaluation
 from byzmd.master.record.checkpoint import Checkpoint
 from byzmd.master.record.events import Journal

@@ -106,5 +106,5 @@ class Workload:
             raise InputError(f"the master trains {settings.name} on tables: give yours by --data")
         self.reads_table = True
         if self._table is None or self._table[0] != settings:
-            self._table = settings, LocalTable(self.source.data, settings)
+            self._table = settings, LocalTable(self.source.data, settings, self.source.encoding)
         return self._table[1]

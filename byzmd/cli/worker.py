@@ -36,6 +36,10 @@ def worker(
         str | None, typer.Option(help="Without an invite: its name; by default HOST-PID.")
     ] = None,
     data: Annotated[Path | None, typer.Option(help="This worker's own table or data.")] = None,
+    encoding: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Of the table, such as cp1252; by default UTF-8."),
+    ] = None,
     problem: Annotated[
         str | None, typer.Option(metavar="FILE.py:NAME", help="Your own problem, from this disk.")
     ] = None,
@@ -78,7 +82,7 @@ def worker(
         link, name = Link((address or held.address).strip(), held), held.name
     link = replace(link, proxy=proxy and check_proxy(proxy), keepalive=keepalive, wait=wait)
     plan = Plan(make_attack(attack), attack_from) if attack else None
-    source = own_source(problem, data)
+    source = replace(own_source(problem, data), encoding=encoding)
     if out is not None:
         _reserve(out)
     made = make_worker(name, link, source, plan, out)

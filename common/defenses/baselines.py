@@ -14,7 +14,7 @@ from byzmd.common.errors import InputError
 class Mean(Baseline):
     """The plain mean, which defends against nothing."""
 
-    traits = Traits(matrices=1)
+    traits = Traits(weighs_sites=True, matrices=1)
 
     def aggregate(self, round: Round) -> Verdict:
         return replace(super().aggregate(round), suspects=0)

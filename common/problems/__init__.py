@@ -30,6 +30,8 @@ class Source:
     """The path handed to that code."""
     train: "Rows | None" = None
     held: "Rows | None" = None
+    encoding: str | None = None
+    """Of the text table at `data`; None for UTF-8."""
 
 
 def make_problem(brief: "Brief", source: Source, index: int | None) -> CompleteProblem:

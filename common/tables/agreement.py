@@ -14,6 +14,7 @@ from byzmd.common.tables.constraints import parse_constraints
 from byzmd.common.tables.deal import test_rows
 from byzmd.common.tables.declared import read_declared
 from byzmd.common.tables.draft import Draft, Field
+from byzmd.common.tables.findings import Finding
 from byzmd.common.tables.infer import infer
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.questions import digest, digests_per_column, question
@@ -29,8 +30,11 @@ Asking: TypeAlias = Generator[str, Mapping[str, str], T]
 """Yields questions, is sent the workers' answers by name, and returns a T."""
 
 
-def agree(job: Job, tolerance: int) -> Asking[Schema]:
-    """Up to three questions. The job's own faults are raised before the first."""
+def agree(job: Job, tolerance: int, findings: list[Finding] | None = None) -> Asking[Schema]:
+    """Up to three questions. The job's own faults are raised before the first.
+
+    What is wrong with a site's table is appended to `findings`.
+    """
     parse_constraints(job.problem_settings())
     draft = read_declared(job)
     if isinstance(draft, Schema):

@@ -13,6 +13,7 @@ from byzmd.common.tables import partition
 from byzmd.common.tables.constraints import parse_constraints
 from byzmd.common.tables.declared import fit_schema, read_declared
 from byzmd.common.tables.encode import encode
+from byzmd.common.tables.findings import Finding
 from byzmd.common.tables.infer import infer
 from byzmd.common.tables.names import in_order, listing, quote
 from byzmd.common.tables.read import read_table
@@ -29,6 +30,7 @@ class Dealt:
     held: list[Rows]
     test: Rows
     """The rows of --test-data, else all held-out rows, else the training rows."""
+    findings: tuple[Finding, ...] = ()
 
 
 def deal(job: Job, schema: Schema | None = None) -> Dealt:

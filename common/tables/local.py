@@ -29,7 +29,7 @@ _FAR = 100
 class LocalTable:
     """Whatever it is asked, no row and no rare text value is in the answer."""
 
-    def __init__(self, path: Path, settings: ProblemSettings) -> None:
+    def __init__(self, path: Path, settings: ProblemSettings, encoding: str | None = None) -> None:
         self._settings = settings
         self._table = read_table(Path(path), [settings.target or "date"])
         # Without this a file with no header would send its first row as the columns' names.

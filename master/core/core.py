@@ -15,19 +15,8 @@ from byzmd.common.tables.constraints import parse_constraints
 from byzmd.master.constraints.multipliers import Multipliers
 from byzmd.master.constraints.values import REASONS, Values
 from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating
 from byzmd.master.core.steps import Average, StepRule
-
-
-@dataclass(frozen=True)
-class Seating:
-    """Who sits where this round, with an entry for each seat that has ever been taken."""
-
-    names: list[str]
-    taken: Mask
-    joined: Mask
-    """A new worker took the seat since the last round."""
-    overlap: Array
-    """Batch size over the rows that the worker claims; 0 for a stream."""
 
 
 class Stateful(Protocol):
@@ -54,6 +43,7 @@ class Core:
         floors = [limit.floor for limit in parse_constraints(job.problem_settings())]
         self.values = Values(job.seats, np.array(floors or [-np.inf] * len(constraints)))
         self.point = _Point(geometry.start(weights))
+        self._weighed: tuple[Seating | None, Array | None] = None, None
         self.state: State = {
             "done": np.zeros(1, np.int64),
             "start": self.weights.copy(),
@@ -75,7 +65,12 @@ class Core:
         return self.state["excluded"]
 
     def tolerance(self, seating: Seating) -> int:
-        return tolerance(self.defense, int(np.count_nonzero(seating.taken)), self.job.tolerate)
+        return tolerance(self.defense, seating.count, self.job.tolerate)
+
+    def site_weights(self, seating: Seating) -> Array | None:
+        if self._weighed[0] is not seating:
+            self._weighed = seating, seating.weights(self.job.weighting, self.tolerance(seating))
+        return self._weighed[1]
 
     def filter(self, reports: Reports, seating: Seating) -> Verdict:
         """Seal the round and let the defense judge it. At least one report must be present."""
@@ -102,6 +97,7 @@ class Core:
             overlap=seating.overlap,
             evidence=lies,
             vouched=np.isin(seating.names, self.job.trust) if self.job.trust else None,
+            site_weights=self.site_weights(seating),
         )
         verdict = self.defense.aggregate(round)
         excluded[:] = False if verdict.excluded is None else verdict.excluded

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.brief import Brief
-from byzmd.master.core.core import Seating
+from byzmd.master.core.seating import Seating
 
 
 @dataclass
@@ -61,6 +61,7 @@ class Roster:
                 names=[seat.name for seat in self.seats],
                 taken=np.array([seat.taken for seat in self.seats], bool),
                 joined=np.array([seat.joined for seat in self.seats], bool),
+                rows=np.array([seat.rows for seat in self.seats], float),
                 overlap=np.array([brief.overlap(seat.rows) for seat in self.seats]),
             )
         return self._seating

@@ -3,7 +3,7 @@
 import numpy as np
 
 from byzmd.common.names import listed
-from byzmd.master.core.core import Seating
+from byzmd.master.core.seating import Seating
 from byzmd.master.training import Training
 
 WINDOW = 20

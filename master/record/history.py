@@ -9,8 +9,9 @@ import numpy as np
 
 from byzmd.common.arrays import Array, Mask
 from byzmd.common.defenses.base import Verdict
-from byzmd.master.core.core import Core, Seating
+from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Evaluation
 from byzmd.master.record.events import Allowance, Journal, log
 from byzmd.master.record.folder import EVIDENCE, HISTORY

@@ -6,8 +6,8 @@ from typing import Any
 from byzmd.common.arrays import Array
 from byzmd.common.version import VERSION
 from byzmd.master.constraints.feasibility import assess
-from byzmd.master.core.core import Seating
 from byzmd.master.core.guarantee import Guarantee
+from byzmd.master.core.seating import Seating
 from byzmd.master.record.history import History
 
 FORMAT = 1

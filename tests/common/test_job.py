@@ -75,7 +75,7 @@ def test_a_job_file_as_people_save_it_is_the_same_job(tmp_path, typed):
         ("defense = median", "not TOML.*line 1"),
         ("[job]\nrounds = 3", r"remove \[job\]"),
         ("batch_size = 1\nbatch-size = 2", "set twice"),
-        ("format = 2", "upgrade byzmd"),
+        ("format = 3", "upgrade byzmd"),
         ("# nothing\n", "holds no settings"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
         ("#" * 2**21, "over 1 MiB"),

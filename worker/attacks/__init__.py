@@ -32,6 +32,7 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
     "inf": lambda: fixed.constant(math.inf),
     "huge": fixed.huge,
     "adaptive": adaptive.adaptive,
+    "overstate": fixed.overstate,
     "hide-violation": fixed.hide_violation,
     "fake-violation": fixed.fake_violation,
 }
@@ -55,6 +56,7 @@ def make_attack(spec: str) -> Attack:
         flips_labels=any(part.flips_labels for part in parts),
         value_shift=sum(part.value_shift for part in parts),
         fault=faults[0] if faults else None,
+        claimed_rows=max(part.claimed_rows for part in parts),
         probe=senders[0].probe if senders else None,
     )
 

@@ -81,6 +81,8 @@ class Attack:
     """Added to every constraint value that the attacker reports."""
     fault: tuple[str, float] | None = None
     """A way of misbehaving on the wire, with its argument; see `byzmd.worker.attacks.faults`."""
+    claimed_rows: int = 0
+    """How many rows it claims to hold; 0 for the truth."""
     probe: Callable[[Brief, Source], Probe] | None = None
     """Given the rows for the metrics, makes the metrics of the attack's own success."""
 

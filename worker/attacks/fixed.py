@@ -126,6 +126,11 @@ def burst(tau: float = 50.0) -> Attack:
     )
 
 
+def overstate(rows: float = 1e9) -> Attack:
+    """Claims so many rows, to be given more weight."""
+    return Attack(claimed_rows=whole(rows, "overstate:ROWS", 1, 10**18))
+
+
 def hide_violation(k: float = 0.05) -> Attack:
     """Every constraint value, less K."""
     return Attack(value_shift=-k)

@@ -29,7 +29,7 @@ LARGEST_RATIO = 1e6
 class Auto:
     """`momentum=0` steps along this round's reports alone, for loops with few, large steps."""
 
-    traits = Traits(matrices=3)
+    traits = Traits(weighs_sites=True, matrices=3)
 
     def __init__(self, setting: Setting, momentum: float = 1 - RATE) -> None:
         if not 0 <= momentum < 1:

@@ -1,0 +1,62 @@
+"""How much each site counts: `equal`, `rows`, or the operator's own `NAME=WEIGHT,...`."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError
+
+EQUAL, ROWS = "equal", "rows"
+WIDEST_RATIO = 1e9
+"""Between two of the operator's weights. Beyond it the lighter one is lost in rounding."""
+
+
+def own_weights(weighting: str) -> dict[str, float]:
+    """The weights that `NAME=WEIGHT,...` gives; none for `equal` and `rows`."""
+    if weighting in (EQUAL, ROWS):
+        return {}
+    weights: dict[str, float] = {}
+    for entry in filter(str.strip, weighting.split(",")):
+        name, _, number = (part.strip() for part in entry.partition("="))
+        try:
+            weight = float(number)
+        except ValueError:
+            weight = math.nan
+        if not name or not 0 < weight < math.inf:
+            raise InputError(
+                "--weighting is rows, equal, or NAME=WEIGHT,... with plain numbers above 0, as in "
+                f"north=4205,south=1300; not {entry.strip()!r}"
+            )
+        if name in weights:
+            raise InputError(f"--weighting names {name} twice")
+        weights[name] = weight
+    if not weights:
+        raise InputError("--weighting is empty: write rows, equal, or NAME=WEIGHT,...")
+    if max(weights.values()) > WIDEST_RATIO * min(weights.values()):
+        raise InputError(f"--weighting: one weight is over {WIDEST_RATIO:g} times another")
+    return weights
+
+
+def capped(claims: Array, tolerance: int) -> Array:
+    """Each claim of rows, but at most the (f + 1)-th largest, which an honest site matches.
+
+    A claim of 0 stands for an endless stream, and counts as the cap.
+    """
+    counted = np.sort(claims[claims > 0])
+    if counted.size <= tolerance:
+        return np.ones(claims.size)
+    cap = float(counted[-1 - tolerance])
+    return np.where(claims > 0, np.minimum(claims, cap), cap)
+
+
+def site_weights(weighting: str, names: Sequence[str], claims: Array, tolerance: int) -> Array:
+    """A weight above 0 for each site, of which `tolerance` may lie about their rows.
+
+    A site that the operator's weights leave out counts as the lightest that they name.
+    """
+    if own := own_weights(weighting):
+        lightest = min(own.values())
+        return np.array([own.get(name, lightest) for name in names])
+    return capped(claims, tolerance) if weighting == ROWS else np.ones(len(names))
