@@ -22,11 +22,11 @@ log = logging.getLogger("byzmd")
 _FORMULA = r"^[=+\-@\t\r]."
 
 
-def predict(folder: Path, file: Path, keep: list[str]) -> pl.DataFrame:
+def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = None) -> pl.DataFrame:
     """The predictions for a file, then the columns to `keep`."""
     stored = read_model(folder)
     model, schema = Model(stored), table_schema(stored)
-    table = read_table(file, [column.name for column in schema.columns])
+    table = read_table(file, [column.name for column in schema.columns], encoding)
     if schema.target is None and (dates := date_column(table)):
         keep = [dates, *keep]
     kept = {cells.name: cells for cells in map(table.cells, keep)}

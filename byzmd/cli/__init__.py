@@ -1,6 +1,7 @@
 """The command line. Each module of commands imports what it needs only when a command runs."""
 
 import importlib
+import io
 import logging
 import os
 import signal
@@ -58,6 +59,8 @@ def make_app() -> typer.Typer:
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its failures are reported in plain words.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack a label's letters.
     keep_freed_memory()
     start_logging()
     try:

@@ -1,10 +1,18 @@
 """`byzmd predict`."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The encoding of FILE, such as cp1252 or utf-16; by default UTF-8."
+    ),
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -19,7 +27,7 @@ def predict(
         Path | None,
         typer.Argument(
             metavar="[FILE]",
-            help="A CSV, TSV or Parquet table. Without one, list the model's coefficients, "
+            help="A CSV, TSV, Excel or Parquet table. Without one, list the model's coefficients, "
             "or a portfolio's weights.",
         ),
     ] = None,
@@ -31,6 +39,7 @@ def predict(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy a column, such as an id; repeatable."),
     ] = None,
+    encoding: Encoding = None,
     json: Annotated[bool, typer.Option("--json", help="Print a JSON list of rows.")] = False,
 ) -> None:
     """Print labels and probabilities, or values, for each row of a table, as CSV."""
@@ -43,8 +52,13 @@ def predict(
         raise InputError("--json prints, and --out writes a file: give one of them")
     if keep and not file:
         raise InputError("--keep copies a column of FILE, and there is no FILE")
-    frame = predictions.predict(folder, file, keep or []) if file else predictions.describe(folder)
+    if file:
+        frame = predictions.predict(folder, file, keep or [], encoding)
+    else:
+        frame = predictions.describe(folder)
     if out:
         predictions.save(frame, out)
-    else:
-        sys.stdout.write(frame.write_json() + "\n" if json else predictions.delimited(frame))
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # A file or a pipe must get every label whole.
+    sys.stdout.write(frame.write_json() + "\n" if json else predictions.delimited(frame))

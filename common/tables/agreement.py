@@ -40,7 +40,7 @@ def agree(job: Job, tolerance: int, findings: list[Finding] | None = None) -> As
     if isinstance(draft, Schema):
         return draft
     if job.test_data:
-        table = read_table(job.test_data, [job.target or "date"])
+        table = read_table(job.test_data, [job.target or "date"], job.encoding)
         infer(draft, table)
     else:
         columns = yield from _ask(answers.Columns, tolerance, question("columns"))

@@ -36,10 +36,10 @@ class Dealt:
 def deal(job: Job, schema: Schema | None = None) -> Dealt:
     """Deal `job.data`, under an earlier run's `schema` if one is given."""
     if job.data is None:
-        raise InputError(f"{job.problem} needs --data, a CSV, TSV or Parquet file")
+        raise InputError(f"{job.problem} needs --data, a CSV, TSV, Excel or Parquet file")
     how, argument = partition.parse_partition(job.partition)
     parse_constraints(job.problem_settings())  # A typing error should not wait for a long read.
-    table = read_table(job.data, [job.target or "date"])
+    table = read_table(job.data, [job.target or "date"], job.encoding)
     schema = fit_schema(schema, job) if schema else _schema(job, table)
     rows, positions = encode(table, schema, job.problem_settings(), training=True)
     _check_groups(job, table, rows)
@@ -73,7 +73,7 @@ def test_rows(job: Job, schema: Schema) -> Rows | None:
     """The rows of --test-data, if the job has any."""
     if job.test_data is None:
         return None
-    table = read_table(job.test_data, [job.target or "date"])
+    table = read_table(job.test_data, [job.target or "date"], job.encoding)
     return encode(table, schema, job.problem_settings(), training=False)[0]
 
 

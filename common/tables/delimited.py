@@ -1,66 +1,42 @@
 """Finding the separator, the header and the cells of a CSV or TSV file."""
 
 import csv
-import io
-import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 import polars as pl
 
 from byzmd.common.errors import InputError
-from byzmd.common.tables.names import key
-from byzmd.common.tables.schema import MAX_COLUMNS
+from byzmd.common.tables.layout import HEAD_LINES, Layout, filled, find_header
 
 _SEPARATORS = "\t;|,"
 """The comma comes last: it loses a tie, because it also writes decimals."""
-_HEAD_LINES = 100
-_FRACTION = re.compile(r"-?\d*[.,]\d+")
 
 
-@dataclass(frozen=True)
-class Layout:
-    path: Path
-    separator: str
-    first_line: int
-    """The line after the header."""
-
-    def place(self, record: int) -> str:
-        """Where an editor shows a record, blank ones counted. A cell can span lines."""
-        with self.path.open(encoding="utf-8-sig") as file:
-            reader = csv.reader(islice(file, self.first_line - 1, None), delimiter=self.separator)
-            try:
-                sum(1 for _ in islice(reader, record))
-            except csv.Error:
-                return f"row {record + 1}"
-            return f"line {self.first_line + reader.line_num}"
-
-
-def read_delimited(path: Path, expected: Collection[str]) -> tuple[list[str], pl.DataFrame, Layout]:
+def read_delimited(
+    path: Path, text: str, expected: Collection[str]
+) -> tuple[list[str], pl.DataFrame, Layout]:
     """The header's names, and the cells below it as text."""
-    text = path.read_text(encoding="utf-8-sig")
-    head = list(islice(_filled_lines(text), _HEAD_LINES))
+    head = list(islice(_filled_lines(text), HEAD_LINES))
     lines = [line for _, line in head]
     separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
-    names, last = _find_header(path, lines, separator, set(map(key, expected)))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    records = [(cells, reader.line_num) for cells in reader if filled(cells)]
+    names, last = records[find_header(path, [cells for cells, _ in records], expected)]
     start = head[last - 1][0]
-    layout = Layout(path, separator, text.count("\n", 0, start) + 1)
-    # One column more than the header has catches the rows that are too long.
-    header = separator.join(map(str, range(len(names) + 1)))
-    body = f"{header}\n{text[start:]}".encode()
-    del text
-    frame = _cells(body, layout, spaced=any(f'{separator} "' in line for line in lines))
-    spare = frame[:, -1].str.strip_chars().fill_null("") != ""
-    if spare.any():
-        raise InputError(
-            f"{path}, {layout.place(spare.arg_true()[0])}: more cells than the header's "
-            f"{len(names)}; put a cell that holds {separator!r} in double quotes"
-        )
-    return names, frame[:, :-1], layout
+    first_line = text.count("\n", 0, start) + 1
+    if spanned := "".join(names).count("\n"):
+        own = lines[last - 1 - spanned : last]
+        number = text.count("\n", 0, head[last - 1 - spanned][0] - 1) + 1
+        _check_quotes(path, own, number, separator, own[0].count(separator) + 1)
+    body = text[start:].rstrip("\n")
+    is_spaced = any(f'{separator} "' in line for line in lines)
+    frame = None if is_spaced else _plain_cells(body, separator, len(names))
+    if frame is not None:
+        return names, frame, Layout(separator, range(first_line, first_line + len(frame)))
+    return names, *_any_cells(path, body, separator, len(names), first_line)
 
 
 def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -74,54 +50,59 @@ def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _regularity(lines: list[str], separator: str) -> int:
-    """How many lines the separator cuts into the same number of cells."""
+    """How many lines the separator cuts into the same number of cells, each line by itself."""
     try:
-        widths = Counter(len(cells) for cells in csv.reader(lines, delimiter=separator))
+        widths = Counter(len(next(csv.reader([line], delimiter=separator))) for line in lines)
     except csv.Error:
         return 0
     return max((count for width, count in widths.items() if width > 1), default=0)
 
 
-def _find_header(
-    path: Path, lines: list[str], separator: str, wanted: set[str]
-) -> tuple[list[str], int]:
-    """The names, and how many of `lines` they end after. A title fills fewer cells than a row."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    records = [(cells, reader.line_num) for cells in reader if _filled(cells)]
-    if not records:
-        raise InputError(f"{path}: the file is empty")
-    if any(len(cells) > MAX_COLUMNS for cells, _ in records):
-        raise InputError(f"{path}: a table has at most {MAX_COLUMNS:,} columns")
-    usual = sorted(_filled(cells) for cells, _ in records)[len(records) // 2]
-    for names, last in records:
-        if _filled(names) >= max(usual - 1, min(usual, 2)) and wanted & set(map(key, names)):
-            return names, last
-    # A header may leave its first cell empty, above an index.
-    names, last = next(one for one in records if _filled(one[0]) + (not one[0][0].strip()) >= usual)
-    if 2 * sum(bool(_FRACTION.fullmatch(name)) for name in names) > len(names):
-        raise InputError(f"{path}: the first row holds numbers; add a header of names")
-    return names, last
+def _plain_cells(body: str, separator: str, width: int) -> pl.DataFrame | None:
+    """The cells if each line is one row that fits the header. Polars is far faster than `csv`."""
+    # The spare column is for rows that end in a separator.
+    header = separator.join(map(str, range(width + 1)))
+    try:
+        frame = pl.read_csv(f"{header}\n{body}\n".encode(), separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    overflows = (frame[:, -1].str.strip_chars().fill_null("") != "").any()
+    return None if overflows or len(frame) != body.count("\n") + 1 else frame[:, :-1]
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
-
-
-def _cells(body: bytes, layout: Layout, spaced: bool) -> pl.DataFrame:
-    """Polars is far faster, but takes neither a space before a quote nor a cell such as 5'10"."""
-    if not spaced:
-        with suppress(pl.exceptions.ComputeError):
-            return pl.read_csv(
-                body, separator=layout.separator, infer_schema=False, truncate_ragged_lines=True
-            )
-    lines = io.StringIO(body.decode())
-    reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    header = next(reader)
-    rows = []
+def _any_cells(
+    path: Path, body: str, separator: str, width: int, first_line: int
+) -> tuple[pl.DataFrame, Layout]:
+    """Takes a space before a quote and a cell such as 5'10" too, and says where a fault is."""
+    lines = [f"{line}\n" for line in body.split("\n")]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows, starts, done = [], [], 0
     try:
         for cells in reader:
-            rows.append((cells + [""] * len(header))[: len(header)])
+            line = first_line + done
+            if reader.line_num > done + 1:
+                _check_quotes(path, lines[done : reader.line_num], line, separator, width)
+            if filled(cells[width:]):
+                raise InputError(
+                    f"{path}, line {line}: more cells than the header's {width}; put a cell that "
+                    f"holds {separator!r} in double quotes"
+                )
+            rows.append(cells[:width] + [""] * (width - len(cells)))
+            starts.append(line)
+            done = reader.line_num
     except csv.Error:
-        where = f"{layout.path}, {layout.place(len(rows))}"
+        where = f"{path}, line {first_line + done}"
         raise InputError(f"{where}: a double quote is not closed properly") from None
-    return pl.DataFrame(rows, dict.fromkeys(header, pl.String), orient="row")
+    columns = dict.fromkeys(map(str, range(width)), pl.String)
+    return pl.DataFrame(rows, columns, orient="row"), Layout(separator, starts)
+
+
+def _check_quotes(path: Path, lines: list[str], first: int, separator: str, width: int) -> None:
+    """Refuse a record of several lines if most of them would be whole rows by themselves."""
+    counts = [line.count(separator) for line in lines if line.strip()]
+    whole = max(counts.count(width - 1), counts.count(width))  # A row may end in a separator.
+    if width > 1 and 2 * whole > len(counts):
+        raise InputError(
+            f"{path}, line {first}: a double quote is not closed until line "
+            f"{first + len(lines) - 1}, which makes one cell of the rows between; remove both"
+        )

@@ -31,7 +31,7 @@ class LocalTable:
 
     def __init__(self, path: Path, settings: ProblemSettings, encoding: str | None = None) -> None:
         self._settings = settings
-        self._table = read_table(Path(path), [settings.target or "date"])
+        self._table = read_table(Path(path), [settings.target or "date"], encoding)
         # Without this a file with no header would send its first row as the columns' names.
         if settings.name != "portfolio":
             self._table.cells(settings.target)

@@ -10,6 +10,12 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n")
 """Cells that hold no value, in lower case."""
 _MISSING_NUMBER = (*MISSING, "none", "-", "--", "–", "—", ".", "n.a.", "missing")
 """Among text these can be labels."""
+CURRENCY = r"[$€£¥₹]"
+RANGE = (
+    r"(?i)^\s*(?:(?:[<>]=?|[≤≥]|over|under|more than|less than)\s*N|N\s*(?:\+|or \w+)"
+    r"|N\s*(?:[-–]|to)\s*N)\s*$"
+).replace("N", r"[0-9]+(?:[.,][0-9]+)?")
+"""A cell such as 3+, <1, 2-4 or 5 or more."""
 _GROUPED = r"^[+-]?[1-9][0-9]{0,2}(?:(?:G[0-9]{2})*G[0-9]{3})+(?:M[0-9]*)?$"
 _PLAIN = r"^[+-]?[0-9]*M?[0-9]*(?:[eE][+-]?[0-9]+)?$"
 
@@ -18,7 +24,7 @@ def tidy(cells: pl.Series) -> pl.Series:
     """Cells without their currency signs and spacing; null where there is no value."""
     text = pl.first().str.strip_chars()
     bare = (
-        text.str.replace_all(r"[$€£¥₹]", "")
+        text.str.replace_all(CURRENCY, "")
         .str.strip_chars()
         .str.replace_all(r"([0-9])[\s'’]([0-9]{3})", "${1}${2}")
         .str.replace_all(r"([0-9])[\s'’]([0-9]{3})", "${1}${2}")  # Matches cannot overlap.

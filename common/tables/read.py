@@ -1,6 +1,7 @@
-"""From a CSV, TSV or Parquet file to named columns, whatever surrounds them."""
+"""From a CSV, TSV, Excel or Parquet file to named columns, whatever surrounds them."""
 
 import csv
+import logging
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
@@ -8,51 +9,55 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import psutil
 
 from byzmd.common.errors import InputError
-from byzmd.common.tables.delimited import Layout, read_delimited
-from byzmd.common.tables.names import key, quote
+from byzmd.common.tables.contents import check_encoding, decode, read_bytes
+from byzmd.common.tables.delimited import read_delimited
+from byzmd.common.tables.layout import Layout
+from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.schema import MAX_COLUMNS, MAX_TEXT
 from byzmd.common.tables.table import Table
 
-_MEMORY_FACTOR = 4
-"""Reading and encoding a file take more than this many times its size."""
+log = logging.getLogger("byzmd")
+
+_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+"""The bytes with which such files start."""
+_SNIFFED = 4096
+"""Parquet has a zero byte among its first so many, and a header such as PAR1,PAR2 has none."""
+_INDEX = "(index)"
 
 
-def read_table(path: Path, expected: Collection[str] = ()) -> Table:
+def read_table(path: Path, expected: Collection[str] = (), encoding: str | None = None) -> Table:
     """Read a file. A row that holds one of the `expected` names is taken for its header."""
+    check_encoding(encoding)
     try:
-        if _MEMORY_FACTOR * path.stat().st_size > psutil.virtual_memory().total:
-            raise InputError(f"{path}: too large for this machine's memory; split it among workers")
-        if not path.is_file():
-            raise InputError(f"{path}: is a directory or a pipe; give a file")
-        with path.open("rb") as file:
-            magic = file.read(4)
-        if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or magic.startswith(b"\x1f\x8b"):
-            raise InputError(f"{path}: a workbook or an archive; save it as CSV, TSV or Parquet")
-        if magic == b"PAR1":
-            table = _table(path, *_parquet(path))
-        else:
-            table = _table(path, *read_delimited(path, expected))
+        table = _table(path, *_cells(path, expected, encoding))
     except OSError as error:
         raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text; save it as CSV UTF-8") from None
-    except (pl.exceptions.PolarsError, csv.Error) as error:
+    except (pl.exceptions.PolarsError, csv.Error, UnicodeError) as error:
         raise InputError(f"{path}: cannot be read: {str(error).splitlines()[0]}") from None
     if not len(table):
         raise InputError(f"{path}: the file has a header but no rows")
+    log.info("%s: read %s rows and %s columns", path, f"{len(table):,}", f"{len(table.names):,}")
     return table
 
 
-def as_table(data: Any, expected: Collection[str]) -> Table:
-    """A file's path, a data frame, a dict of columns or a list of dicts, as a table."""
+def as_table(data: Any, expected: Collection[str], encoding: str | None = None) -> Table:
+    """A file's path, a data frame, a dict of columns or a list of dicts, as a table.
+
+    The columns of an array are the `expected` ones, in order.
+    """
     if isinstance(data, Table):
         return data
     if isinstance(data, str | PathLike):
-        return read_table(Path(data), expected)
+        return read_table(Path(data), expected, encoding)
+    if isinstance(data, np.ndarray):
+        if data.shape[1:] != (len(expected),):
+            raise InputError(
+                f"an array needs a row for each case and the {len(expected)} columns "
+                f"{listing(expected)}; this one has the shape {data.shape}"
+            )
+        data = dict(zip(expected, data.T, strict=True))
     try:
         if isinstance(data, list):
             names = dict.fromkeys(name for row in data for name in row)
@@ -76,9 +81,23 @@ def _series(cells: Any) -> pl.Series:
     return pl.Series([None if cell is None else str(cell) for cell in values], dtype=pl.String)
 
 
-def _parquet(path: Path) -> tuple[list[str], pl.DataFrame]:
-    frame = pl.read_parquet(path, glob=False)
-    return ["" if name.startswith("__index_level_") else name for name in frame.columns], frame
+def _cells(
+    path: Path, expected: Collection[str], encoding: str | None
+) -> tuple[list[str], pl.DataFrame, Layout | None]:
+    content = read_bytes(path)
+    if content.startswith(_OLD_EXCEL):
+        raise InputError(f"{path}: an .xls workbook, or one with a password; save it as .xlsx")
+    if content.startswith(_ZIP):
+        from byzmd.common.tables.workbook import read_workbook
+
+        return read_workbook(path, content, expected)
+    if content.startswith(_PARQUET) and b"\0" in content[:_SNIFFED]:
+        frame = pl.read_parquet(content)
+        names = ["" if name.startswith("__index_level_") else name for name in frame.columns]
+        return names, frame, None
+    text = decode(path, content, encoding)
+    del content
+    return read_delimited(path, text, expected)
 
 
 def _table(
@@ -88,17 +107,37 @@ def _table(
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{path}: a table has at most {MAX_COLUMNS:,} columns")
     columns: dict[str, pl.Series] = {}
-    for name, cells in zip(names, frame.get_columns(), strict=True):
+    for number, (name, cells) in enumerate(zip(names, frame.get_columns(), strict=True), 1):
         name = " ".join(name.split())
-        if not name and "(index)" not in columns and _is_text(cells):
-            name = "(index)"
+        if not name and _INDEX not in columns and _is_text(cells):
+            name = _INDEX
         if len(name) > MAX_TEXT:
             raise InputError(f"{path}: the name {quote(name)} is over {MAX_TEXT} characters")
         if key(name) in columns:
-            raise InputError(f"{path}: two columns are named {quote(name)}; is there a header?")
+            raise InputError(f"{path}: {_clash(columns[key(name)].name, name)}")
         if name:
             columns[key(name)] = cells.alias(name)
+        elif layout and columns:
+            _report_unnamed(path, number, cells, layout)
     return Table(path, columns, layout)
+
+
+def _clash(first: str, second: str) -> str:
+    if first == second:
+        return f"two columns are named {quote(first)}; rename one, or add a header if there is none"
+    return (
+        f"the columns {quote(first)} and {quote(second)} count as one name, since letter case "
+        "and the form of a number are ignored; rename one"
+    )
+
+
+def _report_unnamed(path: Path | str, number: int, cells: pl.Series, layout: Layout) -> None:
+    used = (cells.str.strip_chars().fill_null("") != "").arg_true()
+    if len(used):
+        log.warning(
+            "%s, %s: left out column %d, which holds %s but has no name",
+            path, layout.place(used[0]), number, quote(cells[used[0]]),
+        )  # fmt: skip
 
 
 def _is_text(cells: pl.Series) -> bool:

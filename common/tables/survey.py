@@ -1,19 +1,28 @@
 """What one table says about a column: its center and spread, or its common values."""
 
+import logging
 import math
+import re
 
 import numpy as np
+import polars as pl
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import ProblemSettings
-from byzmd.common.tables.names import key, quote
+from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.returns import date_column
 from byzmd.common.tables.schema import MAX_CATEGORIES, MAX_TEXT, SPARSE_REACH
 from byzmd.common.tables.table import Kind, Table
 
+log = logging.getLogger("byzmd")
+
 RARE = 3
 """A text value in fewer rows than this is never written down or sent."""
+_NAMELESS = re.compile(r"unnamed: \d+(\.\d+|_level_\d+)?|\.\.\.\d+")
+"""What pandas and R's readr call a column that had no name, most often a saved index."""
+_RESET_INDEX = ("index", "level_0")
+"""What pandas calls an index that it has made a column."""
 
 
 def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
@@ -22,7 +31,24 @@ def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
     if settings.name == "portfolio":
         others = [*settings.ignore, date_column(table) or ""]
     left_out = set(map(key, others))
-    return {name: table.kind(name) for name in table.names if key(name) not in left_out}
+    names = [name for name in table.names if key(name) not in left_out]
+    if indexes := [name for name in names if _is_index(table, name)]:
+        log.info(
+            "%s: left out %s, as a saved index; to use such a column, rename it",
+            table.source, listing(indexes),
+        )  # fmt: skip
+    return {name: table.kind(name) for name in names if name not in indexes}
+
+
+def is_nameless(name: str) -> bool:
+    return bool(_NAMELESS.fullmatch(key(name)))
+
+
+def _is_index(table: Table, name: str) -> bool:
+    if key(name) not in _RESET_INDEX:
+        return is_nameless(name)
+    numbers = table.text(name).str.strip_chars().cast(pl.UInt64, strict=False)
+    return numbers.drop_nulls().n_unique() == len(table)
 
 
 def center_and_spread(values: Array) -> tuple[float, float] | None:

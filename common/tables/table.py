@@ -1,5 +1,6 @@
 """A table in memory: its columns as numbers or labels, and errors that say where."""
 
+import copy
 import difflib
 import functools
 import logging
@@ -15,7 +16,7 @@ import polars as pl
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.tables import numerals
-from byzmd.common.tables.delimited import Layout
+from byzmd.common.tables.layout import Layout
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.schema import MAX_NUMBER
 
@@ -24,6 +25,8 @@ log = logging.getLogger("byzmd")
 Kind = Literal["number", "text", "empty"]
 _SAMPLE = 2_000
 """Cells that decide a column's kind."""
+_MOST_GRADES = 20
+"""Numbers beside a range such as 3+ are categories if there are at most this many."""
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -60,6 +63,7 @@ class Table:
             self._drop_totals()
         self._numbers: dict[str, Array] = {}
         self._labels: dict[str, Labels] = {}
+        self._kinds: dict[str, Kind] = {}
 
     def __len__(self) -> int:
         return len(self._records)
@@ -80,20 +84,27 @@ class Table:
             raise InputError(f"{self.source}: no column {quote(name)}; {hint}")
         return self._columns[key(name)]
 
+    def part(self, rows: Array) -> "Table":
+        """Some of the rows, whose numbers are read as in the whole table."""
+        part = copy.copy(self)
+        part._keep(rows)
+        part._numbers = {name: values[rows] for name, values in self._numbers.items()}
+        part._labels = {}
+        return part
+
     def kind(self, name: str) -> Kind:
         """A column is of numbers if most of its values are: then a word in it is a mistake."""
-        cells = self.cells(name).drop_nulls()
-        if cells.dtype != pl.String:
-            is_number = cells.dtype.is_numeric()
-            return "empty" if cells.is_empty() else "number" if is_number else "text"
-        sample = cells.gather_every(len(cells) // _SAMPLE + 1)
-        if 2 * sample.cast(pl.Float64, strict=False).is_finite().sum() > len(sample):
-            return "number"
-        values = numerals.tidy(sample).drop_nulls()
-        if values.is_empty():
-            values = numerals.tidy(cells).drop_nulls()
-        parsed = max(numerals.parse(values, mark).count() for mark in (".", ","))
-        return "empty" if values.is_empty() else "number" if 2 * parsed > len(values) else "text"
+        if key(name) not in self._kinds:
+            cells = self.cells(name).drop_nulls()
+            kind = _kind(cells)
+            if kind == "number" and (grade := _range_among_grades(cells)):
+                log.info(
+                    "%s, column %s: read as categories, because it holds %s",
+                    self.source, quote(cells.name), quote(grade),
+                )  # fmt: skip
+                kind = "text"
+            self._kinds[key(name)] = kind
+        return self._kinds[key(name)]
 
     def numbers(self, name: str) -> Array:
         """The column in float64, with NaN for an empty cell."""
@@ -133,9 +144,11 @@ class Table:
 
     def _drop(self, rows: Array) -> None:
         if len(rows):
-            kept = np.delete(np.arange(len(self)), rows)
-            self._records = self._records[kept]
-            self._columns = {name: cells.gather(kept) for name, cells in self._columns.items()}
+            self._keep(np.delete(np.arange(len(self)), rows))
+
+    def _keep(self, rows: Array) -> None:
+        self._records = self._records[rows]
+        self._columns = {name: cells.gather(rows) for name, cells in self._columns.items()}
 
     def _drop_totals(self) -> None:
         """A spreadsheet's closing row of sums would pass for one huge sample."""
@@ -150,14 +163,14 @@ class Table:
     def _parse(self, name: str) -> pl.Series:
         cells = self.text(name)
         plain = cells.cast(pl.Float64, strict=False)
-        # Semicolons come from places where 1.250 is often over a thousand.
-        point_is_sure = self._mark == "." or (self._mark is None and self._separator != ";")
-        if plain.null_count() == cells.null_count() and point_is_sure:
+        if plain.null_count() == cells.null_count() and self._point_is_sure:
             return plain
         tidied = numerals.tidy(cells)
         mark = numerals.decimal_mark(tidied) or self._mark
         if mark is None and self._separator != ",":
-            marks = ".," if self._separator == ";" else ","
+            has_whole = tidied.str.contains(r"^[+-]?[0-9]+%?$").any()
+            doubt_point = not self._point_is_sure and (self._separator == ";" or has_whole)
+            marks = ".," if doubt_point else ","
             unsure = tidied.str.contains(rf"^[+-]?[0-9]{{1,3}}[{marks}][0-9]{{3}}%?$")
             if unsure.any():
                 complaint = "could have thousands or decimals; write 1250, or 1.2500"
@@ -170,7 +183,28 @@ class Table:
                 "or declare the column a category with --schema"
             )
             raise self.fault(name, words.arg_true()[0], complaint)
+        self._check_one_unit(name, tidied, values)
         return values
+
+    def _check_one_unit(self, name: str, tidied: pl.Series, values: pl.Series) -> None:
+        """Refuse 45% beside 45, and $12 beside €12. Zero is the same in any unit."""
+        percent = tidied.str.ends_with("%")
+        currency = self.text(name).str.extract(numerals.CURRENCY, 0)
+        for units, what in ((percent, "a % sign"), (currency, "one currency")):
+            rows = (units.is_not_null() & (values != 0)).arg_true()
+            used = units.gather(rows)
+            if used.n_unique() > 1:
+                usual = rows.filter(used == used.mode().min())[0]
+                odd = rows.filter(used != units[usual])[0]
+                other = f"{quote(self.text(name)[usual])} at {self.place(usual)}"
+                raise self.fault(name, odd, f"stands beside {other}; give all cells {what} or none")
+
+    @property
+    def _point_is_sure(self) -> bool:
+        """Semicolons and tabs also come from places where 1.250 is over a thousand."""
+        if self._separator is None:
+            return True  # A workbook stores numbers, however it shows them.
+        return self._mark == "." or (self._mark is None and self._separator in ("", ","))
 
     @functools.cached_property
     def _mark(self) -> numerals.Mark | None:
@@ -178,6 +212,31 @@ class Table:
         texts = [cells for cells in self._columns.values() if cells.dtype == pl.String]
         sample = pl.concat([cells.head(_SAMPLE // 10) for cells in texts] or [pl.Series([""])])
         return numerals.decimal_mark(numerals.tidy(sample.filter(sample.str.contains("[.,]"))))
+
+
+def _kind(cells: pl.Series) -> Kind:
+    if cells.dtype != pl.String:
+        return "empty" if cells.is_empty() else "number" if cells.dtype.is_numeric() else "text"
+    sample = cells.gather_every(len(cells) // _SAMPLE + 1)
+    if 2 * sample.cast(pl.Float64, strict=False).is_finite().sum() > len(sample):
+        return "number"
+    values = numerals.tidy(sample).drop_nulls()
+    if values.is_empty():
+        values = numerals.tidy(cells).drop_nulls()
+    parsed = max(numerals.parse(values, mark).count() for mark in (".", ","))
+    return "empty" if values.is_empty() else "number" if 2 * parsed > len(values) else "text"
+
+
+def _range_among_grades(cells: pl.Series) -> str | None:
+    """The 3+ of a column such as 0, 1, 2, 3+. A <0.5 among measurements is no grade."""
+    if cells.dtype != pl.String or cells.head(_SAMPLE).n_unique() > _MOST_GRADES:
+        return None
+    values = cells.unique().sort()
+    is_range = values.str.contains(numerals.RANGE)
+    has_fractions = values.filter(~is_range).str.contains(r"[0-9][.,][0-9]*[1-9]").any()
+    if len(values) > _MOST_GRADES or has_fractions or not is_range.any():
+        return None
+    return str(values.filter(is_range)[0])
 
 
 def _blank_rows(columns: Iterable[pl.Series], count: int) -> Array:

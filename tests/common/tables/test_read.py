@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -32,7 +34,8 @@ SAME = {
     "thousands": CLEAN.replace("1250.5", '"1,250.50"'),
     "European thousands": "age;dose;label\n41;1.250,5;well\n57;-;sick\n63;-0,25;well\n",
     "accounting": CLEAN.replace("1250.5", "$1 250.5").replace("-0.25", "($0.25)"),
-    "a percentage with a true minus": CLEAN.replace("-0.25", "−25%"),
+    "percentages and a true minus": CLEAN.replace("-0.25", "−25%").replace("1250.5", "125050%"),
+    "gzip": gzip.compress(CLEAN.encode()),
 }
 
 
@@ -86,12 +89,23 @@ def test_a_quote_inside_a_bare_cell_is_text(tmp_path, heights):
         ("", "the file is empty"),
         ("\n ,\n", "the file is empty"),
         ("x,y\n\n", "a header but no rows"),
-        ("x,X\n1,2\n", "two columns are named 'X'"),
+        ("x,x\n1,2\n", "two columns are named 'x'; rename one"),
+        ("T,t\n1,2\n", "'T' and 't' count as one name, since letter case"),
+        ("x,y\n1,2\n3,4,,9\n", "line 3: more cells than the header's 2"),
+        ("x,y\n1,2\n3,4,,,,,9\n5,6\n", "line 3: more cells than the header's 2"),
+        ("x\ty\n968\t1\n1.134\t2\n", "line 3, column 'x': '1.134' could have thousands"),
+        ("x|y\n968|1\n1.134|2\n", "line 3, column 'x': '1.134' could have thousands"),
+        ("x,y\n45%,1\n45,2\n7%,3\n", "line 3, column 'x': '45' stands beside '45%' at line 2"),
+        ("x,y\n45,1\n46,2\n7%,3\n", "line 4, column 'x': '7%' stands beside '45' at line 2"),
+        ("x,y\n$4,1\n$5,2\n€7,3\n", "line 4, column 'x': '€7' stands beside .* one currency"),
+        ("x,y\n0.7,1\n1.9,2\n<0.5,3\n", "line 4, column 'x': '<0.5' is not a number"),
+        (b"\xd0\xcf\x11\xe0", "an .xls workbook"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "a damaged gzip file"),
         ("x,y\n1,2\n\n3,4,5\n6,7\n", "line 4: more cells than the header's 2"),
         ('x,y\n1,2\n3,"4\n5,6\n', "line 3: a double quote"),
-        ("x,y\n1,2\nZürich,3\n".encode("cp1252"), "line 3: not UTF-8"),
-        (b"PK\x03\x04...", "a workbook"),
-        (b"PAR1 and no more", "cannot be read"),
+        ("x,y\n1,2\nZürich,3\n".encode("cp1252"), "line 3: not UTF-8 text; .* --encoding"),
+        (b"PK\x03\x04...", "no readable .xlsx workbook"),
+        (b"PAR1\x15\0 and no more", "cannot be read"),
         ("x" * 201 + ",y\n1,2\n", "over 200 characters"),
         ('Title\n\nx,note\n1,"a\nb"\n\n2,c\nten,d\n', "line 8, column 'x': 'ten' is not a number"),
         ("x,y\n1,2\n1e999,3\n", "line 3, column 'x': '1e999' is too large"),

@@ -1,0 +1,82 @@
+"""A file's bytes and its text, within what this machine's memory can hold."""
+
+import functools
+import gzip
+import io
+import zlib
+from pathlib import Path
+
+import psutil
+
+from byzmd.common.errors import InputError
+from byzmd.common.tables.names import quote
+
+_MEMORY_FACTOR = 4
+"""Reading and encoding a file take more than this many times its size."""
+_MOST_INFLATION = 200
+"""Tables compress 3 to 100 times, and a file made to exhaust memory about 1,000 times."""
+_HARMLESS_SIZE = 32 * 2**20
+"""Any file may inflate to this many bytes."""
+_GZIP = b"\x1f\x8b"
+_ENCODING_HINT = (
+    "name its encoding with --encoding, such as cp1252 for Excel's CSV or utf-16 for its "
+    "Unicode text"
+)
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, inflated if it is gzip."""
+    if path.stat().st_size > _memory_limit():
+        raise InputError(f"{path}: too large for this machine's memory; split it among workers")
+    if not path.is_file():
+        raise InputError(f"{path}: is a directory or a pipe; give a file")
+    content = path.read_bytes()
+    if not content.startswith(_GZIP):
+        return content
+    try:
+        with gzip.open(io.BytesIO(content)) as file:
+            # Seeking measures the content without keeping it.
+            check_inflation(path, len(content), file.seek(_inflation_limit(len(content)) + 1))
+        return gzip.decompress(content)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: a damaged gzip file: {error}") from None
+
+
+def check_inflation(path: Path, packed: int, inflated: int) -> None:
+    if inflated > (limit := _inflation_limit(packed)):
+        raise InputError(
+            f"{path}: inflates to over {limit // 2**20:,} MiB, too much for its size or for this "
+            "machine's memory; if it is a real table, save it as plain CSV"
+        )
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise InputError(
+            f"--encoding {quote(encoding or '')} is unknown; examples are cp1252, latin-1, utf-16 "
+            "and shift_jis"
+        ) from None
+
+
+def decode(path: Path, content: bytes, encoding: str | None) -> str:
+    """The text, without a byte-order mark, and with one kind of line end."""
+    name = encoding or "UTF-8"
+    try:
+        text = content.decode(name)
+    except UnicodeDecodeError as error:
+        line = content[: error.start].decode(name, "replace").count("\n") + 1
+        raise InputError(f"{path}, line {line}: not {name} text; {_ENCODING_HINT}") from None
+    if "\0" in text.partition("\n")[0]:
+        raise InputError(f"{path}, line 1: not {name} text; {_ENCODING_HINT}")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+@functools.cache
+def _memory_limit() -> int:
+    return psutil.virtual_memory().total // _MEMORY_FACTOR
+
+
+def _inflation_limit(packed: int) -> int:
+    return min(_memory_limit(), max(_HARMLESS_SIZE, _MOST_INFLATION * packed))
