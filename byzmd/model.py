@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -19,11 +20,27 @@ from byzmd.common.tables.read import as_table
 from byzmd.common.tables.returns import returns
 from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.table import Table
+from byzmd.estimator import FittedEstimator
 
 
-def load(folder: str | PathLike[str]) -> "Model":
-    """The model in a run folder, or in the folder that a worker kept."""
-    return Model(read_model(Path(folder)))
+def load(folder: str | PathLike[str], *, sort_classes: bool = False) -> "Model":
+    """The model in a run folder, or in the folder that a worker kept.
+
+    `sort_classes` puts the classes in scikit-learn's order, where the run had another.
+    """
+    stored = read_model(Path(folder))
+    return Model(_with_sorted_classes(stored) if sort_classes else stored)
+
+
+def _with_sorted_classes(stored: StoredModel) -> StoredModel:
+    schema = table_schema(stored)
+    if schema.target is None or not schema.classes:
+        return stored
+    order = np.argsort(Model(stored).classes)
+    target = replace(schema.target, categories=tuple(schema.classes[index] for index in order))
+    lines = class_scores(stored.weights.reshape(-1, schema.width))[order]
+    weights = lines[1] - lines[0] if len(order) == 2 else lines.ravel()
+    return replace(stored, weights=weights, schema=replace(schema, target=target).to_json())
 
 
 def table_schema(stored: StoredModel) -> Schema:
@@ -38,11 +55,12 @@ def table_schema(stored: StoredModel) -> Schema:
     return schema
 
 
-class Model:
+class Model(FittedEstimator):
     """Every model has `weights`; the rest is for linear, logistic and portfolio.
 
     A `table` is a file's path, a pandas or Polars data frame, a dict of columns or a list of
-    dicts. Its columns can come in any order, and others than the model's are passed over.
+    dicts. Its columns can come in any order, and others than the model's are passed over. An
+    array has the columns of `feature_names_in_`. `encoding` is that of a file, by default UTF-8.
     """
 
     def __init__(self, stored: StoredModel) -> None:
@@ -80,32 +98,31 @@ class Model:
     def intercept(self) -> Any:
         return self._by_class(self._unscaled()[:, -1]) if self._schema.target else 0.0
 
-    def predict(self, table: Any) -> Array:
+    def predict(self, table: Any, *, encoding: str | None = None) -> Array:
         """A label or a value for each row; for a portfolio, its return in each period."""
-        schema = self._schema
+        schema, table = self._schema, self._table(table, encoding)
         if schema.target is None:
             assets = [asset.name for asset in schema.columns]
-            return np.asarray(returns(self._table(table), assets, schema.quotes)[0] @ self.weights)
+            return np.asarray(returns(table, assets, schema.quotes)[0] @ self.weights)
         scores = self._scores(table)
         if schema.classes:
             return np.asarray(np.array(self.classes)[class_scores(scores).argmax(0)])
         return np.asarray(schema.target.center + schema.target.scale * scores[0])
 
-    def predict_proba(self, table: Any) -> Array:
+    def predict_proba(self, table: Any, *, encoding: str | None = None) -> Array:
         """A row of probabilities for each row, in the order of `classes`."""
         if not self._schema.classes:
             raise InputError(f"a {self.problem} model gives no probabilities")
-        return softmax(class_scores(self._scores(table))).T
+        return softmax(class_scores(self._scores(self._table(table, encoding)))).T
 
     @cached_property
     def _schema(self) -> Schema:
         return table_schema(self._stored)
 
-    def _table(self, table: Any) -> Table:
-        return as_table(table, [column.name for column in self._schema.columns])
+    def _table(self, table: Any, encoding: str | None) -> Table:
+        return as_table(table, [column.name for column in self._schema.columns], encoding)
 
-    def _scores(self, data: Any) -> Array:
-        table = self._table(data)
+    def _scores(self, table: Table) -> Array:
         rows = encode_features(table, self._schema)
         for doubt in doubts(table, self._schema):
             warnings.warn(doubt, stacklevel=3)

@@ -73,7 +73,7 @@ def test_every_form_of_table_gives_the_same_predictions(train, tmp_path):
     for form in forms:
         np.testing.assert_allclose(model.predict_proba(form), model.predict_proba(NEW))
     with pytest.raises(byzmd.InputError, match="a table is a file's path"):
-        model.predict(np.zeros((2, 4)))
+        model.predict(4)
 
 
 def test_labels_that_are_numbers_come_back_as_numbers(train):
