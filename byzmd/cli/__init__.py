@@ -23,7 +23,9 @@ COMMAND_MODULES = (
     "inject",
     "status",
     "compose",
+    "check",
     "predict",
+    "export",
     "report",
     "gauntlet",
 )

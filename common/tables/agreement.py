@@ -6,10 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Generator, Mapping
 from typing import TypeAlias, TypeVar
 
+import numpy as np
+
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import answers, votes
+from byzmd.common.tables.comparison import Poll, compare
 from byzmd.common.tables.constraints import parse_constraints
 from byzmd.common.tables.deal import test_rows
 from byzmd.common.tables.declared import read_declared
@@ -19,7 +22,9 @@ from byzmd.common.tables.infer import infer
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.questions import digest, digests_per_column, question
 from byzmd.common.tables.read import read_table
-from byzmd.common.tables.schema import Schema
+from byzmd.common.tables.schema import Column, Schema
+from byzmd.common.tables.survey import is_nameless
+from byzmd.common.weighting import EQUAL, site_weights
 
 __all__ = ["agree", "test_rows"]
 
@@ -38,23 +43,50 @@ def agree(job: Job, tolerance: int, findings: list[Finding] | None = None) -> As
     parse_constraints(job.problem_settings())
     draft = read_declared(job)
     if isinstance(draft, Schema):
-        return draft
-    if job.test_data:
-        table = read_table(job.test_data, [job.target or "date"], job.encoding)
-        infer(draft, table)
+        schema = draft
+        declared = [column for column in (*schema.columns, schema.target) if column]
+        poll = yield from _poll(job, [], declared, tolerance)
     else:
-        columns = yield from _ask(answers.Columns, tolerance, question("columns"))
-        _add_columns(draft, columns, tolerance)
-    numbers, texts = draft.undeclared(is_text=False), draft.undeclared(is_text=True)
-    if numbers or texts:
-        salt = f"{sub_seed(job.seed, 'salt'):x}"
-        asked = question("summaries", numbers=_names(numbers), texts=_names(texts), salt=salt)
-        summaries = yield from _ask(answers.Summaries, tolerance, asked)
-        _add_scaling(numbers, summaries, tolerance)
-        yield from _add_values(texts, summaries, tolerance, salt)
-    schema = draft.finish("the workers' tables")
-    _check_capped_classes(job, schema)
+        yield from _find_columns(job, draft, tolerance)
+        numbers, texts = draft.undeclared(is_text=False), draft.undeclared(is_text=True)
+        declared = [one.declared for one in (*draft.fields, draft.target) if one and one.declared]
+        poll = yield from _poll(job, numbers + texts, declared, tolerance)
+        _add_scaling(numbers, poll, job.weighting, tolerance)
+        yield from _add_values(texts, poll, tolerance)
+        schema = draft.finish("the workers' tables")
+        _check_capped_classes(job, schema)
+    if findings is not None:
+        findings += compare(poll, schema, tolerance)
     return schema
+
+
+def _find_columns(job: Job, draft: Draft, tolerance: int) -> Asking[None]:
+    if job.test_data:
+        infer(draft, read_table(job.test_data, [job.target or "date"], job.encoding))
+    else:
+        columns = answers.valid(answers.Columns, (yield question("columns")))
+        _require_enough(len(columns), tolerance)
+        _add_columns(draft, list(columns.values()), tolerance)
+
+
+def _poll(job: Job, fields: list[Field], declared: list[Column], tolerance: int) -> Asking[Poll]:
+    """The `fields` need the answers; the `declared` columns are asked about only to check them."""
+    numbers = [field.name for field in fields if not field.is_text]
+    numbers += [column.name for column in declared if not column.categories]
+    texts = [field.name for field in fields if field.is_text]
+    texts += [column.name for column in declared if column.categories]
+    salt, replies = f"{sub_seed(job.seed, 'salt'):x}", {}
+    if job.problem != "portfolio":
+        asked = question("summaries", numbers=numbers, texts=texts, salt=salt)
+        replies = answers.valid(answers.Summaries, (yield asked))
+    if fields:
+        _require_enough(len(replies), tolerance)
+    fitting = {
+        site: reply
+        for site, reply in replies.items()
+        if (len(reply.numbers), len(reply.texts)) == (len(numbers), len(texts))
+    }
+    return Poll(numbers, texts, salt, fitting)
 
 
 def _check_capped_classes(job: Job, schema: Schema) -> None:
@@ -66,18 +98,12 @@ def _check_capped_classes(job: Job, schema: Schema) -> None:
             )
 
 
-def _ask(kind: type[answers.A], tolerance: int, text: str) -> Asking[list[answers.A]]:
-    valid = answers.valid(kind, (yield text))
-    if len(valid) <= tolerance:
+def _require_enough(replies: int, tolerance: int) -> None:
+    if replies <= tolerance:
         raise RunError(
-            f"{len(valid)} workers described their tables, and {tolerance} may lie, so there is "
+            f"{replies} workers described their tables, and {tolerance} may lie, so there is "
             "no schema to trust; the workers' own logs say what is wrong with their files"
         )
-    return valid
-
-
-def _names(fields: list[Field]) -> list[str]:
-    return [field.name for field in fields]
 
 
 def _add_columns(draft: Draft, replies: list[answers.Columns], tolerance: int) -> None:
@@ -86,7 +112,8 @@ def _add_columns(draft: Draft, replies: list[answers.Columns], tolerance: int) -
     for reply in replies:
         own = {key(name): (name, kind, at) for at, (name, kind) in enumerate(reply.kinds.items())}
         for column, claim in own.items():
-            claims[column].append(claim)
+            if not is_nameless(column):  # A worker of an earlier release lists a saved index.
+                claims[column].append(claim)
     needed = max(tolerance, len(replies) // 2) + 1
     places = {
         column: statistics.median(at for _, _, at in own)
@@ -107,11 +134,14 @@ def _add_columns(draft: Draft, replies: list[answers.Columns], tolerance: int) -
             log.warning("--ignore %s: no worker has such a column", quote(name))
 
 
-def _add_scaling(fields: list[Field], replies: list[answers.Summaries], tolerance: int) -> None:
-    claims = [reply.numbers for reply in replies if len(reply.numbers) == len(fields)]
+def _add_scaling(fields: list[Field], poll: Poll, weighting: str, tolerance: int) -> None:
+    replies = list(poll.replies.values())
+    rows = np.array([reply.rows for reply in replies], float)
+    weights = site_weights(weighting, list(poll.replies), rows, tolerance)
     for index, field in enumerate(fields):
-        given = (claim for own in claims if (claim := own[index]))
-        field.scaling = votes.scaling(given, tolerance) or field.scaling
+        claims = {at: claim for at, one in enumerate(replies) if (claim := one.numbers[index])}
+        own = None if weighting == EQUAL else weights[list(claims)].tolist()
+        field.scaling = votes.scaling(claims.values(), tolerance, own) or field.scaling
     if flat := [field.name for field in fields if not field.scaling]:
         log.warning(
             "left out %s: varying at no more than %d workers; to use such a column declare "
@@ -120,12 +150,10 @@ def _add_scaling(fields: list[Field], replies: list[answers.Summaries], toleranc
         )  # fmt: skip
 
 
-def _add_values(
-    fields: list[Field], replies: list[answers.Summaries], tolerance: int, salt: str
-) -> Asking[None]:
+def _add_values(fields: list[Field], poll: Poll, tolerance: int) -> Asking[None]:
     """Count the workers behind each digest, and ask for the text only where there are enough."""
-    most = digests_per_column(len(fields))
-    claims = [reply.texts for reply in replies if len(reply.texts) == len(fields)]
+    most, salt = digests_per_column(len(poll.texts)), poll.salt
+    claims = [reply.texts for reply in poll.replies.values()]
     support, wanted = {}, {}
     for index, field in enumerate(fields):
         counts = Counter(value for own in claims for value in set(own[index][:most]))
@@ -137,7 +165,7 @@ def _add_values(
     spelled = []
     if wanted:
         asked = question("spellings", wanted=wanted, salt=salt)
-        spelled = answers.valid(answers.Spellings, (yield asked))
+        spelled = list(answers.valid(answers.Spellings, (yield asked)).values())
     for field in fields:
         offers = Counter(text for own in spelled for text in set(own.spellings.get(field.name, ())))
         best = {digest(salt, text): text for text in reversed(votes.ranked(offers))}

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from byzmd.common.tables.names import listing
 from byzmd.common.tables.questions import MAX_BYTES
 from byzmd.common.tables.schema import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER, MAX_TEXT
+from byzmd.common.tables.symptoms import Variety
 from byzmd.common.tables.table import Kind
 
 log = logging.getLogger("byzmd")
@@ -42,6 +43,11 @@ class Columns(Answer):
 class Summaries(Answer):
     numbers: Annotated[list[tuple[Center, Spread] | None], _many(MAX_COLUMNS + 1)]
     texts: Annotated[list[Annotated[list[Digest], _many(MAX_CATEGORIES)]], _many(MAX_COLUMNS + 1)]
+    rows: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """0 if the worker does not say."""
+    varieties: Annotated[list[Variety], _many(MAX_COLUMNS + 1)] = []
+    codes: Annotated[dict[str, Center], Field(max_length=MAX_COLUMNS + 1)] = {}
+    identifiers: Annotated[frozenset[str], _many(MAX_COLUMNS)] = frozenset()
 
 
 class Spellings(Answer):
@@ -51,12 +57,12 @@ class Spellings(Answer):
 A = TypeVar("A", bound=Answer)
 
 
-def valid(kind: type[A], answers: Mapping[str, str]) -> list[A]:
-    """The well-formed answers, in the order of the workers' names."""
+def valid(kind: type[A], answers: Mapping[str, str]) -> dict[str, A]:
+    """The well-formed answers by worker, in the order of their names."""
     checked = {name: _parse(kind, answers[name]) for name in sorted(answers)}
     if bad := [name for name, answer in checked.items() if answer is None]:
         log.warning("ignored a malformed description of its table from %s", listing(bad))
-    return [answer for answer in checked.values() if answer is not None]
+    return {name: answer for name, answer in checked.items() if answer is not None}
 
 
 def _parse(kind: type[A], text: str) -> A | None:

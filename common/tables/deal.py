@@ -10,15 +10,18 @@ from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import partition
+from byzmd.common.tables.answers import Summaries
+from byzmd.common.tables.comparison import Poll, compare
 from byzmd.common.tables.constraints import parse_constraints
 from byzmd.common.tables.declared import fit_schema, read_declared
 from byzmd.common.tables.encode import encode
 from byzmd.common.tables.findings import Finding
 from byzmd.common.tables.infer import infer
-from byzmd.common.tables.names import in_order, listing, quote
+from byzmd.common.tables.names import in_order, key, listing, quote
 from byzmd.common.tables.read import read_table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Extent, Schema
+from byzmd.common.tables.summary import summarize
 from byzmd.common.tables.table import Table
 
 
@@ -57,6 +60,7 @@ def deal(job: Job, schema: Schema | None = None) -> Dealt:
         )
     else:
         shards = np.array_split(rng.permutation(len(rows)), job.workers)
+    findings = _check_sites(job, schema, table, shards, positions) if how == "column" else []
     del table
     train, held = zip(*(partition.hold_out(own, job.holdout, rng) for own in shards), strict=True)
     all_train, all_held = rows[np.concatenate(train)], rows[np.concatenate(held)]
@@ -66,6 +70,7 @@ def deal(job: Job, schema: Schema | None = None) -> Dealt:
         _views(all_train, train) * copies,
         _views(all_held, held) * copies,
         test_rows(job, schema) or all_held or all_train,
+        tuple(findings),
     )
 
 
@@ -85,6 +90,25 @@ def _schema(job: Job, table: Table) -> Schema:
         return declared
     infer(declared, table)
     return declared.finish(table.source)
+
+
+def _check_sites(
+    job: Job, schema: Schema, table: Table, shards: list[Array], positions: Array
+) -> list[Finding]:
+    """Compare the shards of a deal by column, as a lone master compares its workers."""
+    if schema.target is None:
+        return []
+    by = partition.parse_partition(job.partition)[1]
+    columns = [one for one in (*schema.columns, schema.target) if key(one.name) != key(by)]
+    numbers = [column.name for column in columns if not column.categories]
+    texts = [column.name for column in columns if column.categories]
+    replies, titles = {}, {}
+    for site, shard in zip(job.worker_names, shards, strict=True):
+        own = table.part(positions[shard])
+        summary = summarize(own, job.problem_settings(), numbers, texts, salt="")
+        replies[site] = Summaries.model_validate(summary, strict=False)
+        titles[site] = f"{site} ({listing(own.labels(by).names)})"
+    return compare(Poll(numbers, texts, "", replies), schema, tolerance=0, titles=titles)
 
 
 def _check_groups(job: Job, table: Table, rows: Rows) -> None:

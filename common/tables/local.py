@@ -13,12 +13,13 @@ from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import survey
 from byzmd.common.tables.encode import encode, unknown_labels
-from byzmd.common.tables.names import key, listing, quote
+from byzmd.common.tables.names import listing, quote
 from byzmd.common.tables.partition import hold_out
-from byzmd.common.tables.questions import MAX_BYTES, VERSION, digest, digests_per_column
+from byzmd.common.tables.questions import MAX_BYTES, VERSION, digest
 from byzmd.common.tables.read import read_table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
+from byzmd.common.tables.summary import shared_values, summarize
 
 log = logging.getLogger("byzmd")
 
@@ -90,37 +91,12 @@ class LocalTable:
         }
 
     def _summaries(self, numbers: list[str], texts: list[str], salt: str) -> dict[str, Any]:
-        most = digests_per_column(len(texts))
-        return {
-            "numbers": [self._scaling(name) for name in numbers],
-            "texts": [
-                [digest(salt, text) for text in self._values(name, 1)[:most]] for name in texts
-            ],
-        }
+        return summarize(self._table, self._settings, numbers, texts, salt)
 
     def _spellings(self, wanted: dict[str, list[str]], salt: str) -> dict[str, Any]:
         spellings = {}
         for name, digests in wanted.items():
-            asked, values = set(digests), self._values(name, survey.RARE)
+            asked = set(digests)
+            values = shared_values(self._table, self._settings, name, survey.RARE)
             spellings[name] = [text for text in values if digest(salt, text) in asked]
         return {"spellings": spellings}
-
-    def _scaling(self, name: str) -> tuple[float, float] | None:
-        if not self._may_describe(name):
-            return None
-        values = self._table.numbers(name)
-        # The mean and the spread of two values would give both away.
-        return (
-            survey.center_and_spread(values) if np.sum(~np.isnan(values)) >= survey.RARE else None
-        )
-
-    def _values(self, name: str, least: int) -> list[str]:
-        if not self._may_describe(name):
-            return []
-        if key(name) != key(self._settings.target) and survey.is_identifier(self._table, name):
-            return []
-        return survey.common_values(self._table, name, least)
-
-    def _may_describe(self, name: str) -> bool:
-        """A column that this file lacks is an error only if it ends up in the schema."""
-        return name in self._table and key(name) not in map(key, self._settings.ignore)

@@ -4,7 +4,10 @@ A question has a `version`, a `topic` and that topic's fields:
 
 columns -> {"kinds": {NAME: "number" | "text" | "empty"}, "ignored": [NAME]}
 summaries {"numbers": [NAME], "texts": [NAME], "salt": TEXT}
-    -> {"numbers": [[CENTER, SPREAD] | null], "texts": [[DIGEST]]}, in the order asked
+    -> {"numbers": [[CENTER, SPREAD] | null], "texts": [[DIGEST]], "rows": COUNT,
+        "varieties": [WORD], "codes": {NAME: NUMBER}, "identifiers": [NAME]}
+    Lists are in the order asked, and symptoms.py explains the last three. A worker may leave out
+    all but the first two.
 spellings {"wanted": {NAME: [DIGEST]}, "salt": TEXT} -> {"spellings": {NAME: [TEXT]}}
 """
 

@@ -30,6 +30,11 @@ def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
     others = [*settings.ignore, settings.target]
     if settings.name == "portfolio":
         others = [*settings.ignore, date_column(table) or ""]
+    return kinds_without(table, others)
+
+
+def kinds_without(table: Table, others: list[str]) -> dict[str, Kind]:
+    """The columns apart from the `others` and a saved index."""
     left_out = set(map(key, others))
     names = [name for name in table.names if key(name) not in left_out]
     if indexes := [name for name in names if _is_index(table, name)]:

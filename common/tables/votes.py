@@ -4,7 +4,9 @@ import math
 import statistics
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from byzmd.common.tables.schema import MAX_NUMBER
 
@@ -17,25 +19,51 @@ def ranked(votes: Counter[str]) -> list[str]:
     return sorted(votes, key=lambda choice: (-votes[choice], choice))
 
 
-def scaling(claims: Iterable[tuple[float, float]], tolerance: int) -> tuple[float, float] | None:
+def scaling(
+    claims: Iterable[tuple[float, float]], tolerance: int, weights: Sequence[float] | None = None
+) -> tuple[float, float] | None:
     """A center and a scale from each worker's center and spread; None if they vouch for none.
 
     The scale is the median distance of a worker's values from the shared center, so it holds
     what differs between workers too. Where many honest columns are constant, a plain median
     could be a liar's 1e-30, which would blow the others' values up. So a distance counts only
     if more than `tolerance` agree with it: one of those is honest.
+
+    With `weights`, a weighted mean of the clipped claims takes the place of each median.
     """
     claims = list(claims)
     if len(claims) <= tolerance:
         return None
-    center = statistics.median(mean for mean, _ in claims)
+    center = _middle([mean for mean, _ in claims], weights, tolerance)
     # Liars can put the center a hair from a constant column, so its distance is no evidence.
-    distances = (math.hypot(s, mean - center) for mean, s in claims if s > 0 or tolerance == 0)
+    distances = [math.hypot(s, mean - center) if s or not tolerance else 0 for mean, s in claims]
     sizes = sorted(distance for distance in distances if distance > 0)
     vouched = [
-        size
-        for size in sizes
+        index
+        for index, size in enumerate(distances)
         if bisect_right(sizes, size * _AGREEMENT) - bisect_left(sizes, size / _AGREEMENT)
         > tolerance
     ]
-    return (center, min(statistics.median(vouched), MAX_NUMBER)) if vouched else None
+    if not vouched:
+        return None
+    if weights is None:
+        scale = statistics.median(distances[index] for index in vouched)
+    else:
+        squares = [distances[index] ** 2 for index in vouched]
+        scale = math.sqrt(_middle(squares, [weights[index] for index in vouched], tolerance))
+    return center, min(scale, MAX_NUMBER)
+
+
+def _middle(values: list[float], weights: Sequence[float] | None, tolerance: int) -> float:
+    """Within the honest values' range, however much of the weight the liars hold.
+
+    So the `tolerance` highest and lowest are first moved in to the next, which leaves the median
+    if there are only 2 × tolerance + 1.
+    """
+    if weights is None or len(values) <= 2 * tolerance:
+        return statistics.median(values)
+    ordered = sorted(values)
+    low, high = ordered[tolerance], ordered[-1 - tolerance]
+    shares = np.divide(weights, max(weights))
+    mean = np.average(np.clip(values, low, high), weights=shares)
+    return float(np.clip(mean, low, high))

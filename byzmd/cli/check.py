@@ -1,0 +1,46 @@
+"""`byzmd check`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from byzmd.cli.predict import Encoding
+from byzmd.common.names import printable
+
+log = logging.getLogger("byzmd")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(check)
+
+
+def check(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet table.")
+    ],
+    target: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column to predict.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out; repeatable.")
+    ] = None,
+    encoding: Encoding = None,
+) -> None:
+    """Show how a site's table is read, and what looks wrong in it. Nothing leaves the machine."""
+    from byzmd.common.tables.inspection import inspect
+    from byzmd.common.tables.read import read_table
+
+    reports = inspect(read_table(file, [target] if target else [], encoding), target, ignore or [])
+    width = max((len(report.name) for report in reports), default=0)
+    for report in reports:
+        print(f"{printable(report.name):{width}}  {report.reading}", flush=True)
+    faults = [fault for report in reports for fault in report.faults]
+    for fault in faults:
+        log.warning("%s", fault)
+    if faults:
+        raise typer.Exit(1)
+    log.info(
+        "%s: nothing looks wrong; a run compares its units and spellings with the others", file
+    )

@@ -1,0 +1,161 @@
+"""Comparing the sites' summaries, to name the site and the column that look wrong."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from byzmd.common.tables import findings
+from byzmd.common.tables.answers import Summaries
+from byzmd.common.tables.findings import Finding, is_outvoted
+from byzmd.common.tables.names import key, listing, quote
+from byzmd.common.tables.questions import digests_per_column
+from byzmd.common.tables.schema import Column, Schema
+from byzmd.common.tables.spellings import other_spellings
+from byzmd.common.tables.symptoms import Variety
+from byzmd.common.tables.units import lower_code, other_units
+
+_MOST_FINDINGS = 20
+"""For one site; the rest share a line. A liar could otherwise fill the log."""
+_VARYING = ("lopsided", "mixed", "varied")
+_FILLED = ("constant-small", "constant", *_VARYING)
+
+Complaints = Iterator[tuple[str, str]]
+"""A site, and the end of a sentence about one of its columns."""
+
+
+@dataclass(frozen=True)
+class Poll:
+    """The question `summaries`, and each site's answer that fits it."""
+
+    numbers: list[str]
+    texts: list[str]
+    salt: str
+    replies: Mapping[str, Summaries]
+
+
+def compare(
+    poll: Poll, schema: Schema, tolerance: int, titles: Mapping[str, str] | None = None
+) -> list[Finding]:
+    """What looks wrong in the schema's columns. `titles` says more about a site than its name."""
+    used = {key(column.name): column for column in (*schema.columns, schema.target) if column}
+    found = defaultdict(list)
+    for index, name in enumerate(poll.numbers + poll.texts):
+        if column := used.get(key(name)):
+            check = _ColumnCheck(poll, index, column, tolerance, column is schema.target)
+            # A site's first complaint explains the later ones.
+            for site, complaint in dict(reversed(list(check.complaints()))).items():
+                found[site].append((column.name, complaint))
+    result = []
+    for site in poll.replies:
+        own, rest = found[site][:_MOST_FINDINGS], found[site][_MOST_FINDINGS:]
+        if rest:
+            own.append((rest[0][0], f"and {len(rest) - 1:,} more columns look wrong as well"))
+        title = (titles or {}).get(site, site)
+        result += [
+            Finding(site, name, f"{title}: column {quote(name)} {complaint}")
+            for name, complaint in own
+        ]
+    return result
+
+
+class _ColumnCheck:
+    """A site is named on its own word, or on that of more sites than may lie."""
+
+    def __init__(
+        self, poll: Poll, index: int, column: Column, tolerance: int, is_target: bool
+    ) -> None:
+        self._poll, self._index, self._column = poll, index, column
+        self._tolerance, self._is_target = tolerance, is_target
+        self._replies = poll.replies
+        self._varieties: dict[str, Variety] = {
+            site: reply.varieties[index]
+            for site, reply in self._replies.items()
+            if len(reply.varieties) == len(poll.numbers) + len(poll.texts)
+        }
+        """A worker of an earlier release gives none."""
+        self._counts = Counter(self._varieties.values())
+
+    def complaints(self) -> Complaints:
+        yield from self._gaps()
+        yield from self._texts() if self._column.categories else self._numbers()
+        if not (self._is_target and self._column.categories):
+            yield from self._constants()
+
+    def _sites(self, *varieties: str) -> int:
+        return sum(count for variety, count in self._counts.items() if variety in varieties)
+
+    def _gaps(self) -> Complaints:
+        for site, variety in self._varieties.items():
+            if variety == "absent":
+                yield site, "is not in its table, so the site cannot train; add or rename it"
+            elif variety == "words":
+                yield site, "holds text where numbers are expected, so the site cannot train"
+            elif variety == "empty" and self._sites(*_FILLED) > self._tolerance:
+                yield site, "is empty, though other sites fill it"
+
+    def _constants(self) -> Complaints:
+        if len(self._column.categories or ()) > 2:
+            return  # A site may well treat one disease of many.
+        constant, filled = self._sites("constant", "constant-small"), self._sites(*_FILLED)
+        against_any = is_outvoted(self._sites("varied"), filled, self._tolerance)
+        mixed = self._sites("mixed", "varied")
+        against_large = mixed > self._tolerance and constant == 1 and mixed == filled - 1
+        for site, variety in self._varieties.items():
+            is_constant = variety in ("constant", "constant-small")
+            if (is_constant and against_any) or (variety == "constant" and against_large):
+                yield site, "has one value throughout, though it varies at other sites"
+
+    def _numbers(self) -> Complaints:
+        name = self._poll.numbers[self._index]
+        codes = {site: one.codes[name] for site, one in self._replies.items() if name in one.codes}
+        # Zeros that most sites have are real, such as the dose of the untreated.
+        without = sum(v in _VARYING and codes.get(site) != 0 for site, v in self._varieties.items())
+        for site, code in codes.items():
+            if code or is_outvoted(without, self._sites(*_VARYING), self._tolerance):
+                yield site, findings.code_complaint(code)
+        claims = {}
+        for site, reply in self._replies.items():
+            claim = reply.numbers[self._index]
+            if name in reply.identifiers:
+                yield site, findings.ID_COMPLAINT
+            elif claim and claim[1] and site not in codes and self._varieties.get(site) != "few":
+                claims[site] = claim
+        yield from self._other_codes(claims)
+        for site, witnesses in other_units(claims, self._tolerance):
+            mean, spread = claims[site]
+            usual = [statistics.median(claims[one][part] for one in witnesses) for part in (0, 1)]
+            where = witnesses[0] if len(witnesses) == 1 else f"{len(witnesses)} other sites"
+            yield site, (
+                f"has a mean of {mean:.3g} (spread {spread:.3g}), against {usual[0]:.3g} "
+                f"({usual[1]:.3g}) at {where}; check its units"
+            )  # fmt: skip
+
+    def _other_codes(self, claims: Mapping[str, tuple[float, float]]) -> Complaints:
+        lows = {site: lower_code(*claim) for site, claim in claims.items()}
+        for usual, count in Counter(lows.values()).items():
+            if usual is not None and is_outvoted(count, len(lows), self._tolerance):
+                for site, low in lows.items():
+                    if {low, usual} == {0, 1}:
+                        own, theirs = ("0 and 1", "1 and 2") if usual else ("1 and 2", "0 and 1")
+                        yield site, f"holds {own} where other sites hold {theirs}"
+
+    def _texts(self) -> Complaints:
+        poll = self._poll
+        place, most = self._index - len(poll.numbers), digests_per_column(len(poll.texts))
+        held = {
+            site: own
+            for site, one in self._replies.items()
+            if (own := set(one.texts[place][:most]))
+        }
+        known = self._column.categories or ()
+        for site, lacks in other_spellings(
+            held, known, poll.salt, self._tolerance, self._is_target
+        ):
+            yield site, (
+                f"has other values in place of {listing(lacks)}, which other sites write; "
+                "spell them alike everywhere"
+            )  # fmt: skip
+        for site, own in held.items():
+            if self._is_target and len(own) == 1:
+                yield site, findings.ONE_CLASS_COMPLAINT
