@@ -58,11 +58,20 @@ def make_app() -> typer.Typer:
     return app
 
 
+def _allow_any_text() -> None:
+    """Paths, names and labels may hold letters that the locale or the console lacks."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":
+        # Python has decoded the arguments already, and only a new start changes how.
+        command = [sys.executable, *sys.orig_argv[1:]]
+        os.execve(sys.executable, command, os.environ | {"PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main() -> None:
+    _allow_any_text()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its failures are reported in plain words.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # A console may lack a label's letters.
     keep_freed_memory()
     start_logging()
     try:

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -79,3 +80,19 @@ def test_a_portfolios_returns_come_with_their_dates(tmp_path):
     frame = pl.read_csv(io.StringIO(predict(tmp_path / "run", data).stdout))
     assert frame["date"].to_list() == ["2024-01-02", "2024-01-03"]
     assert frame["return"].to_list() == pytest.approx([-0.2, 0.5125])
+
+
+@pytest.mark.parametrize(
+    "locale", [{"PYTHONIOENCODING": "cp1252"}, {"LC_ALL": "C", "PYTHONUTF8": "0"}]
+)
+def test_any_letters_work_under_any_locale(tmp_path, locale):
+    text = patients().write_csv().replace("sick", "болен").replace("name", "Größe")
+    data = save(text.encode("utf-16"), tmp_path / "données.csv")
+    settings = {"problem": "logistic", "target": "label", "defense": "mean", "rounds": 30}
+    byzmd.simulate(**settings, data=data, encoding="utf-16", out=tmp_path / "é")
+    command = [sys.executable, "-m", "byzmd", "predict", tmp_path / "é", data, "--keep", "Größe"]
+    printed = subprocess.check_output([*command, "--encoding", "utf-16"], env=os.environ | locale)
+    frame = pl.read_csv(printed)
+    wanted = byzmd.load(tmp_path / "é").predict(data, encoding="utf-16").tolist()
+    assert frame["prediction"].to_list() == wanted and "болен" in wanted
+    assert frame["Größe"][0] == "Patient 0-0"
