@@ -10,10 +10,11 @@ import polars as pl
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import ProblemSettings
+from byzmd.common.tables.kinds import Kind
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.returns import date_column
 from byzmd.common.tables.schema import MAX_CATEGORIES, MAX_TEXT, SPARSE_REACH
-from byzmd.common.tables.table import Kind, Table
+from byzmd.common.tables.table import Table
 
 log = logging.getLogger("byzmd")
 

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.tables.schema import MOST_GRADES
 
 Variety = Literal[
     "absent", "words", "empty", "few", "constant-small", "constant", "lopsided", "mixed", "varied"
@@ -79,8 +80,8 @@ def looks_like_id(name: str, values: Array, counts: Array) -> bool:
 
 def _stands_apart(code: float, count: int, values: Array, counts: Array) -> bool:
     low, high = values[0], values[-1]
-    if code in (0, -1) and len(values) < FEW:
-        return False  # A grade.
+    if code in (0, -1) and len(values) <= MOST_GRADES:
+        return False  # It is one of the grades.
     if code == 0:
         mean = np.average(values, weights=counts)
         deviation = np.sqrt(np.average((values - mean) ** 2, weights=counts))

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -16,17 +15,13 @@ import polars as pl
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.tables import numerals
+from byzmd.common.tables.kinds import SAMPLE, Kind, kind_of, range_among_grades
 from byzmd.common.tables.layout import Layout
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.schema import MAX_NUMBER
 
 log = logging.getLogger("byzmd")
 
-Kind = Literal["number", "text", "empty"]
-_SAMPLE = 2_000
-"""Cells that decide a column's kind."""
-_MOST_GRADES = 20
-"""Numbers beside a range such as 3+ are categories if there are at most this many."""
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -96,8 +91,8 @@ class Table:
         """A column is of numbers if most of its values are: then a word in it is a mistake."""
         if key(name) not in self._kinds:
             cells = self.cells(name).drop_nulls()
-            kind = _kind(cells)
-            if kind == "number" and (grade := _range_among_grades(cells)):
+            kind = kind_of(cells)
+            if kind == "number" and (grade := range_among_grades(cells)):
                 log.info(
                     "%s, column %s: read as categories, because it holds %s",
                     self.source, quote(cells.name), quote(grade),
@@ -210,33 +205,8 @@ class Table:
     def _mark(self) -> numerals.Mark | None:
         """The file's decimal mark, for a column such as 1,250 that could be read both ways."""
         texts = [cells for cells in self._columns.values() if cells.dtype == pl.String]
-        sample = pl.concat([cells.head(_SAMPLE // 10) for cells in texts] or [pl.Series([""])])
+        sample = pl.concat([cells.head(SAMPLE // 10) for cells in texts] or [pl.Series([""])])
         return numerals.decimal_mark(numerals.tidy(sample.filter(sample.str.contains("[.,]"))))
-
-
-def _kind(cells: pl.Series) -> Kind:
-    if cells.dtype != pl.String:
-        return "empty" if cells.is_empty() else "number" if cells.dtype.is_numeric() else "text"
-    sample = cells.gather_every(len(cells) // _SAMPLE + 1)
-    if 2 * sample.cast(pl.Float64, strict=False).is_finite().sum() > len(sample):
-        return "number"
-    values = numerals.tidy(sample).drop_nulls()
-    if values.is_empty():
-        values = numerals.tidy(cells).drop_nulls()
-    parsed = max(numerals.parse(values, mark).count() for mark in (".", ","))
-    return "empty" if values.is_empty() else "number" if 2 * parsed > len(values) else "text"
-
-
-def _range_among_grades(cells: pl.Series) -> str | None:
-    """The 3+ of a column such as 0, 1, 2, 3+. A <0.5 among measurements is no grade."""
-    if cells.dtype != pl.String or cells.head(_SAMPLE).n_unique() > _MOST_GRADES:
-        return None
-    values = cells.unique().sort()
-    is_range = values.str.contains(numerals.RANGE)
-    has_fractions = values.filter(~is_range).str.contains(r"[0-9][.,][0-9]*[1-9]").any()
-    if len(values) > _MOST_GRADES or has_fractions or not is_range.any():
-        return None
-    return str(values.filter(is_range)[0])
 
 
 def _blank_rows(columns: Iterable[pl.Series], count: int) -> Array:
