@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import polars as pl
-
+from byzmd.common.errors import InputError
 from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.tables import survey, symptoms
 from byzmd.common.tables.names import key
@@ -65,5 +64,11 @@ def _may_describe(table: Table, settings: ProblemSettings, name: str) -> bool:
 
 
 def _holds_words(table: Table, name: str) -> bool:
-    """True and false in a Parquet file count as numbers where numbers are asked for."""
-    return table.kind(name) == "text" and table.cells(name).dtype != pl.Boolean
+    """One word among numbers is an error that names its line, which only this site may see."""
+    try:
+        table.numbers(name)
+    except InputError:
+        if table.kind(name) == "text":
+            return True
+        raise
+    return False
