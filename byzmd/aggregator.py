@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,12 @@ from byzmd.common.defenses import check_defense, check_tolerance, make_defense, 
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.theory import Constants
+from byzmd.common.verdicts import accusation
+from byzmd.common.weighting import EQUAL, spell_weighting
+from byzmd.master.core.roster import Claim, Roster
 
 MAX_SEATS = 20_000
+MOST_ROWS = 1e18
 
 Reports = Mapping[Any, ArrayLike | None] | Iterable[ArrayLike | None]
 
@@ -32,13 +38,15 @@ class Aggregate:
     evidence: dict[Any, dict[str, float]]
     """For each worker, each test's ratio to its threshold: above 1 accuses."""
     warning: str | None
+    unusual: dict[Any, str] = field(default_factory=dict)
+    """The workers that differ from the others without being accused, each with the reason."""
 
 
 class Aggregator:
     """Turns each round's gradients into one, and remembers the evidence between rounds.
 
-    `defense` and `tolerate` are as in a job. `norm` is "max" for entropic steps. `constants`
-    are for the `paper` defense, and `seed` for one that draws random numbers.
+    `defense`, `tolerate` and `weighting` are as in a job. `norm` is "max" for entropic steps.
+    `constants` are for the `paper` defense, and `seed` for one that draws random numbers.
     """
 
     def __init__(
@@ -49,19 +57,22 @@ class Aggregator:
         norm: Norm = "l2",
         seed: int = 0,
         constants: Constants | None = None,
+        weighting: str | Mapping[Any, float] = EQUAL,
     ) -> None:
         if norm not in ("l2", "max"):
             raise InputError(f"norm should be 'l2' or 'max', not {norm!r}")
         if tolerate is not None and not (isinstance(tolerate, int | np.integer) and tolerate >= 0):
             raise InputError(f"tolerate should be a number of workers, not {tolerate!r}")
         check_defense(defense)
-        roster = constants.workers if traits(defense).fixed_roster and constants else 0
-        self._seat_count, self._most_seats = roster, roster or MAX_SEATS
+        self._weighting = spell_weighting(weighting)
+        if self._weighting != EQUAL and not traits(defense).weighs_sites:
+            raise InputError(f"the {defense} defense counts every worker alike: no weighting")
+        self._fixed_seats = constants.workers if traits(defense).fixed_roster and constants else 0
+        self._roster: Roster[Hashable] = Roster(self._fixed_seats or MAX_SEATS)
         self._spec, self._tolerate = defense, tolerate
         self._norm, self._seed, self._constants = norm, seed, constants
         self._defense: Defense | None = None
         self._start: Array | None = None
-        self._seats: dict[Hashable, int] = {}
         self._rounds = 0
         self._excluded: dict[Hashable, str] = {}
 
@@ -70,18 +81,22 @@ class Aggregator:
         gradients: Reports,
         weights: ArrayLike | None = None,
         overlap: float | Mapping[Any, float] = 0.0,
+        rows: Mapping[Any, int] | None = None,
     ) -> Aggregate:
         """Judge one round: an m × d array, or a mapping from names to vectors.
 
         A known name that is left out, or maps to None, is absent; a new name joins. `weights`
         are where the gradients were taken: give them every round or never. `overlap` is the batch
         size over the rows that a worker holds, for all or by name: 1 for full batches, 0 for
-        fresh samples. A round that is refused changes nothing.
+        fresh samples. `rows` is how many rows each worker claims, for the weighting "rows"; a
+        claim holds until the next. A round that is refused changes nothing.
         """
         vectors = _vectors(gradients)
         point = self._point(weights, vectors)
-        seats = self._seating(vectors)
-        matrix = np.zeros((max(len(seats), self._seat_count), point.size), point.dtype)
+        roster = self._seat(vectors, rows or {})
+        seating = roster.seating()
+        seats = {name: seat for seat, name in enumerate(seating.names) if seating.taken[seat]}
+        matrix = np.zeros((max(len(seating.names), self._fixed_seats), point.size), point.dtype)
         invalid = _fill(matrix, seats, vectors)
         valid = [name for name in vectors if name not in invalid]
         if not valid:
@@ -96,26 +111,30 @@ class Aggregator:
         def mask(names: Iterable[Hashable]) -> Mask:
             return np.isin(np.arange(len(matrix)), [seats[name] for name in names])
 
+        tolerated = tolerance(defense, len(seats), self._tolerate)
         verdict = defense.aggregate(
             Round(
                 number=self._rounds + 1,
                 gradients=matrix,
                 present=mask(valid),
                 invalid=mask(invalid),
-                joined=mask(seats.keys() - self._seats.keys()),
-                tolerance=tolerance(defense, len(seats), self._tolerate),
+                joined=mask(compress(seating.names, seating.joined & seating.taken)),
+                tolerance=tolerated,
                 weights=point,
                 start=start,
                 overlap=_overlaps(overlap, seats, len(matrix)),
+                site_weights=seating.weights(self._weighting, tolerated),
             )
         )
         self._defense, self._start, self._rounds = defense, start, self._rounds + 1
-        self._seats, self._seat_count = seats, len(matrix)
-        return self._outcome(verdict, invalid)
+        self._roster = roster
+        roster.introduce()
+        return self._outcome(verdict, seats, invalid)
 
     def forget(self, name: Hashable) -> None:
         """Free the seat, and its memory, of a worker that has left for good."""
-        self._seats.pop(name, None)
+        if self._roster.holds_seat(name):
+            self._roster.forget(name)
         self._excluded.pop(name, None)
 
     def _point(self, weights: ArrayLike | None, vectors: Mapping[Hashable, Array]) -> Array:
@@ -130,27 +149,34 @@ class Aggregator:
             raise InputError("weights: it holds NaN or infinity")
         return point.astype(_float(point) if self._start is None else self._start.dtype)
 
-    def _seating(self, names: Iterable[Hashable]) -> dict[Hashable, int]:
-        """The seats with this round's newcomers, who take freed seats first."""
-        newcomers = [name for name in names if name not in self._seats]
-        count = len(self._seats) + len(newcomers)
-        if count > self._most_seats:
-            raise InputError(f"{count:,} workers, but there are seats for {self._most_seats:,}")
-        free = sorted(set(range(count)) - set(self._seats.values()))
-        return self._seats | dict(zip(newcomers, free, strict=False))
+    def _seat(self, names: Iterable[Hashable], rows: Mapping[Any, int]) -> Roster[Hashable]:
+        """A copy of the roster, with this round's newcomers and claims."""
+        roster = self._roster.copy()
+        count = roster.taken + sum(not roster.holds_seat(name) for name in names)
+        if count > roster.capacity:
+            raise InputError(f"{count:,} workers, but there are seats for {roster.capacity:,}")
+        for name in names:
+            if name in rows or not roster.holds_seat(name):
+                roster.seat(name, Claim(_row_count(rows[name]) if name in rows else 0), late=True)
+        return roster
 
-    def _outcome(self, verdict: Verdict, invalid: dict[Hashable, str]) -> Aggregate:
+    def _outcome(
+        self, verdict: Verdict, seats: Mapping[Hashable, int], invalid: dict[Hashable, str]
+    ) -> Aggregate:
         def names(mask: Mask | None) -> list[Hashable]:
-            return [] if mask is None else [name for name, at in self._seats.items() if mask[at]]
+            return [] if mask is None else [name for name, seat in seats.items() if mask[seat]]
+
+        def reason(name: Hashable) -> str:
+            when = f" in round {self._rounds}"
+            return str(accusation(evidence[name], verdict.reasons, when)["reason"])
 
         evidence = {
             name: {test: float(ratios[seat]) for test, ratios in verdict.evidence.items()}
-            for name, seat in self._seats.items()
+            for name, seat in seats.items()
         }
         # A worker's evidence may fade while it is still out: keep the reason it was put out for.
         self._excluded = {
-            name: self._excluded.get(name) or _reason(evidence[name], verdict, self._rounds)
-            for name in names(verdict.excluded)
+            name: self._excluded.get(name) or reason(name) for name in names(verdict.excluded)
         }
         return Aggregate(
             gradient=verdict.gradient.copy(),
@@ -159,6 +185,7 @@ class Aggregator:
             clipped=names(verdict.clipped),
             evidence=evidence,
             warning=verdict.warning,
+            unusual={n: verdict.unusual[at] for n, at in seats.items() if at in verdict.unusual},
         )
 
 
@@ -226,9 +253,6 @@ def _overlaps(
     return np.minimum(shares, 1)
 
 
-def _reason(ratios: Mapping[str, float], verdict: Verdict, number: int) -> str:
-    if not ratios:
-        return f"the defense excluded it in round {number}"
-    test = max(ratios, key=ratios.__getitem__)
-    words = verdict.reasons.get(test, "it failed a test")
-    return f"{words} ({test} was {ratios[test]:.3g} × its threshold in round {number})"
+def _row_count(claim: object) -> int:
+    """A claim is a worker's own word, so one that is no count must not end the round."""
+    return int(min(float(claim), MOST_ROWS)) if isinstance(claim, Real) and float(claim) >= 1 else 1

@@ -1,6 +1,9 @@
-"""A whole job in one process, with no network: the same core, workers and attacks as `run`."""
+"""A whole job in one process, with no network: the same rounds, workers and attacks as `run`."""
 
-from typing import Any
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,17 +13,24 @@ from byzmd.common.defenses import ORACLE, make_defense
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import RunError
 from byzmd.common.job import Job
+from byzmd.common.order import Order
 from byzmd.common.problems import make_problem
 from byzmd.common.seeds import sub_seed
-from byzmd.deploy.shards import Shards, attack_plan, attack_probe, deal_shards
-from byzmd.master.core.core import check_divergence
-from byzmd.master.core.roster import Roster
+from byzmd.deploy.shards import Shards, attack_plan, deal_shards, supplies
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.roster import Claim, Roster
+from byzmd.master.core.seating import Seating
+from byzmd.master.evaluation import Measures
+from byzmd.master.loop import Loop
+from byzmd.master.protocol.standing import Standing
 from byzmd.master.record.events import Journal
 from byzmd.master.record.folder import open_folder
 from byzmd.master.training import Training
 from byzmd.worker.attacks import faults
 from byzmd.worker.attacks.coalition import Coalition
-from byzmd.worker.trainer import Order, Trainer
+from byzmd.worker.trainer import Trainer
+
+T = TypeVar("T")
 
 
 def simulate(job: Job, shards: Shards | None = None) -> dict[str, Any]:
@@ -44,88 +54,90 @@ class Oracle:
 
 
 class Simulation:
+    """The round sequence's `Workers`, as plain calls that never wait."""
+
     def __init__(self, job: Job, shards: Shards, journal: Journal) -> None:
         self.job, brief, names = job, shards.brief, job.worker_names
         self.honest = job.workers - job.byzantine
-        problem = make_problem(brief, shards.metrics, None)
-        self.training = Training(
-            job, problem, brief.schema, journal, self._defend, attack_probe(job, shards)
-        )
+        self.training = Training(job, supplies(job, shards), journal, self._defend)
         self.trainers = [
             Trainer(brief, make_problem(brief, source, index), sub_seed(job.seed, names[index]))
             for index, source in enumerate(shards.workers)
         ]
         for trainer in self.trainers:
             trainer.problem.load_fixed_state(self.training.fixed)
-        self.plan = attack_plan(job, self.training.guarantee.constants)
+        self.plan = attack_plan(job, self.training.constants)
         self.coalitions: list[Coalition] = []
         if self.plan and job.byzantine and job.defense_name != ORACLE:
             honest, attackers = self.trainers[: self.honest], self.trainers[self.honest :]
             groups = [attackers] if self.plan.attack.colludes else [[one] for one in attackers]
             self.coalitions = [Coalition(self.plan, group, honest) for group in groups]
-        self.roster = Roster(job.seats)
-        for name, trainer in zip(names, self.trainers, strict=True):
-            self.roster.seat(name, 0 if job.partition == "shared" else self._claim(name, trainer))
-        self.seating = self.roster.seating(brief)
+        self.roster: Roster[str] = Roster(job.seats)
+        for seat, name in enumerate(names):
+            checksum = shards.workers[seat].checksum if job.out else 0
+            self.roster.seat(name, Claim(self._claimed_rows(seat), checksum))
 
-    def _claim(self, name: str, trainer: Trainer) -> int:
-        attacks = self.plan and name in self.job.worker_names[self.honest :]
-        return (self.plan and attacks and self.plan.attack.claimed_rows) or trainer.rows
+    def _claimed_rows(self, seat: int) -> int:
+        lie = self.plan.attack.claimed_rows if self.plan and seat >= self.honest else 0
+        return 0 if self.job.partition == "shared" else lie or self.trainers[seat].rows
 
     def _defend(self, spec: str, setting: Setting) -> Defense:
         return Oracle(self.honest) if spec == ORACLE else make_defense(spec, setting)
 
     def run(self) -> dict[str, Any]:
-        training, core, seating = self.training, self.training.core, self.seating
-        training.begin(seating)
-        while not training.finished:
-            self._gather()
-            training.advance(seating)
-            if training.evaluation_due:
-                with training.evaluating.doing():
-                    self._measure(core.weights)
-                    training.evaluate(seating)
-            training.record(seating)
-            if training.saving.due or training.finished:
-                training.save(self.roster.stored())
-        model = core.model()
-        self._measure(model)
-        return training.finish(model, seating, test=True)
+        """Nothing here suspends, so one `send` runs it all, with no event loop."""
+        try:
+            Loop(self.training, self.roster, self).run(test=True).send(None)
+        except StopIteration as end:
+            result: dict[str, Any] = end.value
+        return result
 
-    def _order(self, number: int, weights: Array) -> Order:
-        core = self.training.core
-        return Order(number, weights.copy(), core.rule.size(number), tuple(core.dual.multipliers))
-
-    def _gather(self) -> None:
-        reports, core = self.training.reports, self.training.core
-        order = self._order(core.done + 1, core.weights)
-        reports.open(self.job.workers)
+    async def gather(
+        self,
+        order: Order,
+        reports: Reports,
+        standing: Standing,
+        on_stall: Callable[[], Awaitable[Any]],
+    ) -> Seating:
+        job, order = self.job, replace(order, weights=order.weights.copy())
+        reports.open(job.workers)
         for seat, trainer in enumerate(self.trainers[: self.honest]):
-            reports.rows[seat], reports.values[seat] = trainer.reply(order)
-        seat = self.honest
-        for coalition in self.coalitions:
-            for reply in coalition.replies(order, reports.rows[: self.honest].copy):
-                reports.rows[seat], reports.values[seat] = reply
-                seat += 1
+            reports.rows[seat], values = trainer.reply(order)
+            reports.admit(seat, values)
         effect = "none"
         if self.plan and order.number >= self.plan.first_round:
             effect = faults.effect(self.plan.attack.fault, order.number)
-        reports.late[self.honest : seat] = effect == "late"
-        reports.invalid[self.honest : seat] = effect == "invalid"
-        for reported in range(seat if effect == "none" else self.honest):
-            reports.admit(reported)
-        check_divergence(reports, self.seating, order.number)
-        valid, quorum = np.count_nonzero(reports.present), self.job.quorum_of(self.job.workers)
-        if valid < quorum and self.job.defense_name != ORACLE:
+        honest = reports.rows[: self.honest].copy
+        lies = (reply for group in self.coalitions for reply in group.replies(order, honest))
+        for seat, (gradient, values) in enumerate(lies, self.honest):
+            reports.rows[seat] = gradient
+            if effect == "none":
+                reports.admit(seat, values)
+            elif effect == "invalid":
+                reports.reject(seat)
+        reports.close(job.workers, range(self.honest, job.workers) if effect == "late" else ())
+        reports.check_divergence(job.workers, order.number)
+        valid, quorum = np.count_nonzero(reports.present), job.quorum_of(job.workers)
+        if valid < quorum and job.defense_name != ORACLE:
             raise RunError(
                 f"round {order.number}: only {valid} workers sent a valid report, "
                 f"and a round needs {quorum} (--quorum)"
             )
+        return self.roster.seating()
 
-    def _measure(self, weights: Array) -> None:
-        evaluation, order = self.training.evaluation, self._order(self.training.core.done, weights)
-        evaluation.measured.open(self.job.workers)
+    async def measure(
+        self, number: int, weights: Array, buffers: Reports, standing: Standing
+    ) -> dict[int, Measures]:
+        order, measures = Order(number, weights.copy()), {}
+        buffers.open(self.job.workers)
         for seat, trainer in enumerate(self.trainers):
-            evaluation.measured.rows[seat], metrics = trainer.measure(order)
-            evaluation.report(seat, metrics)
-            evaluation.measured.admit(seat)
+            buffers.rows[seat], metrics = trainer.measure(order)
+            buffers.admit(seat)
+            measures[seat] = Measures(metrics)
+        return measures
+
+    async def compute(self, kind: str, work: Callable[[], T]) -> T:
+        return work()
+
+    async def pause(self, seconds: float) -> None:
+        time.sleep(max(0.0, seconds))

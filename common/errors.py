@@ -6,6 +6,11 @@ class ByzmdError(Exception):
 
     exit_status = 1
 
+    def __init__(self, message: str, shareable: str | None = None) -> None:
+        super().__init__(message)
+        self.shareable = shareable
+        """The cause in words that quote nothing private, for a worker to tell its master."""
+
 
 class InputError(ByzmdError, ValueError):
     """A setting or a file is wrong; the message says which, and how to mend it."""

@@ -1,17 +1,18 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from safetensors import SafetensorError
 
-from byzmd.common.errors import RunError
+from byzmd.common.errors import InputError, RunError
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path | str) -> Iterator[None]:
     """Report a failure to write, such as a full disk, as a RunError that names `path`."""
     try:
         yield
@@ -36,6 +37,22 @@ def replacing(path: Path) -> Iterator[Path]:
 def replace_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def check_writable(folder: Path, flag: str) -> None:
+    """Make `folder`, and find out now whether it takes files: not after hours of training."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"?")
+    except OSError as error:
+        raise InputError(f"{flag} {folder} cannot be written to: {error.strerror}") from None
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those of a process that was killed. The second kind is safetensors' own."""
+    for draft in (*folder.glob(".*.draft"), *folder.glob(".tmp??????")):
+        draft.unlink()
 
 
 def _sync(path: Path) -> None:

@@ -1,7 +1,6 @@
 """The one description of a job, from which flags, the job file and the Python API derive."""
 
 import secrets
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +12,7 @@ from byzmd.common.defenses import traits
 from byzmd.common.defenses.base import Traits
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, ProblemSettings
-from byzmd.common.weighting import EQUAL, ROWS, own_weights
+from byzmd.common.weighting import EQUAL, ROWS, spell_weighting
 
 MAX_WORKERS = 10_000
 MAX_ROUNDS = 10**9
@@ -29,16 +28,6 @@ def _name(value: object) -> object:
     if not isinstance(value, str):
         return value
     return value.strip() if ":" in value and ".py:" in value else _word(value)
-
-
-def _weighting(value: object) -> object:
-    """A mapping, from Python, is spelled as on the command line. Names keep their letter case."""
-    if isinstance(value, Mapping):
-        value = ",".join(f"{name}={weight}" for name, weight in value.items())
-    if isinstance(value, str):
-        value = value.strip() if "=" in value else value.strip().lower()
-        own_weights(value)
-    return value
 
 
 def _list(value: object) -> object:
@@ -95,7 +84,7 @@ class Job(BaseModel):
     attack: Annotated[str | None, BeforeValidator(_name)] = _key(None, "Workers", "NAME[:ARG]",
         "What they do; + joins attacks.")
     attack_from: Count = _key(1, "Workers", "ROUND", "They are honest before this round.", ge=1)
-    weighting: Annotated[str, BeforeValidator(_weighting)] = _key(None, "Workers", "HOW",
+    weighting: Annotated[str, BeforeValidator(spell_weighting)] = _key(None, "Workers", "HOW",
         "How much each site counts: rows (default with auto and mean), equal or NAME=WEIGHT,...")
     deadline: Real | None = _key(None, "Workers", "SECONDS",
         "A fixed wait for each round, in place of the adaptive one.", gt=0)
@@ -145,6 +134,8 @@ class Job(BaseModel):
 
     out: Path | None = _key(None, "Output", "DIR", "The run folder; by default a new one in runs/.")
     resume: bool = _key(False, "Output", "", "Go on from the run folder's checkpoint.")
+    allow_changed_data: bool = _key(False, "Output", "",
+        "Resume although the table's rows have changed.")
     # fmt: on
 
     @property
@@ -176,9 +167,13 @@ class Job(BaseModel):
         """Where a user's own problem is defined."""
         return None if self.problem in BUILT_IN_PROBLEMS else self.problem
 
+    @property
+    def majority(self) -> int:
+        return self.workers // 2 + 1
+
     def quorum_of(self, taken: int) -> int:
         """The valid reports that a round needs. Workers who leave do not lower it below M's."""
-        return self.quorum or max(taken, self.workers) // 2 + 1
+        return self.quorum or max(taken // 2 + 1, self.majority)
 
     def problem_settings(self) -> ProblemSettings:
         return ProblemSettings(

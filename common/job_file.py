@@ -1,5 +1,7 @@
 """Job files: the job's settings as TOML."""
 
+import contextlib
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ FORMAT_1_DEFAULTS = {"weighting": EQUAL}
 """What a file of format 1 meant by leaving these out."""
 MAX_BYTES = 2**20
 PATH_KEYS = ("data", "schema", "test_data", "init", "out")
+NOT_STORED = ("out", "resume", "allow_changed_data")
 CODE_KEYS = ("problem", "defense", "attack")
 
 
@@ -37,6 +40,17 @@ def read_job_file(path: Path) -> dict[str, Any]:
     version = settings.pop("format", FORMAT)
     check_format(path, version, FORMAT)
     return anchored(FORMAT_1_DEFAULTS | settings if version == 1 else settings, path.parent)
+
+
+def read_stored_job(path: Path) -> dict[str, Any]:
+    """The job of a run folder. It ends with its seed, so one that was cut short is known."""
+    with contextlib.suppress(OSError):  # `read_job_file` has the words for that.
+        if not re.search(rb"(?m)^seed = \d+\s*\n", path.read_bytes()):
+            raise InputError(
+                f"{path} is cut short: it lacks its last line, the seed. Nothing was changed; "
+                "restore the file from a backup"
+            )
+    return read_job_file(path)
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -79,7 +93,7 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
 def stored_settings(job: Job) -> dict[str, Any]:
     """What a run folder keeps of its job: enough to run it again from anywhere."""
     settings = anchored(job.settings(), Path.cwd())
-    return {key: value for key, value in settings.items() if key not in ("out", "resume")}
+    return {key: value for key, value in settings.items() if key not in NOT_STORED}
 
 
 def job_text(job: Job) -> str:

@@ -1,7 +1,7 @@
 """How much each site counts: `equal`, `rows`, or the operator's own `NAME=WEIGHT,...`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,15 @@ from byzmd.common.errors import InputError
 EQUAL, ROWS = "equal", "rows"
 WIDEST_RATIO = 1e9
 """Between two of the operator's weights. Beyond it the lighter one is lost in rounding."""
+
+
+def spell_weighting(weighting: object) -> str:
+    """A weighting as it is written on the command line, from that text or from a mapping."""
+    if isinstance(weighting, Mapping):
+        weighting = ",".join(f"{name}={weight}" for name, weight in weighting.items())
+    text = str(weighting).strip()
+    own_weights(text := text if "=" in text else text.lower())
+    return text
 
 
 def own_weights(weighting: str) -> dict[str, float]:
@@ -51,12 +60,12 @@ def capped(claims: Array, tolerance: int) -> Array:
     return np.where(claims > 0, np.minimum(claims, cap), cap)
 
 
-def site_weights(weighting: str, names: Sequence[str], claims: Array, tolerance: int) -> Array:
+def site_weights(weighting: str, names: Sequence[object], claims: Array, tolerance: int) -> Array:
     """A weight above 0 for each site, of which `tolerance` may lie about their rows.
 
     A site that the operator's weights leave out counts as the lightest that they name.
     """
     if own := own_weights(weighting):
         lightest = min(own.values())
-        return np.array([own.get(name, lightest) for name in names])
+        return np.array([own.get(str(name), lightest) for name in names])
     return capped(claims, tolerance) if weighting == ROWS else np.ones(len(names))

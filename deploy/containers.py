@@ -25,7 +25,7 @@ ADOPTION = {
     "com.docker.compose.config-hash": "injected",
 }
 """The labels by which `docker compose stop` and `down` take a container for one of their own."""
-MEMBER = ["python", "-Pm", "byzmd.deploy.compose.member"]
+MEMBER = ["python", "-Pm", "byzmd.deploy.compose.worker_main"]
 
 
 @contextlib.contextmanager

@@ -1,16 +1,22 @@
-"""Dealing a job's data out to workers on this machine, alike for `run` and `simulate`."""
+"""Dealing a job's data out to workers on this machine, alike for `run`, `simulate` and compose."""
 
+import logging
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import IO
 
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
-from byzmd.common.problems import Probe, Source
+from byzmd.common.problems import Source
+from byzmd.common.tables.findings import Finding
 from byzmd.common.theory import Constants
 from byzmd.master.record.folder import RunFolder
-from byzmd.master.start import inherited_schema
+from byzmd.master.start import Supplies, inherited_schema
 from byzmd.worker.attacks import make_attack
 from byzmd.worker.attacks.coalition import Plan
+from byzmd.worker.orders import Orders
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,7 @@ class Shards:
     brief: Brief
     workers: list[Source]
     metrics: Source
+    findings: tuple[Finding, ...] = ()
 
 
 def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
@@ -36,13 +43,45 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
         raise InputError(f"--problem {job.problem} needs --data, the table to train on")
     dealt = deal(job, None if inherited is None else Schema.from_json(inherited))
     shards = [Source(train=t, held=h) for t, h in zip(dealt.train, dealt.held, strict=True)]
-    return Shards(job.brief(dealt.schema.to_json()), shards, Source(held=dealt.test))
+    if folder and folder.roster and _has_changed(job, shards, folder):
+        changed = f"the rows of {job.data} have changed since this run began"
+        if not job.allow_changed_data:
+            raise InputError(
+                f"{changed}. Restore the file, or give --allow-changed-data to go on with the new "
+                "rows; rows that were trained on may then be among those held out"
+            )
+        logging.getLogger("byzmd").warning("%s", changed)
+    brief = job.brief(dealt.schema.to_json())
+    return Shards(brief, shards, Source(held=dealt.test), dealt.findings)
 
 
-def attack_probe(job: Job, shards: Shards) -> Probe | None:
-    """The metrics of the attack's own success, if it has any."""
+def _has_changed(job: Job, shards: list[Source], folder: RunFolder) -> bool:
+    """A checkpoint of the first release has no checksums, so only its counts can be compared."""
+    seats = folder.roster or []
+    if checksums := {seat.get("checksum") for seat in seats} - {None, 0}:
+        return not {shard.checksum for shard in shards} <= checksums
+    counts = Counter(len(shard.train or ()) for shard in shards)
+    return job.partition != "shared" and not counts <= Counter(seat["rows"] for seat in seats)
+
+
+def supplies(job: Job, shards: Shards) -> Supplies:
+    """What the master gets of the shards, with the metrics of the attack's own success."""
     probe = make_attack(job.attack).probe if job.attack else None
-    return probe(shards.brief, shards.metrics) if probe else None
+    made = probe(shards.brief, shards.metrics) if probe else None
+    return Supplies(shards.brief, shards.metrics, shards.findings, made)
+
+
+def write_orders(names: list[str], sources: Sequence[Source], file: IO[bytes] | None) -> Orders:
+    """Orders to run all the `names`, but for the address. Their rows are written to `file`."""
+    starts: dict[int, int] = {}
+    pairs = [(one.train, one.held) for one in sources if one.train is not None]
+    for rows in (rows for pair in pairs for rows in pair):
+        if file and rows is not None and id(rows) not in starts:  # Under `shared` all are one.
+            starts[id(rows)] = file.tell()
+            rows.write(file)
+    code, data = sources[0].code, sources[0].data
+    places = [[starts[id(rows)] for rows in pair] for pair in pairs]
+    return Orders("", names, list(range(len(names))), code, str(data) if data else None, places)
 
 
 def attack_plan(job: Job, constants: Constants | None) -> Plan | None:

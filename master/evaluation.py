@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,11 +12,19 @@ from byzmd.common.arrays import LARGEST, Array, Mask
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.master.core.reports import Reports
+from byzmd.master.protocol.exchange import MAX_METRICS
 
-MAX_METRICS, MAX_NAME = 64, 100
+MAX_NAME = 100
 
 Metrics = dict[str, float | None]
 """None stands for a value that is not finite, which JSON cannot hold."""
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What one worker says of a model, from the rows that it held out."""
+
+    metrics: Mapping[str, float]
 
 
 class Evaluation:
@@ -42,12 +51,16 @@ class Evaluation:
         measured = self.measured
         rows = measured.rows[: trusted.size][measured.present[: trusted.size] & trusted]
         if rows.size:
-            self.buffers = np.median(rows.astype(np.float64), axis=0).astype(rows.dtype)
-            self.problem.load_buffers(self.buffers)
+            self.load_buffers(np.median(rows.astype(np.float64), axis=0).astype(rows.dtype))
         own = self.problem.evaluate(weights)
         metrics = (own or self._medians(trusted)) | (self.probe(weights) if self.probe else {})
         self.metrics = {name: finite(value) for name, value in metrics.items()}
         self.source = "master" if own else "workers" if metrics else None
+
+    def load_buffers(self, buffers: Array | None) -> None:
+        if buffers is not None:
+            self.buffers = buffers
+            self.problem.load_buffers(buffers)
 
     def common_names(self) -> list[str]:
         """The metrics that most of the reporting workers give: a minority cannot invent one."""

@@ -1,5 +1,6 @@
 """How much memory a job needs, and refusing one that cannot fit."""
 
+import logging
 from pathlib import Path
 
 import psutil
@@ -29,6 +30,12 @@ def check_memory(job: Job, weights: Array) -> None:
             f"{job.workers:,} workers with {weights.size:,} weights need about {size(need)} of "
             f"memory at the master, and {size(free)} is available"
         )
+
+
+def log_memory(job: Job, weights: Array) -> None:
+    now, most = (memory_need(job, weights, count) for count in (job.workers, job.seats))
+    spare = f", and {size(most)} with all {job.seats} seats taken" if most > now else ""
+    logging.getLogger("byzmd").info("the master needs about %s of memory%s", size(now), spare)
 
 
 def size(count: int) -> str:

@@ -1,22 +1,37 @@
 """Where a run starts from, and the round core that a job describes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from byzmd.common.arrays import Array
+from byzmd.common.brief import Brief
 from byzmd.common.defenses import check_tolerance, make_defense
 from byzmd.common.defenses.base import Defense, Setting
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
 from byzmd.common.model_folder import read_model
+from byzmd.common.problems import Probe, Source
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import sub_seed
+from byzmd.common.tables.findings import Finding
 from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.memory import check_memory
 from byzmd.master.record.folder import RunFolder
 
 DefenseMaker = Callable[[str, Setting], Defense]
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """What a run is given besides its job."""
+
+    brief: Brief
+    metrics: Source
+    """What the master's own copy of the problem is made from."""
+    findings: tuple[Finding, ...] = ()
+    probe: Probe | None = None
 
 
 def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:

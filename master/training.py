@@ -1,14 +1,10 @@
-"""A run from its first round to its result: the core, with a clock and a run folder around it.
-
-The gRPC master and the simulator both drive this class. Each round they fill `reports`, then
-call `advance`, `evaluate` when `evaluation_due`, `record`, and `save` when `saving.due`.
-"""
+"""A run from its first round to its result: the core, with a clock and a run folder around it."""
 
 import json
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,19 +14,22 @@ from byzmd.common.defenses import make_defense
 from byzmd.common.errors import InputError
 from byzmd.common.files import replace_text
 from byzmd.common.job import Job
-from byzmd.common.model_folder import StoredModel, write_model
-from byzmd.common.problems import Probe
-from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.model_folder import MODEL, StoredModel, read_model, write_model
+from byzmd.common.order import Order
+from byzmd.common.problems import make_problem
+from byzmd.common.theory import Constants
 from byzmd.master.constraints.feasibility import current_violation
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
-from byzmd.master.evaluation import Evaluation
+from byzmd.master.evaluation import Evaluation, Measures
+from byzmd.master.protocol.members import Terms
+from byzmd.master.protocol.standing import Standing
 from byzmd.master.record.checkpoint import Checkpoint
-from byzmd.master.record.events import Journal
-from byzmd.master.record.folder import RESULT
+from byzmd.master.record.events import Journal, log
+from byzmd.master.record.folder import RESULT, read_result
 from byzmd.master.record.history import History
 from byzmd.master.record.result import make_result
-from byzmd.master.start import DefenseMaker, make_core
+from byzmd.master.start import DefenseMaker, Supplies, make_core
 
 TIMED_ROUNDS = 50_000
 """`round_ms` is the median over this many of the latest rounds."""
@@ -55,34 +54,35 @@ class Chore:
 
 
 class Training:
+    """`Loop` calls these in their order."""
+
     def __init__(
-        self,
-        job: Job,
-        problem: CompleteProblem,
-        schema: str | None,
-        journal: Journal,
-        defend: DefenseMaker = make_defense,
-        probe: Probe | None = None,
+        self, job: Job, supplies: Supplies, journal: Journal, defend: DefenseMaker = make_defense
     ) -> None:
-        self.job, self.schema, self.journal, self.folder = job, schema, journal, journal.folder
-        self.core, self.guarantee = make_core(job, problem, defend)
+        self.job, self._journal, self._folder = job, journal, journal.folder
+        self._brief, problem = supplies.brief, make_problem(supplies.brief, supplies.metrics, None)
+        self.core, self._guarantee = make_core(job, problem, defend)
         weights = self.core.weights
         self.reports = Reports(job.seats, weights.size, weights.dtype, len(self.core.dual.names))
-        self.evaluation = Evaluation(problem, job.seats, weights.dtype, probe)
-        self.history = History(self.core, self.evaluation, journal)
-        self.evaluating, self.saving = Chore(0.05), Chore(2.0, first=0.5)
-        self.between_rounds = True
+        self._evaluation = Evaluation(problem, job.seats, weights.dtype, supplies.probe)
+        self.buffers = self._evaluation.measured
+        self._history = History(self.core, self._evaluation, journal)
+        self._evaluating, self._saving = Chore(0.05), Chore(2.0, first=0.5)
+        self._between_rounds = True
         """False from the start of a step until it is recorded: no time for a checkpoint."""
         self._durations: deque[float] = deque(maxlen=TIMED_ROUNDS)
         self._line: dict[str, Any] = {}
         self._evaluated = False
         self._began = self._round_began = time.monotonic()
+        self._stored: StoredModel | None = None
         self.fixed = problem.fixed_state()
-        if self.folder and self.folder.checkpoint:
-            self._restore(self.folder.checkpoint)
+        if self._folder and self._folder.checkpoint:
+            self._restore(self._folder.checkpoint)
             if self.fixed:
-                self.fixed = self.folder.fixed_state()
+                self.fixed = self._folder.fixed_state()
                 problem.load_fixed_state(self.fixed)
+        for finding in supplies.findings:
+            journal.warn("column", finding.text, worker=finding.site, column=finding.column)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         stored, weights = checkpoint.arrays["point/weights"], self.core.weights
@@ -93,8 +93,9 @@ class Training:
             )
         self.core.restore(checkpoint.arrays)
         notes = checkpoint.notes
-        self.history.exclusions = notes["exclusions"]
-        self.journal.warnings, self.journal.round = notes["warnings"], self.core.done
+        self._history.exclusions = notes["exclusions"]
+        self._history.unusual = notes.get("unusual", {})
+        self._journal.warnings, self._journal.round = notes["warnings"], self.core.done
         self._began -= notes["seconds"]
         if notes["round_ms"] is not None:
             self._durations.append(notes["round_ms"])
@@ -107,24 +108,75 @@ class Training:
     def round_ms(self) -> float | None:
         return round(float(np.median(self._durations)), 4) if self._durations else None
 
+    @property
+    def done(self) -> int:
+        return self.core.done
+
+    @property
+    def weights(self) -> Array:
+        return self.core.weights
+
+    @property
+    def constants(self) -> Constants | None:
+        return self._guarantee.constants
+
+    @property
+    def terms(self) -> Terms:
+        sizes = self.weights.size, self.buffers.rows.shape[1], self.reports.values.shape[1]
+        return Terms(self._brief, *sizes, self.fixed, self.core.tolerance)
+
+    @property
+    def standing(self) -> Standing:
+        excluded = frozenset(np.flatnonzero(self.core.excluded).tolist())
+        return Standing(excluded, self._history.notices())
+
+    def progress(self, taken: int) -> dict[str, Any]:
+        more = {"round_ms": self.round_ms, "tolerance": self.core.tolerance(taken)}
+        return self._history.progress() | more
+
+    def seat_status(self, name: str, seat: int) -> tuple[str, Any, dict[str, float]]:
+        """Its letter in the latest round, its exclusion, and its metrics on held-out rows."""
+        letter = self._history.last.get("states", "")[seat : seat + 1]
+        return letter, self._history.exclusions.get(name), self._evaluation.reported.get(seat, {})
+
+    def stored_result(self) -> dict[str, Any] | None:
+        """The result of a run that had finished before it was resumed."""
+        if not (self.finished and self._folder and (self._folder.path / MODEL).exists()):
+            return None
+        self._stored = read_model(self._folder.path)
+        self._evaluation.load_buffers(self._stored.buffers)
+        try:
+            result = read_result(self._folder.path)
+        except ValueError:
+            log.warning("%s is damaged, and is written again", self._folder.path / RESULT)
+            return None
+        return result if result and result["rounds"] == self.done else None
+
     def begin(self, seating: Seating) -> None:
         job, core = self.job, self.core
-        if self.folder:
-            self.folder.begin(job, self.schema, self.fixed)
-        self.journal.tell(
+        shortened = self._folder.begin(job, self._brief.schema, self.fixed) if self._folder else []
+        self._journal.tell(
             "resumed" if core.done else "started",
             (f"going on from round {core.done:,}" if core.done else "training")
-            + f": {np.count_nonzero(seating.taken)} workers, {core.weights.size:,} weights, "
-            f"{job.rounds:,} rounds, defense {job.defense} tolerating {core.tolerance(seating)}",
+            + f": {seating.count} workers, {core.weights.size:,} weights, "
+            f"{job.rounds:,} rounds, defense {job.defense} "
+            f"tolerating {core.tolerance(seating.count)}",
             workers=seating.names,
             constraints=core.dual.names,
-            bound=self.guarantee.bound(constrained=bool(core.dual.names))[0],
+            bound=self._guarantee.bound(constrained=bool(core.dual.names))[0],
         )
+        self._journal.begin()
+        for name in shortened:
+            lost = f"{name} has lost its end, so it has a gap before round {core.done + 1:,}"
+            self._journal.warn("warning", f"{lost}; the model is not affected")
         self._round_began = time.monotonic()
+
+    def order(self) -> Order:
+        return self.core.order()
 
     def advance(self, seating: Seating) -> None:
         """Filter this round's reports and take the step."""
-        self.journal.round, self.between_rounds = self.core.done + 1, False
+        self._journal.round, self._between_rounds = self.core.done + 1, False
         gathered = time.monotonic()
         verdict = self.core.filter(self.reports, seating)
         filtered = time.monotonic()
@@ -142,7 +194,7 @@ class Training:
             "excluded": int(
                 np.count_nonzero(self.core.excluded[: self.reports.used] & seating.taken)
             ),
-            "states": self.history.states(self.reports, seating, verdict.clipped),
+            "states": self._history.states(self.reports, seating, verdict),
         }
 
     def trusted(self, seating: Seating) -> Mask:
@@ -150,44 +202,73 @@ class Training:
 
     @property
     def evaluation_due(self) -> bool:
-        return self.folder is not None and (self.evaluating.due or self.finished)
+        return self._folder is not None and (self._evaluating.due or self.finished)
+
+    def evaluating(self) -> AbstractContextManager[None]:
+        return self._evaluating.doing()
+
+    def take_measures(self, measures: dict[int, Measures]) -> None:
+        for seat, one in measures.items():
+            self._evaluation.report(seat, one.metrics)
 
     def evaluate(self, seating: Seating) -> None:
-        self.evaluation.update(self.core.weights, self.trusted(seating))
-        metrics = self.evaluation.metrics  # A problem's own `violation` stands.
-        self.evaluation.metrics = current_violation(self.core, self.evaluation.problem) | metrics
+        self._evaluation.update(self.core.weights, self.trusted(seating))
+        metrics = self._evaluation.metrics  # A problem's own `violation` stands.
+        self._evaluation.metrics = current_violation(self.core, self._evaluation.problem) | metrics
         self._evaluated = True
 
     def record(self, seating: Seating) -> None:
         """Write the round down. The next one starts when this returns."""
-        self.history.judge(self._verdict, seating)
-        self.history.write(self._line, self._evaluated)
+        self._history.judge(self._verdict, seating)
+        self._history.write(self._line, self._evaluated)
         now = time.monotonic()
         self._durations.append(1e3 * (now - self._round_began))
-        self._round_began, self._evaluated, self.between_rounds = now, False, True
+        self._round_began, self._evaluated, self._between_rounds = now, False, True
+
+    @property
+    def saving_due(self) -> bool:
+        return self._saving.due or self.finished
 
     def save(self, roster: list[dict[str, Any]]) -> None:
-        if not self.folder:
+        if not self._folder:
             return
         notes = {
             "roster": roster,
-            "exclusions": self.history.exclusions,
-            "warnings": self.journal.warnings,
+            "exclusions": self._history.exclusions,
+            "unusual": self._history.unusual,
+            "warnings": self._journal.warnings,
             "seconds": time.monotonic() - self._began,
             "round_ms": self.round_ms,
         }
-        with self.saving.doing():
-            self.folder.save(Checkpoint(self.core.snapshot(), notes))
+        with self._saving.doing():
+            self._folder.save(Checkpoint(self.core.snapshot(), notes))
+
+    def leave(self, roster: list[dict[str, Any]]) -> None:
+        """The run stops early. Keep its rounds, unless it broke in the middle of one."""
+        if self._folder and self._between_rounds:
+            self.save(roster)
+            path = self._folder.path
+            log.info("saved after round %d; go on with --resume --out %s", self.done, path)
+
+    def model(self) -> Array:
+        return self.core.model()
+
+    def parting_model(self) -> Array:
+        """What the workers get at the end: the model, followed by its buffers."""
+        stored = self._stored
+        assert stored is not None
+        parts = [stored.weights] if stored.buffers is None else [stored.weights, stored.buffers]
+        return np.concatenate(parts)
 
     def finish(self, model: Array, seating: Seating, test: bool) -> dict[str, Any]:
         """Store the model and its result. A `test` run's result also names the true attackers."""
-        self.evaluation.update(model, self.trusted(seating))
-        result = make_result(self.history, self.guarantee, model, seating, self.round_ms, test)
-        if self.folder:
-            self.history.sample(model)
-            self.folder.flush()
-            problem, buffers = self.job.problem_settings(), self.evaluation.buffers
-            stored = StoredModel(problem, model, buffers, self.schema, self.fixed)
-            write_model(self.folder.path, stored)
-            replace_text(self.folder.path / RESULT, json.dumps(result, indent=2) + "\n")
+        self._evaluation.update(model, self.trusted(seating))
+        result = make_result(self._history, self._guarantee, model, seating, self.round_ms, test)
+        problem, buffers = self._brief.problem, self._evaluation.buffers
+        self._stored = StoredModel(problem, model, buffers, self._brief.schema, self.fixed)
+        if self._folder:
+            self._history.sample(model)
+            self._folder.flush()
+            write_model(self._folder.path, self._stored)
+            replace_text(self._folder.path / RESULT, json.dumps(result, indent=2) + "\n")
         return result

@@ -41,7 +41,6 @@ def cluster(spawn):
     [
         ("crash:5", "A"),
         ("silent:5", "L"),
-        ("slow:0.5", "L"),
         ("flap:5", "A"),
         ("corrupt", "I"),
         ("replay", "I"),
@@ -65,11 +64,16 @@ def test_attackers_who_rush_do_not_become_a_rounds_majority(tmp_path):
     assert {line["states"] for line in lines(tmp_path / "run")} == {"TTTTT"}
 
 
-def test_a_slower_worker_neither_holds_up_the_rest_nor_starves_in_silence(tmp_path):
-    result = byzmd.run(
-        problem=f"{HERE}:Uneven", workers=3, rounds=400, seed=1, out=tmp_path / "run"
-    )
-    assert states(tmp_path, 2).count("L") > 200 and not result["excluded"]
+def test_a_slower_worker_is_waited_for_and_the_log_says_what_that_costs(spawn, tmp_path):
+    process = spawn(f"run --problem {HERE}:Uneven --workers 3 --rounds 10 --out run").wait()
+    assert not {"L", "A"} & set(states(tmp_path, 2))
+    assert "worker-2 needs" in process.log and "Waiting for it costs" in process.log
+
+
+def test_one_that_misses_a_fixed_deadline_does_not_starve_in_silence(tmp_path):
+    job = {"workers": 3, "byzantine": 1, "attack": "slow:0.5", "deadline": 0.3, "defense": "mean"}
+    result = byzmd.run(**job, problem=f"{HERE}:Quadratic", rounds=200, out=tmp_path / "run")
+    assert states(tmp_path, 2).count("L") > 150
     assert any("worker-2 is late for most rounds" in warning for warning in result["warnings"])
 
 

@@ -101,10 +101,7 @@ class Worker:
         except (grpc.aio.AioRpcError, PeerError):
             raise
         except Exception as error:
-            private = self.workload.reads_table
-            text = (
-                "its table does not fit the job" if private else f"{type(error).__name__}: {error}"
-            )
+            text = self.workload.excuse(error)
             await self._last_word(call, pb.WorkerMessage(failure=pb.Failure(text=printable(text))))
             raise
         finally:

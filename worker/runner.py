@@ -37,7 +37,9 @@ def make_worker(
 
         sender = FaultySender(plan.attack.fault, plan.first_round)
     conduct = conduct or (_alone(plan) if plan else honest)
-    return Worker(name, link, Workload(source, conduct, out), sender)
+    return Worker(
+        name, link, Workload(source, conduct, out, plan.attack.claimed_rows if plan else 0), sender
+    )
 
 
 def _alone(plan: "Plan") -> Conduct:
@@ -50,12 +52,21 @@ def _alone(plan: "Plan") -> Conduct:
     return conduct
 
 
-def run_workers(workers: Sequence[Worker]) -> None:
-    """Run until the job is over. SIGINT or SIGTERM makes them leave; a second one ends at once."""
+async def _forever() -> None:
+    await asyncio.Event().wait()
+
+
+def run_workers(workers: Sequence[Worker], linger: bool = False) -> None:
+    """Run until the job is over. SIGINT or SIGTERM makes them leave; a second one ends at once.
+
+    With `linger` only a signal or an error ends it.
+    """
 
     async def main() -> None:
         loop = asyncio.get_running_loop()
         tasks = [asyncio.create_task(worker.run()) for worker in workers]
+        if linger:
+            tasks.append(asyncio.create_task(_forever()))
 
         def leave() -> None:
             for task in tasks:

@@ -9,22 +9,14 @@ from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
+from byzmd.common.order import Order
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import round_rng
 
+__all__ = ["NO_VALUES", "Order", "Reply", "Trainer"]
+
 MEASURING = 1
 """The random stream for measuring buffers; stream 0 draws the round's batches."""
-
-
-@dataclass(frozen=True)
-class Order:
-    """What the master broadcasts."""
-
-    number: int
-    weights: Array
-    step: float = 0.0
-    """For local steps."""
-    multipliers: tuple[float, ...] = ()
 
 
 class Reply(NamedTuple):

@@ -9,7 +9,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
-from byzmd.common.errors import InputError
+from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.problems import (
     Source,
     make_problem,
@@ -35,9 +35,17 @@ class Workload:
     trainer: Trainer
     reply: Callable[[Order], Reply]
 
-    def __init__(self, source: Source, conduct: Conduct = honest, out: Path | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        conduct: Conduct = honest,
+        out: Path | None = None,
+        claimed_rows: int = 0,
+    ) -> None:
         self.source, self.conduct, self.out = source, conduct, out
-        self.reads_table = False
+        self._claimed_rows = claimed_rows
+        """An attacker's lie about its size; 0 for the truth."""
+        self._reads_table = False
         """Errors may quote the table, and then must not leave this machine."""
         self._table: tuple[ProblemSettings, LocalTable] | None = None
         self._setup: pb.Setup | None = None
@@ -51,7 +59,8 @@ class Workload:
         if setup == self._setup:
             return self._ready
         brief = wire.decode_brief(setup)
-        problem = make_problem(brief, self._source(brief, setup.seed), setup.index)
+        source = self._source(brief, setup.seed)
+        problem = make_problem(brief, source, setup.index)
         self.trainer = Trainer(brief, problem, setup.seed)
         self.reply = self.conduct(self.trainer)
         self._setup, fixed = setup, problem.fixed_state()
@@ -60,12 +69,21 @@ class Workload:
             dim=problem.initial_weights().size,
             buffers=problem.buffer_count,
             constraints=len(problem.constraint_names),
-            rows=self.trainer.rows,
+            rows=self._claimed_rows or self.trainer.rows,
+            rows_checksum=source.checksum,
             has_metrics=problem.has_holdout_metrics,
             fixed_size=len(fixed),
             fixed_checksum=checksum(fixed),
         )
         return self._ready
+
+    def excuse(self, error: Exception) -> str:
+        """What the master is told of an error that ends this worker."""
+        if isinstance(error, ByzmdError) and error.shareable:
+            return error.shareable
+        if self._reads_table:
+            return "its table does not fit the job; its own log says why"
+        return f"{type(error).__name__}: {error}"
 
     def load_fixed_state(self, state: bytes) -> None:
         self.trainer.problem.load_fixed_state(state)
@@ -104,7 +122,7 @@ class Workload:
 
         if self.source.data is None:
             raise InputError(f"the master trains {settings.name} on tables: give yours by --data")
-        self.reads_table = True
+        self._reads_table = True
         if self._table is None or self._table[0] != settings:
             self._table = settings, LocalTable(self.source.data, settings, self.source.encoding)
         return self._table[1]

@@ -17,7 +17,7 @@ A worker dials the master and holds one Train stream:
                               <-          Round with TASK_FINISH, Chunk...
 
 The master sends no Round while a worker owes it a Report, except TASK_FINISH. A Notice may come
-before any Round. Ignore messages and fields that you do not know: later versions add some.
+between any two tensors. Ignore messages and fields that you do not know: later versions add some.
 
 How the stream ends tells the worker what to do:
 
@@ -417,6 +417,7 @@ class Ready(google.protobuf.message.Message):
     HAS_METRICS_FIELD_NUMBER: builtins.int
     FIXED_SIZE_FIELD_NUMBER: builtins.int
     FIXED_CHECKSUM_FIELD_NUMBER: builtins.int
+    ROWS_CHECKSUM_FIELD_NUMBER: builtins.int
     index: builtins.int
     """Setup's."""
     dim: builtins.int
@@ -429,6 +430,8 @@ class Ready(google.protobuf.message.Message):
     fixed_size: builtins.int
     """The length and the XXH3-64 of its fixed state. A length of 0 says that there is none."""
     fixed_checksum: builtins.int
+    rows_checksum: builtins.int
+    """Any checksum of its rows, so that the master can tell when they have changed; 0 for none."""
     def __init__(
         self,
         *,
@@ -440,8 +443,9 @@ class Ready(google.protobuf.message.Message):
         has_metrics: builtins.bool = ...,
         fixed_size: builtins.int = ...,
         fixed_checksum: builtins.int = ...,
+        rows_checksum: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["buffers", b"buffers", "constraints", b"constraints", "dim", b"dim", "fixed_checksum", b"fixed_checksum", "fixed_size", b"fixed_size", "has_metrics", b"has_metrics", "index", b"index", "rows", b"rows"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["buffers", b"buffers", "constraints", b"constraints", "dim", b"dim", "fixed_checksum", b"fixed_checksum", "fixed_size", b"fixed_size", "has_metrics", b"has_metrics", "index", b"index", "rows", b"rows", "rows_checksum", b"rows_checksum"]) -> None: ...
 
 global___Ready = Ready
 

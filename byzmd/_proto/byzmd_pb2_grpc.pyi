@@ -17,7 +17,7 @@ A worker dials the master and holds one Train stream:
                               <-          Round with TASK_FINISH, Chunk...
 
 The master sends no Round while a worker owes it a Report, except TASK_FINISH. A Notice may come
-before any Round. Ignore messages and fields that you do not know: later versions add some.
+between any two tensors. Ignore messages and fields that you do not know: later versions add some.
 
 How the stream ends tells the worker what to do:
 

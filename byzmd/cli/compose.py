@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +54,7 @@ def compose_master(
         raise RunError("stopped before the first round") from None
     compose = "docker compose" if project == "byzmd" else f"docker compose -p {project}"
     log.info("%s", HINTS.format(compose=compose))
-    with tempfile.TemporaryDirectory() as scratch:
-        train(settings, lambda job: serve(job, desk, Path(scratch)), json, page, keep)
+    train(settings, lambda job: serve(job, desk), json, page, keep)
 
 
 def _variable(key: str) -> str:

@@ -12,13 +12,16 @@ from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 
 if TYPE_CHECKING:
-    from byzmd.master.server import Door
+    from byzmd.master.transport.listener import Door
 
 TEST_KEYS = ("byzantine", "attack", "attack_from")
+SERVE_FOR = 20.0
+"""Seconds for which a finished run hands out its model again, unless --wait says otherwise. A
+worker that still dials is back within two."""
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(job_command(master, hidden=(*TEST_KEYS, "partition")))
+    app.command()(job_command(master, hidden=(*TEST_KEYS, "partition", "allow_changed_data")))
 
 
 def master(
@@ -53,14 +56,15 @@ def master(
         if job.is_table and job.data:
             raise InputError("each worker brings its own --data; a master takes --test-data only")
         with open_folder(job) as folder:
-            return Master(job, folder, door).run()
+            serve_for = job.wait if "wait" in settings else SERVE_FOR
+            return Master(job, folder, door, serve_for=serve_for).run()
 
     train(settings, serve, json, dashboard, keep_dashboard)
 
 
 def _door(listen: str | None, folder: Path | None, insecure: bool) -> "Door":
     from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback, split_address
-    from byzmd.master.server import Door
+    from byzmd.master.transport.listener import Door
     from byzmd.master.transport.tls import TlsAccess
 
     if cluster := chosen_cluster(folder, insecure):

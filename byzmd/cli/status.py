@@ -48,6 +48,7 @@ def describe(state: dict[str, Any]) -> str:
     ]
     rows.append(("defense", state["defense"] + tolerance))
     rows.append(("seats", f"{len(workers)} of {state['seats']} taken"))
+    rows += [("unusual", f"{name}: {why}") for name, why in state.get("unusual", {}).items()]
     rows += [("warning", warning) for warning in state["warnings"]]
     lines = [
         f"{state['phase'].capitalize()}: round {state['round']:,} of {state['rounds']:,}{speed}",

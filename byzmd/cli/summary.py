@@ -34,6 +34,8 @@ def summary(result: dict[str, Any]) -> str:
     ]
     if result["excluded"]:
         rows.append(("", "(an exclusion shows disagreement, not guilt)"))
+    unusual = list(result.get("unusual", {}).items())[:MOST_REASONS]
+    rows += [("unusual", f"{name}, not accused: {why}") for name, why in unusual]
     rows += [("warning", warning) for warning in result["warnings"]]
     rows.append(("run folder", result["out"]))
     width = max(len(label) for label, _ in rows)

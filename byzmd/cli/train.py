@@ -15,6 +15,7 @@ from byzmd.cli.options import Dashboard, Json, JsonLogs, KeepDashboard, job_comm
 from byzmd.cli.summary import print_result
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
+from byzmd.common.signals import interrupt_once
 from byzmd.master.record.folder import new_folder
 
 log = logging.getLogger("byzmd")
@@ -45,7 +46,7 @@ def run(
     """Train with a master and worker processes on this machine, over gRPC."""
     from byzmd.common.wire import is_loopback
     from byzmd.deploy.launcher import launch
-    from byzmd.master.server import Door
+    from byzmd.master.transport.listener import Door
 
     if not is_loopback(listen):
         raise InputError("run listens on loopback only; for other machines use byzmd master")
@@ -75,6 +76,7 @@ def train(
     """Run the job in a run folder, with its page if one is wanted, and print its result."""
     if keep_dashboard and dashboard is None:
         raise InputError("--keep-dashboard needs --dashboard [HOST:]PORT")
+    interrupt_once()
     fresh = {} if settings.get("resume") else {"out": new_folder(Path("runs"))}
     with contextlib.ExitStack() as page:
         with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints is no result.

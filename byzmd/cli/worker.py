@@ -11,6 +11,7 @@ import typer
 
 from byzmd.cli.options import JsonLogs
 from byzmd.common.errors import InputError
+from byzmd.common.files import check_writable
 from byzmd.common.model_folder import MODEL
 from byzmd.common.names import check_name
 from byzmd.common.problems import Source
@@ -89,7 +90,7 @@ def worker(
     if plan and data is None and attack_from == 1:  # To be honest at first, it needs real rows.
         from byzmd.worker.attacks.impostor import Impostor
 
-        made.workload = Impostor(source, made.workload.conduct, out)
+        made.workload = Impostor(source, made.workload.conduct, out, plan.attack.claimed_rows)
     run_workers([made])
 
 
@@ -138,7 +139,4 @@ def own_source(problem: str | None, data: Path | None) -> Source:
 def _reserve(out: Path) -> None:
     if (out / MODEL).exists():
         raise InputError(f"{out} already holds a model: choose another --out")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"--out {out} cannot be a folder: {error.strerror}") from None
+    check_writable(out, "--out")

@@ -33,6 +33,15 @@ class Source:
     encoding: str | None = None
     """Of the text table at `data`; None for UTF-8."""
 
+    @property
+    def checksum(self) -> int:
+        """Tells whether the rows have changed; 0 where there are none."""
+        return (
+            0
+            if self.train is None
+            else self.train.checksum ^ (self.held or self.train[:0]).checksum
+        )
+
 
 def make_problem(brief: "Brief", source: Source, index: int | None) -> CompleteProblem:
     """The problem of worker `index`, or with None the copy for the metrics."""

@@ -1,16 +1,19 @@
 """Encoded rows, which a worker samples from or maps from disk without parsing anything."""
 
+import struct
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Self
+from functools import cached_property
+from typing import IO, Self
 
 import numpy as np
-from numpy.lib import format as npy
+import xxhash
 
 from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
 
-_MAGIC = b"byzmd rows 1".ljust(64)
+_HEAD = struct.Struct("<4Q")
+"""The number of rows, and the lengths of their fields."""
+_HASHED = 4096
+"""Rows that are copied at a time for the checksum."""
 _BLOCK = 2**20
 """Features expanded at a time when all rows are scored."""
 
@@ -72,19 +75,24 @@ class Rows:
         step = max(1, _BLOCK // width)
         return (self[start : start + step].features(width) for start in range(0, len(self), step))
 
-    def save(self, path: Path) -> None:
-        with Path(path).open("wb") as file:
-            file.write(_MAGIC)
-            npy.write_array(file, self.records, version=(1, 0), allow_pickle=False)
+    @cached_property
+    def checksum(self) -> int:
+        """Of the fields alone: the padding between them holds anything."""
+        digest = xxhash.xxh3_64()
+        for start in range(0, len(self), _HASHED):
+            for name in self.records.dtype.names or ():
+                digest.update(self.records[name][start : start + _HASHED].tobytes())
+        return digest.intdigest()
+
+    def write(self, file: IO[bytes]) -> None:
+        """Append these rows to `file`, for `read` in a process of the same launcher."""
+        sizes = [self.records.dtype[name].shape[0] for name in ("numbers", "codes", "groups")]
+        file.write(_HEAD.pack(len(self), *sizes))
+        file.write(np.ascontiguousarray(self.records).view(np.uint8).data)
+        file.flush()
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        """Map a saved file: processes that load the same one share its memory."""
-        with Path(path).open("rb") as file:
-            if file.read(len(_MAGIC)) != _MAGIC:
-                raise InputError(f"{path}: not rows that this version of byzmd saved")
-            npy.read_magic(file)
-            shape, _, dtype = npy.read_array_header_1_0(file)
-            if shape == (0,):
-                return cls(np.zeros(0, dtype))
-            return cls(np.asarray(np.memmap(file, dtype, "r", file.tell(), shape)))
+    def read(cls, data: memoryview) -> Self:
+        """The rows at the start of `data`, uncopied: processes that map one file share them."""
+        count, *sizes = _HEAD.unpack_from(data)
+        return cls(np.frombuffer(data, cls.blank(0, *sizes).records.dtype, count, _HEAD.size))

@@ -1,6 +1,7 @@
 """The desk, which gives each container of the cluster one identity and its own rows."""
 
 import contextlib
+import io
 import json
 import logging
 import re
@@ -9,13 +10,14 @@ import socketserver
 import ssl
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
 from byzmd.common.names import natural_order
+from byzmd.common.problems import Source
 from byzmd.deploy.compose import DESK_PORT
+from byzmd.deploy.shards import write_orders
 
 log = logging.getLogger("byzmd")
 
@@ -23,15 +25,6 @@ QUIET, LONG_QUIET = 2.0, 8.0
 """Seconds without a newcomer that end the count: once it is as expected, and otherwise."""
 FIRST_SECONDS = 120.0
 HANDSHAKE_SECONDS = 10.0
-
-
-@dataclass(frozen=True)
-class Parcel:
-    """What a worker trains on: a user's problem and its data, or the files of dealt rows."""
-
-    code: str | None
-    data: str | None
-    rows: tuple[Path, ...]
 
 
 class Desk(socketserver.ThreadingTCPServer):
@@ -47,7 +40,7 @@ class Desk(socketserver.ThreadingTCPServer):
         self._present: list[str] = []
         self._places: dict[str, int] = {}
         self._invites: dict[str, str] = {}
-        self._parcels: list[Parcel] = []
+        self._shards: list[Source] = []
         self._lost: Callable[[str], None] = lambda name: None
 
     def count(self, expected: int) -> int:
@@ -61,13 +54,13 @@ class Desk(socketserver.ThreadingTCPServer):
             self._places = {name: place for place, name in enumerate(names)}
         return len(names)
 
-    def hand_out(self, parcels: list[Parcel], lost: Callable[[str], None]) -> None:
+    def hand_out(self, shards: list[Source], lost: Callable[[str], None]) -> None:
         """One for each container that was counted. Later ones get the same again, in turn.
 
         `lost` is told when one of the counted ends.
         """
         with self._news:
-            self._parcels, self._lost = parcels, lost
+            self._shards, self._lost = shards, lost
             self._news.notify_all()
 
     def finish_request(self, request: socket.socket, address: tuple[str, int]) -> None:  # type: ignore[override]
@@ -94,28 +87,30 @@ class Desk(socketserver.ThreadingTCPServer):
             self._present.append(name)
             self._news.notify_all()
         try:
-            invite, parcel = self._enrol(name)
-            sizes = [path.stat().st_size for path in parcel.rows]
-            _say(line, invite=invite, code=parcel.code, data=parcel.data, sizes=sizes)
-            for path in parcel.rows:
-                with path.open("rb") as file:
-                    line.sendfile(file)
+            self._send_orders(name, line)
             line.recv(1)
         finally:
             with self._news:
                 self._present.remove(name)
-                if self._places[name] < len(self._parcels):
+                if self._places[name] < len(self._shards):
                     self._lost(name)
 
-    def _enrol(self, name: str) -> tuple[str, Parcel]:
+    def _send_orders(self, name: str, line: ssl.SSLSocket) -> None:
+        (invite, shard), rows = self._enrol(name), io.BytesIO()
+        orders = write_orders([name], [shard], rows)
+        _say(line, size=rows.tell())
+        line.sendall(replace(orders, address=self.cluster.address, invite=invite).line())
+        line.sendall(rows.getbuffer())
+
+    def _enrol(self, name: str) -> tuple[str, Source]:
         """A container that asks again gets the same invite, so a revocation holds."""
         with self._news:
-            self._news.wait_for(lambda: self._parcels)
+            self._news.wait_for(lambda: self._shards)
             place = self._places.setdefault(name, len(self._places))
             if name not in self._invites:
                 self._invites[name] = self.cluster.invite([name])[0].text()
                 self._check_majority(name)
-            return self._invites[name], self._parcels[place % len(self._parcels)]
+            return self._invites[name], self._shards[place % len(self._shards)]
 
     def _check_majority(self, name: str) -> None:
         bad = sum(attacks(other) for other in set(self._present) & self._invites.keys())

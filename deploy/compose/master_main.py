@@ -10,12 +10,13 @@ from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
 from byzmd.common.files import replace_text
 from byzmd.common.job import Job
-from byzmd.common.problems import Source
 from byzmd.deploy.compose import CA, HOST
-from byzmd.deploy.compose.enrolment import Desk, Parcel, attacks
-from byzmd.deploy.shards import deal_shards
+from byzmd.deploy.compose.enrolment import Desk, attacks
+from byzmd.deploy.shards import deal_shards, supplies
+from byzmd.master.protocol.deadline import Waits
 from byzmd.master.record.folder import RESULT, open_folder
-from byzmd.master.server import Door, Local, Master
+from byzmd.master.server import Local, Master
+from byzmd.master.transport.listener import Door
 from byzmd.master.transport.tls import TlsAccess
 
 PORT = 50051
@@ -30,22 +31,18 @@ def open_desk(folder: Path, project: str) -> Desk:
     return desk
 
 
-def serve(job: Job, desk: Desk, scratch: Path) -> dict[str, Any]:
+def serve(job: Job, desk: Desk) -> dict[str, Any]:
     with open_folder(job) as folder:
         shards = deal_shards(job, folder)
-        saved: dict[int, Path] = {}
-        parcels = [_parcel(source, scratch, saved) for source in shards.workers]
 
         def start(_address: str, master: Master) -> None:
-            desk.hand_out(parcels, functools.partial(_miss, master))
+            desk.hand_out(shards.workers, functools.partial(_miss, master))
 
-        local = Local(shards.brief, shards.metrics, start, test=False)
-        del shards
+        local = Local(supplies(job, shards), start, Waits(job.deadline), test=False)
         master = Master(job, folder, Door(f"0.0.0.0:{PORT}", TlsAccess(desk.cluster)), local)
         result = master.run()
         # As `run` does, add the true attackers once training is over.
-        seated = [seat.name for seat in master.hub.roster.seats if seat.taken]
-        result["byzantine"] = [name for name in seated if attacks(name)]
+        result["byzantine"] = [name for name in master.seated if attacks(name)]
         assert folder is not None
         replace_text(folder.path / RESULT, json.dumps(result, indent=2) + "\n")
     return result
@@ -53,15 +50,5 @@ def serve(job: Job, desk: Desk, scratch: Path) -> dict[str, Any]:
 
 def _miss(master: Master, name: str) -> None:
     """Training starts only with every container that was counted, and none is restarted."""
-    if master.hub.exchange is None:
-        master.scheduler.stop(RunError(f"{name} ended before the first round: see its log"))
-
-
-def _parcel(source: Source, scratch: Path, saved: dict[int, Path]) -> Parcel:
-    tables = [rows for rows in (source.train, source.held) if rows is not None]
-    for rows in tables:
-        if id(rows) not in saved:  # Under `shared`, all have the same rows.
-            saved[id(rows)] = scratch / f"rows-{len(saved)}"
-            rows.save(saved[id(rows)])
-    files = tuple(saved[id(rows)] for rows in tables)
-    return Parcel(source.code, str(source.data) if source.data else None, files)
+    if not master.started:
+        master.stop(RunError(f"{name} ended before the first round: see its log"))

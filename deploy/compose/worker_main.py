@@ -1,6 +1,8 @@
 """A worker's container: `python -m byzmd.deploy.compose.worker_main [ATTACK [FROM_ROUND]]`.
 
-It calls at the desk before it imports anything heavy, so the master soon knows how many come.
+It calls at the desk before it imports anything heavy, so the master soon knows how many come. It
+lives as long as the master's container: if it ended first, `docker compose up --exit-code-from
+master` would cut the master off.
 """
 
 import contextlib
@@ -11,46 +13,46 @@ import signal
 import socket
 import ssl
 import sys
-import tempfile
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 from byzmd.common.errors import ByzmdError, InputError, RunError
 from byzmd.deploy.compose import CA, DESK_PORT, HOST
 
 
 def main(attack: str | None = None, first_round: str = "1") -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            tls = ssl.create_default_context(cafile=CA)
-            line = tls.wrap_socket(
-                socket.create_connection((HOST, DESK_PORT)), server_hostname=HOST
-            )
-            orders = _collect(line, Path(scratch))
-        except OSError as error:
-            raise RunError(f"the master's container is not running ({error})") from None
-        if orders is None:  # The master's own last line says why, and should not be buried.
-            return
-        if not first_round.isdecimal():
-            raise InputError(f"BYZMD_ATTACK_FROM is a round's number, not {first_round!r}")
-        from byzmd.deploy.compose.tenant import work
+    try:
+        tls = ssl.create_default_context(cafile=CA)
+        line = tls.wrap_socket(socket.create_connection((HOST, DESK_PORT)), server_hostname=HOST)
+        parcel = _collect(line)
+    except OSError as error:
+        raise RunError(f"the master's container is not running ({error})") from None
+    if parcel is None:  # The master's own last line says why, and should not be buried.
+        return
+    if not first_round.isdecimal():
+        raise InputError(f"BYZMD_ATTACK_FROM is a round's number, not {first_round!r}")
+    from byzmd.worker.orders import Orders, follow
 
-        work(orders, attack, int(first_round), line)
+    def end_with_master() -> None:
+        with contextlib.suppress(OSError):
+            line.recv(1)
+        os._exit(0)
+
+    plan = {"attack": attack, "first_round": int(first_round)} if attack else None
+    follow(replace(Orders.parse(parcel[0]), plan=plan), memoryview(parcel[1]), end_with_master)
 
 
-def _collect(line: ssl.SSLSocket, scratch: Path) -> dict[str, Any] | None:
-    """None if the master ends first."""
+def _collect(line: ssl.SSLSocket) -> tuple[bytes, bytes] | None:
+    """The orders and the rows; None if the master ends first."""
     with line.makefile("rb") as stream:
         if not (answer := stream.readline()):
             return None
-        orders = dict(json.loads(answer))
-        if "refused" in orders:
-            raise RunError(f"the master gave no invite: {orders['refused']}")
-        orders["rows"] = [scratch / f"rows-{k}" for k in range(len(orders["sizes"]))]
-        for path, size in zip(orders["rows"], orders["sizes"], strict=True):
-            if path.write_bytes(stream.read(size)) < size:
-                raise RunError("the master stopped while it sent the rows")
-    return orders
+        head = dict(json.loads(answer))
+        if "refused" in head:
+            raise RunError(f"the master gave no invite: {head['refused']}")
+        orders, rows = stream.readline(), stream.read(head["size"])
+    if not orders.endswith(b"\n") or len(rows) < head["size"]:
+        raise RunError("the master stopped while it sent the rows")
+    return orders, rows
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from byzmd.common.defenses.base import Defense, Round, Verdict
 from byzmd.common.errors import DivergedError
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.job import Job
+from byzmd.common.order import Order
 from byzmd.common.tables.constraints import parse_constraints
 from byzmd.master.constraints.multipliers import Multipliers
 from byzmd.master.constraints.values import REASONS, Values
@@ -64,27 +65,34 @@ class Core:
     def excluded(self) -> Mask:
         return self.state["excluded"]
 
-    def tolerance(self, seating: Seating) -> int:
-        return tolerance(self.defense, seating.count, self.job.tolerate)
+    def tolerance(self, taken: int) -> int:
+        """How many attackers the defense withstands when so many seats are taken."""
+        return tolerance(self.defense, taken, self.job.tolerate)
+
+    def order(self) -> Order:
+        """What the next round broadcasts."""
+        number, multipliers = self.done + 1, tuple(self.dual.multipliers.tolist())
+        return Order(number, self.weights, self.rule.size(number), multipliers)
 
     def site_weights(self, seating: Seating) -> Array | None:
         if self._weighed[0] is not seating:
-            self._weighed = seating, seating.weights(self.job.weighting, self.tolerance(seating))
+            self._weighed = (
+                seating,
+                seating.weights(self.job.weighting, self.tolerance(seating.count)),
+            )
         return self._weighed[1]
 
     def filter(self, reports: Reports, seating: Seating) -> Verdict:
         """Seal the round and let the defense judge it. At least one report must be present."""
         reports.seal()
-        m, f = reports.used, self.tolerance(seating)
+        m, f = reports.used, self.tolerance(seating.count)
         present, values = reports.present[:m], reports.values[:m]
         excluded = self.excluded[:m]
         excluded &= ~seating.joined
-        lies = {}
+        lies, overlap = {}, seating.overlap(self.job.batch_size * self.job.local_steps)
         if self.dual.names:
             trusted = seating.taken & ~excluded
-            lies = self.values.evidence(
-                self.done + 1, values, trusted, seating.joined, seating.overlap, f
-            )
+            lies = self.values.evidence(self.done + 1, values, trusted, seating.joined, overlap, f)
         round = Round(
             number=self.done + 1,
             gradients=reports.rows[:m],
@@ -94,7 +102,7 @@ class Core:
             tolerance=f,
             weights=self.weights,
             start=self.state["start"],
-            overlap=seating.overlap,
+            overlap=overlap,
             evidence=lies,
             vouched=np.isin(seating.names, self.job.trust) if self.job.trust else None,
             site_weights=self.site_weights(seating),
@@ -161,12 +169,3 @@ class _Point:
     """The iterate, as its geometry keeps it."""
 
     state: State
-
-
-def check_divergence(reports: Reports, seating: Seating, number: int) -> None:
-    """A minority may send NaN on purpose. When most workers do, waiting will not help."""
-    if np.count_nonzero(reports.not_finite) > np.count_nonzero(seating.taken) / 2:
-        raise DivergedError(
-            f"round {number}: most workers sent gradients that are not finite. Training has "
-            "diverged (lower --step, or choose a stronger --defense), or the majority is faulty"
-        )

@@ -1,9 +1,12 @@
 """One round's reports: a preallocated row for each seat, and what became of it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import DTypeLike
 
 from byzmd.common.arrays import LARGEST, Array, Mask, is_valid
+from byzmd.common.errors import DivergedError
 
 
 class Reports:
@@ -17,25 +20,46 @@ class Reports:
         self.rows: Array = np.zeros((seats, dim), dtype)
         self.values: Array = np.full((seats, constraints), np.nan)
         """Sampled constraint values; NaN where a batch gave none."""
-        self.present: Mask = np.zeros(seats, bool)
-        self.invalid: Mask = np.zeros(seats, bool)
-        self.not_finite: Mask = np.zeros(seats, bool)
+        self._masks = np.zeros((4, seats), bool)
+        self.present: Mask = self._masks[0]
+        self.invalid: Mask = self._masks[1]
+        self.late: Mask = self._masks[2]
+        self._not_finite: Mask = self._masks[3]
         """The invalid reports that arrived whole, but with unusable numbers."""
-        self.late: Mask = np.zeros(seats, bool)
         self.used = 0
 
     def open(self, used: int) -> None:
         self.used = used
-        for mask in (self.present, self.invalid, self.not_finite, self.late):
-            mask[:] = False
+        self._masks[:] = False
 
-    def admit(self, seat: int) -> None:
-        """Count the row that was written for `seat`, if its numbers are usable."""
+    def admit(self, seat: int, values: Sequence[float] | Array = ()) -> bool:
+        """Count the row that was written for `seat`, if its numbers and `values` are usable."""
         valid = is_valid(self.rows[seat])
-        if self.values.size and (np.abs(self.values[seat]) > LARGEST).any():
-            valid = False
+        if self.values.size:
+            self.values[seat] = values
+            valid = valid and not (np.abs(self.values[seat]) > LARGEST).any()
         self.present[seat] = valid
-        self.invalid[seat] = self.not_finite[seat] = not valid
+        self.invalid[seat] = self._not_finite[seat] = not valid
+        return valid
+
+    def reject(self, seat: int) -> None:
+        self.invalid[seat] = True
+
+    def clear(self, seat: int) -> None:
+        self._masks[:, seat] = False
+
+    def close(self, used: int, late: Sequence[int]) -> None:
+        self.used = used
+        for seat in late:
+            self.late[seat] = True
+
+    def check_divergence(self, taken: int, number: int) -> None:
+        """A minority may send NaN on purpose. When most workers do, waiting will not help."""
+        if np.count_nonzero(self._not_finite) > taken / 2:
+            raise DivergedError(
+                f"round {number}: most workers sent gradients that are not finite. Training has "
+                "diverged (lower --step, or choose a stronger --defense), or the majority is faulty"
+            )
 
     def seal(self) -> None:
         """Blank whatever did not count, so that no part of it can reach the defense."""

@@ -1,60 +1,88 @@
 """Who has which seat. A seat is a row of the round's matrix, and carries its worker's evidence."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Hashable
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from byzmd.common.brief import Brief
 from byzmd.master.core.seating import Seating
 
+Name = TypeVar("Name", bound=Hashable)
 
-@dataclass
-class Seat:
-    name: str
+
+class Claim(NamedTuple):
+    """What a worker says of its data."""
+
+    rows: int = 0
+    """How many rows it samples from; 0 for a stream."""
+    checksum: int = 0
+    """Of those rows; 0 if it gives none."""
+
+    def differs_from(self, other: "Claim") -> bool:
+        both = self.checksum and other.checksum
+        return self.checksum != other.checksum if both else self.rows != other.rows
+
+
+@dataclass(frozen=True)
+class Seat(Generic[Name]):
+    name: Name
     rows: int
-    """How many rows the worker claims to sample from; 0 for a stream."""
     taken: bool = True
     joined: bool = False
     """Its worker is new, and has not been through a round yet."""
+    checksum: int = 0
+
+    @property
+    def claim(self) -> Claim:
+        return Claim(self.rows, self.checksum)
 
 
-class Roster:
+class Roster(Generic[Name]):
     """A worker that leaves keeps its evidence, unless a newcomer needs that very seat."""
 
     def __init__(self, capacity: int, stored: list[dict[str, Any]] | None = None) -> None:
         self.capacity = capacity
-        self.seats = [Seat(**seat) for seat in stored or []]
-        self._numbers = {seat.name: number for number, seat in enumerate(self.seats)}
+        self.seats: list[Seat[Name]] = [Seat(**seat) for seat in stored or []]
         self.taken = sum(seat.taken for seat in self.seats)
+        self._numbers = {seat.name: number for number, seat in enumerate(self.seats)}
+        self._forgotten: list[int] = []
         self._seating: Seating | None = None
 
-    def find(self, name: str) -> int | None:
+    def find(self, name: Name) -> int | None:
         return self._numbers.get(name)
 
-    def holds_seat(self, name: str) -> bool:
+    def holds_seat(self, name: Name) -> bool:
         number = self.find(name)
         return number is not None and self.seats[number].taken
 
-    def seat(self, name: str, rows: int, late: bool = False) -> int:
+    def claim(self, name: Name) -> Claim | None:
+        number = self.find(name)
+        return None if number is None else self.seats[number].claim
+
+    def seat(self, name: Name, claim: Claim, late: bool = False) -> int:
         """Give `name` its old seat, or a new one, or a vacated one. One must be free."""
         number = self.find(name)
-        if number is None and len(self.seats) < self.capacity:
-            number = len(self.seats)
-            self.seats.append(Seat(name, rows, taken=False, joined=late))
-        elif number is None:
-            number = next(n for n, seat in enumerate(self.seats) if not seat.taken)
-            del self._numbers[self.seats[number].name]
-            self.seats[number] = Seat(name, rows, taken=False, joined=late)
-        self.taken += not self.seats[number].taken
-        self.seats[number].taken, self._numbers[name], self._seating = True, number, None
+        if number is None:
+            number = self._numbers[name] = self._free_seat()
+            self.seats[number : number + 1] = [Seat(name, 0, taken=False, joined=late)]
+        self._change(number, taken=True, rows=claim.rows, checksum=claim.checksum)
         return number
 
-    def vacate(self, name: str) -> None:
-        self.seats[self._numbers[name]].taken, self._seating = False, None
-        self.taken -= 1
+    def vacate(self, name: Name) -> None:
+        self._change(self._numbers[name], taken=False)
 
-    def seating(self, brief: Brief) -> Seating:
+    def forget(self, name: Name) -> None:
+        """Vacate a seat for good: the next newcomer gets it."""
+        self.vacate(name)
+        self._forgotten.append(self._numbers.pop(name))
+
+    def introduce(self) -> None:
+        """The newcomers are about to have their first round."""
+        for number in np.flatnonzero(self.seating().joined).tolist():
+            self._change(number, joined=False)
+
+    def seating(self) -> Seating:
         """The seats as they are now. Later changes do not alter it."""
         if self._seating is None:
             self._seating = Seating(
@@ -62,14 +90,29 @@ class Roster:
                 taken=np.array([seat.taken for seat in self.seats], bool),
                 joined=np.array([seat.joined for seat in self.seats], bool),
                 rows=np.array([seat.rows for seat in self.seats], float),
-                overlap=np.array([brief.overlap(seat.rows) for seat in self.seats]),
             )
         return self._seating
 
-    def introduce(self, seating: Seating) -> None:
-        """The newcomers of `seating` are about to have their first round."""
-        for number in np.flatnonzero(seating.joined):
-            self.seats[number].joined, self._seating = False, None
-
     def stored(self) -> list[dict[str, Any]]:
         return [asdict(seat) for seat in self.seats]
+
+    def copy(self) -> "Roster[Name]":
+        twin: Roster[Name] = Roster(self.capacity)
+        twin.seats, twin.taken, twin._seating = list(self.seats), self.taken, self._seating
+        twin._numbers, twin._forgotten = dict(self._numbers), list(self._forgotten)
+        return twin
+
+    def _free_seat(self) -> int:
+        if self._forgotten:
+            return self._forgotten.pop()
+        if len(self.seats) < self.capacity:
+            return len(self.seats)
+        number = next(n for n, seat in enumerate(self.seats) if not seat.taken)
+        del self._numbers[self.seats[number].name]
+        return number
+
+    def _change(self, number: int, **fields: Any) -> None:
+        old = self.seats[number]
+        if (new := replace(old, **fields)) != old:
+            self.seats[number], self._seating = new, None
+            self.taken += new.taken - old.taken

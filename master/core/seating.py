@@ -1,6 +1,7 @@
 """Who sits where in one round."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +13,20 @@ from byzmd.common.weighting import site_weights
 class Seating:
     """An entry for each seat that has ever been taken."""
 
-    names: list[str]
+    names: list[Any]
     taken: Mask
     joined: Mask
     """A new worker took the seat since the last round."""
     rows: Array
     """How many rows each worker claims; 0 for a stream."""
-    overlap: Array
-    """The share of those rows that it samples in a round."""
 
     @property
     def count(self) -> int:
         return int(np.count_nonzero(self.taken))
+
+    def overlap(self, samples: int) -> Array:
+        """The share of its rows that each worker draws in a round; 0 for a stream."""
+        return np.asarray(samples / np.where(self.rows > 0, self.rows, np.inf))
 
     def weights(self, weighting: str, tolerance: int) -> Array | None:
         """How much each seat counts; None if all count alike. A vacant seat sets no cap."""

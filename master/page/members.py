@@ -19,6 +19,8 @@ class Member:
     """Its place in every table. Seats change hands; rows do not."""
     exclusions: int = 0
     spells: list[Record] = field(default_factory=list)
+    unusual: str | None = None
+    """How it differed from the others, when it last did so without being accused."""
 
     def exclude(self, event: Record) -> None:
         kept = ("round", "test", "ratio", "reason", "evidence")
@@ -50,6 +52,8 @@ class Members:
                 self._seat(event["round"], {event["seat"]: event["worker"]})
             case "excluded" if member:
                 member.exclude(event)
+            case "unusual" if member:
+                member.unusual = event["reason"]
             case "readmitted" if member and member.spells:
                 member.spells[-1]["until"] = event["round"]
 

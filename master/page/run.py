@@ -1,6 +1,5 @@
 """What a run folder holds, summed up in bounded memory and kept up to date as it grows."""
 
-import json
 from collections import defaultdict, deque
 from itertools import groupby
 from pathlib import Path
@@ -9,11 +8,12 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.job import Job, make_job
-from byzmd.common.job_file import read_job_file
+from byzmd.common.job_file import read_stored_job
 from byzmd.master.page.buckets import Buckets, Curve
 from byzmd.master.page.members import Members
 from byzmd.master.page.tail import Record, Tail
-from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT
+from byzmd.master.record.events import MOST_WARNINGS
+from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT, read_result
 from byzmd.master.record.history import FIELDS, STATES, metric_name
 
 PARTS = ("wait", "filter", "step")
@@ -25,6 +25,8 @@ MAP_CELLS, EVIDENCE_CELLS = 500_000, 100_000
 FORMER_WORKERS = 1000
 """How many more names than seats are followed."""
 RECENT_EVENTS = 50
+LASTING = ("warning", "slow", "unfit", "data", "column", "weights")
+"""The events that stay on the page as warnings."""
 
 
 class Run:
@@ -40,7 +42,7 @@ class Run:
         """The latest lines of the history and of the evidence."""
         self.ratios: dict[str, Array] = {}
         """For each test, each worker's latest ratio to the threshold."""
-        self.warnings: deque[str] = deque(maxlen=5)
+        self.warnings: deque[str] = deque(maxlen=MOST_WARNINGS)
         self.result: Record | None = None
 
         self.metrics: dict[str, Curve] = defaultdict(_curve)
@@ -61,7 +63,7 @@ class Run:
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
-        run = cls(folder, make_job(**read_job_file(folder / JOB)))
+        run = cls(folder, make_job(**read_stored_job(folder / JOB)))
         run.catch_up()
         return run
 
@@ -107,8 +109,13 @@ class Run:
 
     def _stored_result(self) -> Record | None:
         """None also while a run that had finished goes on for more rounds."""
-        path = self.folder / RESULT
-        result: Record | None = json.loads(path.read_bytes()) if path.exists() else None
+        damaged = f"{RESULT} is damaged: --resume writes it again, from the checkpoint"
+        try:
+            result = read_result(self.folder)
+        except ValueError:
+            result = None
+            if damaged not in self.warnings:
+                self.warnings.append(damaged)
         return result if result and result["rounds"] == self.job.rounds else None
 
     def _take_event(self, event: Record) -> None:
@@ -119,7 +126,7 @@ class Run:
                 self.opening, self.stall = event, None
             case "waiting":
                 self.stall = event
-            case "warning" | "slow" if event["message"] not in self.warnings:
+            case kind if kind in LASTING and event["message"] not in self.warnings:
                 self.warnings.append(event["message"])
 
     def _take_curves(self, lines: list[Record]) -> None:

@@ -16,7 +16,7 @@ from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
 from byzmd.master.record.history import STATES
 
-TROUBLES = "XIALC"
+TROUBLES = "XIALUC"
 """The states other than trusted, gravest first."""
 SHADES = 4
 MOST_CONSTRAINTS = 24
@@ -114,6 +114,7 @@ def _workers(run: Run) -> Record:
                 "rounds": {s: n[member.row] for s, n in totals.items() if n[member.row]},
                 "exclusions": member.exclusions,
                 "spells": member.spells,
+                "unusual": member.unusual,
                 "cells": cells[:, member.row].tobytes().decode(),
             }
             for member in run.members.by_name.values()

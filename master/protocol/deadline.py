@@ -1,78 +1,129 @@
-"""How long a round waits for whom. Time is an input: nothing here reads a clock.
+"""How long a round waits for whom.
 
-The clock that counts is the majority's: a round waits four times as long as most trusted workers
-needed. A minority can make that neither shorter than an honest worker's time nor longer. Beyond
-it each seat has a small credit, earned as the run proceeds, which absorbs a hiccup and now and
-then lets a slow worker in, while all such waits together take at most about half of the run.
+A trusted seat's allowance comes from its own earlier replies. The majority's reply time can make
+it longer, and nothing that other seats do can make it shorter. See docs/faults.md.
 """
 
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-FACTOR = 4
-FLOOR = 0.025
-"""Seconds that a round waits at least."""
-CAP = 600.0
-"""Seconds that a round waits at most, after the majority has replied."""
-FIRST_WAIT = 60.0
-"""Seconds that a round with a quorum below the majority waits, until a majority has replied."""
-CREDIT = 1.0
-"""Seconds of credit that a seat starts with. A slower worker can save up for one reply."""
+HICCUP = 1.0
+"""Seconds that even the quickest worker gets: a lost packet, or a pause of its machine."""
+MARGIN = 4
+"""A worker gets this many times its own recent longest reply, or the majority's time."""
+FADING = 0.9
+"""What is left, after each later reply, of a long one."""
+CAP, CAP_FACTOR, LONGEST = 10.0, 10, 600.0
+"""The cap is CAP seconds, or CAP_FACTOR times the majority's time, but at most LONGEST seconds
+beyond that time. It is also how far one slow attacker can stretch a round."""
+UNTIMED_CAP = 60.0
+"""The cap until a majority has replied once. It matters only with a quorum below the majority."""
+CREDIT_SHARE = 0.1
+"""The share of the run's time that the excluded earn together, to spend on being waited for."""
+SLOWER, NOTICEABLE, STEADY_ROUNDS = 3, 0.02, 5
+"""A worker is reported as slower when it needs SLOWER times as long as the majority, and
+NOTICEABLE seconds more, STEADY_ROUNDS times in a row."""
 
 
 @dataclass
-class _Account:
-    credit: float = CREDIT
-    updated: float = 0.0
-    """The value of `Patience.earned` when `credit` was last brought up to date."""
-    last: float = 0.0
-    expected: float = 0.0
-    """The shorter of its last two reply times, so that one hiccup is forgiven."""
+class _Record:
+    last: float | None = None
+    steady: float = 0.0
+    """The shorter of its last two reply times, so that one long pause is forgiven."""
+    peak: float = 0.0
+    lapsed: bool = False
+    """A round closed without its report, and no whole report has come since."""
+    credit: float = HICCUP
+    """For an excluded seat: the seconds that it may still hold rounds open."""
+    streak: int = 0
+    reported: float = 0.0
+    """The reply time that the operator was last told of."""
 
 
-class Patience:
-    def __init__(self, fixed: float | None = None, floor: float = FLOOR) -> None:
-        self.fixed, self.floor = fixed, floor
-        self.usual: float | None = None
-        """A running mean of the majority's reply time."""
-        self.earned = 0.0
-        self._accounts: dict[int, _Account] = defaultdict(_Account)
+@dataclass(frozen=True)
+class Waits:
+    """What the job and the launcher say about waiting."""
 
-    def expected(self, seat: int) -> float:
-        return self._accounts[seat].expected
+    fixed: float | None = None
+    """--deadline"""
+    least: float = 0.0
+    """Seconds that every worker gets, whatever the cap."""
+    for_excluded: bool = False
+    """The excluded are waited for like the rest, so that a test run follows from its seed."""
 
-    def soft(self, majority: float) -> float:
-        """The wait that every worker gets, once the majority has replied after `majority`."""
-        if self.fixed is not None:
-            return self.fixed
-        return min(max(self.floor, FACTOR * max(majority, self.usual or 0)), majority + CAP)
 
-    def limit(self, seat: int, majority: float) -> float:
-        """How long after its start the round waits for `seat`."""
-        if self.fixed is not None:
-            return self.fixed
-        return max(self.soft(majority), majority + self._account(seat).credit)
+class Deadline:
+    def __init__(self, waits: Waits) -> None:
+        self.waits = waits
+        self._records: dict[int, _Record] = defaultdict(_Record)
+
+    def forget(self, seat: int) -> None:
+        """Another worker takes the seat."""
+        self._records.pop(seat, None)
 
     def replied(self, seat: int, seconds: float) -> None:
-        account = self._accounts[seat]
-        account.expected, account.last = min(account.last or seconds, seconds), seconds
+        """A whole report came, in time or not."""
+        record = self._records[seat]
+        record.steady = seconds if record.last is None else min(record.last, seconds)
+        record.last, record.peak = seconds, max(seconds, FADING * record.peak)
+        record.lapsed = False
 
-    def waited(self, seat: int, seconds: float, majority: float) -> None:
-        """The round was held open for `seat` until `seconds` after its start."""
-        if seconds > self.soft(majority):
-            account = self._account(seat)
-            account.credit = max(0.0, account.credit - (seconds - majority))
+    def missed(self, seat: int) -> None:
+        self._records[seat].lapsed = True
 
-    def closed(self, majority: float, workers: int) -> None:
-        """A round is over. One that stalled for want of workers counts as little as a slow one."""
-        usual = majority if self.usual is None else self.usual
-        majority = min(majority, FACTOR * usual + FLOOR)
-        self.usual = usual + 0.2 * (majority - usual)
-        self.earned += majority * min(0.25, 2 / workers)
+    def usual(self, majority: int) -> float | None:
+        """How long the quickest `majority` of the seats have lately needed, if that is known."""
+        times = [record.steady for record in self._records.values() if record.last is not None]
+        return sorted(times)[majority - 1] if len(times) >= majority else None
 
-    def _account(self, seat: int) -> _Account:
-        account = self._accounts[seat]
-        most = min(max(CREDIT, 1.5 * account.expected), CAP)
-        account.credit = min(most, account.credit + self.earned - account.updated)
-        account.updated = self.earned
-        return account
+    @property
+    def slowest(self) -> float:
+        """The longest steady reply time among the seats that keep up."""
+        return max((r.steady for r in self._records.values() if not r.lapsed), default=0.0)
+
+    def cap(self, majority_time: float | None) -> float:
+        if majority_time is None:
+            return max(self.waits.least, UNTIMED_CAP)
+        cap = min(max(CAP, CAP_FACTOR * majority_time), majority_time + LONGEST)
+        return max(self.waits.least, cap)
+
+    def allowance(self, seat: int, majority_time: float | None) -> float:
+        """Seconds that a trusted seat gets for its reply. One that never replied gets the cap."""
+        record, cap = self._records[seat], self.cap(majority_time)
+        if record.last is None:
+            return cap
+        return min(
+            cap, max(self.waits.least, HICCUP, MARGIN * max(record.peak, majority_time or 0))
+        )
+
+    def can_make_it(self, seat: int, seconds: float) -> bool:
+        """Whether a reply within `seconds` is to be expected. If not, nobody waits for it."""
+        record = self._records[seat]
+        return not record.lapsed and record.steady <= seconds
+
+    def credit(self, seat: int) -> float:
+        return self._records[seat].credit
+
+    def spend(self, seat: int, seconds: float) -> None:
+        record = self._records[seat]
+        record.credit = max(0.0, record.credit - seconds)
+
+    def earn(self, excluded: Collection[int], seconds: float) -> None:
+        """After a round of `seconds`. A slow one can save up for a reply, and so be readmitted."""
+        for seat in excluded:
+            record = self._records[seat]
+            most = max(HICCUP, 2 * record.steady)
+            record.credit = min(most, record.credit + CREDIT_SHARE * seconds / len(excluded))
+
+    def newly_slower(
+        self, seats: Collection[int], majority_time: float
+    ) -> Iterator[tuple[int, float]]:
+        """Of the seats that a round waited for, those to report, with their times."""
+        slow = max(SLOWER * majority_time, majority_time + NOTICEABLE)
+        for seat in seats:
+            record = self._records[seat]
+            record.streak = record.streak + 1 if record.steady > slow else 0
+            if record.streak >= STEADY_ROUNDS and record.steady > 2 * record.reported:
+                record.reported = record.steady
+                yield seat, record.steady

@@ -1,15 +1,15 @@
-"""One broadcast and the reports that answer it."""
-
-import time
-from collections.abc import Callable
+"""One broadcast, the reports that answer it, and when to stop waiting for them."""
 
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array, Mask
+from byzmd.common.arrays import Array
 from byzmd.common.wire import frames
+from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.master.core.reports import Reports
-from byzmd.master.protocol.deadline import FIRST_WAIT, Patience
+from byzmd.master.protocol.deadline import Deadline
+
+MAX_METRICS = 64
 
 
 def broadcast(round: pb.Round | None, array: Array) -> list[bytes]:
@@ -19,92 +19,131 @@ def broadcast(round: pb.Round | None, array: Array) -> list[bytes]:
 
 
 class Exchange:
-    """Open until it has its quorum, and nobody is left who is worth waiting for."""
+    """A seat counts once, and only with a valid report, however often it is asked or answers."""
 
     def __init__(
         self,
-        round: pb.Round,
+        now: float,
+        order: pb.Round,
         weights: Array,
         reports: Reports,
-        patience: Patience,
-        excluded: Mask,
-        wake: Callable[[], None],
+        deadline: Deadline,
+        excluded: frozenset[int],
+        majority: int,
     ) -> None:
-        self.task, self.number = round.task, round.number
-        self.messages = broadcast(round, weights)
-        self.reports, self.patience, self.excluded, self.wake = reports, patience, excluded, wake
+        self.task, self.number, self.started = order.task, order.number, now
+        self.messages = broadcast(order, weights)
         self.open = True
-        self.stalled = False
-        """It has waited so long for its quorum that the operator was told."""
-        self.metrics: dict[int, dict[str, float]] = {}
-        self.started = time.monotonic()
-        self._asked: dict[int, float] = {}
+        self.heads: dict[int, pb.Report] = {}
+        """The valid reports, without their tensors."""
+        self.owed: dict[int, float] = {}
         """For each seat that owes a report, when it was asked."""
-        self._replies = 0
-        self._majority: float | None = None
-        """How long most of the trusted workers needed."""
-        self._quorum = self._most = 1
-
-    def need(self, quorum: int, trusted: int) -> None:
-        """Ask for `quorum` valid reports, and time the round by most of the `trusted` workers."""
-        self._quorum, self._most = quorum, trusted // 2 + 1
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.started
+        self._reports, self._deadline, self._majority = reports, deadline, majority
+        self._excluded = frozenset() if deadline.waits.for_excluded else excluded
+        self._usual = deadline.usual(majority)
+        self._majority_time: float | None = None
+        self._slowest = 0.0
+        self._quorum_at: float | None = None
+        self._trusted_at: float | None = None
+        """Since when the round has been open for the excluded alone."""
 
     @property
-    def valid(self) -> int:
-        return int(np.count_nonzero(self.reports.present))
+    def majority_time(self) -> float | None:
+        """How long a majority of the seats needs, now or lately. No minority can set it."""
+        if self._majority_time is not None:
+            return max(self._majority_time, self._usual or 0)
+        unreachable = len(self.heads) + len(self.owed) < self._majority
+        return 0.0 if self._usual is None and unreachable else self._usual
 
-    @property
-    def owed(self) -> int:
-        return len(self._asked)
+    def ask(self, now: float, seat: int) -> None:
+        self.owed[seat] = now
 
-    def asked(self, seat: int) -> None:
-        self._asked[seat] = self.elapsed
+    def begin_report(self, seat: int, report: pb.Report) -> Assembler:
+        """What takes the report's tensor. A PeerError says what is wrong with its head."""
+        constraints = self._reports.values.shape[1]
+        if (report.task, report.number) != (self.task, self.number):
+            raise PeerError(f"a report for round {report.number} in round {self.number}")
+        if len(report.values) != constraints:
+            raise PeerError(f"{len(report.values)} constraint values, not {constraints}")
+        if len(report.metrics) > MAX_METRICS:
+            raise PeerError(f"more than {MAX_METRICS} metrics")
+        return Assembler(report.tensor, self._reports.rows[seat])
 
-    def replied(self, seat: int) -> None:
-        """A report came, valid or not."""
-        self._replies += not self.excluded[seat]
-        if self._majority is None and self._replies >= self._most:
-            self._majority = self.elapsed
-        self.gone(seat)
+    def end_report(self, now: float, seat: int, report: pb.Report, seconds: float) -> None:
+        """The tensor is whole. A PeerError says that its numbers are unusable."""
+        self._deadline.replied(seat, seconds)
+        if not self.open:
+            return
+        self.release(now, seat)
+        if not self._reports.admit(seat, report.values):
+            raise PeerError("numbers that are not finite, or beyond float32's range")
+        self.heads[seat] = report
+        if self._majority_time is None:
+            self._slowest = max(self._slowest, seconds)
+            self._majority_time = self._slowest if len(self.heads) >= self._majority else None
 
-    def gone(self, seat: int) -> None:
+    def reject(self, now: float, seat: int) -> None:
+        """The seat's report is invalid."""
+        if self.open:
+            self._reports.reject(seat)
+            self.release(now, seat)
+
+    def release(self, now: float, seat: int) -> None:
         """The seat owes nothing any more."""
-        if seat in self._asked:
-            self._charge(seat)
-            del self._asked[seat]
-        if not self._asked or (self._majority is not None and self.complete):
-            self.wake()
+        if seat in self.owed:
+            self._charge(now, seat)
+            del self.owed[seat]
 
-    @property
-    def complete(self) -> bool:
-        elapsed = self.elapsed
-        if any(elapsed < self._limit(seat) for seat in self._asked):
+    def withdraw(self, now: float, seat: int) -> None:
+        """The seat's worker has left, and what it sent does not count."""
+        if self.open:
+            self.release(now, seat)
+            self.heads.pop(seat, None)
+            self._reports.clear(seat)
+
+    def complete(self, now: float, quorum: int) -> bool:
+        """Whether it has `quorum` valid reports, and nobody is left who is worth waiting for."""
+        if len(self.heads) < quorum:
+            self._quorum_at = self._trusted_at = None
             return False
-        return self.valid >= self._quorum
+        if self._quorum_at is None:
+            self._quorum_at = now
+        trusted = (seat for seat in self.owed if seat not in self._excluded)
+        if any(now < self._limit(seat) for seat in trusted):
+            return False
+        if self._trusted_at is None:
+            self._trusted_at = now
+        return all(now >= self._limit(seat) for seat in self.owed)
 
-    def close(self, workers: int) -> None:
-        """Seal the reports: whatever still arrives is dropped."""
+    def close(self, now: float, seats: int, late: list[int]) -> None:
+        """Seal the reports of the first `seats` seats. The `late` owe this or an earlier one."""
+        for seat in list(self.owed):
+            self.release(now, seat)
+            self._deadline.missed(seat)
+        if self._trusted_at is not None:
+            self._deadline.earn(self._excluded, self._trusted_at - self.started)
+        self._reports.close(seats, late)
         self.open, self.messages = False, []
-        for seat in self._asked:
-            self._charge(seat)
-        if self._majority is not None:
-            self.patience.closed(self._majority, workers)
 
     def _limit(self, seat: int) -> float:
-        """Until when to wait for a seat; 0 if its report cannot be expected by then."""
-        patience = self.patience
-        if self._majority is None and patience.fixed is None:
-            if self._quorum >= self._most:
-                return np.inf
-            # A smaller quorum may be all attackers, so only earlier majorities time this wait.
-            return FIRST_WAIT if patience.usual is None else patience.limit(seat, patience.usual)
-        limit = patience.limit(seat, self._majority or 0.0)
-        return limit if self._asked[seat] + patience.expected(seat) <= limit else 0.0
+        """Until when a round that has its quorum waits for a seat."""
+        assert self._quorum_at is not None
+        deadline, asked, fixed = self._deadline, self.owed[seat], self._deadline.waits.fixed
+        # A fixed deadline that the quorum itself has missed would let in just the quickest.
+        if fixed is not None and self._quorum_at <= self.started + fixed:
+            limit = self.started + fixed
+        else:
+            # To be asked after the quorum gains no time, or seats could prolong a round in turns.
+            limit = min(asked, self._quorum_at) + deadline.allowance(seat, self.majority_time)
+        if seat in self._excluded:
+            limit = min(limit, self._free_until() + deadline.credit(seat))
+        return limit if deadline.can_make_it(seat, limit - asked) else -np.inf
 
-    def _charge(self, seat: int) -> None:
-        if self._majority is not None and self.elapsed > self.patience.floor:
-            self.patience.waited(seat, min(self.elapsed, self._limit(seat)), self._majority)
+    def _free_until(self) -> float:
+        """The excluded may take twice as long as the trusted did; more comes off their credit."""
+        assert self._trusted_at is not None
+        return 2 * self._trusted_at - self.started
+
+    def _charge(self, now: float, seat: int) -> None:
+        if seat in self._excluded and self._trusted_at is not None:
+            self._deadline.spend(seat, max(0.0, min(now, self._limit(seat)) - self._free_until()))

@@ -1,123 +1,149 @@
-"""One worker's stream: what it owes, and checking what it sends. No socket here."""
+"""One worker's stream: what waits to be sent, what it owes, and checking what it sends."""
 
-import asyncio
-import time
 from collections import deque
 from dataclasses import dataclass
 
-import grpc
-
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.allowance import Allowance
 from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.common.wire.frames import Piece
-from byzmd.master.evaluation import MAX_METRICS
 from byzmd.master.protocol.exchange import Exchange
-from byzmd.master.record.events import Allowance
+from byzmd.master.protocol.outputs import Ending, Outputs
 
-
-class Refused(Exception):
-    """Ends a stream with a status; protos/byzmd.proto says what each means to the worker."""
-
-    def __init__(self, code: grpc.StatusCode, reason: str) -> None:
-        super().__init__(reason)
-        self.code = code
+STRAYS_AT_ONCE, STRAYS_A_SECOND = 20, 1
+"""An invalid report of many chunks leaves some strays behind, so a few are no flood."""
 
 
 @dataclass
-class Debt:
+class _Debt:
     """The report that a worker owes."""
 
     exchange: Exchange
+    seat: int
     since: float
-    assembler: Assembler | None = None
+    begun: tuple[pb.Report, Assembler] | None = None
 
 
 class Session:
-    def __init__(self, name: str, instance: int) -> None:
-        self.name, self.instance = name, instance
+    def __init__(self, name: str, instance: int, outputs: Outputs) -> None:
+        self.name, self.instance, self._outputs = name, instance, outputs
         self.index: int | None = None
         """The index in the Setup that it was sent."""
         self.ready: pb.Ready | None = None
         self.seat: int | None = None
-        self.question: int | None = None
-        """The number of the question that it owes an answer to."""
         self.answer: str | None = None
-        self.debt: Debt | None = None
-        self.told: object = None
-        """The exclusion that it was last told of."""
-        self.strays = Allowance(20, 1)
-        self.outbox: deque[bytes] = deque()
-        self.has_mail = asyncio.Event()
-        self.ended: asyncio.Future[Refused | None] = asyncio.get_running_loop().create_future()
-        """Set to end the stream: with a refusal, or with None for the status OK."""
-
-    def send(self, *messages: bytes) -> None:
-        self.outbox.extend(messages)
-        self.has_mail.set()
-
-    def tell(self, message: pb.MasterMessage) -> None:
-        self.send(message.SerializeToString())
-
-    def end(self, refusal: Refused | None = None) -> None:
-        if not self.ended.done():
-            self.ended.set_result(refusal)
+        """To the latest question about its table."""
+        self.ending: Ending | None = None
+        self._question: int | None = None
+        self._debt: _Debt | None = None
+        self._standing = ""
+        self._strays = Allowance(STRAYS_AT_ONCE, STRAYS_A_SECOND)
+        self._outbox: deque[bytes] = deque()
+        self._unsent_round = 0
+        """How many messages must still go before the last round's broadcast has gone."""
 
     @property
-    def overdue(self) -> bool:
-        exchange = self.debt and self.debt.exchange
-        return bool(exchange and (exchange.stalled or not exchange.open))
+    def queued(self) -> int:
+        """The bytes that wait to be sent."""
+        return sum(map(len, self._outbox))
+
+    @property
+    def has_mail(self) -> bool:
+        return bool(self._outbox)
+
+    @property
+    def busy(self) -> bool:
+        """It owes a report, or has not taken the last weights: either way it gets no new ones."""
+        return self._debt is not None or self._unsent_round > 0
+
+    @property
+    def owes(self) -> Exchange | None:
+        return self._debt.exchange if self._debt else None
 
     @property
     def measures(self) -> bool:
         return self.ready is not None and (self.ready.buffers > 0 or self.ready.has_metrics)
 
-    def ask(self, exchange: Exchange, seat: int) -> None:
-        self.debt = Debt(exchange, time.monotonic())
-        exchange.asked(seat)
+    def send(self, *messages: bytes) -> None:
+        self._outbox.extend(messages)
+        self._outputs.streams.append(self)
+
+    def tell(self, message: pb.MasterMessage) -> None:
+        self.send(message.SerializeToString())
+
+    def next_message(self) -> bytes:
+        self._unsent_round = max(0, self._unsent_round - 1)
+        return self._outbox.popleft()
+
+    def end(self, now: float, ending: Ending) -> None:
+        if self._debt:
+            self._debt.exchange.release(now, self._debt.seat)
+        self.ending, self._debt, self._unsent_round = ending, None, 0
+        self._outbox.clear()
+        self._outputs.streams.append(self)
+
+    def may_stray(self, now: float) -> bool:
+        return self._strays.take(now)
+
+    def question(self, question: pb.Question) -> None:
+        self._question, self.answer = question.number, None
+        self.tell(pb.MasterMessage(question=question))
+
+    def take_answer(self, answer: pb.Answer) -> bool:
+        """False if it was not asked for."""
+        if answer.number != self._question:
+            return False
+        self._question, self.answer = None, answer.text
+        return True
+
+    def set_up(self, setup: pb.Setup) -> None:
+        self.index, self.ready = setup.index, None
+        self.tell(pb.MasterMessage(setup=setup))
+
+    def take_ready(self, ready: pb.Ready) -> None:
+        self.ready = ready
+
+    def sit(self, seat: int) -> None:
+        self.seat = seat
+
+    def notify(self, text: str, warning: bool = True) -> None:
+        self.tell(pb.MasterMessage(notice=pb.Notice(text=text, warning=warning)))
+
+    def tell_standing(self, standing: str) -> None:
+        """Say what the defense holds against the worker, if that has changed."""
+        if standing != self._standing:
+            self._standing = standing
+            self.notify(standing or "this worker is trusted again", warning=bool(standing))
+
+    def ask(self, now: float, exchange: Exchange, seat: int) -> None:
+        self._debt = _Debt(exchange, seat, now)
+        exchange.ask(now, seat)
         self.send(*exchange.messages)
+        self._unsent_round = len(self._outbox)
 
-    def take(self, message: pb.WorkerMessage, piece: Piece, debt: Debt, seat: int) -> None:
+    def take_report(self, now: float, message: pb.WorkerMessage, piece: Piece) -> None:
         """Take a Report or a Chunk that is owed. A PeerError says why the report is invalid."""
-        exchange = debt.exchange
-        reports = exchange.reports
+        debt = self._debt
+        assert debt is not None
         try:
-            if debt.assembler is None:
-                self._check_head(message, exchange, seat)
-                debt.assembler = Assembler(message.report.tensor, reports.rows[seat])
-                debt.assembler.add(0, piece, keep=exchange.open)
-            elif message.HasField("chunk"):
-                debt.assembler.add(message.chunk.offset, piece, keep=exchange.open)
-            else:
-                raise PeerError("a report in the middle of another")
+            head, assembler = self._assemble(debt, message, piece)
         except PeerError:
-            if exchange.open:
-                reports.invalid[seat] = True
-            self._settle(debt, seat)
+            self._debt = None
+            debt.exchange.reject(now, debt.seat)
             raise
-        if debt.assembler.done:
-            if exchange.open:
-                reports.admit(seat)
-            self._settle(debt, seat)
-            if exchange.open and reports.not_finite[seat]:
-                raise PeerError("numbers that are not finite, or beyond float32's range")
+        if assembler.done:
+            self._debt = None
+            debt.exchange.end_report(now, debt.seat, head, now - debt.since)
 
-    def _check_head(self, message: pb.WorkerMessage, exchange: Exchange, seat: int) -> None:
-        report, values = message.report, exchange.reports.values
-        if not message.HasField("report"):
-            raise PeerError("a chunk in place of a report")
-        if (report.task, report.number) != (exchange.task, exchange.number):
-            raise PeerError(f"a report for round {report.number} in round {exchange.number}")
-        if len(report.values) != values.shape[1]:
-            raise PeerError(f"{len(report.values)} constraint values, not {values.shape[1]}")
-        if len(report.metrics) > MAX_METRICS:
-            raise PeerError(f"more than {MAX_METRICS} metrics")
-        if exchange.open and values.size:
-            values[seat] = report.values
-        if exchange.open and exchange.task == pb.TASK_MEASURE:
-            exchange.metrics[seat] = dict(report.metrics)
-
-    def _settle(self, debt: Debt, seat: int) -> None:
-        self.debt = None
-        if debt.exchange.open:
-            debt.exchange.replied(seat)
-        debt.exchange.patience.replied(seat, time.monotonic() - debt.since)
+    def _assemble(
+        self, debt: _Debt, message: pb.WorkerMessage, piece: Piece
+    ) -> tuple[pb.Report, Assembler]:
+        is_head = message.HasField("report")
+        if debt.begun is None:
+            if not is_head:
+                raise PeerError("a chunk in place of a report")
+            debt.begun = message.report, debt.exchange.begin_report(debt.seat, message.report)
+        elif is_head:
+            raise PeerError("a report in the middle of another")
+        debt.begun[1].add(0 if is_head else message.chunk.offset, piece, keep=debt.exchange.open)
+        return debt.begun

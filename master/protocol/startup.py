@@ -1,87 +1,114 @@
-"""Before the first round: waiting for the workers, and agreeing with them on a table's schema."""
+"""The stages before the first round: waiting for the workers, and asking about their tables."""
 
-import itertools
-import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from byzmd.common.errors import RunError
 from byzmd.common.names import listed, natural_order
-from byzmd.master.protocol.hub import Hub
+from byzmd.master.protocol.deadline import MARGIN
+from byzmd.master.protocol.members import Members
+from byzmd.master.protocol.outputs import Answered, Decision, Done, Failed, Outputs
 from byzmd.master.protocol.session import Session
-from byzmd.master.transport.scheduler import Scheduler
-
-if TYPE_CHECKING:
-    from byzmd.common.tables.schema import Schema
 
 REMINDER = 30.0
 """Seconds between two lines about whom the master waits for."""
 GRACE = 10.0
-"""Seconds that the rest get once the majority is there, at least."""
+"""Seconds that the rest get, at least, once enough workers are there to go on."""
 
 
-class Lobby:
-    def __init__(self, hub: Hub, scheduler: Scheduler) -> None:
-        self.hub, self.scheduler, self.job = hub, scheduler, hub.job
+class Gathering:
+    """Until --workers have `arrived`. Those that cannot take part count, if the rest are a quorum.
 
-    async def agree_on_schema(self) -> "Schema":
-        from byzmd.common.tables.agreement import agree
+    `given_up` holds the names that an earlier gathering has already gone on without.
+    """
 
-        most = (self.job.workers - 1) // 2
-        talk = agree(self.job, most if self.job.tolerate is None else min(most, self.job.tolerate))
-        try:
-            question = next(talk)
-            asked = await self._wait_for(lambda session: session.answer is not None)
-            for number in itertools.count(1):
-                question = talk.send(await self._ask(asked, number, question))
-        except StopIteration as end:
-            schema: Schema = end.value
-        return schema
+    def __init__(
+        self,
+        now: float,
+        members: Members,
+        outputs: Outputs,
+        arrived: Callable[[Session], bool],
+        given_up: set[str],
+    ) -> None:
+        self._members, self._outputs, self._arrived = members, outputs, arrived
+        self._given_up, self._since, self._reminded = given_up, now, now
+        self._enough_at: float | None = None
 
-    async def fill_seats(self, grace: float = GRACE) -> None:
-        """Seat the first workers, or after a resume give the roster time to come back."""
-        hub = self.hub
-        if not hub.started:
-            await self._wait_for(lambda session: session.ready is not None)
-            hub.seat_everyone()
-        # A round that starts short of its quorum goes on waiting, and says for whom.
-        quorum = self.job.quorum_of(hub.roster.taken)
-        if await self.scheduler.until(lambda: self._seated() >= quorum, min(grace, self.job.wait)):
-            await self.scheduler.until(lambda: self._seated() >= hub.roster.taken, grace)
+    def poll(self, now: float) -> Decision | None:
+        job, sessions = self._members.job, self._members.sessions
+        here = [name for name, session in sessions.items() if self._arrived(session)]
+        if len(here) >= job.workers:
+            return Done()
+        unfit = {name: why for name, why in self._members.failures.items() if name not in here}
+        if self._may_go_on(now, len(here), unfit):
+            for name in unfit.keys() - self._given_up:
+                self._outputs.warn("unfit", f"going on without {name}: {unfit[name]}", worker=name)
+            self._given_up.update(unfit)
+            return Done()
+        if now >= self._since + job.wait:
+            only = self._count(here, unfit)
+            return Failed(RunError(f"gave up after {job.wait:g} s (--wait): only {only}"))
+        if now >= self._reminded + REMINDER:
+            self._reminded = now
+            self._outputs.tell("waiting", f"waiting for workers; {self._count(here, unfit)}")
+        return None
 
-    def _seated(self) -> int:
-        return sum(s.ready is not None and s.seat is not None for s in self.hub.sessions.values())
+    def _may_go_on(self, now: float, here: int, unfit: dict[str, str]) -> bool:
+        job = self._members.job
+        enough = here + len(unfit) >= job.workers and here >= max(job.quorum_of(here), job.majority)
+        if not enough or job.traits.fixed_roster:
+            return False
+        if self._enough_at is None:
+            self._enough_at = now
+        # A site may mend its file at once, or the one that failed may have been a stranger.
+        grace = 0 if unfit.keys() <= self._given_up else GRACE
+        return now >= min(self._enough_at + grace, self._since + job.wait)
 
-    async def _wait_for(self, arrived: Callable[[Session], bool]) -> list[Session]:
-        def here() -> list[Session]:
-            return [session for session in self.hub.sessions.values() if arrived(session)]
+    def _count(self, here: list[str], unfit: dict[str, str]) -> str:
+        names = f": {listed(sorted(here, key=natural_order))}" if here else ""
+        causes = [f"{name} ({why})" for name, why in unfit.items()]
+        failed = f"; these cannot take part: {listed(causes, 3)}" if unfit else ""
+        return f"{len(here)} of {self._members.job.workers} workers have joined{names}{failed}"
 
-        wanted, end = self.job.workers, time.monotonic() + self.job.wait
-        while not await self.scheduler.until(
-            lambda: len(here()) >= wanted, min(REMINDER, end - time.monotonic())
-        ):
-            names = listed(sorted((session.name for session in here()), key=natural_order))
-            count = f"{len(here())} of {wanted} workers have joined" + (
-                f": {names}" if names else ""
-            )
-            if time.monotonic() >= end:
-                raise RunError(f"gave up after {self.job.wait:g} s (--wait): only {count}")
-            self.hub.journal.tell("waiting", f"waiting for workers; {count}")
-        return sorted(here(), key=lambda session: natural_order(session.name))
 
-    async def _ask(self, sessions: list[Session], number: int, question: str) -> dict[str, str]:
-        for session in sessions:
-            self.hub.question(session, number, question)
+class Inquiry:
+    """One question to the workers that have opened their tables. A minority cannot hold it up."""
 
-        def settled() -> int:
-            return sum(s.answer is not None or s.ended.done() for s in sessions)
+    def __init__(self, now: float, members: Members, number: int, text: str) -> None:
+        self._wait, self._since = members.job.wait, now
+        self._end = now + self._wait
+        self._asked = [s for s in members.sessions.values() if s.answer is not None]
+        self._majority_seen = False
+        for session in self._asked:
+            members.question(session, number, text)
 
-        start = time.monotonic()
-        await self.scheduler.until(lambda: settled() > len(sessions) / 2, self.job.wait)
-        grace = max(GRACE, 4 * (time.monotonic() - start))
-        await self.scheduler.until(lambda: settled() == len(sessions), min(grace, self.job.wait))
-        answers = {s.name: s.answer for s in sessions if s.answer is not None}
-        if len(answers) <= len(sessions) / 2:
-            silent = listed([s.name for s in sessions if s.name not in answers])
-            raise RunError(f"too few workers described their tables; no answer from {silent}")
-        return answers
+    def poll(self, now: float) -> Decision | None:
+        answers = {s.name: s.answer for s in self._asked if s.answer is not None}
+        majority = len(answers) > len(self._asked) / 2
+        if majority and not self._majority_seen:
+            self._majority_seen = True
+            self._end = now + min(max(GRACE, MARGIN * (now - self._since)), self._wait)
+        if now < self._end and any(s.answer is None and not s.ending for s in self._asked):
+            return None
+        if majority:
+            return Answered(answers)
+        silent = listed([s.name for s in self._asked if s.name not in answers])
+        return Failed(RunError(f"too few workers described their tables; no answer from {silent}"))
+
+
+class Regathering:
+    """Gives the seated workers `grace` seconds to be ready, and again once a quorum of them is.
+
+    A round that starts short of its quorum goes on waiting, and says for whom.
+    """
+
+    def __init__(self, now: float, members: Members, grace: float) -> None:
+        self._members, self._grace = members, grace
+        self._end = now + min(grace, members.job.wait)
+        self._quorum_seen = False
+
+    def poll(self, now: float) -> Decision | None:
+        members, taken = self._members, self._members.roster.taken
+        ready = sum(s.ready is not None and s.seat is not None for s in members.sessions.values())
+        if ready >= members.job.quorum_of(taken) and not self._quorum_seen:
+            self._quorum_seen, self._end = True, now + self._grace
+        return Done() if ready >= taken or now >= self._end else None

@@ -5,26 +5,14 @@ import time
 from collections import defaultdict
 from typing import Any
 
+from byzmd.common.allowance import Allowance
+from byzmd.master.protocol.outputs import Event
 from byzmd.master.record.folder import EVENTS, RunFolder
 
 log = logging.getLogger("byzmd")
 
 ALWAYS_STORED = ("excluded", "readmitted", "seated", "vacated")
-
-
-class Allowance:
-    """`burst` uses at once, then `rate` a second."""
-
-    def __init__(self, burst: float, rate: float) -> None:
-        self.burst, self.rate = burst, rate
-        self.left, self.since = burst, time.monotonic()
-
-    def take(self, amount: float = 1) -> bool:
-        now = time.monotonic()
-        self.left, self.since = min(self.burst, self.left + (now - self.since) * self.rate), now
-        enough = self.left >= amount
-        self.left -= amount * enough
-        return enough
+MOST_WARNINGS = 20
 
 
 class Journal:
@@ -35,13 +23,14 @@ class Journal:
         self.round = 0
         self.warnings: list[str] = []
         self._allowances: dict[str, Allowance] = defaultdict(lambda: Allowance(30, 0.2))
+        self._early: list[dict[str, Any]] = []
         self._unsaid: dict[str, int] = defaultdict(int)
 
     def tell(self, kind: str, message: str, level: int = logging.INFO, **fields: Any) -> None:
-        event = {"round": self.round, "event": kind, "message": message, **fields}
-        allowed = self._allowances[kind].take()
-        if self.folder and self.folder.begun and (allowed or kind in ALWAYS_STORED):
-            self.folder.append(EVENTS, event)
+        event = self._event(kind, message, fields)
+        allowed = self._allowances[kind].take(time.monotonic())
+        if allowed or kind in ALWAYS_STORED:
+            self._store(event)
         if allowed:
             unsaid = self._unsaid.pop(kind, 0)
             more = f" ({unsaid} more like this were not shown)" if unsaid else ""
@@ -49,12 +38,36 @@ class Journal:
         else:
             self._unsaid[kind] += 1
 
+    def take(self, event: Event) -> None:
+        """One of the protocol's events."""
+        if event.lasting:
+            self.warn(event.kind, event.message, **event.fields)
+        else:
+            self.tell(event.kind, event.message, event.level, **event.fields)
+        if event.kind == "waiting":  # No round will flush it.
+            self.flush()
+
+    def begin(self) -> None:
+        """The folder has opened its logs: store the warnings from before."""
+        for event in self._early:
+            self._store(event)
+        self._early.clear()
+
+    def _store(self, event: dict[str, Any]) -> None:
+        if self.folder and self.folder.begun:
+            self.folder.append(EVENTS, event)
+
     def flush(self) -> None:
         if self.folder:
             self.folder.flush()
 
     def warn(self, kind: str, message: str, **fields: Any) -> None:
         """An event that the result repeats."""
-        if len(self.warnings) < 20 and message not in self.warnings:
+        if len(self.warnings) < MOST_WARNINGS and message not in self.warnings:
             self.warnings.append(message)
+            if self.folder and not self.folder.begun:
+                self._early.append(self._event(kind, message, fields))
         self.tell(kind, message, logging.WARNING, **fields)
+
+    def _event(self, kind: str, message: str, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"round": self.round, "event": kind, "message": message, **fields}

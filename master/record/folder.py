@@ -12,9 +12,9 @@ from typing import IO, Any, Self
 import numpy as np
 
 from byzmd.common.errors import InputError
-from byzmd.common.files import replace_text, writing
+from byzmd.common.files import check_writable, remove_drafts, replace_text, writing
 from byzmd.common.job import Job, flag, make_job
-from byzmd.common.job_file import job_text, read_job_file, stored_settings
+from byzmd.common.job_file import job_text, read_stored_job, stored_settings
 from byzmd.common.model_folder import MODEL, SCHEMA
 from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 
@@ -25,17 +25,14 @@ FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust")
 
 
 class RunFolder:
-    """Opening only checks and locks the folder: nothing is written before `begin`."""
+    """Opening checks, locks and sweeps the folder: nothing is written before `begin`."""
 
     def __init__(self, path: Path, resume: bool) -> None:
         self.path = path
         self._logs: dict[str, IO[bytes]] = {}
         self._new = not path.exists()
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            self._lock = os.open(path, os.O_RDONLY)
-        except OSError as error:
-            raise InputError(f"--out {path} cannot be a run folder: {error.strerror}") from None
+        check_writable(path, "--out")
+        self._lock = os.open(path, os.O_RDONLY)
         try:
             self._claim(resume)
             found = resume and (path / CHECKPOINT).exists()
@@ -44,6 +41,11 @@ class RunFolder:
             os.close(self._lock)
             raise
         self._sizes: dict[str, int] = self.checkpoint.notes["logs"] if self.checkpoint else {}
+        self.roster: list[dict[str, Any]] | None = (
+            self.checkpoint.notes["roster"] if self.checkpoint else None
+        )
+        if resume:
+            remove_drafts(path)
 
     def _claim(self, resume: bool) -> None:
         try:
@@ -70,8 +72,11 @@ class RunFolder:
     def fixed_state(self) -> bytes:
         return read_checkpoint(self.path / FIXED).arrays["fixed"].tobytes()
 
-    def begin(self, job: Job, schema: str | None, fixed: bytes) -> None:
-        """Record the job, and cut the logs back to the checkpoint: its rounds are run again."""
+    def begin(self, job: Job, schema: str | None, fixed: bytes) -> list[str]:
+        """Record the job, and cut the logs back to the checkpoint: its rounds are run again.
+
+        Returns the logs that are shorter than the checkpoint knew them.
+        """
         self.checkpoint = None
         replace_text(self.path / JOB, job_text(job))
         if schema is not None:
@@ -79,11 +84,19 @@ class RunFolder:
         if fixed and not self._sizes:
             arrays = {"fixed": np.frombuffer(fixed, np.uint8)}
             write_checkpoint(self.path / FIXED, Checkpoint(arrays, {}))
-        for name in LOGS:
-            with writing(self.path / name):
-                log = self._logs[name] = (self.path / name).open("ab")
-                log.truncate(min(log.tell(), self._sizes.get(name, 0)))
-                log.seek(0, os.SEEK_END)
+        return [name for name in LOGS if not self._open_log(name)]
+
+    def _open_log(self, name: str) -> bool:
+        """False if it has lost its end. It then goes on after its last whole line."""
+        path, vouched = self.path / name, self._sizes.get(name, 0)
+        with writing(path):
+            log = path.open("a+b")
+            whole = log.tell() >= vouched
+            log.seek(0)
+            log.truncate(vouched if whole else sum(len(x) for x in log if x.endswith(b"\n")))
+            log.seek(0, os.SEEK_END)
+        self._logs[name] = log
+        return whole
 
     @property
     def begun(self) -> bool:
@@ -123,6 +136,16 @@ class RunFolder:
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
+def read_result(folder: Path) -> dict[str, Any] | None:
+    """None if there is none, and a ValueError if it is damaged."""
+    if not (folder / RESULT).exists():
+        return None
+    result = json.loads((folder / RESULT).read_bytes())
+    if not isinstance(result, dict) or "rounds" not in result:
+        raise ValueError("it is no result")
+    return result
+
+
 def open_folder(job: Job) -> contextlib.AbstractContextManager[RunFolder | None]:
     return contextlib.nullcontext() if job.out is None else RunFolder(job.out, job.resume)
 
@@ -140,7 +163,7 @@ def resumed_job(folder: Path, settings: dict[str, Any]) -> Job:
         raise InputError(f"--resume: there is no run folder {folder}")
     if not (folder / JOB).exists():  # The master was stopped before its first round.
         return make_job(**settings)
-    stored = read_job_file(folder / JOB)
+    stored = read_stored_job(folder / JOB)
     was, job = make_job(**stored), make_job(**stored | settings)
     before, after = stored_settings(was), stored_settings(job)
     for key in sorted((before.keys() | after.keys()) - set(FREE_ON_RESUME)):

@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from byzmd.common.allowance import Allowance
 from byzmd.common.arrays import Array, Mask
 from byzmd.common.defenses.base import Verdict
+from byzmd.common.verdicts import accusation, worst_test
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Evaluation
-from byzmd.master.record.events import Allowance, Journal, log
+from byzmd.master.record.events import Journal, log
 from byzmd.master.record.folder import EVIDENCE, HISTORY
 
 STATES = {
     "T": "trusted",
     "C": "clipped",
+    "U": "unusual",
     "X": "excluded",
     "L": "late",
     "A": "absent",
@@ -41,6 +44,8 @@ class History:
         self.core, self.evaluation, self.journal = core, evaluation, journal
         self.exclusions: dict[str, dict[str, Any]] = {}
         """For each worker that is excluded now: since when, by which test, and why."""
+        self.unusual: dict[str, str] = {}
+        """For each worker that differs from the others without being accused: how."""
         self.last: dict[str, Any] = {}
         """The latest round's line."""
         self.evidence: dict[str, Array] = {}
@@ -68,31 +73,23 @@ class History:
             for seat, name in enumerate(seating.names):
                 if seating.taken[seat] and excluded[seat] != (name in self.exclusions):
                     (self._exclude if excluded[seat] else self._readmit)(seat, name)
+        if verdict.unusual or self.unusual:
+            seats = (seat for seat in verdict.unusual if seating.taken[seat] and not excluded[seat])
+            self._note_unusual({seating.names[seat]: verdict.unusual[seat] for seat in seats})
 
     def _ratios(self, seat: int) -> dict[str, float]:
         return {test: _plain(ratios[seat : seat + 1])[0] for test, ratios in self.evidence.items()}
 
-    def _worst(self, seat: int) -> dict[str, Any]:
-        ratios = self._ratios(seat)
-        test = max(ratios, key=ratios.__getitem__, default=None)
-        return {"test": test, "ratio": None if test is None else ratios[test]}
-
     def _exclude(self, seat: int, name: str) -> None:
-        worst = self._worst(seat)
-        if (worst["ratio"] or 0) < 1:  # A test that it passes is not the reason.
-            worst = dict.fromkeys(worst)
-        reason = self.reasons.get(worst["test"], "the defense set it aside")
-        if worst["test"]:
-            reason += f" ({worst['test']}: {worst['ratio']:.3g} times the threshold)"
-        self.exclusions[name] = {"round": self.journal.round, **worst, "reason": reason}
-        message = f"round {self.journal.round}: {name} is excluded: {reason}"
-        self.journal.tell(
-            "excluded", message, worker=name, **worst, reason=reason, evidence=self._ratios(seat)
-        )
+        number, ratios = self.journal.round, self._ratios(seat)
+        why = accusation(ratios, self.reasons)
+        self.exclusions[name] = {"round": number, **why}
+        message = f"round {number}: {name} is excluded: {why['reason']}"
+        self.journal.tell("excluded", message, worker=name, **why, evidence=ratios)
 
     def _readmit(self, seat: int, name: str) -> None:
         del self.exclusions[name]
-        worst = self._worst(seat)
+        worst = worst_test(self._ratios(seat))
         message = f"round {self.journal.round}: {name} is readmitted"
         if worst["test"]:
             message += (
@@ -100,11 +97,35 @@ class History:
             )
         self.journal.tell("readmitted", message, worker=name, **worst)
 
-    def states(self, reports: Reports, seating: Seating, clipped: Mask | None) -> str:
-        m = reports.used
+    def _note_unusual(self, unusual: dict[str, str]) -> None:
+        number = self.journal.round
+        for name in sorted(unusual.keys() - self.unusual.keys()):
+            message = f"round {number}: {name} is unusual, and not accused: {unusual[name]}"
+            self.journal.tell("unusual", message, worker=name, reason=unusual[name])
+        for name in sorted(self.unusual.keys() - unusual.keys() - self.exclusions.keys()):
+            self.journal.tell("usual", f"round {number}: {name} is no longer unusual", worker=name)
+        self.unusual = unusual
+
+    def notices(self) -> dict[str, str]:
+        """What each excluded or unusual worker is told."""
+        unusual = dict.fromkeys(
+            self.unusual,
+            "this worker is unusual: its gradients differ from the others'. It is not "
+            "accused, and it still counts",
+        )
+        return unusual | {
+            name: f"this worker is excluded since round {why['round']}: {why['reason']}. "
+            "That shows disagreement with the others, not guilt: check its data"
+            for name, why in self.exclusions.items()
+        }
+
+    def states(self, reports: Reports, seating: Seating, verdict: Verdict) -> str:
+        m, clipped = reports.used, verdict.clipped
         letters = np.where(reports.present[:m], b"T", b"A")
         if clipped is not None:
             letters[clipped & reports.present[:m]] = b"C"
+        if verdict.unusual:
+            letters[[seat for seat in verdict.unusual if reports.present[seat]]] = b"U"
         letters[reports.late[:m]] = b"L"
         letters[reports.invalid[:m]] = b"I"
         letters[self.core.excluded[:m]] = b"X"
@@ -125,7 +146,11 @@ class History:
         if folder:
             folder.append(HISTORY, line)
             regular = core.done % -(-core.job.rounds // EVIDENCE_SAMPLES) == 0 or last_round
-            if regular or now > self._sampled + 5 or (self._changed and self._extra_samples.take()):
+            if (
+                regular
+                or now > self._sampled + 5
+                or (self._changed and self._extra_samples.take(now))
+            ):
                 self._sampled, self._changed = now, False
                 self.sample(core.weights)
         if now > self._shown + 0.1 or last_round:
@@ -170,6 +195,7 @@ class History:
             "rounds": self.core.job.rounds,
             "metrics": self.evaluation.metrics,
             "excluded": [name for name in self.exclusions if name in seated],
+            "unusual": dict(self.unusual),
             "constraints": [
                 {"name": name, "value": value, "multiplier": multiplier}
                 for name, value, multiplier in zip(

@@ -41,6 +41,7 @@ def make_result(
         "excluded": excluded,
         **({"byzantine": attackers} if test else {}),
         "exclusions": {name: history.exclusions[name] for name in excluded},
+        "unusual": dict(history.unusual),
         "bound": bound,
         "bound_note": note,
         "constraints": feasibility.constraints,

@@ -1,15 +1,20 @@
 """A run's state, from its master or from its folder, as `byzmd status --json` prints it."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.common.names import natural_order
 from byzmd.common.version import VERSION
-from byzmd.master.protocol.hub import Hub
+from byzmd.master.core.roster import Roster
+from byzmd.master.protocol.machine import Machine
+from byzmd.master.record.events import Journal
 from byzmd.master.record.folder import JOB
 from byzmd.master.record.history import STATES
+
+if TYPE_CHECKING:
+    from byzmd.master.training import Training
 
 
 def _blank(job: Job, phase: str, taken: int, warnings: list[str]) -> dict[str, Any]:
@@ -25,44 +30,40 @@ def _blank(job: Job, phase: str, taken: int, warnings: list[str]) -> dict[str, A
         "round_ms": None,
         "metrics": {},
         "excluded": [],
+        "unusual": {},
         "constraints": [],
         "warnings": warnings,
     }
 
 
-def status(hub: Hub) -> dict[str, Any]:
-    training = hub.training
-    state = _blank(hub.job, _phase(hub), hub.roster.taken, hub.journal.warnings)
-    if training and hub.brief and hub.started:
-        state |= training.history.progress() | {"round_ms": training.round_ms}
-        state["tolerance"] = training.core.tolerance(hub.roster.seating(hub.brief))
-    names = {seat.name for seat in hub.roster.seats if seat.taken} | hub.sessions.keys()
-    state["workers"] = [_worker(hub, name) for name in sorted(names, key=natural_order)]
+def status(
+    job: Job, machine: Machine, roster: Roster[str], training: "Training | None", journal: Journal
+) -> dict[str, Any]:
+    phase = "finished" if training and training.finished else machine.phase
+    state, connected = _blank(job, phase, roster.taken, journal.warnings), machine.connected
+    if training and roster.seats:
+        state |= training.progress(roster.taken)
+    names = {seat.name for seat in roster.seats if seat.taken} | connected.keys()
+    state["workers"] = [
+        _worker(name, connected.get(name), roster.find(name), training)
+        for name in sorted(names, key=natural_order)
+    ]
     return state
 
 
-def _phase(hub: Hub) -> str:
-    if hub.training and hub.training.finished:
-        return "finished"
-    if hub.exchange is None:
-        return "starting"
-    return "waiting" if hub.exchange.open and hub.exchange.stalled else "training"
-
-
-def _worker(hub: Hub, name: str) -> dict[str, Any]:
-    session, seat = hub.sessions.get(name), hub.roster.find(name)
-    ready = session and (session.ready or session.answer is not None)
-    worker = {"name": name, "connected": bool(session), "state": "ready" if ready else "joining"}
-    if hub.training is None or seat is None:
-        return worker | {"exclusion": None, "holdout": {}}
-    history = hub.training.history
-    letter = history.last.get("states", "")[seat : seat + 1]
-    if letter not in ("", "-"):
-        worker["state"] = STATES[letter]
-    if session is None and letter != "X":
-        worker["state"] = STATES["A"]
-    holdout = hub.training.evaluation.reported.get(seat, {})
-    return worker | {"exclusion": history.exclusions.get(name), "holdout": holdout}
+def _worker(
+    name: str, ready: bool | None, seat: int | None, training: "Training | None"
+) -> dict[str, Any]:
+    """`ready` is None for a worker that is not connected."""
+    worker = {"name": name, "connected": ready is not None}
+    joining = "ready" if ready else "joining"
+    if training is None or seat is None:
+        return worker | {"state": joining, "exclusion": None, "holdout": {}}
+    letter, exclusion, holdout = training.seat_status(name, seat)
+    if ready is None and letter != "X":
+        letter = "A"
+    state = joining if letter in ("", "-") else STATES[letter]
+    return worker | {"state": state, "exclusion": exclusion, "holdout": holdout}
 
 
 def stored_status(folder: Path) -> dict[str, Any]:
@@ -84,6 +85,8 @@ def stored_status(folder: Path) -> dict[str, Any]:
     state = _blank(run.job, phase, len(workers), list(run.warnings))
     state |= {"round": run.round, "metrics": run.latest_metrics(), "workers": workers}
     state["excluded"] = [worker["name"] for worker in workers if worker["exclusion"]]
+    members = run.members.by_name.items()
+    state["unusual"] = {name: one.unusual for name, one in members if letters[one.row] == "U"}
     if run.result:
         state |= {key: run.result[key] for key in ("round_ms", "constraints", "warnings")}
     return state

@@ -6,7 +6,7 @@ import grpc
 
 from byzmd.common.errors import InputError
 from byzmd.common.names import check_name
-from byzmd.master.protocol.session import Refused
+from byzmd.master.protocol.outputs import Ending, Status
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
@@ -16,11 +16,11 @@ class Access(Protocol):
     """None for plain text."""
 
     def worker_name(self, context: Context, claimed: str) -> str:
-        """The worker's identity, or Refused. Asked again each second while its stream lasts."""
+        """The worker's identity, or an Ending. Asked again each second while its stream lasts."""
         ...
 
     def check_operator(self, context: Context) -> None:
-        """Refused, unless the caller may see the status and dismiss workers."""
+        """An Ending, unless the caller may see the status and dismiss workers."""
         ...
 
 
@@ -33,7 +33,7 @@ class OpenAccess:
         try:
             return check_name(claimed)
         except InputError as error:
-            raise Refused(grpc.StatusCode.FAILED_PRECONDITION, str(error)) from None
+            raise Ending(Status.FAILED_PRECONDITION, str(error)) from None
 
     def check_operator(self, context: Context) -> None:
         """Anyone who can reach the port may."""

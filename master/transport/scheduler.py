@@ -1,4 +1,4 @@
-"""How the master's one loop waits, and how it is stopped."""
+"""How the master's one task waits, and how it is stopped."""
 
 import asyncio
 import time
@@ -8,41 +8,42 @@ from typing import TypeVar
 T = TypeVar("T")
 
 TICK = 0.025
-"""The loop looks at the clock at least this often."""
+"""The master looks at the clock at least this often."""
 QUICK = 0.005
 """Work that was this quick last time runs on the loop: a thread would cost more than it frees."""
 
 
 class Scheduler:
     def __init__(self) -> None:
-        self.failure: BaseException | None = None
+        self._failure: BaseException | None = None
         self._sleeper: asyncio.Future[None] | None = None
         self._took: dict[str, float] = {}
 
     def stop(self, failure: BaseException) -> None:
-        """From any thread. The loop raises `failure` when it next waits, so between two steps."""
-        self.failure = self.failure or failure
+        """From any thread. The task raises `failure` when it next waits, so between two steps."""
+        self._failure = self._failure or failure
+
+    def check(self) -> None:
+        if self._failure:
+            raise self._failure
 
     def wake(self) -> None:
         if self._sleeper and not self._sleeper.done():
             self._sleeper.set_result(None)
 
-    async def tick(self) -> None:
+    async def tick(self, seconds: float = TICK) -> None:
         """Wait until `wake`, or for one tick."""
-        if self.failure:
-            raise self.failure
+        self.check()
         loop = asyncio.get_running_loop()
         self._sleeper = loop.create_future()
-        timer = loop.call_later(TICK, self.wake)
+        timer = loop.call_later(min(seconds, TICK), self.wake)
         await self._sleeper
         timer.cancel()
 
-    async def until(self, condition: Callable[[], object], seconds: float) -> bool:
-        """Whether `condition` came true within `seconds`."""
+    async def pause(self, seconds: float) -> None:
         end = time.monotonic() + seconds
-        while not condition() and time.monotonic() < end:
-            await self.tick()
-        return bool(condition())
+        while (left := end - time.monotonic()) > 0:
+            await self.tick(left)
 
     async def compute(self, kind: str, work: Callable[[], T]) -> T:
         """Do `work`, and keep the loop free for the workers meanwhile if it takes long."""

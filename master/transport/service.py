@@ -1,4 +1,4 @@
-"""The gRPC services. Messages pass as bytes, so that a broadcast is encoded only once."""
+"""The gRPC services: a shell that passes bytes between the streams and the state machine."""
 
 import asyncio
 import contextlib
@@ -10,39 +10,40 @@ from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
-from grpc import StatusCode
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd._proto.byzmd_pb2_grpc import OperatorServicer
 from byzmd.common.names import printable
 from byzmd.common.version import PROTOCOL, VERSION
-from byzmd.master.protocol.hub import Hub
-from byzmd.master.protocol.session import Refused, Session
+from byzmd.master.protocol.outputs import Ending, Status
+from byzmd.master.protocol.session import Session
 from byzmd.master.transport.access import Access, Context
+from byzmd.master.transport.driver import Driver
 
 HELLO_SECONDS = 10.0
 SPARE_STREAMS = 64
 """Streams that have not said hello, beyond one for each seat. The oldest makes way."""
 STREAMS_PER_NAME = 4
 """An ended stream lingers until its peer reads, so these are counted too."""
+INVITE_PERIOD = 1.0
+"""Seconds between two checks that a connected worker's invite still holds."""
 
 
 class TrainService:
-    def __init__(self, hub: Hub, access: Access, fail: Callable[[Exception], None]) -> None:
-        self.hub, self.access, self.fail = hub, access, fail
+    def __init__(self, driver: Driver, access: Access, seats: int) -> None:
+        self._driver, self._machine, self._access = driver, driver.machine, access
+        self._most_greeting = SPARE_STREAMS + seats
         self._greeting: dict[asyncio.Timeout, None] = {}
         self._streams: Counter[str] = Counter()
-        self._ending: Refused | None = None
+        self._ending: Ending | None = None
 
     def handler(self) -> grpc.GenericRpcHandler:
         train: Any = grpc.stream_stream_rpc_method_handler(self._train)
         return grpc.method_handlers_generic_handler("byzmd.v1.Master", {"Train": train})
 
-    def close(self, ending: Refused) -> None:
-        """End every stream. Those that were sent the final model end well."""
+    def close(self, ending: Ending) -> None:
         self._ending = ending
-        for session in list(self.hub.sessions.values()):
-            session.end(None if self.hub.farewell and session.ready else ending)
+        self._driver.feed(self._machine.shut_down, ending)
         while self._greeting:
             self._stop_greeting()
 
@@ -58,21 +59,24 @@ class TrainService:
             hello = await self._hello(context)
             if self._ending:
                 raise self._ending
-            name = self.access.worker_name(context, hello.name)
+            name = self._access.worker_name(context, hello.name)
             self._streams[name] += 1
             if self._streams[name] > STREAMS_PER_NAME:
-                raise Refused(StatusCode.RESOURCE_EXHAUSTED, f"{name} has too many open streams")
-            await self._serve(self.hub.join(name, hello.instance), context)
-        except Refused as refusal:
-            if refusal.code not in (StatusCode.UNAVAILABLE, StatusCode.ABORTED):
-                self.hub.journal.tell("refused", f"refused a worker: {refusal}", logging.WARNING)
-            await context.abort(refusal.code, str(refusal))
+                raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} has too many open streams")
+            session = self._driver.feed(self._machine.connect, name, hello.instance)
+            await self._serve(session, context)
+        except Ending as ending:
+            if ending.status not in (Status.OK, Status.UNAVAILABLE, Status.ABORTED):
+                text = f"refused a worker: {ending}"
+                self._driver.feed(self._machine.remark, "refused", text, logging.WARNING)
+            if ending.status != Status.OK:
+                await _abort(context, ending)
         finally:
             if name is not None:
                 self._streams -= Counter([name])
 
     async def _hello(self, context: Context) -> pb.Hello:
-        if len(self._greeting) >= SPARE_STREAMS + self.hub.job.seats:
+        if len(self._greeting) >= self._most_greeting:
             self._stop_greeting()
         timeout = asyncio.timeout(HELLO_SECONDS)
         try:
@@ -81,78 +85,89 @@ class TrainService:
                 raw = await context.read()
             message = pb.WorkerMessage.FromString(raw if isinstance(raw, bytes) else b"")
         except TimeoutError:
-            mute = Refused(StatusCode.RESOURCE_EXHAUSTED, "it did not say hello in time")
+            mute = Ending(Status.RESOURCE_EXHAUSTED, "it did not say hello in time")
             raise self._ending or mute from None
         except DecodeError:
             message = pb.WorkerMessage()
         finally:
             self._greeting.pop(timeout, None)
         if not message.HasField("hello"):
-            raise Refused(StatusCode.FAILED_PRECONDITION, "its first message was no hello")
+            raise Ending(Status.FAILED_PRECONDITION, "its first message was no hello")
         if message.hello.protocol != PROTOCOL:
-            raise Refused(
-                StatusCode.FAILED_PRECONDITION,
+            raise Ending(
+                Status.FAILED_PRECONDITION,
                 f"version mismatch: the worker ({printable(message.hello.software, 40)}) speaks "
                 f"protocol {message.hello.protocol}, and the master (byzmd {VERSION}) {PROTOCOL}",
             )
         return message.hello
 
     async def _serve(self, session: Session, context: Context) -> None:
-        tasks = [asyncio.create_task(part(session, context)) for part in (self._read, self._write)]
+        """Raises the session's Ending."""
+        has_mail, ended = asyncio.Event(), asyncio.get_running_loop().create_future()
+        self._driver.watch(
+            session, lambda: ended.set_result(None) if session.ending else has_mail.set()
+        )
+        parts = self._read(session, context), self._write(session, context, has_mail)
+        tasks = [asyncio.create_task(part) for part in parts]
         try:
-            while not (await asyncio.wait([session.ended], timeout=1))[0]:
+            while not (await asyncio.wait([ended], timeout=INVITE_PERIOD))[0]:
                 self._check_invite(session, context)
         finally:
             for task in tasks:
                 task.cancel()
-            self._check_invite(session, context)  # Or hanging up in time would keep the seat.
-            self.hub.part(session)
-        if ending := session.ended.result():
-            raise ending
+            self._hang_up(session, context)
+        assert session.ending is not None
+        raise Ending(session.ending.status, str(session.ending))
+
+    def _hang_up(self, session: Session, context: Context) -> None:
+        self._check_invite(session, context)  # Or hanging up in time would keep the seat.
+        self._driver.feed(self._machine.disconnect, session)
 
     def _check_invite(self, session: Session, context: Context) -> None:
         try:
-            self.access.worker_name(context, session.name)
-        except Refused as refusal:
-            if self.hub.sessions.get(session.name) is session:
-                self.hub.dismiss(session.name, "lost its invite", refusal)
+            self._access.worker_name(context, session.name)
+        except Ending as ending:
+            self._driver.feed(self._machine.revoke, session, ending)
 
     async def _read(self, session: Session, context: Context) -> None:
-        try:
-            while isinstance(raw := await context.read(), bytes) and not session.ended.done():
-                self.hub.receive(session, raw)
-        except Refused as refusal:
-            session.end(refusal)
-        except grpc.aio.BaseError:
-            pass  # The connection broke.
-        except Exception as error:  # Such as a full disk under the journal.
-            self.fail(error)
-        finally:
-            session.end()
+        # Either the connection broke, or the driver is stopping the master with this error.
+        with contextlib.suppress(Exception):
+            while not session.ending and isinstance(raw := await context.read(), bytes):
+                self._driver.feed(self._machine.receive, session, raw)
+        self._hang_up(session, context)
 
-    async def _write(self, session: Session, context: Context) -> None:
+    async def _write(self, session: Session, context: Context, has_mail: asyncio.Event) -> None:
         with contextlib.suppress(grpc.aio.BaseError):  # The reader hears of it too.
-            while await session.has_mail.wait():
-                while session.outbox:
-                    await context.write(session.outbox.popleft())
-                session.has_mail.clear()
+            while True:
+                has_mail.clear()
+                while session.has_mail:
+                    await context.write(self._driver.feed(self._machine.next_message, session))
+                await has_mail.wait()
 
 
 class OperatorService(OperatorServicer):
-    def __init__(self, hub: Hub, access: Access, status: Callable[[], dict[str, Any]]) -> None:
-        self.hub, self.access, self.status = hub, access, status
+    def __init__(
+        self, driver: Driver, access: Access, status: Callable[[], dict[str, Any]]
+    ) -> None:
+        self._driver, self._access, self._status = driver, access, status
 
     async def Status(self, request: pb.StatusRequest, context: Any) -> pb.StatusReply:
         await self._check(context)
-        return pb.StatusReply(json=json.dumps(self.status()))
+        return pb.StatusReply(json=json.dumps(self._status()))
 
     async def Dismiss(self, request: pb.DismissRequest, context: Any) -> pb.DismissReply:
         await self._check(context)
-        names = [name for name in request.names if self.hub.dismiss(name, "was dismissed")]
-        return pb.DismissReply(names=names)
+        feed, dismiss = self._driver.feed, self._driver.machine.dismiss
+        return pb.DismissReply(
+            names=[n for n in request.names if feed(dismiss, n, "was dismissed")]
+        )
 
     async def _check(self, context: Context) -> None:
         try:
-            self.access.check_operator(context)
-        except Refused as refusal:
-            await context.abort(refusal.code, str(refusal))
+            self._access.check_operator(context)
+        except Ending as ending:
+            await _abort(context, ending)
+
+
+async def _abort(context: Context, ending: Ending) -> None:
+    await context.abort(grpc.StatusCode[ending.status.name], str(ending))

@@ -11,7 +11,7 @@ from byzmd.common.credentials.cluster import REGISTER, Cluster, Register
 from byzmd.common.errors import InputError
 from byzmd.common.job import MAX_WORKERS
 from byzmd.common.names import printable
-from byzmd.master.protocol.session import Refused
+from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.record.events import log
 from byzmd.master.transport.access import Context
 
@@ -68,5 +68,5 @@ def _parse(pem: bytes) -> tuple[x509.Certificate, str]:
     return certificate, fingerprint(certificate)
 
 
-def _denied(reason: str) -> Refused:
-    return Refused(grpc.StatusCode.PERMISSION_DENIED, reason)
+def _denied(reason: str) -> Ending:
+    return Ending(Status.PERMISSION_DENIED, reason)

@@ -71,7 +71,9 @@ def test_rounds_after_the_checkpoint_and_half_written_files_are_redone(
 
 def test_a_master_resumed_after_the_end_needs_no_workers(tmp_path, spawn):
     result = byzmd.simulate(workers=2, rounds=3, out=tmp_path / "run")
-    assert spawn("master --listen 127.0.0.1:0 --resume --out run --json").result() == result
+    assert (
+        spawn("master --listen 127.0.0.1:0 --resume --out run --json --wait 0.1").result() == result
+    )
 
 
 def test_a_folder_that_holds_a_run_is_not_overwritten(folder):

@@ -1,27 +1,24 @@
-from byzmd.common.job import make_job
-from byzmd.master.core.roster import Roster
-
-BRIEF = make_job(batch_size=10).brief(None)
+from byzmd.master.core.roster import Claim, Roster
 
 
 def test_a_worker_that_left_returns_to_its_seat_and_its_evidence():
     roster = Roster(3)
-    assert [roster.seat(name, 100) for name in "ab"] == [0, 1]
+    assert [roster.seat(name, Claim(100)) for name in "ab"] == [0, 1]
     roster.vacate("a")
-    assert roster.seat("c", 0, late=True) == 2
-    assert roster.seat("a", 5, late=True) == 0
-    seating = roster.seating(BRIEF)
+    assert roster.seat("c", Claim(0), late=True) == 2
+    assert roster.seat("a", Claim(5), late=True) == 0
+    seating = roster.seating()
     assert seating.joined.tolist() == [False, False, True]
-    assert seating.overlap.tolist() == [0.1, 0.1, 0]
+    assert seating.overlap(10).tolist() == [2, 0.1, 0]
 
 
 def test_a_vacated_seat_is_reused_only_when_no_other_is_free_and_starts_afresh():
     roster = Roster(2)
     for name in "ab":
-        roster.seat(name, 0)
+        roster.seat(name, Claim(0))
     roster.vacate("a")
-    assert roster.seat("c", 0, late=True) == 0 and roster.find("a") is None
-    first = roster.seating(BRIEF)
-    roster.introduce(first)
-    assert first.joined.tolist() == [True, False] and not roster.seating(BRIEF).joined.any()
-    assert Roster(2, roster.stored()).seating(BRIEF).names == ["c", "b"]
+    assert roster.seat("c", Claim(0), late=True) == 0 and roster.find("a") is None
+    first = roster.seating()
+    roster.introduce()
+    assert first.joined.tolist() == [True, False] and not roster.seating().joined.any()
+    assert Roster(2, roster.stored()).seating().names == ["c", "b"]

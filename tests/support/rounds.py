@@ -6,7 +6,7 @@ from byzmd.common.job import make_job
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster
+from byzmd.master.core.roster import Claim, Roster
 from byzmd.master.start import make_core
 
 
@@ -20,8 +20,8 @@ class Bench:
         self.reports = Reports(job.seats, job.dim, self.core.weights.dtype)
         roster = Roster(job.seats)
         for name in job.worker_names:
-            roster.seat(name, rows=0)
-        self.seating = roster.seating(job.brief(None))
+            roster.seat(name, Claim())
+        self.seating = roster.seating()
 
     def gradients(self, rng):
         return np.stack(

@@ -14,7 +14,8 @@ from byzmd.worker.workload import Conduct
 def read_plan(fields: dict[str, Any]) -> Plan:
     """A plan from plain values, with the attack as its text."""
     fields = fields | {"attack": make_attack(fields["attack"])}
-    fields["constants"] = fields["constants"] and Constants(**fields["constants"])
+    if fields.get("constants"):
+        fields["constants"] = Constants(**fields["constants"])
     return Plan(**fields)
 
 

@@ -3,12 +3,13 @@
 const STATES = {
   trusted: "its gradient was used",
   clipped: "its gradient was far from the others', and was shortened",
+  unusual: "its gradients differ from the others'; it is not accused, and still counts",
   excluded: "its gradient was set aside",
   late: "it missed the deadline",
   absent: "it was not connected",
   invalid: "it sent something unusable",
 };
-const TROUBLES = ["excluded", "invalid", "absent", "late", "clipped"];
+const TROUBLES = ["excluded", "invalid", "absent", "late", "unusual", "clipped"];
 const SHADES = ["in up to a quarter", "in up to half", "in over half", "in most or all"];
 const NAMED_ROWS = 40;
 
@@ -22,7 +23,7 @@ function readCell(code) {
 function palette() {
   const rgb = (name) => [1, 3, 5].map((at) => parseInt(colourOf(name).slice(at, at + 2), 16));
   const [bytes, ranks, base] = [new Uint8Array(4 * 128), new Uint8Array(128), rgb("trusted")];
-  for (const character of ".abcdefghijklmnopqrst") {
+  for (const character of ".abcdefghijklmnopqrstuvwx") {
     const code = character.charCodeAt(0);
     const { state, shade } = readCell(code);
     const mix = [0.3, 0.55, 0.8, 1][shade];

@@ -38,6 +38,7 @@ function verdict(worker) {
     spell && `${spell.reason}. `,
     worker.exclusions > 1 &&
       `It has been excluded ${whole(worker.exclusions)} times, first in round ${whole(worker.spells[0].round)}. `,
+    worker.state === "unusual" && `Unusual, and not accused: ${worker.unusual}. `,
     tallyText(worker.rounds),
   ];
 }

@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -164,12 +165,11 @@ def test_an_earlier_schema_is_kept_for_other_rows_but_not_for_another_target(dat
 
 
 @pytest.mark.parametrize("count", [0, 7])
-def test_saved_rows_load_back_and_another_file_does_not(data, tmp_path, count):
-    rows = deal(job(data)).test[:count]
-    rows.save(tmp_path / "rows")
-    assert np.array_equal(Rows.load(tmp_path / "rows").records, rows.records)
-    with pytest.raises(InputError, match="not rows"):
-        Rows.load(data)
+def test_written_rows_are_read_back_with_their_checksum(data, count):
+    rows, file = deal(job(data)).test[:count], io.BytesIO()
+    rows.write(file)
+    back = Rows.read(file.getbuffer())
+    assert np.array_equal(back.records, rows.records) and back.checksum == rows.checksum
 
 
 def test_a_worker_with_dealt_rows_imports_no_parser():

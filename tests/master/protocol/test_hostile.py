@@ -22,20 +22,6 @@ POISON = np.linspace(-1, 1, DIM, dtype=np.float32)
 SMALL = np.ones(3, np.float32)
 
 
-@pytest.fixture
-def master(spawn):
-    """Starts a master, and returns its process and a channel to it."""
-    with contextlib.ExitStack() as stack:
-
-        def start(flags):
-            process = spawn(
-                f"master --listen 127.0.0.1:0 --geometry euclidean --out run --json {flags}"
-            )
-            return process, stack.enter_context(grpc.insecure_channel(process.address))
-
-        yield start
-
-
 def with_one(value):
     return np.concatenate([POISON[1:], [value]]).astype(np.float32)
 
@@ -143,7 +129,9 @@ def test_a_flood_of_mute_streams_does_not_keep_a_worker_out(master):
 
 def test_a_stream_that_never_reads_stalls_neither_the_rounds_nor_the_end(master, tmp_path):
     dim = 5 * 2**20  # More than gRPC and the system buffer for a stream.
-    process, channel = master(f"--workers 3 --dim {dim} --rounds 3 --defense mean --step 1")
+    process, channel = master(
+        f"--workers 3 --dim {dim} --rounds 3 --defense mean --step 1 --deadline 2"
+    )
     with grpc.insecure_channel(process.address, [("grpc.use_local_subchannel_pool", 1)]) as own:
         *honest, _deaf = [
             Puppet(c, n).ready() for c, n in [(channel, "a"), (channel, "b"), (own, "z")]

@@ -1,0 +1,268 @@
+"""The master's side of the protocol, as one state machine.
+
+Each input takes the time first. The machine is in one stage at a time, which the master's loop
+starts, and which ends with a decision. `take_outputs` gives all that the inputs have caused.
+"""
+
+import logging
+from typing import Protocol
+
+from google.protobuf.message import DecodeError
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.arrays import Array
+from byzmd.common.job import Job
+from byzmd.common.names import printable
+from byzmd.common.wire import frames
+from byzmd.common.wire.chunks import PeerError
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.roster import Roster
+from byzmd.master.protocol.absences import Absences
+from byzmd.master.protocol.deadline import LONGEST, MARGIN, Deadline, Waits
+from byzmd.master.protocol.exchange import Exchange, broadcast
+from byzmd.master.protocol.members import Members, Terms
+from byzmd.master.protocol.outputs import Closed, Decision, Ending, Outputs, Stalled, Status
+from byzmd.master.protocol.rounds import LINGER, Asking, Farewell, Gradients, Measurement
+from byzmd.master.protocol.session import Session
+from byzmd.master.protocol.standing import Standing
+from byzmd.master.protocol.startup import Gathering, Inquiry, Regathering
+
+AWAY = Ending(Status.UNAVAILABLE, "the connection has ended")
+
+
+class Stage(Protocol):
+    def poll(self, now: float) -> Decision | None: ...
+
+
+class Machine:
+    def __init__(self, job: Job, roster: Roster[str], waits: Waits) -> None:
+        self._job, self._roster, self._outputs = job, roster, Outputs()
+        self._members = Members(job, roster, self._outputs)
+        self._deadline, self._measuring = Deadline(waits), Deadline(Waits(least=waits.least))
+        self._absences = Absences(job.seats, self._deadline, self._outputs)
+        self._stage: Stage | None = None
+        self._farewell: Farewell | None = None
+        self._round: tuple[Reports, Standing] | None = None
+        self._given_up: set[str] = set()
+        self._questions = 0
+
+    # What the streams and the operator do.
+
+    def connect(self, now: float, name: str, instance: int) -> Session:
+        """An Ending refuses the stream."""
+        old = self._members.sessions.get(name)
+        owed = old.owes if old else None
+        stuck = owed is not None and (not owed.open or self.phase == "waiting")
+        return self._members.join(now, name, instance, stuck, self._farewell is not None)
+
+    def receive(self, now: float, session: Session, raw: bytes) -> None:
+        if session.ending is None:
+            try:
+                self._route(now, session, raw)
+            except Ending as ending:
+                self._end(now, session, ending)
+            self._poll_round(now)
+
+    def next_message(self, now: float, session: Session) -> bytes:
+        """For a stream that has mail, and is able to take a message."""
+        was_busy, message = session.busy, session.next_message()
+        if was_busy and not session.busy:
+            self._offer(now, session)
+        return message
+
+    def disconnect(self, now: float, session: Session) -> None:
+        self._end(now, session, AWAY)
+        self._poll_round(now)
+
+    def dismiss(self, now: float, name: str, why: str, ending: Ending | None = None) -> bool:
+        """End a worker's stream and free its seat. False if there is no such worker."""
+        session, seated = self._members.sessions.get(name), self._roster.holds_seat(name)
+        seat = self._members.vacate(name, why)
+        if session:
+            self._end(now, session, ending or Ending(Status.OK))
+        if seat is not None and isinstance(self._stage, Asking):
+            self._stage.exchange.withdraw(now, seat)
+        self._poll_round(now)
+        return seated or session is not None
+
+    def revoke(self, now: float, session: Session, ending: Ending) -> None:
+        """The stream's invite no longer holds. A later stream of that name has one of its own."""
+        if self._members.sessions.get(session.name) is session:
+            self.dismiss(now, session.name, "lost its invite", ending)
+
+    def remark(self, now: float, kind: str, text: str, level: int) -> None:
+        self._outputs.tell(kind, text, level)
+
+    def tick(self, now: float) -> None:
+        """Time has passed."""
+        stage = self._stage
+        if stage is None or (decision := stage.poll(now)) is None:
+            return
+        if isinstance(decision, Closed) and isinstance(stage, Gradients):
+            assert self._round and self._members.terms
+            (reports, standing), tolerance = self._round, self._members.terms.tolerance
+            self._roster.introduce()
+            seating = decision.seating
+            self._absences.note(stage.exchange, reports, seating, standing.excluded, tolerance)
+        if not isinstance(decision, Stalled):
+            self._stage = None
+        self._outputs.decisions.append(decision)
+
+    # What the master's loop does. All but `prepare`, `advise` and `shut_down` start a stage.
+
+    def gather(self, now: float) -> None:
+        """Wait for the first workers: until they have opened their tables, or else are ready."""
+
+        def arrived(session: Session) -> bool:
+            return (session.ready if self._members.terms else session.answer) is not None
+
+        self._stage = Gathering(now, self._members, self._outputs, arrived, self._given_up)
+
+    def inquire(self, now: float, question: str) -> None:
+        self._questions += 1
+        self._stage = Inquiry(now, self._members, self._questions, question)
+
+    def prepare(self, now: float, terms: Terms) -> None:
+        self._members.prepare(terms)
+
+    def advise(self, now: float, name: str, text: str) -> None:
+        self._members.advise(name, text)
+
+    def fill_seats(self, now: float, grace: float) -> None:
+        """Seat the first workers, or after a resume give the roster time to come back."""
+        if not self._members.started:
+            self._members.seat_everyone()
+        self._stage = Regathering(now, self._members, grace)
+
+    def open(
+        self, now: float, order: pb.Round, weights: Array, reports: Reports, standing: Standing
+    ) -> None:
+        """Ask every seat for a gradient or a measurement, to be written into `reports`."""
+        members, outputs, is_round = self._members, self._outputs, order.task == pb.TASK_GRADIENT
+        reports.open(len(self._roster.seats))
+        deadline = self._deadline if is_round else self._measuring
+        exchange = Exchange(
+            now, order, weights, reports, deadline, standing.excluded, self._majority
+        )
+        stage: Gradients | Measurement
+        if is_round:
+            stage = Gradients(members, outputs, exchange, standing.notices, reports)
+            self._round = reports, standing
+        else:
+            stage = Measurement(members, outputs, exchange, standing.notices)
+        self._stage = stage
+        stage.offer_all(now)
+        self.tick(now)
+
+    def finish(
+        self, now: float, number: int, model: Array, standing: Standing, serve_for: float
+    ) -> None:
+        """Hand out the model: briefly to those around, or `serve_for` seconds to every seat."""
+        expected = {name for name, since in self._members.lost.items() if now - since < LINGER}
+        if serve_for:
+            expected = {seat.name for seat in self._roster.seats if seat.taken}
+        linger = LINGER + min(LONGEST, MARGIN * self._deadline.slowest)
+        messages = broadcast(pb.Round(task=pb.TASK_FINISH, number=number), model)
+        self._stage = self._farewell = Farewell(
+            now, self._members, messages, standing.notices, expected, serve_for or linger
+        )
+
+    def shut_down(self, now: float, ending: Ending) -> None:
+        """End every stream. Only those that were sent the whole final model end well."""
+        self._stage = None
+        for session in list(self._members.sessions.values()):
+            served = self._farewell is not None and session.ready and not session.has_mail
+            self._members.part(now, session, Ending(Status.OK) if served else ending, quietly=True)
+
+    # What can be read.
+
+    def take_outputs(self) -> Outputs:
+        return self._outputs.take()
+
+    @property
+    def phase(self) -> str:
+        if self._farewell:
+            return "finished"
+        if isinstance(self._stage, Gradients) and self._stage.stalled:
+            return "waiting"
+        return "training" if self._round else "starting"
+
+    @property
+    def connected(self) -> dict[str, bool]:
+        """For each worker that has a stream, whether it has done all that joining asks so far."""
+        sessions = self._members.sessions.items()
+        return {name: s.ready is not None or s.answer is not None for name, s in sessions}
+
+    @property
+    def measures(self) -> bool:
+        """Whether any worker has buffers or held-out metrics."""
+        return any(session.measures for session in self._members.sessions.values())
+
+    @property
+    def last_failure(self) -> str | None:
+        return next(reversed(self._members.failures.values()), None)
+
+    @property
+    def _majority(self) -> int:
+        return max(self._roster.taken // 2 + 1, self._job.majority)
+
+    def _route(self, now: float, session: Session, raw: bytes) -> None:
+        try:
+            message, piece = frames.decode(pb.WorkerMessage, raw)
+        except DecodeError:
+            return self._stray(now, session, "bytes that are no message")
+        match message.WhichOneof("kind"):
+            case "report" | "chunk" if owed := session.owes:
+                try:
+                    session.take_report(now, message, piece)
+                except PeerError as error:
+                    self._members.tell("invalid", session, f"sent {error}", logging.WARNING)
+                if not owed.open:
+                    self._offer(now, session)
+            case "answer" if session.take_answer(message.answer):
+                pass
+            case "ready" if session.ready is None and message.ready.index == session.index:
+                self._take_ready(now, session, message.ready)
+            case "failure":
+                cause = printable(message.failure.text)
+                self._members.fail(session.name, cause)
+                self._members.tell("failure", session, f"failed: {cause}", logging.WARNING)
+                raise Ending(Status.OK)
+            case "leave":
+                self.dismiss(now, session.name, "left")
+            case kind:
+                self._stray(now, session, f"a message that was not asked for ({kind or 'empty'})")
+        return None
+
+    def _take_ready(self, now: float, session: Session, ready: pb.Ready) -> None:
+        members = self._members
+        members.take_ready(session, ready)
+        if self._farewell:
+            self._farewell.offer(now, session)
+        elif not members.started:
+            count = sum(other.ready is not None for other in members.sessions.values())
+            members.tell("joined", session, f"joined ({count} of {self._job.workers})")
+        elif session.seat is None:
+            is_new = self._roster.find(session.name) is None
+            seat = members.seat_late(session)
+            if is_new:
+                self._deadline.forget(seat)
+                self._measuring.forget(seat)
+        self._offer(now, session)
+
+    def _offer(self, now: float, session: Session) -> None:
+        if isinstance(self._stage, Asking):
+            self._stage.offer(now, session)
+
+    def _poll_round(self, now: float) -> None:
+        """Other stages can wait for the next tick, and cost too much to poll at each message."""
+        if isinstance(self._stage, Asking):
+            self.tick(now)
+
+    def _end(self, now: float, session: Session, ending: Ending) -> None:
+        self._members.part(now, session, ending, quietly=self._farewell is not None)
+
+    def _stray(self, now: float, session: Session, what: str) -> None:
+        self._members.tell("stray", session, f"sent {what}", logging.WARNING)
+        if not session.may_stray(now):
+            raise Ending(Status.RESOURCE_EXHAUSTED, f"{session.name} floods the master")

@@ -1,0 +1,189 @@
+"""The workers that are connected: admitting them, setting them up, and seating them."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import wire
+from byzmd.common.allowance import Allowance
+from byzmd.common.brief import Brief
+from byzmd.common.job import Job
+from byzmd.common.names import natural_order
+from byzmd.common.seeds import sub_seed
+from byzmd.common.wire.chunks import checksum
+from byzmd.master.core.roster import Claim, Roster
+from byzmd.master.protocol.exchange import broadcast
+from byzmd.master.protocol.outputs import Ending, Outputs, Status
+from byzmd.master.protocol.session import Session
+
+RETURNS_AT_ONCE, RETURNS_A_SECOND = 10, 2
+"""How often a seat's worker may connect. Each time costs a setup and a broadcast."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a worker must fit. For a table it is known once the workers agree on a schema."""
+
+    brief: Brief
+    dim: int
+    buffers: int
+    constraints: int
+    fixed: bytes
+    tolerance: Callable[[int], int]
+    """How many attackers the defense withstands among so many seats."""
+
+
+class Members:
+    def __init__(self, job: Job, roster: Roster[str], outputs: Outputs) -> None:
+        self.job, self.roster, self._outputs = job, roster, outputs
+        self.terms: Terms | None = None
+        self.sessions: dict[str, Session] = {}
+        self.lost: dict[str, float] = {}
+        """When each seated worker that is not connected lost its stream."""
+        self.failures: dict[str, str] = {}
+        """Why each worker that tried cannot take part, the latest last."""
+        self._returns: dict[int, Allowance] = defaultdict(
+            lambda: Allowance(RETURNS_AT_ONCE, RETURNS_A_SECOND)
+        )
+        self._advice: dict[str, list[str]] = {}
+
+    @property
+    def started(self) -> bool:
+        return bool(self.roster.seats)
+
+    def prepare(self, terms: Terms) -> None:
+        self.terms = terms
+        self._fixed = broadcast(None, np.frombuffer(terms.fixed, np.uint8))
+        self._fixed_checksum = checksum(terms.fixed)
+        for session in self.sessions.values():
+            self._set_up(session, self._likely_seat(session.name))
+
+    def advise(self, name: str, text: str) -> None:
+        """Tell a worker something about its data, now and whenever it connects."""
+        self._advice.setdefault(name, []).append(text)
+        if name in self.sessions:
+            self.sessions[name].notify(text)
+
+    def join(self, now: float, name: str, instance: int, takeover: bool, seatless: bool) -> Session:
+        """With `takeover` it replaces another process. A `seatless` one only fetches the model."""
+        old, seat = self.sessions.get(name), self.roster.find(name)
+        if seat is not None and not self._returns[seat].take(now):
+            raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} connects too often")
+        if old is not None:
+            taken = Ending(Status.ALREADY_EXISTS, f"another process is connected as {name}")
+            if old.instance != instance and not takeover:
+                raise taken
+            self.part(now, old, taken, quietly=seatless)
+        if not self.roster.holds_seat(name):
+            standing = sum(not self.roster.holds_seat(other) for other in self.sessions)
+            if standing + (0 if seatless else self.roster.taken) >= self.job.seats:
+                full = f"all {self.job.seats} seats are taken (--max-workers)"
+                raise Ending(Status.OUT_OF_RANGE, full)
+        session = self.sessions[name] = Session(name, instance, self._outputs)
+        if self.terms is None:
+            self.question(session, 0, "")
+        else:
+            self._set_up(session, self._likely_seat(name))
+        for text in self._advice.get(name, ()):
+            session.notify(text)
+        return session
+
+    def part(self, now: float, session: Session, ending: Ending, quietly: bool = False) -> None:
+        """End a stream. The worker keeps its seat."""
+        if session.ending is not None:
+            return
+        session.end(now, ending)
+        del self.sessions[session.name]
+        if session.seat is not None and self.roster.holds_seat(session.name) and not quietly:
+            self.lost[session.name] = now
+            self.tell("disconnected", session, "lost its connection")
+
+    def vacate(self, name: str, why: str) -> int | None:
+        """Free a worker's seat, and return it. None if it has none, or the roster is fixed."""
+        seat = self.roster.find(name)
+        if not self.roster.holds_seat(name) or self.job.traits.fixed_roster:
+            return None
+        self.roster.vacate(name)
+        self.lost.pop(name, None)
+        self._outputs.tell("vacated", f"{name} {why}", worker=name, seat=seat)
+        return seat
+
+    def fail(self, name: str, cause: str) -> None:
+        self.failures.pop(name, None)
+        self.failures[name] = cause
+        if len(self.failures) > self.job.seats:  # Without credentials, names are free.
+            del self.failures[next(iter(self.failures))]
+
+    def question(self, session: Session, number: int, text: str) -> None:
+        problem = wire.encode_problem(self.job.problem_settings())
+        session.question(pb.Question(number=number, problem=problem, text=text))
+
+    def take_ready(self, session: Session, ready: pb.Ready) -> None:
+        """An Ending if the worker's problem has other sizes than the master's."""
+        terms, name = self.terms, session.name
+        assert terms is not None
+        sizes = {
+            "weights (its dimension)": (ready.dim, terms.dim),
+            "buffers": (ready.buffers, terms.buffers),
+            "constraints": (ready.constraints, terms.constraints),
+            "bytes of fixed state": (ready.fixed_size, len(terms.fixed)),
+        }
+        for what, (has, needs) in sizes.items():
+            if has != needs:
+                misfit = f"{name}'s problem has {has:,} {what}, and the master's has {needs:,}"
+                self.fail(name, misfit)
+                raise Ending(Status.FAILED_PRECONDITION, misfit)
+        session.take_ready(ready)
+        self.failures.pop(name, None)
+        self.lost.pop(name, None)
+        if ready.fixed_size and ready.fixed_checksum != self._fixed_checksum:
+            session.send(*self._fixed)
+
+    def seat_everyone(self) -> None:
+        """Start the roster, in the order of the names: a run does not depend on who came first."""
+        ready = [name for name, session in self.sessions.items() if session.ready]
+        for name in sorted(ready, key=natural_order):
+            session = self.sessions[name]
+            session.sit(seat := self.roster.seat(name, self._claim(session)))
+            if self.job.code and session.index != seat % self.job.workers:
+                self._set_up(session, seat)
+
+    def seat_late(self, session: Session) -> int:
+        """Seat a worker that returns, or joins a run under way."""
+        name, claim = session.name, self._claim(session)
+        returns, known = self.roster.holds_seat(name), self.roster.claim(name)
+        session.sit(seat := self.roster.seat(name, claim, late=True))
+        self.tell(
+            *(("reconnected", session, "is back") if returns else ("seated", session, "joined"))
+        )
+        if known and known.differs_from(claim):
+            counts = f"{known.rows:,} rows before, {claim.rows:,} now"
+            how = counts if known.rows != claim.rows else "as many rows, with other values"
+            self._outputs.warn("data", f"the data of {name} has changed: {how}", worker=name)
+        return seat
+
+    def tell(self, kind: str, session: Session, what: str, level: int = logging.INFO) -> None:
+        name = session.name
+        self._outputs.tell(kind, f"{name} {what}", level, worker=name, seat=session.seat)
+
+    def _claim(self, session: Session) -> Claim:
+        assert session.ready is not None
+        rows = 0 if self.job.partition == "shared" else session.ready.rows
+        return Claim(rows, session.ready.rows_checksum)
+
+    def _likely_seat(self, name: str) -> int:
+        """A worker is set up before the order is known, so that a misfit hears of it at once."""
+        if (seat := self.roster.find(name)) is not None:
+            return seat
+        numbered = None if self.started else re.fullmatch(r"worker-([0-9]+)", name)
+        return int(numbered[1]) if numbered else max(len(self.roster.seats), len(self.sessions) - 1)
+
+    def _set_up(self, session: Session, seat: int) -> None:
+        assert self.terms is not None
+        seed = sub_seed(self.job.seed, session.name)
+        session.set_up(wire.encode_setup(self.terms.brief, seat % self.job.workers, seed))

@@ -1,0 +1,98 @@
+"""What comes out of the state machine, for its shell to carry out."""
+
+import logging
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, Any
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.errors import ByzmdError
+from byzmd.master.core.seating import Seating
+
+if TYPE_CHECKING:
+    from byzmd.master.protocol.session import Session
+
+
+class Status(Enum):
+    """How a stream ends. protos/byzmd.proto says what each means to the worker."""
+
+    OK = auto()
+    UNAVAILABLE = auto()
+    RESOURCE_EXHAUSTED = auto()
+    FAILED_PRECONDITION = auto()
+    PERMISSION_DENIED = auto()
+    ALREADY_EXISTS = auto()
+    OUT_OF_RANGE = auto()
+    ABORTED = auto()
+
+
+class Ending(Exception):
+    """The status and the words with which a stream ends, or is refused."""
+
+    def __init__(self, status: Status, reason: str = "") -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Event:
+    """A line for the log and the run folder."""
+
+    kind: str
+    message: str
+    level: int
+    fields: dict[str, Any]
+    lasting: bool
+    """The run's result repeats it as a warning."""
+
+
+@dataclass(frozen=True)
+class Done:
+    """The workers that were waited for have come, or gone."""
+
+
+@dataclass(frozen=True)
+class Answered:
+    answers: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Closed:
+    """A round's reports are sealed: whatever still arrives is dropped."""
+
+    seating: Seating
+    heads: dict[int, pb.Report]
+    """For each seat with a valid report, what came beside its tensor."""
+
+
+@dataclass(frozen=True)
+class Stalled:
+    """The round lacks its quorum, and may for long: a good time to save. It stays open."""
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: ByzmdError
+
+
+Decision = Done | Answered | Closed | Stalled | Failed
+
+
+@dataclass
+class Outputs:
+    events: list[Event] = field(default_factory=list)
+    streams: list["Session"] = field(default_factory=list)
+    """Those that have new messages to send, or have ended."""
+    decisions: list[Decision] = field(default_factory=list)
+
+    def tell(self, kind: str, message: str, level: int = logging.INFO, **fields: Any) -> None:
+        self.events.append(Event(kind, message, level, fields, lasting=False))
+
+    def warn(self, kind: str, message: str, **fields: Any) -> None:
+        self.events.append(Event(kind, message, logging.WARNING, fields, lasting=True))
+
+    def take(self) -> "Outputs":
+        """All that has come out since the last call."""
+        taken = Outputs(self.events, self.streams, self.decisions)
+        self.events, self.streams, self.decisions = [], [], []
+        return taken

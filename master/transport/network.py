@@ -1,0 +1,78 @@
+"""The round sequence's workers, when they are at the other end of gRPC streams."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.arrays import Array
+from byzmd.common.job import Job
+from byzmd.common.order import Order
+from byzmd.common.tables.findings import Finding
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating
+from byzmd.master.evaluation import Measures
+from byzmd.master.protocol.outputs import Answered, Closed
+from byzmd.master.protocol.standing import Standing
+from byzmd.master.transport.driver import Driver
+from byzmd.master.transport.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from byzmd.common.tables.schema import Schema
+
+T = TypeVar("T")
+
+
+class Network:
+    def __init__(self, driver: Driver, scheduler: Scheduler) -> None:
+        self._driver, self._machine, self._scheduler = driver, driver.machine, scheduler
+
+    async def agree_on_schema(self, job: Job, findings: list[Finding]) -> "Schema":
+        from byzmd.common.tables.agreement import agree
+
+        most = (job.workers - 1) // 2
+        talk = agree(job, most if job.tolerate is None else min(most, job.tolerate), findings)
+        try:
+            question = next(talk)
+            await self._driver.decide(self._machine.gather)
+            while True:
+                reply = await self._driver.decide(self._machine.inquire, question)
+                assert isinstance(reply, Answered)
+                question = talk.send(reply.answers)
+        except StopIteration as end:
+            schema: Schema = end.value
+        return schema
+
+    async def gather(
+        self,
+        order: Order,
+        reports: Reports,
+        standing: Standing,
+        on_stall: Callable[[], Awaitable[Any]],
+    ) -> Seating:
+        head = pb.Round(
+            task=pb.TASK_GRADIENT,
+            number=order.number,
+            step=order.step,
+            multipliers=order.multipliers,
+        )
+        end = await self._driver.decide(self._machine.open, head, order.weights, reports, standing)
+        while not isinstance(end, Closed):
+            await on_stall()
+            end = await self._driver.next_decision()
+        return end.seating
+
+    async def measure(
+        self, number: int, weights: Array, buffers: Reports, standing: Standing
+    ) -> dict[int, Measures]:
+        if not self._machine.measures:
+            return {}
+        head = pb.Round(task=pb.TASK_MEASURE, number=number)
+        end = await self._driver.decide(self._machine.open, head, weights, buffers, standing)
+        assert isinstance(end, Closed)
+        return {seat: Measures(dict(report.metrics)) for seat, report in end.heads.items()}
+
+    async def compute(self, kind: str, work: Callable[[], T]) -> T:
+        return await self._scheduler.compute(kind, work)
+
+    async def pause(self, seconds: float) -> None:
+        await self._scheduler.pause(seconds)

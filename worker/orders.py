@@ -1,0 +1,79 @@
+"""How a launcher starts workers: `byzmd run` and compose both hand a process these orders.
+
+Orders travel as one line of JSON, and the rows that they point into beside it. The launcher keeps
+that line open. When it closes the launcher is gone, however it died, and the process ends too.
+"""
+
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from byzmd.common.problems import Source
+from byzmd.common.tables.rows import Rows
+from byzmd.worker.client import Worker
+from byzmd.worker.connection import Link
+from byzmd.worker.runner import make_worker, run_workers
+
+
+@dataclass(frozen=True)
+class Orders:
+    address: str
+    names: list[str]
+    indices: list[int]
+    """Which of the `names` this process runs."""
+    code: str | None = None
+    data: str | None = None
+    """A user's problem, and the path that it is handed."""
+    rows: list[list[int]] = field(default_factory=list)
+    """For a table: for each name, where its training rows and its held-out rows start."""
+    invite: str | None = None
+    plan: dict[str, Any] | None = None
+    """The fields of an attack's `Plan`, with the attack as its text."""
+    seeds: list[int] | None = None
+    """Every worker's seed, for attackers who collude."""
+
+    def line(self) -> bytes:
+        return json.dumps(asdict(self)).encode() + b"\n"
+
+    @classmethod
+    def parse(cls, line: bytes) -> Self:
+        return cls(**json.loads(line))
+
+
+def follow(orders: Orders, rows: memoryview, until_hang_up: Callable[[], object]) -> None:
+    """Run the workers, and outlast them. `until_hang_up` waits for that, and ends the process."""
+    threading.Thread(target=until_hang_up, daemon=True).start()
+    run_workers(_workers(orders, rows), linger=True)
+
+
+def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
+    def source(index: int) -> Source:
+        if not orders.rows:
+            return Source(orders.code, Path(orders.data) if orders.data else None)
+        train, held = (Rows.read(rows[start:]) for start in orders.rows[index])
+        return Source(train=train, held=held)
+
+    link, plan, collusion = _link(orders), None, None
+    if orders.plan:
+        from byzmd.worker.attacks.collusion import Collusion, read_plan
+
+        plan = read_plan(orders.plan)
+        if plan.attack.colludes and orders.seeds:
+            sources = [source(index) for index in range(len(orders.names))]
+            collusion = Collusion(plan, sources, orders.seeds, orders.indices)
+    conducts = {i: collusion.conduct(i) if collusion else None for i in orders.indices}
+    return [
+        make_worker(orders.names[index], link, source(index), plan, conduct=conduct)
+        for index, conduct in conducts.items()
+    ]
+
+
+def _link(orders: Orders) -> Link:
+    if orders.invite is None:
+        return Link(orders.address)
+    from byzmd.common.credentials.invite import Invite
+
+    return Link(orders.address, Invite.parse(orders.invite, Path("the launcher's invite")))
