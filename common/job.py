@@ -62,7 +62,7 @@ class Job(BaseModel):
         "MODULE:NAME.")
     dim: Count = _key(100, "Problem", "D", "Dimension of synthetic.", ge=1, le=MAX_DIM)
     noise: Real = _key(0.1, "Problem", "SIGMA", "Noise of synthetic.", ge=0)
-    data: Path | None = _key(None, "Problem", "FILE", "Your table: CSV, TSV or Parquet.")
+    data: Path | None = _key(None, "Problem", "FILE", "Your table: CSV, TSV, Excel or Parquet.")
     encoding: str | None = _key(None, "Problem", "NAME",
         "The encoding of your text tables, such as cp1252 or utf-16; by default UTF-8.")
     target: str | None = _key(None, "Problem", "COLUMN", "The column to predict.")
