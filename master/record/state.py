@@ -1,0 +1,155 @@
+"""A run's one state, as anyone can read it from the run folder. See docs/monitoring.md.
+
+The master stores what it knows in state.json. What it cannot tell, that it was killed or is
+frozen, shows in the lock that it holds on that file, and in the file's time, which it keeps fresh.
+"""
+
+import fcntl
+import json
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from byzmd.common.errors import ByzmdError, DivergedError, RunError
+from byzmd.common.model_folder import check_format
+
+STATE = "state.json"
+FORMAT = 1
+RUN_STATES = ("starting", "training", "waiting", "stalled", "stopped", "failed", "finished")
+ENDED = ("stopped", "failed", "finished")
+SILENCE = 6.0
+"""Seconds without a heartbeat after which a master is stalled. A busy one misses a few."""
+LOCK_TRIES, LOCK_PAUSE = 10, 0.02
+"""A reader holds a lock for an instant to see if it is free, so a master asks more than once."""
+
+
+@dataclass(frozen=True)
+class RunState:
+    name: str
+    cause: str | None = None
+    """Why it waits, is stalled, stopped or failed. It may name the master's files."""
+    shareable: str | None = None
+    """What the page says instead, where `cause` may quote the content of a file."""
+    diverged_in: int | None = None
+    """The round in which training diverged, if that is how it failed."""
+
+    @classmethod
+    def after(cls, error: BaseException | None, done: int) -> Self:
+        """The state of a run that `error`, or nothing, has ended after `done` rounds."""
+        if error is None:
+            return cls("finished")
+        if not isinstance(error, Exception) or isinstance(error.__context__, KeyboardInterrupt):
+            return cls("stopped", "the master was told to stop")
+        if isinstance(error, RunError):
+            diverged_in = done + 1 if isinstance(error, DivergedError) else None
+            return cls("failed", str(error), diverged_in=diverged_in)
+        if isinstance(error, ByzmdError):
+            wrong = "a setting or a file is wrong; the master's log says which"
+            return cls("failed", str(error), error.shareable or wrong)
+        kind = type(error).__name__
+        return cls("failed", f"{kind}: {error}", f"{kind} was raised; the master's log says where")
+
+    def headline(self, done: int, age: float | None) -> str | None:
+        """What has gone wrong, if anything. `age` is the seconds since the last round."""
+        where = f"at round {done:,}" if done else "before its first round"
+        since = f": the last round ended {_duration(age)} ago" if age and done else ""
+        if self.diverged_in:
+            return f"Training diverged in round {self.diverged_in:,}."
+        return {
+            "waiting": f"Training is paused after round {done:,}: too few workers answer.",
+            "stalled": f"The run is stalled {where}{since}.",
+            "stopped": f"The run stopped {where}.",
+            "failed": f"The run failed {where}.",
+        }.get(self.name)
+
+    def advice(self, done: int, folder: str) -> str | None:
+        """What the operator can do about it."""
+        if self.diverged_in:
+            return (
+                "Start a new run with a lower --step, such as a tenth of this one, or under attack "
+                "with a stronger --defense. Exclusions shortly before a divergence are no evidence "
+                "against those workers."
+            )
+        again = "run the same command again" + (f" with --resume --out {folder}" if done else "")
+        return {
+            "waiting": "Training goes on by itself when they are back, and fails after --wait.",
+            "stalled": f"Look at the master's machine. If it does not recover, end it and {again}.",
+            "stopped": f"To go on, {again}.",
+            "failed": f"Once the cause is mended, {again}.",
+        }.get(self.name)
+
+
+VANISHED = RunState("stopped", "the master ended without saying why, as when it is killed")
+FROZEN = RunState("stalled", "the master's process exists, but it is suspended or frozen")
+
+
+def read_state(folder: Path) -> RunState:
+    """The state now, unless the folder holds a final result: that alone makes a run finished."""
+    path = folder / STATE
+    # The lock is looked at first: a master stores its last state before it lets go.
+    running, stored = _is_locked(path), _stored(path)
+    if not running and _is_locked(folder):  # A master has come, and has not yet begun its rounds.
+        return RunState("starting")
+    if stored is None or stored.name == "finished":  # The first release kept no state.
+        return RunState("stopped")
+    if stored.name in ENDED:
+        return stored
+    if not running:
+        return VANISHED
+    return FROZEN if (age_of(path) or 0) > SILENCE else stored
+
+
+def _stored(path: Path) -> RunState | None:
+    """None also for a damaged file: the logs are still worth showing."""
+    try:
+        fields = json.loads(path.read_bytes())
+        version = int(fields["format"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    check_format(path, version, FORMAT)
+    if fields.get("state") not in RUN_STATES:
+        return None
+    return RunState(fields["state"], *map(fields.get, ("cause", "shareable", "diverged_in")))
+
+
+def age_of(path: Path) -> float | None:
+    """Seconds since the file last changed; None if there is none."""
+    try:
+        return max(0.0, time.time() - path.stat().st_mtime)
+    except OSError:
+        return None
+
+
+def take_lock(descriptor: int) -> bool:
+    """Lock an open file or folder until it is closed. False if a master has it already."""
+    for _ in range(LOCK_TRIES):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(LOCK_PAUSE)
+        else:
+            return True
+    return False
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        replaced = os.fstat(descriptor).st_nlink == 0
+    except OSError as error:  # Another error is a file system that has no locks.
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return replaced and _is_locked(path)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
