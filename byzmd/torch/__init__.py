@@ -7,6 +7,6 @@ except ModuleNotFoundError as error:
 
 from byzmd.torch.batches import split
 from byzmd.torch.problem import TorchProblem
-from byzmd.torch.state import state_dict
+from byzmd.torch.state import loss_state_dict, state_dict
 
-__all__ = ["TorchProblem", "split", "state_dict"]
+__all__ = ["TorchProblem", "loss_state_dict", "split", "state_dict"]

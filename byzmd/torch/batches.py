@@ -93,7 +93,19 @@ class Indexed:
         places = rng.choice(len(pool), min(self.batch_size, len(pool)), replace=False)
         return [pool[place] for place in places]
 
+    def singles(self, rows: Sequence[int], rng: np.random.Generator) -> list[Any]:
+        """Each of these rows of the dataset, collated as a batch of its own."""
+        if not (self._all_alike and self.batch_size):
+            raise InputError(
+                "privacy draws its own rows from the whole dataset, so the DataLoader can have "
+                "no sampler or batch_sampler; choose rows with torch.utils.data.Subset"
+            )
+        return [self.loader.collate_fn([sample]) for sample in self._fetch(rows, rng)]
+
     def _load(self, indices: Sequence[Any], rng: np.random.Generator) -> Any:
+        return self.loader.collate_fn(self._fetch(indices, rng))
+
+    def _fetch(self, indices: Sequence[Any], rng: np.random.Generator) -> list[Any]:
         *seeds, after = rng.integers(SEEDS, size=len(indices) + 1).tolist()
         order = list(zip(indices, seeds, strict=True))
         if isinstance(self._subprocesses, DataLoader):
@@ -105,7 +117,7 @@ class Indexed:
         else:
             samples = self._samples[order]
         reseed(after)  # What follows draws the same numbers, wherever the samples were loaded.
-        return self.loader.collate_fn(samples)
+        return samples
 
 
 class _Samples(Dataset[list[Any]]):

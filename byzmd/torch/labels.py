@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from byzmd.common.errors import InputError
+from byzmd.torch.devices import moved
 
 TARGET_KEYS = ("labels", "label", "target")
 
 
 def forward(module: nn.Module, batch: Any, device: torch.device) -> tuple[Any, Any]:
     """The module's output on a batch, and the batch's target."""
-    batch = _moved(batch, device)
+    batch = moved(batch, device)
     if isinstance(batch, list | tuple) and len(batch) >= 2:
         *inputs, target = batch
         return module(*inputs), target
@@ -27,39 +28,50 @@ def forward(module: nn.Module, batch: Any, device: torch.device) -> tuple[Any, A
     )
 
 
-def _moved(value: Any, device: torch.device) -> Any:
-    if device.type == "cpu":
-        return value
-    if isinstance(value, Mapping):
-        return {key: _moved(item, device) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_moved(item, device) for item in value]
-    return value.to(device) if hasattr(value, "to") else value
-
-
 def sample_count(target: Any) -> int:
     """How much a batch counts in a mean over batches."""
     return len(target) if isinstance(target, Tensor) and target.ndim else 1
 
 
+def _scores(output: Any) -> Any:
+    """An output's `logits`, where Hugging Face models keep their scores, or else the output."""
+    if isinstance(output, Mapping):
+        return output.get("logits")
+    return getattr(output, "logits", output)
+
+
 def _class_axis(output: Any, target: Any) -> int | None:
     """Where `output` holds a score for each class, if `target` holds class numbers."""
-    if not (isinstance(output, Tensor) and isinstance(target, Tensor)):
+    scores = _scores(output)
+    if not (isinstance(scores, Tensor) and isinstance(target, Tensor)):
         return None
-    if target.is_floating_point() or output.ndim < 2:
+    if target.is_floating_point() or scores.ndim < 2:
         return None
-    for axis in (1, output.ndim - 1):
-        if output.shape[axis] > 1 and output.select(axis, 0).shape == target.shape:
+    last = scores.ndim - 1
+    # The order matters when two axes are equally long. Logits of tokens have the classes last.
+    for axis in (last, 1) if scores is not output and scores.ndim == 3 else (1, last):
+        if scores.shape[axis] > 1 and scores.select(axis, 0).shape == target.shape:
             return axis
     return None
 
 
-def hits(output: Any, target: Any) -> tuple[int, int]:
+def hits(output: Any, target: Any, batch: Any) -> tuple[int, int]:
     """How many labels are predicted right, and of how many. Negative ones are padding."""
     axis = _class_axis(output, target)
     if axis is None:
         return 0, 0
-    return int((output.argmax(axis) == target).sum()), int((target >= 0).sum())
+    predicted = _scores(output).argmax(axis)
+    if not isinstance(output, Tensor) and _repeats_the_input(target, batch):
+        predicted, target = predicted[:, :-1], target[:, 1:]
+    return int((predicted == target).sum()), int((target >= 0).sum())
+
+
+def _repeats_the_input(target: Tensor, batch: Any) -> bool:
+    """Hugging Face labels a causal language model with its input: each token predicts the next."""
+    tokens = batch.get("input_ids") if isinstance(batch, Mapping) else None
+    if not isinstance(tokens, Tensor) or target.ndim != 2 or tokens.shape != target.shape:
+        return False
+    return bool(((tokens.to(target.device) == target) | (target < 0)).all())
 
 
 def flipped(output: Any, target: Any) -> Tensor:
@@ -68,5 +80,5 @@ def flipped(output: Any, target: Any) -> Tensor:
         raise InputError("the label-flip attack needs targets that are tensors")
     axis = _class_axis(output, target)
     if axis is not None:
-        return torch.where(target >= 0, output.shape[axis] - 1 - target, target)
+        return torch.where(target >= 0, _scores(output).shape[axis] - 1 - target, target)
     return 1 - target if 0 <= target.min() <= target.max() <= 1 else -target

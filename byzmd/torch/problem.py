@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 
@@ -19,6 +20,9 @@ from byzmd.common.names import listed
 from byzmd.common.problems.base import Shard
 from byzmd.torch import labels
 from byzmd.torch.batches import Data, Indexed, Stream, make_batches
+from byzmd.torch.devices import move
+from byzmd.torch.objective import Loss, Objective, holder
+from byzmd.torch.rows import RowGradients
 from byzmd.torch.seeding import following
 from byzmd.torch.state import ModuleState
 
@@ -32,6 +36,8 @@ MEASURED_BATCHES = 8
 class TorchProblem:
     """Minimize `loss(module(input), target)` over the parameters that have `requires_grad` set.
 
+    Those of a loss that is a module are among them.
+
     `train` is this worker's data; the master needs none. The run's metrics come from the
     master's `test` data or, without any, from each worker's `holdout`. They are the loss, a
     classifier's accuracy, and any further `metrics`. Each layer trains in the mode that it is in
@@ -42,7 +48,7 @@ class TorchProblem:
         self,
         shard: Shard,
         module: nn.Module,
-        loss: Callable[[Any, Any], Tensor],
+        loss: Loss,
         train: Data | None,
         *,
         test: Data | None = None,
@@ -52,9 +58,10 @@ class TorchProblem:
     ) -> None:
         if not (isinstance(shard, Shard) and isinstance(module, nn.Module) and callable(loss)):
             raise InputError("TorchProblem is called with (shard, module, loss, train)")
+        self._module, self._metrics = module, {"loss": loss, **(metrics or {})}
+        self._objective = Objective(module, loss)
         if device is not None:
-            _move(device, module, loss)
-        self._module, self._loss, self._metrics = module, loss, {"loss": loss, **(metrics or {})}
+            move(device, module, *map(holder, (loss, *self._metrics.values())))
         self._norms = [
             layer
             for layer in module.modules()
@@ -63,7 +70,7 @@ class TorchProblem:
         running = (
             n.get_buffer(name) for n in self._norms for name in ("running_mean", "running_var")
         )
-        self._state = ModuleState(module, running)
+        self._state = ModuleState(module, holder(loss), running)
         self._device, self._flipped = self._state.trained[0].device, False
         self._tried = False
         self.buffer_count = sum(tensor.numel() for tensor in self._state.statistics)
@@ -75,7 +82,8 @@ class TorchProblem:
             return
         if train is None:
             raise InputError("a worker needs training data: only the master's may be None")
-        self._train = make_batches(train, shard.batch_size)
+        self._train, self._batch_size = make_batches(train, shard.batch_size), shard.batch_size
+        self._row_gradients = RowGradients(self._objective, self._state, self._device)
         if self._train.rows:
             # The master divides the job's batch size by this, and a DataLoader may have another.
             ratio = shard.batch_size / (self._train.batch_size or shard.batch_size)
@@ -89,19 +97,15 @@ class TorchProblem:
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
         trained = self._state.trained
         self._state.assign(trained, weights)
-        self._module.zero_grad()
         with following(rng, self._device), torch.enable_grad():
-            output, target = labels.forward(self._module, self._train.draw(rng), self._device)
-            loss = self._loss(output, labels.flipped(output, target) if self._flipped else target)
-            if not isinstance(loss, Tensor) or loss.numel() != 1:
-                raise InputError("the loss should return a tensor of one number, the batch's mean")
-            if loss.requires_grad:
-                torch.autograd.backward(loss)
-        # A parameter that this batch did not reach has no gradient.
-        flat = self._state.flatten(
-            [torch.zeros_like(p) if p.grad is None else p.grad for p in trained]
-        )
-        self._module.zero_grad()
+            loss = self._objective(self._train.draw(rng), self._device, self._flipped)
+            if not self._tried and (strays := self._objective.strays(loss)):
+                warnings.warn(
+                    f"the loss depends on parameters of shape {list(strays[0].shape)} that are not "
+                    "trained: register them in the module, or in a loss that is an nn.Module",
+                    stacklevel=2,
+                )
+            flat = self._state.flatten(self._objective.gradients(loss, trained))
         if not self._tried and (changed := self._state.changed_buffers()):
             warnings.warn(
                 f"training changes the buffers {listed(changed)}, which byzmd does not aggregate: "
@@ -110,6 +114,27 @@ class TorchProblem:
             )
         self._tried = True
         return flat
+
+    def row_gradients(self, weights: Array, rows: NDArray[np.integer]) -> Array:
+        """The gradient of each of these rows' loss, none of which depends on another row.
+
+        Dropout and augmentation draw from fresh entropy here, so that the master cannot know them.
+        """
+        if not isinstance(self._train, Indexed):
+            raise InputError(
+                "privacy samples rows by their position, so it needs a Dataset with a length, "
+                "not an IterableDataset or a DataLoader with batch_size=None"
+            )
+        if self._train.batch_size not in (None, self._batch_size):
+            raise InputError(
+                f"privacy samples {self._batch_size} rows at a time, as --batch-size says, but the "
+                f"DataLoader takes {self._train.batch_size}: give it batch_size=shard.batch_size"
+            )
+        self._state.assign(self._state.trained, weights)
+        rng = np.random.default_rng()
+        with following(rng, self._device):
+            singles = self._train.singles(np.asarray(rows).tolist(), rng)
+            return self._row_gradients(singles, self._flipped)
 
     def flip_labels(self) -> Self:
         liar = copy.copy(self)
@@ -145,12 +170,12 @@ class TorchProblem:
         sums = dict.fromkeys(self._metrics, 0.0)
         counts: Counter[str] = Counter()
         rng = np.random.default_rng(0)
-        with following(rng, self._device), _inference(self._module):
+        with following(rng, self._device), _inference(self._objective):
             for batch in batches.sweep(rng):
                 output, target = labels.forward(self._module, batch, self._device)
                 samples, (right, labelled) = (
                     labels.sample_count(target),
-                    labels.hits(output, target),
+                    labels.hits(output, target, batch),
                 )
                 counts.update(samples=samples, right=right, labelled=labelled)
                 for name, metric in self._metrics.items():
@@ -159,15 +184,6 @@ class TorchProblem:
             raise InputError("the dataset for the metrics is empty")
         accuracy = {"accuracy": counts["right"] / counts["labelled"]} if counts["labelled"] else {}
         return accuracy | {name: total / counts["samples"] for name, total in sums.items()}
-
-
-def _move(device: str | torch.device, *parts: object) -> None:
-    try:
-        for part in parts:
-            if isinstance(part, nn.Module):  # A loss may hold class weights.
-                part.to(device)
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"cannot use the device {device!r}: {error}") from None
 
 
 @contextmanager

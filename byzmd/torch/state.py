@@ -7,7 +7,7 @@ check its module against the master's, and a run folder be read without any modu
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
@@ -25,19 +25,26 @@ from byzmd.common.model_folder import MODEL, check_format, read_model
 
 FORMAT = 1
 LAYOUT = "/layout"
+OF_THE_LOSS = "/loss/"
+"""Starts the names of the loss's trained parameters. Its other tensors are each machine's own."""
 
 
 class ModuleState:
-    def __init__(self, module: nn.Module, statistics: Iterable[Tensor]) -> None:
-        self.trained: list[Tensor] = [p for p in module.parameters() if p.requires_grad]
+    def __init__(self, module: nn.Module, loss: nn.Module, statistics: Iterable[Tensor]) -> None:
+        own = dict(module.named_parameters())
+        shared = set(own.values())
+        extra = {OF_THE_LOSS + name: p for name, p in loss.named_parameters() if p not in shared}
+        trained = {name: p for name, p in (own | extra).items() if p.requires_grad}
+        _check_trained(trained)
+        self.trained: list[Tensor] = list(trained.values())
         self.statistics = list(statistics)
-        _check_trained(module)
         is_double = any(p.dtype == torch.float64 for p in self.trained)
         self.dtype = np.dtype(np.float64 if is_double else np.float32)
         names: dict[Tensor, list[str]] = {t: [] for t in (*self.trained, *self.statistics)}
         for name, value in module.state_dict(keep_vars=True).items():
             if isinstance(value, Tensor):
                 names.setdefault(value, []).append(name)  # Tied tensors have several names.
+        names |= {p: [name] for name, p in extra.items() if p.requires_grad}
         parts = dict.fromkeys(self.trained, "trained") | dict.fromkeys(self.statistics, "measured")
         self._layout = [_entry(names[t], t, parts.get(t, "fixed")) for t in names]
         self._untrained = {names[t][0]: t for t in names if parts.get(t) != "trained"}
@@ -82,6 +89,11 @@ class ModuleState:
     @torch.no_grad()
     def load_fixed(self, state: bytes) -> None:
         layout, tensors = _read(state, Path("the run's model"))
+        if layout != self._layout and layout == [e for e in self._layout if not _of_the_loss(e)]:
+            raise InputError(
+                "this loss has parameters to train, and the run's has none (byzmd 0.1 never "
+                "trained them); to go on from that run, freeze them by loss.requires_grad_(False)"
+            )
         for theirs, ours in zip_longest(layout, self._layout):
             if theirs != ours:
                 raise InputError(
@@ -98,6 +110,19 @@ def state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:
 
     It is ready for `module.load_state_dict`, frozen parameters and BatchNorm's statistics included.
     """
+    return {name: t for name, t in _stored(folder).items() if not name.startswith(OF_THE_LOSS)}
+
+
+def loss_state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:
+    """The trained parameters of the loss, for `loss.load_state_dict(..., strict=False)`."""
+    return {
+        name.removeprefix(OF_THE_LOSS): tensor
+        for name, tensor in _stored(folder).items()
+        if name.startswith(OF_THE_LOSS)
+    }
+
+
+def _stored(folder: str | PathLike[str]) -> dict[str, Tensor]:
     stored = read_model(Path(folder))
     if stored.fixed is None:
         raise InputError(f"the model in {folder} is not of a TorchProblem; byzmd.load reads it")
@@ -112,8 +137,11 @@ def state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:
     return {name: tensors[entry["names"][0]] for entry in layout for name in entry["names"]}
 
 
-def _check_trained(module: nn.Module) -> None:
-    trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
+def _of_the_loss(entry: dict[str, Any]) -> bool:
+    return any(name.startswith(OF_THE_LOSS) for name in entry["names"])
+
+
+def _check_trained(trained: Mapping[str, Tensor]) -> None:
     if not trained:
         raise InputError("the module has no parameter to train: none has requires_grad set")
     for name, parameter in trained.items():

@@ -1,0 +1,155 @@
+"""One gradient for each row, which depends on no other row, as differential privacy needs.
+
+Each row is collated as a batch of one, so no collate function, padding or loss sees two rows.
+What is left is state that outlasts a call of the module, and layers that keep any are refused.
+"""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, grad_and_value, vmap
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.instancenorm import _InstanceNorm
+from torch.utils._pytree import tree_flatten, tree_map
+
+from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError
+from byzmd.torch.devices import moved
+from byzmd.torch.objective import Objective
+from byzmd.torch.state import ModuleState
+
+REFUSAL = "privacy needs each row's gradient to depend on that row alone, but"
+
+
+class RowGradients:
+    def __init__(self, objective: Objective, state: ModuleState, device: torch.device) -> None:
+        self._objective, self._state, self._device = objective, state, device
+        self._slots = _slots(objective, state.trained)
+        self._traceable = True
+        """Until vmap has failed on this module."""
+        self._taint = ""
+        """Names a buffer that a row has written to, which would enter every later gradient."""
+
+    def __call__(self, singles: Sequence[Any], flipped: bool) -> Array:
+        """A gradient for each batch of one row, at the module's present parameters."""
+        for name, layer in self._objective.named_modules():
+            _check_layer(name, layer)
+        size = sum(parameter.numel() for parameter in self._state.trained)
+        gradients = np.empty((len(singles), size), self._state.dtype)
+        singles = [dict(single) if isinstance(single, Mapping) else single for single in singles]
+        with torch.enable_grad(), self._watching_buffers():
+            for places in _alike(singles):
+                together = self._together([singles[place] for place in places], flipped)
+                if together is None:
+                    for place in places:
+                        gradients[place] = self._alone(singles[place], flipped)
+                elif len(places) == len(singles):
+                    return together
+                else:
+                    gradients[places] = together
+        return gradients
+
+    def _alone(self, single: Any, flipped: bool) -> Array:
+        loss = self._objective(single, self._device, flipped)
+        return self._state.flatten(self._objective.gradients(loss, self._state.trained))
+
+    def _together(self, singles: Sequence[Any], flipped: bool) -> Array | None:
+        """The gradients of rows of one shape in one pass; None if they are to be taken singly."""
+        if len(singles) == 1 or not self._traceable:
+            return None
+        trained = [parameter.detach() for parameter in self._state.trained]
+        stacked = moved(tree_map(lambda *parts: torch.stack(parts), *singles), self._device)
+
+        def loss(parameters: list[Tensor], single: Any) -> Any:
+            named = {name: parameters[number] for name, number in self._slots.items()}
+            arguments = single, self._device, flipped
+            return functional_call(self._objective, named, arguments, tie_weights=False)
+
+        each = vmap(grad_and_value(loss), in_dims=(None, 0), randomness="different")
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "There is a performance drop")
+                gradients, losses = each(trained, stacked)
+        except Exception:  # A fault of the module's own shows again when the rows go singly.
+            self._traceable = False
+            return None
+        # Then the loss has reached a parameter by a reference of its own, and that part is missing.
+        if losses.requires_grad:
+            self._traceable = False
+            return None
+        flat = torch.cat([part.reshape(len(singles), -1) for part in gradients], dim=1)
+        return flat.to("cpu", getattr(torch, self._state.dtype.name)).numpy()
+
+    @contextmanager
+    def _watching_buffers(self) -> Iterator[None]:
+        if self._taint:
+            raise InputError(self._taint)
+        before = {name: (b, b.to_dense().clone()) for name, b in self._objective.named_buffers()}
+        yield
+        for name, now in self._objective.named_buffers():
+            buffer, values = before.get(name, (None, now))
+            if now is not buffer or not torch.equal(now.to_dense(), values):
+                path, _, attribute = name.rpartition(".")
+                layer = _describe(path, self._objective.get_submodule(path))
+                self._taint = f"{REFUSAL} {layer} passes its buffer {attribute} from row to row"
+                raise InputError(self._taint)
+
+
+def _slots(module: nn.Module, trained: Sequence[Tensor]) -> dict[str, int]:
+    """Each attribute that holds a trained parameter, and that parameter's number.
+
+    A layer that is used twice appears once: functional_call would not put its parameters back.
+    """
+    numbers = {parameter: number for number, parameter in enumerate(trained)}
+    return {
+        name: numbers[parameter]
+        for path, layer in module.named_modules()
+        for name, parameter in layer.named_parameters(path, recurse=False, remove_duplicate=False)
+        if parameter in numbers
+    }
+
+
+def _alike(singles: Sequence[Any]) -> list[list[int]]:
+    """The places of the rows, in groups that can be stacked without padding."""
+    groups: dict[object, list[int]] = defaultdict(list)
+    for place, single in enumerate(singles):
+        leaves, structure = tree_flatten(single)
+        if all(isinstance(leaf, Tensor) and leaf.layout == torch.strided for leaf in leaves):
+            groups[repr(structure), *((leaf.shape, leaf.dtype) for leaf in leaves)].append(place)
+        else:
+            groups[place].append(place)
+    return list(groups.values())
+
+
+def _check_layer(name: str, layer: nn.Module) -> None:
+    if isinstance(layer, _BatchNorm) and (layer.training or layer.running_mean is None):
+        fault = "normalizes over the batch; use GroupNorm, or fix its running statistics by eval()"
+    elif isinstance(layer, _InstanceNorm) and layer.training and layer.track_running_stats:
+        fault = "keeps statistics of the rows; give it track_running_stats=False"
+    elif isinstance(layer, nn.Embedding | nn.EmbeddingBag) and layer.max_norm is not None:
+        fault = "rescales the weights that a row looks up; leave out its max_norm"
+    else:
+        if isinstance(layer, nn.CrossEntropyLoss | nn.NLLLoss) and _cancels_weights(layer):
+            warnings.warn(
+                "class weights cancel in the mean over one row: under privacy, give the loss "
+                "reduction='sum' for them to count",
+                stacklevel=2,
+            )
+        return
+    raise InputError(f"{REFUSAL} {_describe(name, layer)} {fault}")
+
+
+def _cancels_weights(loss: nn.CrossEntropyLoss | nn.NLLLoss) -> bool:
+    return loss.weight is not None and loss.reduction == "mean"
+
+
+def _describe(path: str, layer: nn.Module) -> str:
+    part, _, name = path.partition(".")
+    place = f"the {part}'s layer {name}" if name else f"the {part}"
+    return f"{place} ({type(layer).__name__})"
