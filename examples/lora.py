@@ -1,0 +1,48 @@
+"""LoRA on distilgpt2, which learns Python's reference manual. Needs transformers and peft.
+
+python examples/lora.py
+"""
+
+from pydoc_data.topics import topics
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model
+from torch.nn.functional import cross_entropy
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import byzmd
+from byzmd.torch import TorchProblem, split, state_dict
+
+BASE, LENGTH = "distilbert/distilgpt2", 32
+
+
+def network():
+    torch.manual_seed(0)
+    lora = LoraConfig(task_type="CAUSAL_LM", r=8, lora_alpha=16, fan_in_fan_out=True)
+    return get_peft_model(AutoModelForCausalLM.from_pretrained(BASE), lora)
+
+
+def loss(output, labels):
+    """Each token predicts the next."""
+    return cross_entropy(output.logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten())
+
+
+def problem(shard):
+    text = " ".join(" ".join(topics.values()).split())
+    tokens = torch.tensor(AutoTokenizer.from_pretrained(BASE)(text, verbose=False).input_ids)
+    samples = [{"input_ids": ids, "labels": ids} for ids in tokens.unfold(0, LENGTH, LENGTH)]
+    return TorchProblem(shard, network(), loss, split(samples[32:], shard), test=samples[:32])
+
+
+def adapter(run, folder):
+    """Save the run's result as a PEFT adapter, and load that onto a fresh base model."""
+    model = network()
+    model.load_state_dict(state_dict(run))
+    model.save_pretrained(folder)
+    return PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(BASE), folder)
+
+
+if __name__ == "__main__":
+    job = {"workers": 3, "rounds": 30, "geometry": "adam", "step": 0.002}
+    print(byzmd.run(problem=f"{__file__}:problem", batch_size=4, out="runs/lora", **job)["metrics"])
+    adapter("runs/lora", "runs/lora-adapter").print_trainable_parameters()
