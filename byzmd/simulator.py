@@ -131,9 +131,9 @@ class Simulation:
         order, measures = Order(number, weights.copy()), {}
         buffers.open(self.job.workers)
         for seat, trainer in enumerate(self.trainers):
-            buffers.rows[seat], metrics = trainer.measure(order)
+            buffers.rows[seat], metrics, tally = trainer.measure(order)
             buffers.admit(seat)
-            measures[seat] = Measures(metrics)
+            measures[seat] = Measures(metrics, tally)
         return measures
 
     async def compute(self, kind: str, work: Callable[[], T]) -> T:

@@ -12,6 +12,7 @@ from byzmd.common.defenses import traits
 from byzmd.common.defenses.base import Traits
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, ProblemSettings
+from byzmd.common.version import BALANCED
 from byzmd.common.weighting import EQUAL, ROWS, spell_weighting
 
 MAX_WORKERS = 10_000
@@ -70,6 +71,8 @@ class Job(BaseModel):
     schema_file: Path | None = _key(None, "Problem", "FILE",
         "Columns, classes and categories declared in advance.", alias="schema")
     ridge: Real = _key(0.0, "Problem", "X", "Weight of an l2 penalty.", ge=0)
+    class_weight: Annotated[Literal["none", "balanced"], Word] = _key("none", "Problem", "HOW",
+        "For logistic: balanced makes each class count alike, however rare.")
     test_data: Path | None = _key(None, "Problem", "FILE", "Rows for the metrics.")
     holdout: Real = _key(0.2, "Problem", "FRACTION",
         "The share of its rows that each worker holds out; 0 with --test-data.", ge=0, lt=1)
@@ -129,6 +132,9 @@ class Job(BaseModel):
     average: Annotated[Literal["all", "tail", "last"], Word] = _key(None, "Training", "WHICH",
         "The model returned: the mean of all iterates (default with paper), of the last half "
         "(tail, default otherwise), or the last.")
+    patience: Count | None = _key(None, "Training", "ROUNDS",
+        "Stop after so many rounds without a better held-out loss, and keep the best model.", ge=1)
+    tensorboard: Path | None = _key(None, "Output", "DIR", "Log the metrics for TensorBoard.")
     init: Path | None = _key(None, "Training", "DIR", "Start from this run's model.")
     seed: Count = _key(None, "Training", "N", "By default random, and recorded.", ge=0, lt=2**63)
 
@@ -149,6 +155,16 @@ class Job(BaseModel):
     @property
     def traits(self) -> Traits:
         return traits(self.defense)
+
+    @property
+    def plans_rounds(self) -> bool:
+        """Whether its thresholds or steps depend on the number of rounds."""
+        return self.traits.needs_constants or self.step == "theory"
+
+    @property
+    def features(self) -> set[str]:
+        """What a worker must know beyond the first release's protocol."""
+        return {BALANCED} if self.class_weight == "balanced" else set()
 
     @property
     def seats(self) -> int:
@@ -186,6 +202,7 @@ class Job(BaseModel):
             ignore=self.ignore,
             holdout=self.holdout,
             constraints=self.constraint,
+            balanced=self.class_weight == "balanced",
         )
 
     def brief(self, schema: str | None) -> Brief:
@@ -216,6 +233,18 @@ class Job(BaseModel):
             ),
             f"the {self.defense_name} defense counts every site alike: give --weighting equal, or "
             "choose auto or mean": self.weighting != EQUAL and not self.traits.weighs_sites,
+            "--class-weight is for --problem logistic": (
+                self.class_weight != "none" and self.problem != "logistic"
+            ),
+            "--class-weight balanced changes the losses that a --constraint limits: choose one": (
+                self.class_weight != "none" and bool(self.constraint)
+            ),
+            "the paper defense and --step theory plan for all the rounds: leave out --patience": (
+                self.patience is not None and self.plans_rounds
+            ),
+            "--patience needs rows to judge by: give --holdout or --test-data": (
+                self.patience is not None and self.is_table and not (self.holdout or self.test_data)
+            ),
             "--quorum is above --workers": (self.quorum or 0) > self.workers,
             "--resume needs --out, the run folder": self.resume and self.out is None,
             f"{self.problem} needs --target, the column to predict": (

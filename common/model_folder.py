@@ -39,7 +39,9 @@ def write_model(folder: Path, model: StoredModel) -> None:
         arrays["fixed"] = np.frombuffer(model.fixed, np.uint8)
     # One key only: safetensors writes several in a random order, and equal models should be
     # equal files.
-    about = json.dumps({"format": FORMAT, "problem": asdict(model.problem)})
+    problem = asdict(model.problem)
+    del problem["balanced"]  # It has done its work, and the format has no place for it.
+    about = json.dumps({"format": FORMAT, "problem": problem})
     with replacing(folder / MODEL) as draft:
         draft.write_bytes(save(arrays, {"byzmd": about}))
 
@@ -47,7 +49,7 @@ def write_model(folder: Path, model: StoredModel) -> None:
 def read_model(folder: Path) -> StoredModel:
     path = folder / MODEL
     if not path.is_file():
-        raise InputError(f"{folder} holds no {MODEL}; give the folder of a finished run")
+        raise InputError(f"{folder} holds no {MODEL}; give the folder of a run that has begun")
     try:
         with safe_open(path, "numpy") as file:
             about = json.loads(file.metadata()["byzmd"])

@@ -4,14 +4,20 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from byzmd.common.arrays import LARGEST, Array, Mask
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.scores.base import ROWS, Figures
+from byzmd.common.scores.pooling import is_usable, pool
+from byzmd.common.weighting import EQUAL, site_weights
+from byzmd.common.weighting import ROWS as BY_ROWS
+from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating
 from byzmd.master.protocol.exchange import MAX_METRICS
 
 MAX_NAME = 100
@@ -25,37 +31,55 @@ class Measures:
     """What one worker says of a model, from the rows that it held out."""
 
     metrics: Mapping[str, float]
+    tally: Array
+    """Empty unless the problem has a scorer."""
 
 
 class Evaluation:
-    def __init__(
-        self, problem: CompleteProblem, seats: int, dtype: DTypeLike, probe: Probe | None
-    ) -> None:
-        self.problem, self.probe = problem, probe
-        self.measured = Reports(seats, problem.buffer_count, dtype)
+    def __init__(self, problem: CompleteProblem, core: Core, probe: Probe | None) -> None:
+        self.problem, self._core, self._probe = problem, core, probe
+        self.measured = Reports(core.job.seats, problem.buffer_count, core.weights.dtype)
         """Each worker's buffers, such as BatchNorm's statistics."""
         self.reported: dict[int, dict[str, float]] = {}
-        """Each seat's latest metrics on its held-out rows."""
+        """Each seat's metrics in the latest measurement."""
         self.buffers: Array | None = None
         self.metrics: Metrics = {}
         self.source: str | None = None
+        self.round = 0
+        """The round whose model the metrics are of."""
+        self._tallies: dict[int, Array] = {}
+        self._figures = Figures({})
+        self._uncapped: Figures | None = None
 
-    def report(self, seat: int, metrics: Mapping[str, float]) -> None:
-        """Keep a worker's metrics, as far as they are within the limits."""
-        names = sorted(metrics)[:MAX_METRICS]
-        usable = [name for name in names if len(name) <= MAX_NAME and name.isprintable()]
-        self.reported[seat] = {n: metrics[n] for n in usable if abs(metrics[n]) <= LARGEST}
+    def take(self, measures: Mapping[int, Measures]) -> None:
+        """Keep what the workers have measured, as far as it is within the limits."""
+        scorer = self.problem.scorer
+        self.reported = {seat: _within_limits(one.metrics) for seat, one in measures.items()}
+        self._tallies = {
+            seat: one.tally
+            for seat, one in measures.items()
+            if scorer and is_usable(scorer, one.tally)
+        }
 
-    def update(self, weights: Array, trusted: Mask) -> None:
-        """Measure `weights`. What workers sent enters only through medians of the trusted."""
-        measured = self.measured
+    def update(self, weights: Array, seating: Seating, more: Metrics) -> None:
+        """Measure `weights`. A problem's own metric of the same name comes before `more`."""
+        trusted, measured, problem = self._core.trusted(seating), self.measured, self.problem
         rows = measured.rows[: trusted.size][measured.present[: trusted.size] & trusted]
         if rows.size:
             self.load_buffers(np.median(rows.astype(np.float64), axis=0).astype(rows.dtype))
-        own = self.problem.evaluate(weights)
-        metrics = (own or self._medians(trusted)) | (self.probe(weights) if self.probe else {})
-        self.metrics = {name: finite(value) for name, value in metrics.items()}
+        self._figures, self._uncapped = Figures({}), None
+        if own := problem.evaluate(weights):
+            tally = problem.tally(weights)
+            if problem.scorer and is_usable(problem.scorer, tally):
+                self._figures = problem.scorer.figures(tally)
+            metrics = self._figures.metrics | own
+        else:
+            self._pool(seating, trusted)
+            metrics = self._figures.metrics | self._medians(trusted) | self._figures.metrics
+        metrics |= self._probe(weights) if self._probe else {}
+        self.metrics = more | {name: finite(value) for name, value in metrics.items()}
         self.source = "master" if own else "workers" if metrics else None
+        self.round = self._core.done
 
     def load_buffers(self, buffers: Array | None) -> None:
         if buffers is not None:
@@ -67,6 +91,56 @@ class Evaluation:
         counts = Counter(name for metrics in self.reported.values() for name in metrics)
         return sorted(name for name, count in counts.items() if count > len(self.reported) / 2)
 
+    def losses(self, seating: Seating) -> Array:
+        """What judges a model: the master's own loss, or else each trusted seat's, or NaN."""
+        losses = np.full(self._core.job.seats, np.nan)
+        if self.source == "master":
+            losses[:] = np.nan if (own := self.metrics.get("loss")) is None else own
+        elif "loss" in self.common_names():
+            for seat in np.flatnonzero(self._core.trusted(seating)).tolist():
+                losses[seat] = self.reported.get(seat, {}).get("loss", np.nan)
+        return losses
+
+    def details(self, seating: Seating) -> dict[str, Any]:
+        """The table by site, and what else the result says of the metrics."""
+        figures, weights = self._figures, self._core.site_weights(seating)
+        shares = seating.taken * (1 if weights is None else weights)
+        shares, common = shares / shares.sum(), self.common_names()
+        return {
+            "intervals": {name: [*map(float, ends)] for name, ends in figures.intervals.items()},
+            "uncapped": self._uncapped and _finite(self._uncapped.metrics),
+            "positive_class": figures.positive,
+            "sites": {
+                seating.names[seat]: {"rows": int(seating.rows[seat]), "weight": shares[seat]}
+                | self._site(seat, common)
+                for seat in np.flatnonzero(seating.taken).tolist()
+            },
+        }
+
+    def _site(self, seat: int, names: list[str]) -> dict[str, Any]:
+        reported, tally = self.reported.get(seat, {}), self._tallies.get(seat)
+        metrics = {name: reported[name] for name in names if name in reported}
+        if tally is None or self.problem.scorer is None:
+            return {"held_out": None, "metrics": metrics}
+        scored = self.problem.scorer.figures(tally, self._figures.positive).metrics
+        return {"held_out": int(tally[ROWS]), "metrics": _finite(scored | metrics | scored)}
+
+    def _pool(self, seating: Seating, trusted: Mask) -> None:
+        """Workers of the first release send no tally. Unless most do, the medians stand."""
+        scorer, job = self.problem.scorer, self._core.job
+        seats = [seat for seat in self._tallies if seat < trusted.size and seating.taken[seat]]
+        if scorer is None or len(seats) <= len(self.reported) / 2 or not trusted[seats].any():
+            return
+        tolerance, counted = self._core.tolerance(len(seats)), trusted[seats]
+        tallies = np.array([self._tallies[seat] for seat in seats])
+        weighting = BY_ROWS if job.weighting == EQUAL else job.weighting
+        names, rows = [seating.names[seat] for seat in seats], tallies[:, ROWS]
+        weights = site_weights(weighting, names, rows, tolerance)[counted]
+        bounded = scorer.bounded(tallies, tolerance)[counted]
+        self._figures = scorer.figures(pool(bounded, weights))
+        if not np.allclose(weights / weights.sum(), rows[counted] / rows[counted].sum(), rtol=0.05):
+            self._uncapped = scorer.figures(tallies[counted].sum(0), self._figures.positive)
+
     def _medians(self, trusted: Mask) -> dict[str, float]:
         reports = [self.reported.get(int(seat), {}) for seat in np.flatnonzero(trusted)]
         columns = {name: [r[name] for r in reports if name in r] for name in self.common_names()}
@@ -75,3 +149,13 @@ class Evaluation:
 
 def finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
+
+
+def _finite(metrics: Mapping[str, float]) -> Metrics:
+    return {name: finite(value) for name, value in metrics.items()}
+
+
+def _within_limits(metrics: Mapping[str, float]) -> dict[str, float]:
+    names = sorted(metrics)[:MAX_METRICS]
+    usable = [name for name in names if len(name) <= MAX_NAME and name.isprintable()]
+    return {name: metrics[name] for name in usable if abs(metrics[name]) <= LARGEST}

@@ -67,7 +67,7 @@ class Loop:
         await workers.compute("advance", lambda: training.advance(seating))
         if training.evaluation_due:
             with training.evaluating():
-                await self._measure(training.weights)
+                await self._measure(training.candidate)
                 await workers.compute("evaluate", lambda: training.evaluate(seating))
         training.record(seating)
         if training.saving_due:

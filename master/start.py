@@ -10,7 +10,6 @@ from byzmd.common.defenses.base import Defense, Setting
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
-from byzmd.common.model_folder import read_model
 from byzmd.common.problems import Probe, Source
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import sub_seed
@@ -19,6 +18,7 @@ from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.memory import check_memory
 from byzmd.master.record.folder import RunFolder
+from byzmd.master.record.latest import latest_model
 
 DefenseMaker = Callable[[str, Setting], Defense]
 
@@ -40,7 +40,7 @@ def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:
         return folder.schema
     if job.init is None:
         return None
-    model = read_model(job.init)
+    model = latest_model(job.init)
     if model.problem.name != job.problem_settings().name:
         was = model.problem.name or "a problem of your own"
         target = f" with --target {model.problem.target}" if model.problem.target else ""
@@ -74,7 +74,7 @@ def _first_weights(job: Job, problem: CompleteProblem) -> Array:
     weights = problem.initial_weights()
     if job.init is None:
         return weights
-    model = read_model(job.init)
+    model = latest_model(job.init)
     stored = model.weights
     if stored.shape != weights.shape:
         raise InputError(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common.arrays import Array
 from byzmd.common.defenses import make_defense
 from byzmd.common.errors import InputError
 from byzmd.common.files import replace_text
@@ -26,10 +26,12 @@ from byzmd.master.protocol.members import Terms
 from byzmd.master.protocol.standing import Standing
 from byzmd.master.record.checkpoint import Checkpoint
 from byzmd.master.record.events import Journal, log
-from byzmd.master.record.folder import RESULT, read_result
+from byzmd.master.record.folder import RESULT, is_final, read_result
 from byzmd.master.record.history import History
 from byzmd.master.record.result import make_result
+from byzmd.master.record.tensorboard import Board
 from byzmd.master.start import DefenseMaker, Supplies, make_core
+from byzmd.master.weighting_notes import weighting_warnings
 
 TIMED_ROUNDS = 50_000
 """`round_ms` is the median over this many of the latest rounds."""
@@ -64,7 +66,7 @@ class Training:
         self.core, self._guarantee = make_core(job, problem, defend)
         weights = self.core.weights
         self.reports = Reports(job.seats, weights.size, weights.dtype, len(self.core.dual.names))
-        self._evaluation = Evaluation(problem, job.seats, weights.dtype, supplies.probe)
+        self._evaluation = Evaluation(problem, self.core, supplies.probe)
         self.buffers = self._evaluation.measured
         self._history = History(self.core, self._evaluation, journal)
         self._evaluating, self._saving = Chore(0.05), Chore(2.0, first=0.5)
@@ -81,6 +83,7 @@ class Training:
             if self.fixed:
                 self.fixed = self._folder.fixed_state()
                 problem.load_fixed_state(self.fixed)
+        self._board = Board(job.tensorboard, self.done + 1) if job.tensorboard else None
         for finding in supplies.findings:
             journal.warn("column", finding.text, worker=finding.site, column=finding.column)
 
@@ -92,6 +95,7 @@ class Training:
                 f"weights, and the problem now has {weights.size:,} {weights.dtype}"
             )
         self.core.restore(checkpoint.arrays)
+        self._evaluation.load_buffers(checkpoint.arrays.get("buffers"))
         notes = checkpoint.notes
         self._history.exclusions = notes["exclusions"]
         self._history.unusual = notes.get("unusual", {})
@@ -102,7 +106,7 @@ class Training:
 
     @property
     def finished(self) -> bool:
-        return self.core.done >= self.job.rounds
+        return self.core.finished
 
     @property
     def round_ms(self) -> float | None:
@@ -150,7 +154,7 @@ class Training:
         except ValueError:
             log.warning("%s is damaged, and is written again", self._folder.path / RESULT)
             return None
-        return result if result and result["rounds"] == self.done else None
+        return result if result and is_final(result, self.job) else None
 
     def begin(self, seating: Seating) -> None:
         job, core = self.job, self.core
@@ -166,6 +170,10 @@ class Training:
             bound=self._guarantee.bound(constrained=bool(core.dual.names))[0],
         )
         self._journal.begin()
+        if note := self._history.weighting_note(seating):
+            self._journal.tell("weights", note)
+        for warning in weighting_warnings(job.weighting, seating):
+            self._journal.warn("warning", warning)
         for name in shortened:
             lost = f"{name} has lost its end, so it has a gap before round {core.done + 1:,}"
             self._journal.warn("warning", f"{lost}; the model is not affected")
@@ -197,25 +205,32 @@ class Training:
             "states": self._history.states(self.reports, seating, verdict),
         }
 
-    def trusted(self, seating: Seating) -> Mask:
-        return seating.taken & ~self.core.excluded[: seating.taken.size]
-
     @property
     def evaluation_due(self) -> bool:
-        return self._folder is not None and (self._evaluating.due or self.finished)
+        """Early stopping goes by rounds, not by the clock, so that a run follows from its seed."""
+        if self.core.stopping:
+            return self.core.stopping.is_due(self.done)
+        return bool(self._folder or self._board) and (self._evaluating.due or self.finished)
+
+    @property
+    def candidate(self) -> Array:
+        """The weights that are measured during the run."""
+        return self.core.stopping.candidate if self.core.stopping else self.weights
 
     def evaluating(self) -> AbstractContextManager[None]:
         return self._evaluating.doing()
 
     def take_measures(self, measures: dict[int, Measures]) -> None:
-        for seat, one in measures.items():
-            self._evaluation.report(seat, one.metrics)
+        self._evaluation.take(measures)
 
     def evaluate(self, seating: Seating) -> None:
-        self._evaluation.update(self.core.weights, self.trusted(seating))
-        metrics = self._evaluation.metrics  # A problem's own `violation` stands.
-        self._evaluation.metrics = current_violation(self.core, self._evaluation.problem) | metrics
-        self._evaluated = True
+        evaluation, self._evaluated = self._evaluation, True
+        evaluation.update(self.candidate, seating, current_violation(self.core, evaluation.problem))
+        if self.core.stopping:
+            self.core.stopping.judge(self.done, evaluation.losses(seating))
+        if self._board:
+            rest = {f"run/{key}": self._line[key] for key in ("step", "present", "excluded")}
+            self._board.add(self.done, evaluation.metrics | rest)
 
     def record(self, seating: Seating) -> None:
         """Write the round down. The next one starts when this returns."""
@@ -241,10 +256,13 @@ class Training:
             "round_ms": self.round_ms,
         }
         with self._saving.doing():
-            self._folder.save(Checkpoint(self.core.snapshot(), notes))
+            buffers = {} if (held := self._evaluation.buffers) is None else {"buffers": held}
+            self._folder.save(Checkpoint(self.core.snapshot() | buffers, notes))
 
     def leave(self, roster: list[dict[str, Any]]) -> None:
         """The run stops early. Keep its rounds, unless it broke in the middle of one."""
+        if self._board:
+            self._board.close()
         if self._folder and self._between_rounds:
             self.save(roster)
             path = self._folder.path
@@ -262,7 +280,16 @@ class Training:
 
     def finish(self, model: Array, seating: Seating, test: bool) -> dict[str, Any]:
         """Store the model and its result. A `test` run's result also names the true attackers."""
-        self._evaluation.update(model, self.trusted(seating))
+        self._evaluation.update(model, seating, {})
+        if self._board:
+            self._board.add(
+                self.done, {f"model/{k}": v for k, v in self._evaluation.metrics.items()}
+            )
+            self._board.close()
+        if self.core.stopping:
+            best, early = self.core.stopping.best_round, self.done < self.job.rounds
+            ending = f"stopped early, after round {self.done:,}; " if early else ""
+            self._journal.tell("best", f"{ending}the model is that of round {best:,}, the best")
         result = make_result(self._history, self._guarantee, model, seating, self.round_ms, test)
         problem, buffers = self._brief.problem, self._evaluation.buffers
         self._stored = StoredModel(problem, model, buffers, self._brief.schema, self.fixed)

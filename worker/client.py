@@ -17,7 +17,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.errors import ByzmdError, InputError, RunError
 from byzmd.common.names import printable
-from byzmd.common.version import PROTOCOL, VERSION
+from byzmd.common.version import FEATURES, PROTOCOL, VERSION
 from byzmd.common.wire import frames
 from byzmd.common.wire.chunks import DTYPES, Assembler, PeerError
 from byzmd.common.wire.frames import Piece
@@ -49,7 +49,11 @@ class Worker:
     ) -> None:
         self.name, self.link, self.workload, self.sender = name, link, workload, sender or Sender()
         self._hello = pb.Hello(
-            protocol=PROTOCOL, name=name, instance=secrets.randbits(64), software=f"byzmd {VERSION}"
+            protocol=PROTOCOL,
+            name=name,
+            instance=secrets.randbits(64),
+            software=f"byzmd {VERSION}",
+            features=FEATURES,
         )
         self._heard = self._leaving = False
         self._sending: asyncio.Task[None] | None = None
@@ -173,7 +177,8 @@ class Worker:
         head = pb.WorkerMessage()
         head.report.task, head.report.number = round.task, round.number
         if round.task == pb.TASK_MEASURE:
-            tensor, metrics = self.workload.trainer.measure(order)
+            tensor, metrics, tally = self.workload.trainer.measure(order)
+            head.report.tally = tally.astype("<f8").tobytes()
             head.report.metrics.update(metrics)
         else:
             tensor, values = self.workload.reply(order)

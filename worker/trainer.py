@@ -70,11 +70,15 @@ class Trainer:
         pull = np.array(order.multipliers)[given] @ jacobian[given]
         return Reply((gradient + pull).astype(weights.dtype), values)
 
-    def measure(self, order: Order) -> tuple[Array, dict[str, float]]:
-        """This worker's buffers at the order's weights, and its metrics on held-out rows."""
+    def measure(self, order: Order) -> tuple[Array, dict[str, float], Array]:
+        """This worker's buffers at the order's weights; its metrics and tally on held-out rows."""
         rng = round_rng(self.seed, order.number, MEASURING)
         buffers = self.problem.measure_buffers(order.weights, rng)
-        return buffers, self.problem.holdout_metrics(order.weights)
+        return (
+            buffers,
+            self.problem.holdout_metrics(order.weights),
+            self.problem.tally(order.weights),
+        )
 
     def with_flipped_labels(self) -> "Trainer":
         return replace(self, problem=self.problem.flip_labels())

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62yzmd/_proto/byzmd.proto\x12\x08\x62yzmd.v1\"\x8d\x02\n\rWorkerMessage\x12 \n\x05hello\x18\x01 \x01(\x0b\x32\x0f.byzmd.v1.HelloH\x00\x12\"\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x10.byzmd.v1.AnswerH\x00\x12 \n\x05ready\x18\x03 \x01(\x0b\x32\x0f.byzmd.v1.ReadyH\x00\x12\"\n\x06report\x18\x04 \x01(\x0b\x32\x10.byzmd.v1.ReportH\x00\x12 \n\x05\x63hunk\x18\x05 \x01(\x0b\x32\x0f.byzmd.v1.ChunkH\x00\x12$\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x11.byzmd.v1.FailureH\x00\x12 \n\x05leave\x18\x07 \x01(\x0b\x32\x0f.byzmd.v1.LeaveH\x00\x42\x06\n\x04kind\"\xf2\x01\n\rMasterMessage\x12&\n\x08question\x18\x01 \x01(\x0b\x32\x12.byzmd.v1.QuestionH\x00\x12 \n\x05setup\x18\x02 \x01(\x0b\x32\x0f.byzmd.v1.SetupH\x00\x12 \n\x05round\x18\x03 \x01(\x0b\x32\x0f.byzmd.v1.RoundH\x00\x12 \n\x05\x63hunk\x18\x04 \x01(\x0b\x32\x0f.byzmd.v1.ChunkH\x00\x12\"\n\x06notice\x18\x05 \x01(\x0b\x32\x10.byzmd.v1.NoticeH\x00\x12\'\n\x0b\x66ixed_state\x18\x06 \x01(\x0b\x32\x10.byzmd.v1.TensorH\x00\x42\x06\n\x04kind\"V\n\x06Tensor\x12\x1e\n\x05\x64type\x18\x01 \x01(\x0e\x32\x0f.byzmd.v1.DType\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x06\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"%\n\x05\x43hunk\x12\x0e\n\x06offset\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"K\n\x05Hello\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08instance\x18\x03 \x01(\x06\x12\x10\n\x08software\x18\x04 \x01(\t\"\x9c\x01\n\x07Problem\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nbatch_size\x18\x02 \x01(\r\x12\x0b\n\x03\x64im\x18\x03 \x01(\x04\x12\r\n\x05noise\x18\x04 \x01(\x01\x12\r\n\x05ridge\x18\x05 \x01(\x01\x12\x0e\n\x06target\x18\x06 \x01(\t\x12\x0e\n\x06ignore\x18\x07 \x03(\t\x12\x0f\n\x07holdout\x18\x08 \x01(\x01\x12\x13\n\x0b\x63onstraints\x18\t \x03(\t\"L\n\x08Question\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\"\n\x07problem\x18\x02 \x01(\x0b\x32\x11.byzmd.v1.Problem\x12\x0c\n\x04text\x18\x03 \x01(\t\"&\n\x06\x41nswer\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xa0\x01\n\x05Setup\x12\"\n\x07problem\x18\x01 \x01(\x0b\x32\x11.byzmd.v1.Problem\x12\x0e\n\x06schema\x18\x02 \x01(\t\x12\x0f\n\x07workers\x18\x03 \x01(\r\x12\r\n\x05index\x18\x04 \x01(\r\x12\x0c\n\x04seed\x18\x05 \x01(\x06\x12\x0e\n\x06rounds\x18\x06 \x01(\x04\x12\x13\n\x0blocal_steps\x18\x07 \x01(\r\x12\x10\n\x08geometry\x18\x08 \x01(\t\"\xaf\x01\n\x05Ready\x12\r\n\x05index\x18\x01 \x01(\r\x12\x0b\n\x03\x64im\x18\x02 \x01(\x04\x12\x0f\n\x07\x62uffers\x18\x03 \x01(\x04\x12\x13\n\x0b\x63onstraints\x18\x04 \x01(\r\x12\x0c\n\x04rows\x18\x05 \x01(\x04\x12\x13\n\x0bhas_metrics\x18\x06 \x01(\x08\x12\x12\n\nfixed_size\x18\x07 \x01(\x04\x12\x16\n\x0e\x66ixed_checksum\x18\x08 \x01(\x06\x12\x15\n\rrows_checksum\x18\t \x01(\x06\"{\n\x05Round\x12\x1c\n\x04task\x18\x01 \x01(\x0e\x32\x0e.byzmd.v1.Task\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12!\n\x07weights\x18\x03 \x01(\x0b\x32\x10.byzmd.v1.Tensor\x12\x0c\n\x04step\x18\x04 \x01(\x01\x12\x13\n\x0bmultipliers\x18\x05 \x03(\x01\"\xc8\x01\n\x06Report\x12\x1c\n\x04task\x18\x01 \x01(\x0e\x32\x0e.byzmd.v1.Task\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12 \n\x06tensor\x18\x03 \x01(\x0b\x32\x10.byzmd.v1.Tensor\x12\x0e\n\x06values\x18\x04 \x03(\x01\x12.\n\x07metrics\x18\x05 \x03(\x0b\x32\x1d.byzmd.v1.Report.MetricsEntry\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\'\n\x06Notice\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07warning\x18\x02 \x01(\x08\"\x17\n\x07\x46\x61ilure\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x07\n\x05Leave\"\x0f\n\rStatusRequest\"\x1b\n\x0bStatusReply\x12\x0c\n\x04json\x18\x01 \x01(\t\"\x1f\n\x0e\x44ismissRequest\x12\r\n\x05names\x18\x01 \x03(\t\"\x1d\n\x0c\x44ismissReply\x12\r\n\x05names\x18\x01 \x03(\t*U\n\x05\x44Type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x0f\n\x0b\x44TYPE_BYTES\x10\x03*R\n\x04Task\x12\x14\n\x10TASK_UNSPECIFIED\x10\x00\x12\x11\n\rTASK_GRADIENT\x10\x01\x12\x10\n\x0cTASK_MEASURE\x10\x02\x12\x0f\n\x0bTASK_FINISH\x10\x03\x32G\n\x06Master\x12=\n\x05Train\x12\x17.byzmd.v1.WorkerMessage\x1a\x17.byzmd.v1.MasterMessage(\x01\x30\x01\x32\x81\x01\n\x08Operator\x12\x38\n\x06Status\x12\x17.byzmd.v1.StatusRequest\x1a\x15.byzmd.v1.StatusReply\x12;\n\x07\x44ismiss\x12\x18.byzmd.v1.DismissRequest\x1a\x16.byzmd.v1.DismissReplyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x62yzmd/_proto/byzmd.proto\x12\x08\x62yzmd.v1\"\x8d\x02\n\rWorkerMessage\x12 \n\x05hello\x18\x01 \x01(\x0b\x32\x0f.byzmd.v1.HelloH\x00\x12\"\n\x06\x61nswer\x18\x02 \x01(\x0b\x32\x10.byzmd.v1.AnswerH\x00\x12 \n\x05ready\x18\x03 \x01(\x0b\x32\x0f.byzmd.v1.ReadyH\x00\x12\"\n\x06report\x18\x04 \x01(\x0b\x32\x10.byzmd.v1.ReportH\x00\x12 \n\x05\x63hunk\x18\x05 \x01(\x0b\x32\x0f.byzmd.v1.ChunkH\x00\x12$\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x11.byzmd.v1.FailureH\x00\x12 \n\x05leave\x18\x07 \x01(\x0b\x32\x0f.byzmd.v1.LeaveH\x00\x42\x06\n\x04kind\"\xf2\x01\n\rMasterMessage\x12&\n\x08question\x18\x01 \x01(\x0b\x32\x12.byzmd.v1.QuestionH\x00\x12 \n\x05setup\x18\x02 \x01(\x0b\x32\x0f.byzmd.v1.SetupH\x00\x12 \n\x05round\x18\x03 \x01(\x0b\x32\x0f.byzmd.v1.RoundH\x00\x12 \n\x05\x63hunk\x18\x04 \x01(\x0b\x32\x0f.byzmd.v1.ChunkH\x00\x12\"\n\x06notice\x18\x05 \x01(\x0b\x32\x10.byzmd.v1.NoticeH\x00\x12\'\n\x0b\x66ixed_state\x18\x06 \x01(\x0b\x32\x10.byzmd.v1.TensorH\x00\x42\x06\n\x04kind\"V\n\x06Tensor\x12\x1e\n\x05\x64type\x18\x01 \x01(\x0e\x32\x0f.byzmd.v1.DType\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x06\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\"%\n\x05\x43hunk\x12\x0e\n\x06offset\x18\x01 \x01(\x04\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"]\n\x05Hello\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08instance\x18\x03 \x01(\x06\x12\x10\n\x08software\x18\x04 \x01(\t\x12\x10\n\x08\x66\x65\x61tures\x18\x05 \x03(\t\"\xae\x01\n\x07Problem\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nbatch_size\x18\x02 \x01(\r\x12\x0b\n\x03\x64im\x18\x03 \x01(\x04\x12\r\n\x05noise\x18\x04 \x01(\x01\x12\r\n\x05ridge\x18\x05 \x01(\x01\x12\x0e\n\x06target\x18\x06 \x01(\t\x12\x0e\n\x06ignore\x18\x07 \x03(\t\x12\x0f\n\x07holdout\x18\x08 \x01(\x01\x12\x13\n\x0b\x63onstraints\x18\t \x03(\t\x12\x10\n\x08\x62\x61lanced\x18\n \x01(\x08\"L\n\x08Question\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\"\n\x07problem\x18\x02 \x01(\x0b\x32\x11.byzmd.v1.Problem\x12\x0c\n\x04text\x18\x03 \x01(\t\"&\n\x06\x41nswer\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xa0\x01\n\x05Setup\x12\"\n\x07problem\x18\x01 \x01(\x0b\x32\x11.byzmd.v1.Problem\x12\x0e\n\x06schema\x18\x02 \x01(\t\x12\x0f\n\x07workers\x18\x03 \x01(\r\x12\r\n\x05index\x18\x04 \x01(\r\x12\x0c\n\x04seed\x18\x05 \x01(\x06\x12\x0e\n\x06rounds\x18\x06 \x01(\x04\x12\x13\n\x0blocal_steps\x18\x07 \x01(\r\x12\x10\n\x08geometry\x18\x08 \x01(\t\"\xaf\x01\n\x05Ready\x12\r\n\x05index\x18\x01 \x01(\r\x12\x0b\n\x03\x64im\x18\x02 \x01(\x04\x12\x0f\n\x07\x62uffers\x18\x03 \x01(\x04\x12\x13\n\x0b\x63onstraints\x18\x04 \x01(\r\x12\x0c\n\x04rows\x18\x05 \x01(\x04\x12\x13\n\x0bhas_metrics\x18\x06 \x01(\x08\x12\x12\n\nfixed_size\x18\x07 \x01(\x04\x12\x16\n\x0e\x66ixed_checksum\x18\x08 \x01(\x06\x12\x15\n\rrows_checksum\x18\t \x01(\x06\"{\n\x05Round\x12\x1c\n\x04task\x18\x01 \x01(\x0e\x32\x0e.byzmd.v1.Task\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12!\n\x07weights\x18\x03 \x01(\x0b\x32\x10.byzmd.v1.Tensor\x12\x0c\n\x04step\x18\x04 \x01(\x01\x12\x13\n\x0bmultipliers\x18\x05 \x03(\x01\"\xd7\x01\n\x06Report\x12\x1c\n\x04task\x18\x01 \x01(\x0e\x32\x0e.byzmd.v1.Task\x12\x0e\n\x06number\x18\x02 \x01(\x04\x12 \n\x06tensor\x18\x03 \x01(\x0b\x32\x10.byzmd.v1.Tensor\x12\x0e\n\x06values\x18\x04 \x03(\x01\x12.\n\x07metrics\x18\x05 \x03(\x0b\x32\x1d.byzmd.v1.Report.MetricsEntry\x12\r\n\x05tally\x18\x06 \x01(\x0c\x1a.\n\x0cMetricsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\'\n\x06Notice\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07warning\x18\x02 \x01(\x08\"\x17\n\x07\x46\x61ilure\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x07\n\x05Leave\"\x0f\n\rStatusRequest\"\x1b\n\x0bStatusReply\x12\x0c\n\x04json\x18\x01 \x01(\t\"\x1f\n\x0e\x44ismissRequest\x12\r\n\x05names\x18\x01 \x03(\t\"\x1d\n\x0c\x44ismissReply\x12\r\n\x05names\x18\x01 \x03(\t*U\n\x05\x44Type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x11\n\rDTYPE_FLOAT32\x10\x01\x12\x11\n\rDTYPE_FLOAT64\x10\x02\x12\x0f\n\x0b\x44TYPE_BYTES\x10\x03*R\n\x04Task\x12\x14\n\x10TASK_UNSPECIFIED\x10\x00\x12\x11\n\rTASK_GRADIENT\x10\x01\x12\x10\n\x0cTASK_MEASURE\x10\x02\x12\x0f\n\x0bTASK_FINISH\x10\x03\x32G\n\x06Master\x12=\n\x05Train\x12\x17.byzmd.v1.WorkerMessage\x1a\x17.byzmd.v1.MasterMessage(\x01\x30\x01\x32\x81\x01\n\x08Operator\x12\x38\n\x06Status\x12\x17.byzmd.v1.StatusRequest\x1a\x15.byzmd.v1.StatusReply\x12;\n\x07\x44ismiss\x12\x18.byzmd.v1.DismissRequest\x1a\x16.byzmd.v1.DismissReplyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,10 +33,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_REPORT_METRICSENTRY']._loaded_options = None
   _globals['_REPORT_METRICSENTRY']._serialized_options = b'8\001'
-  _globals['_DTYPE']._serialized_start=1890
-  _globals['_DTYPE']._serialized_end=1975
-  _globals['_TASK']._serialized_start=1977
-  _globals['_TASK']._serialized_end=2059
+  _globals['_DTYPE']._serialized_start=1941
+  _globals['_DTYPE']._serialized_end=2026
+  _globals['_TASK']._serialized_start=2028
+  _globals['_TASK']._serialized_end=2110
   _globals['_WORKERMESSAGE']._serialized_start=39
   _globals['_WORKERMESSAGE']._serialized_end=308
   _globals['_MASTERMESSAGE']._serialized_start=311
@@ -46,39 +46,39 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHUNK']._serialized_start=643
   _globals['_CHUNK']._serialized_end=680
   _globals['_HELLO']._serialized_start=682
-  _globals['_HELLO']._serialized_end=757
-  _globals['_PROBLEM']._serialized_start=760
-  _globals['_PROBLEM']._serialized_end=916
-  _globals['_QUESTION']._serialized_start=918
-  _globals['_QUESTION']._serialized_end=994
-  _globals['_ANSWER']._serialized_start=996
-  _globals['_ANSWER']._serialized_end=1034
-  _globals['_SETUP']._serialized_start=1037
-  _globals['_SETUP']._serialized_end=1197
-  _globals['_READY']._serialized_start=1200
-  _globals['_READY']._serialized_end=1375
-  _globals['_ROUND']._serialized_start=1377
-  _globals['_ROUND']._serialized_end=1500
-  _globals['_REPORT']._serialized_start=1503
-  _globals['_REPORT']._serialized_end=1703
-  _globals['_REPORT_METRICSENTRY']._serialized_start=1657
-  _globals['_REPORT_METRICSENTRY']._serialized_end=1703
-  _globals['_NOTICE']._serialized_start=1705
-  _globals['_NOTICE']._serialized_end=1744
-  _globals['_FAILURE']._serialized_start=1746
-  _globals['_FAILURE']._serialized_end=1769
-  _globals['_LEAVE']._serialized_start=1771
-  _globals['_LEAVE']._serialized_end=1778
-  _globals['_STATUSREQUEST']._serialized_start=1780
-  _globals['_STATUSREQUEST']._serialized_end=1795
-  _globals['_STATUSREPLY']._serialized_start=1797
-  _globals['_STATUSREPLY']._serialized_end=1824
-  _globals['_DISMISSREQUEST']._serialized_start=1826
-  _globals['_DISMISSREQUEST']._serialized_end=1857
-  _globals['_DISMISSREPLY']._serialized_start=1859
-  _globals['_DISMISSREPLY']._serialized_end=1888
-  _globals['_MASTER']._serialized_start=2061
-  _globals['_MASTER']._serialized_end=2132
-  _globals['_OPERATOR']._serialized_start=2135
-  _globals['_OPERATOR']._serialized_end=2264
+  _globals['_HELLO']._serialized_end=775
+  _globals['_PROBLEM']._serialized_start=778
+  _globals['_PROBLEM']._serialized_end=952
+  _globals['_QUESTION']._serialized_start=954
+  _globals['_QUESTION']._serialized_end=1030
+  _globals['_ANSWER']._serialized_start=1032
+  _globals['_ANSWER']._serialized_end=1070
+  _globals['_SETUP']._serialized_start=1073
+  _globals['_SETUP']._serialized_end=1233
+  _globals['_READY']._serialized_start=1236
+  _globals['_READY']._serialized_end=1411
+  _globals['_ROUND']._serialized_start=1413
+  _globals['_ROUND']._serialized_end=1536
+  _globals['_REPORT']._serialized_start=1539
+  _globals['_REPORT']._serialized_end=1754
+  _globals['_REPORT_METRICSENTRY']._serialized_start=1708
+  _globals['_REPORT_METRICSENTRY']._serialized_end=1754
+  _globals['_NOTICE']._serialized_start=1756
+  _globals['_NOTICE']._serialized_end=1795
+  _globals['_FAILURE']._serialized_start=1797
+  _globals['_FAILURE']._serialized_end=1820
+  _globals['_LEAVE']._serialized_start=1822
+  _globals['_LEAVE']._serialized_end=1829
+  _globals['_STATUSREQUEST']._serialized_start=1831
+  _globals['_STATUSREQUEST']._serialized_end=1846
+  _globals['_STATUSREPLY']._serialized_start=1848
+  _globals['_STATUSREPLY']._serialized_end=1875
+  _globals['_DISMISSREQUEST']._serialized_start=1877
+  _globals['_DISMISSREQUEST']._serialized_end=1908
+  _globals['_DISMISSREPLY']._serialized_start=1910
+  _globals['_DISMISSREPLY']._serialized_end=1939
+  _globals['_MASTER']._serialized_start=2112
+  _globals['_MASTER']._serialized_end=2183
+  _globals['_OPERATOR']._serialized_start=2186
+  _globals['_OPERATOR']._serialized_end=2315
 # @@protoc_insertion_point(module_scope)

@@ -241,6 +241,7 @@ class Hello(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     INSTANCE_FIELD_NUMBER: builtins.int
     SOFTWARE_FIELD_NUMBER: builtins.int
+    FEATURES_FIELD_NUMBER: builtins.int
     protocol: builtins.int
     """1 for this contract."""
     name: builtins.str
@@ -253,6 +254,12 @@ class Hello(google.protobuf.message.Message):
     """
     software: builtins.str
     """The worker's software and its version, for messages."""
+    @property
+    def features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The later additions that it knows. A job that needs one refuses a worker without it:
+          class-weight   Problem.balanced
+        """
+
     def __init__(
         self,
         *,
@@ -260,8 +267,9 @@ class Hello(google.protobuf.message.Message):
         name: builtins.str = ...,
         instance: builtins.int = ...,
         software: builtins.str = ...,
+        features: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["instance", b"instance", "name", b"name", "protocol", b"protocol", "software", b"software"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["features", b"features", "instance", b"instance", "name", b"name", "protocol", b"protocol", "software", b"software"]) -> None: ...
 
 global___Hello = Hello
 
@@ -280,6 +288,7 @@ class Problem(google.protobuf.message.Message):
     IGNORE_FIELD_NUMBER: builtins.int
     HOLDOUT_FIELD_NUMBER: builtins.int
     CONSTRAINTS_FIELD_NUMBER: builtins.int
+    BALANCED_FIELD_NUMBER: builtins.int
     name: builtins.str
     """synthetic, linear, logistic or portfolio; empty for one that the worker loads by itself."""
     batch_size: builtins.int
@@ -290,6 +299,8 @@ class Problem(google.protobuf.message.Message):
     """For tables."""
     target: builtins.str
     holdout: builtins.float
+    balanced: builtins.bool
+    """For logistic: draw each class equally often, and weigh the held-out loss alike."""
     @property
     def ignore(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -306,8 +317,9 @@ class Problem(google.protobuf.message.Message):
         ignore: collections.abc.Iterable[builtins.str] | None = ...,
         holdout: builtins.float = ...,
         constraints: collections.abc.Iterable[builtins.str] | None = ...,
+        balanced: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["batch_size", b"batch_size", "constraints", b"constraints", "dim", b"dim", "holdout", b"holdout", "ignore", b"ignore", "name", b"name", "noise", b"noise", "ridge", b"ridge", "target", b"target"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["balanced", b"balanced", "batch_size", b"batch_size", "constraints", b"constraints", "dim", b"dim", "holdout", b"holdout", "ignore", b"ignore", "name", b"name", "noise", b"noise", "ridge", b"ridge", "target", b"target"]) -> None: ...
 
 global___Problem = Problem
 
@@ -507,9 +519,14 @@ class Report(google.protobuf.message.Message):
     TENSOR_FIELD_NUMBER: builtins.int
     VALUES_FIELD_NUMBER: builtins.int
     METRICS_FIELD_NUMBER: builtins.int
+    TALLY_FIELD_NUMBER: builtins.int
     task: global___Task.ValueType
     """The round's."""
     number: builtins.int
+    tally: builtins.bytes
+    """Under TASK_MEASURE, for linear and logistic, and optional: sums over the held-out rows as
+    little-endian float64, laid out as in common/scores.
+    """
     @property
     def tensor(self) -> global___Tensor:
         """In the dtype of the round's weights. Every number is finite and within float32's range."""
@@ -530,9 +547,10 @@ class Report(google.protobuf.message.Message):
         tensor: global___Tensor | None = ...,
         values: collections.abc.Iterable[builtins.float] | None = ...,
         metrics: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        tally: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["tensor", b"tensor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["metrics", b"metrics", "number", b"number", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["metrics", b"metrics", "number", b"number", "tally", b"tally", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
 
 global___Report = Report
 

@@ -1,5 +1,6 @@
 """The protocol that every problem follows, a user's own included."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -7,6 +8,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.scores.base import Scorer
 
 TABLE_PROBLEMS = ("linear", "logistic", "portfolio")
 BUILT_IN_PROBLEMS = ("synthetic", *TABLE_PROBLEMS)
@@ -26,6 +28,8 @@ class ProblemSettings:
     ignore: tuple[str, ...] = ()
     holdout: float = 0.0
     constraints: tuple[str, ...] = ()
+    balanced: bool = False
+    """Each class counts alike."""
 
     @classmethod
     def from_plain(cls, fields: dict[str, Any]) -> Self:
@@ -53,3 +57,13 @@ class Problem(Protocol):
         ...
 
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array: ...
+
+
+class Scored(ABC):
+    """A built-in problem whose metrics can be pooled over sites."""
+
+    scorer: Scorer
+
+    @abstractmethod
+    def tally(self, weights: Array) -> Array:
+        """Empty if there are no held-out rows."""

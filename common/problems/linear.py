@@ -8,6 +8,7 @@ from byzmd.common.arrays import Array
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.problems.supervised import Supervised
+from byzmd.common.scores.numbers import NumberScorer
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Extent, Schema
 
@@ -21,6 +22,10 @@ class Linear(Supervised):
         super().__init__(settings, schema, train, held)
         assert schema.target is not None
         self._unit = schema.target.scale**2
+        self.scorer: NumberScorer = NumberScorer(self._unit)
+
+    def _tally(self, scores: Array, target: Array, losses: Array) -> Array:
+        return self.scorer.tally(target, losses)
 
     def _target(self, batch: Rows) -> Array:
         return -batch.target if self._flipped else batch.target

@@ -6,9 +6,11 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.geometries.base import Geometry
+from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.problems.supervised import Supervised
+from byzmd.common.scores.classes import ClassScorer
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.schema import Extent
+from byzmd.common.tables.schema import Extent, Schema
 
 
 def class_scores(scores: Array) -> Array:
@@ -23,6 +25,15 @@ def softmax(scores: Array) -> Array:
 
 
 class Logistic(Supervised):
+    def __init__(
+        self, settings: ProblemSettings, schema: Schema, train: Rows | None, held: Rows | None
+    ) -> None:
+        super().__init__(settings, schema, train, held)
+        self.scorer: ClassScorer = ClassScorer(schema.classes)
+
+    def _tally(self, scores: Array, target: Array, losses: Array) -> Array:
+        return self.scorer.tally(softmax(class_scores(scores)), target.astype(np.intp), losses)
+
     def _target(self, batch: Rows) -> Array:
         return len(self._schema.classes) - 1 - batch.target if self._flipped else batch.target
 

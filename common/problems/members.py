@@ -9,7 +9,8 @@ import numpy as np
 from byzmd.common.arrays import Array, valid_rows
 from byzmd.common.errors import InputError
 from byzmd.common.geometries.base import Geometry
-from byzmd.common.problems.base import Problem
+from byzmd.common.problems.base import Problem, Scored
+from byzmd.common.scores.base import Scorer
 
 
 class CompleteProblem:
@@ -24,6 +25,7 @@ class CompleteProblem:
         self.weight_names: Sequence[str] | None = getattr(own, "weight_names", None)
         """A name for each weight, such as a portfolio's assets."""
         self.has_holdout_metrics = hasattr(own, "holdout_metrics")
+        self.scorer: Scorer | None = own.scorer if isinstance(own, Scored) else None
 
     def initial_weights(self) -> Array:
         weights = np.asarray(self.own.initial_weights())
@@ -49,6 +51,11 @@ class CompleteProblem:
     def holdout_metrics(self, weights: Array) -> dict[str, float]:
         """What a worker measures on rows that it held out, and reports."""
         return self._metrics("holdout_metrics", weights)
+
+    def tally(self, weights: Array) -> Array:
+        """Sums over the held-out rows, for the `scorer`; empty without one."""
+        with np.errstate(all="ignore"):
+            return self.own.tally(weights) if self.scorer else np.zeros(0)
 
     def _metrics(self, method: str, weights: Array) -> dict[str, float]:
         if not hasattr(self.own, method):

@@ -6,6 +6,7 @@ from abc import abstractmethod
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
+from byzmd.common.problems.base import Scored
 from byzmd.common.problems.sampled import SampledProblem
 from byzmd.common.tables.names import key
 from byzmd.common.tables.rows import Rows
@@ -17,7 +18,7 @@ def all_scores(weights: Array, rows: Rows, width: int) -> Array:
     return np.hstack([matrix @ features.T for features in rows.blocks(width)])
 
 
-class Supervised(SampledProblem):
+class Supervised(SampledProblem, Scored):
     """Minimize the mean loss + ridge/2 × ‖w‖², over all weights.
 
     The weights are a line of `width` for each output, with the intercept last.
@@ -35,7 +36,9 @@ class Supervised(SampledProblem):
         if among is not None and not len(among):
             gradient = np.zeros(matrix.shape)
         else:
-            batch = self._batch(rng, among)
+            batch = (
+                self._balanced_batch(rng) if self._settings.balanced else self._batch(rng, among)
+            )
             features = batch.features(self._width)
             slopes = self._slopes(matrix @ features.T, self._target(batch))
             slopes /= len(features)
@@ -43,6 +46,34 @@ class Supervised(SampledProblem):
         if self._settings.ridge:
             gradient += self._settings.ridge * matrix
         return gradient.ravel()
+
+    def _balanced_batch(self, rng: np.random.Generator) -> Rows:
+        """A class at random, then a row of it: as class weights in the mean, with less noise."""
+        assert self._train is not None
+        order, starts, counts = self._by_class
+        classes, places = rng.random((2, self._settings.batch_size))
+        drawn = (classes * len(counts)).astype(np.intp)
+        return self._train[order[starts[drawn] + (places * counts[drawn]).astype(np.intp)]]
+
+    @functools.cached_property
+    def _by_class(self) -> tuple[Array, Array, Array]:
+        """The rows' positions sorted by class, and each class's start and length in them."""
+        assert self._train is not None
+        counts = np.unique(self._train.target, return_counts=True)[1]
+        return np.argsort(self._train.target, kind="stable"), counts.cumsum() - counts, counts
+
+    def tally(self, weights: Array) -> Array:
+        if not self._held:
+            return np.zeros(0)
+        scores = all_scores(weights, self._held, self._width)
+        return self._tally(scores, self._held.target, self._weighed_losses(scores, self._held))
+
+    def _weighed_losses(self, scores: Array, rows: Rows) -> Array:
+        losses, known = self._losses(scores, rows.target), self._has_loss(rows)
+        if self._settings.balanced and known.any():
+            _, classes, counts = np.unique(rows.target[known], False, True, True)
+            losses[known] *= counts.mean() / counts[classes]
+        return losses
 
     def _constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         batch = self._batch(rng)
@@ -65,7 +96,7 @@ class Supervised(SampledProblem):
 
     def _metrics(self, weights: Array, rows: Rows) -> dict[str, float]:
         scores = all_scores(weights, rows, self._width)
-        losses, known = self._losses(scores, rows.target), self._has_loss(rows)
+        losses, known = self._weighed_losses(scores, rows), self._has_loss(rows)
         metrics = {"loss": self._unit * losses[known].mean(), **self._quality(scores, rows.target)}
         counted = known & ~np.isin(rows.target, self._capped_classes)
         if (self._limits or self._settings.ridge) and counted.any():
@@ -101,6 +132,9 @@ class Supervised(SampledProblem):
     @abstractmethod
     def _slopes(self, scores: Array, target: Array) -> Array:
         """The derivative of each row's loss by its scores."""
+
+    @abstractmethod
+    def _tally(self, scores: Array, target: Array, losses: Array) -> Array: ...
 
     @abstractmethod
     def _quality(self, scores: Array, target: Array) -> dict[str, float]: ...

@@ -8,7 +8,7 @@ import numpy as np
 from byzmd.common.arrays import Array, Mask, State, dual_norm, is_valid
 from byzmd.common.defenses import tolerance
 from byzmd.common.defenses.base import Defense, Round, Verdict
-from byzmd.common.errors import DivergedError
+from byzmd.common.errors import DivergedError, InputError
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.job import Job
 from byzmd.common.order import Order
@@ -18,6 +18,7 @@ from byzmd.master.constraints.values import REASONS, Values
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.core.steps import Average, StepRule
+from byzmd.master.core.stopping import Stopping
 
 
 class Stateful(Protocol):
@@ -36,6 +37,8 @@ class Core:
         fixed_step: float | None,
         constraints: list[str],
     ) -> None:
+        if job.patience and constraints:
+            raise InputError("the lowest loss may break the constraints: leave out --patience")
         self.job, self.geometry, self.defense = job, geometry, defense
         self.rule = StepRule(job, geometry, fixed_step)
         self.average = Average(job, weights.size)
@@ -44,6 +47,7 @@ class Core:
         floors = [limit.floor for limit in parse_constraints(job.problem_settings())]
         self.values = Values(job.seats, np.array(floors or [-np.inf] * len(constraints)))
         self.point = _Point(geometry.start(weights))
+        self.stopping = Stopping(job, self.weights) if job.patience else None
         self._weighed: tuple[Seating | None, Array | None] = None, None
         self.state: State = {
             "done": np.zeros(1, np.int64),
@@ -64,6 +68,13 @@ class Core:
     @property
     def excluded(self) -> Mask:
         return self.state["excluded"]
+
+    @property
+    def finished(self) -> bool:
+        return self.done >= self.job.rounds or bool(self.stopping and self.stopping.over)
+
+    def trusted(self, seating: Seating) -> Mask:
+        return seating.taken & ~self.excluded[: seating.taken.size]
 
     def tolerance(self, taken: int) -> int:
         """How many attackers the defense withstands when so many seats are taken."""
@@ -133,12 +144,12 @@ class Core:
                 f"training diverged in round {number}: the weights overflowed. "
                 "Lower --step, or choose a stronger --defense"
             )
-        self.average.add(number, self.weights)
+        (self.stopping or self.average).add(number, self.weights)
         self.state["done"] += 1
         return size
 
     def model(self) -> Array:
-        return self.average.model(self.weights)
+        return model_of(self.snapshot())
 
     def snapshot(self) -> State:
         """The whole state, uncopied, under keys of the form `part/name`."""
@@ -160,8 +171,19 @@ class Core:
             "defense": self.defense,
             "step": self.rule,
             "average": self.average,
+            **({"stopping": self.stopping} if self.stopping else {}),
             **({"dual": self.dual, "values": self.values} if self.dual.names else {}),
         }
+
+
+def model_of(snapshot: State) -> Array:
+    """The model that a run returns from this state: the best, the mean or the last iterate."""
+    last, count = snapshot["point/weights"], snapshot["average/count"][0]
+    if "stopping/best" in snapshot:
+        return snapshot[
+            "stopping/best" if snapshot["stopping/best_round"][0] else "point/weights"
+        ].copy()
+    return np.asarray((snapshot["average/sum"] / count if count else last).astype(last.dtype))
 
 
 @dataclass

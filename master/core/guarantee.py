@@ -21,7 +21,7 @@ class Guarantee:
         self.job, self.problem, self.geometry = job, problem, geometry
         self.known: dict[str, float] = {}
         self.constants: Constants | None = None
-        if job.traits.needs_constants or job.step == "theory":
+        if job.plans_rounds:
             self.known = self._find(weights)
         if job.traits.needs_constants:
             c, w, r2 = self._need(f"the {job.defense_name} defense", *list(SYMBOLS)[:3])

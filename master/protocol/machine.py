@@ -48,12 +48,16 @@ class Machine:
 
     # What the streams and the operator do.
 
-    def connect(self, now: float, name: str, instance: int) -> Session:
+    def connect(self, now: float, name: str, hello: pb.Hello) -> Session:
         """An Ending refuses the stream."""
+        if lacking := sorted(self._job.features - set(hello.features)):
+            cause = f"{name} runs a release of byzmd that lacks --{lacking[0]}: upgrade it"
+            self._members.fail(name, cause)
+            raise Ending(Status.FAILED_PRECONDITION, cause)
         old = self._members.sessions.get(name)
         owed = old.owes if old else None
         stuck = owed is not None and (not owed.open or self.phase == "waiting")
-        return self._members.join(now, name, instance, stuck, self._farewell is not None)
+        return self._members.join(now, name, hello.instance, stuck, self._farewell is not None)
 
     def receive(self, now: float, session: Session, raw: bytes) -> None:
         if session.ending is None:

@@ -21,7 +21,7 @@ from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_ch
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
 FIXED = "fixed.safetensors"
 LOGS = HISTORY, EVENTS, EVIDENCE = "history.jsonl", "events.jsonl", "evidence.jsonl"
-FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust")
+FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust", "tensorboard")
 
 
 class RunFolder:
@@ -70,7 +70,7 @@ class RunFolder:
         return path.read_text(encoding="utf-8") if self._sizes and path.exists() else None
 
     def fixed_state(self) -> bytes:
-        return read_checkpoint(self.path / FIXED).arrays["fixed"].tobytes()
+        return read_fixed(self.path)
 
     def begin(self, job: Job, schema: str | None, fixed: bytes) -> list[str]:
         """Record the job, and cut the logs back to the checkpoint: its rounds are run again.
@@ -136,6 +136,15 @@ class RunFolder:
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
+def read_fixed(folder: Path) -> bytes:
+    return read_checkpoint(folder / FIXED).arrays["fixed"].tobytes()
+
+
+def is_final(result: dict[str, Any], job: Job) -> bool:
+    """False for the result of a shorter run, which `job` extends."""
+    return bool(result["rounds"] == job.rounds or result.get("stopped_early"))
+
+
 def read_result(folder: Path) -> dict[str, Any] | None:
     """None if there is none, and a ValueError if it is damaged."""
     if not (folder / RESULT).exists():
@@ -174,7 +183,7 @@ def resumed_job(folder: Path, settings: dict[str, Any]) -> Job:
             )
     if job.rounds < was.rounds:
         raise InputError(f"--resume cannot shorten a run: it has --rounds {was.rounds}")
-    if job.rounds != was.rounds and (job.traits.needs_constants or job.step == "theory"):
+    if job.rounds != was.rounds and job.plans_rounds:
         raise InputError(
             "the paper defense and --step theory depend on the number of rounds, "
             f"so this run cannot go beyond its {was.rounds}"

@@ -17,6 +17,7 @@ from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Evaluation
 from byzmd.master.record.events import Journal, log
 from byzmd.master.record.folder import EVIDENCE, HISTORY
+from byzmd.master.weighting_notes import weighting_note
 
 STATES = {
     "T": "trusted",
@@ -37,6 +38,8 @@ FIELDS = {
 EVIDENCE_SAMPLES = 400
 """A run stores its evidence this often, and also at each exclusion and every five seconds."""
 HEAVIEST = 12
+MOST_SITES = 100
+"""With more workers, only the result has the table by site."""
 
 
 class History:
@@ -119,6 +122,11 @@ class History:
             for name, why in self.exclusions.items()
         }
 
+    def weighting_note(self, seating: Seating) -> str | None:
+        core = self.core
+        weights, tolerance = core.site_weights(seating), core.tolerance(seating.count)
+        return weighting_note(core.job.weighting, seating, weights, tolerance)
+
     def states(self, reports: Reports, seating: Seating, verdict: Verdict) -> str:
         m, clipped = reports.used, verdict.clipped
         letters = np.where(reports.present[:m], b"T", b"A")
@@ -142,7 +150,7 @@ class History:
             metrics = self.evaluation.metrics.items()
             line |= {f"metric_{key}" if key in FIELDS else key: value for key, value in metrics}
         self.last = line
-        last_round = core.done == core.job.rounds
+        last_round = core.finished
         if folder:
             folder.append(HISTORY, line)
             regular = core.done % -(-core.job.rounds // EVIDENCE_SAMPLES) == 0 or last_round
@@ -173,6 +181,8 @@ class History:
                 for name in self.evaluation.common_names()
             },
         }
+        if self._seating and self._seating.count <= MOST_SITES:
+            sample |= self.evaluation.details(self._seating)
         if self.core.geometry.simplex:
             names = self.evaluation.problem.weight_names
             top = np.argpartition(-weights, min(HEAVIEST, weights.size) - 1)[:HEAVIEST]
@@ -194,6 +204,7 @@ class History:
             "round": self.core.done,
             "rounds": self.core.job.rounds,
             "metrics": self.evaluation.metrics,
+            "measured_round": self.evaluation.round,
             "excluded": [name for name in self.exclusions if name in seated],
             "unusual": dict(self.unusual),
             "constraints": [

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.job import Job
@@ -69,7 +71,10 @@ class Network:
         head = pb.Round(task=pb.TASK_MEASURE, number=number)
         end = await self._driver.decide(self._machine.open, head, weights, buffers, standing)
         assert isinstance(end, Closed)
-        return {seat: Measures(dict(report.metrics)) for seat, report in end.heads.items()}
+        return {
+            seat: Measures(head.metrics, np.frombuffer(head.tally, "<f8", len(head.tally) // 8))
+            for seat, head in end.heads.items()
+        }
 
     async def compute(self, kind: str, work: Callable[[], T]) -> T:
         return await self._scheduler.compute(kind, work)

@@ -63,7 +63,7 @@ class TrainService:
             self._streams[name] += 1
             if self._streams[name] > STREAMS_PER_NAME:
                 raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} has too many open streams")
-            session = self._driver.feed(self._machine.connect, name, hello.instance)
+            session = self._driver.feed(self._machine.connect, name, hello)
             await self._serve(session, context)
         except Ending as ending:
             if ending.status not in (Status.OK, Status.UNAVAILABLE, Status.ABORTED):

@@ -53,7 +53,7 @@ class Rig:
             self.do("receive", self.sessions[name], raw)
 
     def join(self, name, **claims):
-        self.sessions[name] = self.do("connect", name, 1)
+        self.sessions[name] = self.do("connect", name, pb.Hello())
         index = self.read(name)[0].setup.index
         self.send(name, pb.WorkerMessage(ready=pb.Ready(index=index, dim=DIM, **claims)))
 

@@ -127,7 +127,7 @@ class Schedule(RuleBasedStateMachine):
     def connect(self, name):
         with contextlib.suppress(Ending):
             known = self.rig.roster.find(name) is not None
-            self.rig.sessions[name] = self.rig.do("connect", name, 1)
+            self.rig.sessions[name] = self.rig.do("connect", name, pb.Hello())
             self.forfeit(name)
             self.seated.add(name)
             if not known:

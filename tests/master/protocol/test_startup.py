@@ -12,7 +12,7 @@ def gathering(workers, ready, failing, **settings):
     rig = Rig(workers, **settings)
     rig.do("gather")
     for name in failing:
-        rig.sessions[name] = rig.do("connect", name, 1)
+        rig.sessions[name] = rig.do("connect", name, pb.Hello())
         rig.send(name, pb.WorkerMessage(failure=pb.Failure(text="no rows")))
     for name in ready:
         rig.join(name)

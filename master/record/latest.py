@@ -1,0 +1,44 @@
+"""The latest model of a run folder, whether or not its run has finished."""
+
+import contextlib
+import logging
+from pathlib import Path
+
+from byzmd.common.errors import InputError
+from byzmd.common.job import make_job
+from byzmd.common.job_file import read_stored_job
+from byzmd.common.model_folder import MODEL, SCHEMA, StoredModel, read_model
+from byzmd.master.core.core import model_of
+from byzmd.master.record.checkpoint import read_checkpoint
+from byzmd.master.record.folder import CHECKPOINT, FIXED, JOB, is_final, read_fixed, read_result
+
+
+def latest_model(folder: Path) -> StoredModel:
+    """The finished model, or else the one that the run would return from its last checkpoint."""
+    if not (folder / CHECKPOINT).is_file() or ((folder / MODEL).is_file() and _finished(folder)):
+        return read_model(folder)
+    job, checkpoint = (
+        make_job(**read_stored_job(folder / JOB)),
+        read_checkpoint(folder / CHECKPOINT),
+    )
+    arrays = checkpoint.arrays
+    logging.getLogger("byzmd").warning(
+        "%s has not finished: this is its model after round %s of %s",
+        folder, f"{arrays['core/done'][0]:,}", f"{job.rounds:,}",
+    )  # fmt: skip
+    try:
+        schema = (folder / SCHEMA).read_text(encoding="utf-8") if job.is_table else None
+    except OSError as error:
+        raise InputError(f"{folder / SCHEMA}: {error.strerror}") from None
+    fixed = read_fixed(folder) if (folder / FIXED).exists() else None
+    return StoredModel(
+        job.problem_settings(), model_of(arrays), arrays.get("buffers"), schema, fixed
+    )
+
+
+def _finished(folder: Path) -> bool:
+    """False only if the model is known to be that of a shorter run, which was then extended."""
+    with contextlib.suppress(ValueError):
+        if result := read_result(folder):
+            return is_final(result, make_job(**read_stored_job(folder / JOB)))
+    return True
