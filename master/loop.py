@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar
 
 from byzmd.common.arrays import Array
-from byzmd.common.errors import RunError
+from byzmd.common.errors import DivergedError, RunError
 from byzmd.common.order import Order
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
@@ -50,10 +50,21 @@ class Loop:
         training = self._training
         training.begin(self._roster.seating())
         try:
+            result = await self._train(test)
+        except BaseException as error:
+            training.end(error)
+            raise
+        training.end(None)
+        return result
+
+    async def _train(self, test: bool) -> dict[str, Any]:
+        training = self._training
+        try:
             while not training.finished:
                 await self._round()
-        except (KeyboardInterrupt, RunError):
-            await self._workers.compute("leave", lambda: training.leave(self._roster.stored()))
+        except (KeyboardInterrupt, RunError) as error:
+            roster, resumable = self._roster.stored(), not isinstance(error, DivergedError)
+            await self._workers.compute("leave", lambda: training.leave(roster, resumable))
             raise
         model = training.model()
         await self._measure(model)

@@ -98,6 +98,7 @@ class Training:
         self._evaluation.load_buffers(checkpoint.arrays.get("buffers"))
         notes = checkpoint.notes
         self._history.exclusions = notes["exclusions"]
+        self._history.lifted = notes.get("lifted", {})
         self._history.unusual = notes.get("unusual", {})
         self._journal.warnings, self._journal.round = notes["warnings"], self.core.done
         self._began -= notes["seconds"]
@@ -169,7 +170,7 @@ class Training:
             constraints=core.dual.names,
             bound=self._guarantee.bound(constrained=bool(core.dual.names))[0],
         )
-        self._journal.begin()
+        self._journal.begin(job.pace)
         if note := self._history.weighting_note(seating):
             self._journal.tell("weights", note)
         for warning in weighting_warnings(job.weighting, seating):
@@ -250,6 +251,7 @@ class Training:
         notes = {
             "roster": roster,
             "exclusions": self._history.exclusions,
+            "lifted": self._history.lifted,
             "unusual": self._history.unusual,
             "warnings": self._journal.warnings,
             "seconds": time.monotonic() - self._began,
@@ -259,14 +261,17 @@ class Training:
             buffers = {} if (held := self._evaluation.buffers) is None else {"buffers": held}
             self._folder.save(Checkpoint(self.core.snapshot() | buffers, notes))
 
-    def leave(self, roster: list[dict[str, Any]]) -> None:
+    def leave(self, roster: list[dict[str, Any]], resumable: bool) -> None:
         """The run stops early. Keep its rounds, unless it broke in the middle of one."""
-        if self._board:
-            self._board.close()
         if self._folder and self._between_rounds:
             self.save(roster)
-            path = self._folder.path
-            log.info("saved after round %d; go on with --resume --out %s", self.done, path)
+            advice = f"; go on with --resume --out {self._folder.path}" if resumable else ""
+            log.info("saved after round %d%s", self.done, advice)
+
+    def end(self, error: BaseException | None) -> None:
+        self._journal.end(error, self.done)
+        if self._board:
+            self._board.close()
 
     def model(self) -> Array:
         return self.core.model()
@@ -285,7 +290,6 @@ class Training:
             self._board.add(
                 self.done, {f"model/{k}": v for k, v in self._evaluation.metrics.items()}
             )
-            self._board.close()
         if self.core.stopping:
             best, early = self.core.stopping.best_round, self.done < self.job.rounds
             ending = f"stopped early, after round {self.done:,}; " if early else ""

@@ -186,7 +186,7 @@ def test_an_extended_run_that_was_stopped_gives_the_later_model(job, tmp_path):
     for name in "job.toml", "checkpoint.safetensors":
         shutil.copy(longer / name, tmp_path / "run")
     assert json.loads((tmp_path / "run" / "result.json").read_text())["rounds"] == 200
-    np.testing.assert_array_equal(byzmd.load(tmp_path / "run").coef_, byzmd.load(longer).coef_)
+    np.testing.assert_array_equal(byzmd.load(tmp_path / "run").weights, weights(longer))
 
 
 def test_tensorboard_reads_the_metrics(job, tmp_path):

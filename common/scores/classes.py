@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, Z, limit_means, wilson
+from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, limit_means, wilson
 
 MOST_BINS, FEWEST_BINS, ALL_BINS = 512, 16, 4096
 """Bins in one class's histogram of scores, and in all together. 512 give the AUC to about 1e-4."""
 PROBABILITY_BINS = 10
+ALL_BINS_Z = 2.81
+"""Standard errors within which all ten bins lie together, 95% of the time."""
 YES = ("1", "true", "yes", "y", "pos", "positive")
 """Labels that name the positive class whether or not it is the rarer one."""
 
@@ -138,6 +140,6 @@ def _calibration_error(
     """The mean gap between probability and frequency, with each bin at either end of its error."""
     gaps, total = np.abs(claimed - true), rows.sum()
     rate = (true + 1) / (rows + 2)
-    errors = Z * np.sqrt(rows * rate * (1 - rate))
+    errors = ALL_BINS_Z * np.sqrt(rows * rate * (1 - rate))
     low, high = (gaps - errors).clip(0).sum() / total, min(1.0, (gaps + errors).sum() / total)
     return float(gaps.sum() / total), (float(low), float(high))

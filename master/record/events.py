@@ -1,13 +1,16 @@
 """Events: each goes to the log for the operator, and to the run folder for the report."""
 
+import contextlib
 import logging
 import time
 from collections import defaultdict
 from typing import Any
 
 from byzmd.common.allowance import Allowance
+from byzmd.common.errors import RunError
 from byzmd.master.protocol.outputs import Event
 from byzmd.master.record.folder import EVENTS, RunFolder
+from byzmd.master.record.state import RunState
 
 log = logging.getLogger("byzmd")
 
@@ -46,12 +49,32 @@ class Journal:
             self.tell(event.kind, event.message, event.level, **event.fields)
         if event.kind == "waiting":  # No round will flush it.
             self.flush()
+            self._enter(RunState("waiting", event.message))
+        elif event.kind == "continued":
+            self._enter(RunState("training"))
 
-    def begin(self) -> None:
-        """The folder has opened its logs: store the warnings from before."""
+    def begin(self, pace: float) -> None:
+        """The folder has opened its logs: store the warnings from before, and the state."""
         for event in self._early:
             self._store(event)
         self._early.clear()
+        if self.folder:
+            self.flush()
+            self.folder.state.begin(lambda: self.round, pace)
+
+    def end(self, error: BaseException | None, done: int) -> None:
+        """Store how the run has ended. Whoever catches `error` tells the operator."""
+        state = RunState.after(error, done)
+        with contextlib.suppress(RunError):  # A full disk must not hide the cause.
+            if error:
+                message = f"{state.headline(done, None)} The cause: {state.cause}"
+                self._store(self._event(state.name, message, {"diverged_in": state.diverged_in}))
+            self.flush()
+        self._enter(state)
+
+    def _enter(self, state: RunState) -> None:
+        if self.folder:
+            self.folder.state.set(state)
 
     def _store(self, event: dict[str, Any]) -> None:
         if self.folder and self.folder.begun:

@@ -1,7 +1,6 @@
 """The run folder: claiming it, its logs, and going on from it. See docs/run-folder.md."""
 
 import contextlib
-import fcntl
 import itertools
 import json
 import os
@@ -17,6 +16,8 @@ from byzmd.common.job import Job, flag, make_job
 from byzmd.common.job_file import job_text, read_stored_job, stored_settings
 from byzmd.common.model_folder import MODEL, SCHEMA
 from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from byzmd.master.record.state import take_lock
+from byzmd.master.record.state_writer import StateWriter
 
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
 FIXED = "fixed.safetensors"
@@ -28,7 +29,7 @@ class RunFolder:
     """Opening checks, locks and sweeps the folder: nothing is written before `begin`."""
 
     def __init__(self, path: Path, resume: bool) -> None:
-        self.path = path
+        self.path, self.state = path, StateWriter(path)
         self._logs: dict[str, IO[bytes]] = {}
         self._new = not path.exists()
         check_writable(path, "--out")
@@ -48,10 +49,8 @@ class RunFolder:
             remove_drafts(path)
 
     def _claim(self, resume: bool) -> None:
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another run is writing to {self.path}") from None
+        if not take_lock(self._lock):
+            raise InputError(f"another run is writing to {self.path}")
         files = (JOB, RESULT, MODEL, CHECKPOINT, SCHEMA, FIXED, *LOGS)
         held = [name for name in files if (self.path / name).exists()]
         if held and not resume:
@@ -129,6 +128,7 @@ class RunFolder:
             with contextlib.suppress(OSError):  # A full disk has been reported already.
                 log.close()
         os.close(self._lock)
+        self.state.close()
         if self._new and not any(self.path.iterdir()):
             self.path.rmdir()
 

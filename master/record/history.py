@@ -47,6 +47,8 @@ class History:
         self.core, self.evaluation, self.journal = core, evaluation, journal
         self.exclusions: dict[str, dict[str, Any]] = {}
         """For each worker that is excluded now: since when, by which test, and why."""
+        self.lifted: dict[str, dict[str, Any]] = {}
+        """For each worker that was readmitted: that exclusion, `until` when, how many `times`."""
         self.unusual: dict[str, str] = {}
         """For each worker that differs from the others without being accused: how."""
         self.last: dict[str, Any] = {}
@@ -91,7 +93,8 @@ class History:
         self.journal.tell("excluded", message, worker=name, **why, evidence=ratios)
 
     def _readmit(self, seat: int, name: str) -> None:
-        del self.exclusions[name]
+        why, times = self.exclusions.pop(name), self.lifted.get(name, {}).get("times", 0)
+        self.lifted[name] = why | {"until": self.journal.round, "times": times + 1}
         worst = worst_test(self._ratios(seat))
         message = f"round {self.journal.round}: {name} is readmitted"
         if worst["test"]:
@@ -206,6 +209,7 @@ class History:
             "metrics": self.evaluation.metrics,
             "measured_round": self.evaluation.round,
             "excluded": [name for name in self.exclusions if name in seated],
+            "readmitted": [name for name in self.lifted if name not in self.exclusions],
             "unusual": dict(self.unusual),
             "constraints": [
                 {"name": name, "value": value, "multiplier": multiplier}

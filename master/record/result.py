@@ -45,6 +45,7 @@ def make_result(
         "excluded": excluded,
         **({"byzantine": attackers} if test else {}),
         "exclusions": {name: history.exclusions[name] for name in excluded},
+        "lifted": dict(history.lifted),
         "unusual": dict(history.unusual),
         "bound": bound,
         "bound_note": note,
