@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, cast
 
 import numpy as np
+import torch
+from torch import Tensor
 from torch.utils.data import (
     BatchSampler,
     DataLoader,
@@ -15,6 +17,8 @@ from torch.utils.data import (
     RandomSampler,
     SequentialSampler,
     Subset,
+    TensorDataset,
+    default_collate,
 )
 
 from byzmd.common.errors import InputError
@@ -59,6 +63,8 @@ class Indexed:
         self.rows = len(cast(Sized, loader.dataset if self._all_alike else counted))
         if self.rows == 0:
             raise InputError("the dataset is empty")
+        self._plain = loader.collate_fn is default_collate and _holds_tensors(loader.dataset)
+        """Then a batch is one look-up: taking samples singly costs more than a small network."""
         # The next batch is not known before its round, so subprocesses cannot load ahead.
         # They share the work of one batch instead, and `_orders` is how they are told.
         self._orders: list[Order] = []
@@ -100,13 +106,20 @@ class Indexed:
                 "privacy draws its own rows from the whole dataset, so the DataLoader can have "
                 "no sampler or batch_sampler; choose rows with torch.utils.data.Subset"
             )
+        if self._plain:
+            columns = (tensor.split(1) for tensor in self._load(rows, rng))
+            return [list(single) for single in zip(*columns, strict=True)]
         return [self.loader.collate_fn([sample]) for sample in self._fetch(rows, rng)]
 
     def _load(self, indices: Sequence[Any], rng: np.random.Generator) -> Any:
-        return self.loader.collate_fn(self._fetch(indices, rng))
+        if not self._plain:
+            return self.loader.collate_fn(self._fetch(indices, rng))
+        reseed(_seeds(len(indices), rng)[-1])
+        dataset: Any = self.loader.dataset
+        return list(dataset[[int(index) for index in indices]])
 
     def _fetch(self, indices: Sequence[Any], rng: np.random.Generator) -> list[Any]:
-        *seeds, after = rng.integers(SEEDS, size=len(indices) + 1).tolist()
+        *seeds, after = _seeds(len(indices), rng)
         order = list(zip(indices, seeds, strict=True))
         if isinstance(self._subprocesses, DataLoader):
             size = -(-len(order) // self.loader.num_workers)
@@ -118,6 +131,20 @@ class Indexed:
             samples = self._samples[order]
         reseed(after)  # What follows draws the same numbers, wherever the samples were loaded.
         return samples
+
+
+def _seeds(samples: int, rng: np.random.Generator) -> list[int]:
+    """One for each sample, and one for what follows."""
+    return cast(list[int], rng.integers(SEEDS, size=samples + 1).tolist())
+
+
+def _holds_tensors(dataset: Dataset[Any]) -> bool:
+    """Whether it is nothing but dense tensors. A subclass may do anything to a sample."""
+    if type(dataset) is Subset:
+        return _holds_tensors(dataset.dataset)
+    return type(dataset) is TensorDataset and all(
+        type(tensor) is Tensor and tensor.layout == torch.strided for tensor in dataset.tensors
+    )
 
 
 class _Samples(Dataset[list[Any]]):
