@@ -7,6 +7,7 @@ from typing import Any
 from byzmd.common.defenses import check_defense
 from byzmd.common.job import Job, make_job
 from byzmd.common.job_file import read_job_file
+from byzmd.master.core.outer import make_outer
 from byzmd.master.record.folder import resumed_job
 
 
@@ -43,4 +44,5 @@ def resolve_job(settings: dict[str, Any]) -> Job:
     else:
         job = make_job(**settings)
     check_defense(job.defense)
+    make_outer(job.outer_optimizer)
     return job

@@ -12,7 +12,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.model_folder import SCHEMA, StoredModel, read_model
+from byzmd.common.model_folder import SCHEMA, StoredModel
 from byzmd.common.problems.logistic import class_scores, softmax
 from byzmd.common.problems.supervised import all_scores
 from byzmd.common.tables.encode import doubts, encode_features
@@ -21,6 +21,7 @@ from byzmd.common.tables.returns import returns
 from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.table import Table
 from byzmd.estimator import FittedEstimator
+from byzmd.master.record.latest import latest_model
 
 
 def load(folder: str | PathLike[str], *, sort_classes: bool = False) -> "Model":
@@ -28,7 +29,7 @@ def load(folder: str | PathLike[str], *, sort_classes: bool = False) -> "Model":
 
     `sort_classes` puts the classes in scikit-learn's order, where the run had another.
     """
-    stored = read_model(Path(folder))
+    stored = latest_model(Path(folder))
     return Model(_with_sorted_classes(stored) if sort_classes else stored)
 
 

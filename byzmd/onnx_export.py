@@ -11,11 +11,11 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.model_folder import read_model
 from byzmd.common.problems.logistic import class_scores
 from byzmd.common.tables.names import key
 from byzmd.common.tables.schema import Column
 from byzmd.common.version import VERSION
+from byzmd.master.record.latest import latest_model
 from byzmd.model import Model, table_schema
 
 _OPSET, _IR_VERSION = 20, 9
@@ -26,7 +26,7 @@ _SPACE = r"[\s\p{Z}]"
 
 def to_onnx(folder: Path) -> ModelProto:
     """Each column is an input of shape [rows]: float64 with NaN for an empty cell, or text."""
-    stored = read_model(folder)
+    stored = latest_model(folder)
     schema = table_schema(stored)
     if schema.target is None:
         raise InputError("a portfolio is only its weights, which `byzmd predict DIR` lists")

@@ -10,11 +10,11 @@ import polars as pl
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.files import replace_text, replacing
-from byzmd.common.model_folder import read_model
 from byzmd.common.tables.read import read_table
 from byzmd.common.tables.returns import date_column, periods
 from byzmd.common.tables.schema import Column
 from byzmd.common.tables.table import Table
+from byzmd.master.record.latest import latest_model
 from byzmd.model import Model, load, table_schema
 
 log = logging.getLogger("byzmd")
@@ -24,7 +24,7 @@ _FORMULA = r"^[=+\-@\t\r]."
 
 def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = None) -> pl.DataFrame:
     """The predictions for a file, then the columns to `keep`."""
-    stored = read_model(folder)
+    stored = latest_model(folder)
     model, schema = Model(stored), table_schema(stored)
     table = read_table(file, [column.name for column in schema.columns], encoding)
     if schema.target is None and (dates := date_column(table)):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,12 +17,14 @@ from byzmd.common.job import Job
 from byzmd.common.order import Order
 from byzmd.common.problems import make_problem
 from byzmd.common.seeds import sub_seed
+from byzmd.common.wire.packing import Feedback, unpack
 from byzmd.deploy.shards import Shards, attack_plan, deal_shards, supplies
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Claim, Roster
 from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Measures
 from byzmd.master.loop import Loop
+from byzmd.master.protocol.accounts import Accounts
 from byzmd.master.protocol.standing import Standing
 from byzmd.master.record.events import Journal
 from byzmd.master.record.folder import open_folder
@@ -31,6 +34,11 @@ from byzmd.worker.attacks.coalition import Coalition
 from byzmd.worker.trainer import Trainer
 
 T = TypeVar("T")
+
+SEEDED_NOISE = (
+    "simulate draws privacy's samples and noise from the seed, which is recorded: it shows what "
+    "--epsilon costs in accuracy, and protects nobody"
+)
 
 
 def simulate(job: Job, shards: Shards | None = None) -> dict[str, Any]:
@@ -59,9 +67,15 @@ class Simulation:
     def __init__(self, job: Job, shards: Shards, journal: Journal) -> None:
         self.job, brief, names = job, shards.brief, job.worker_names
         self.honest = job.workers - job.byzantine
-        self.training = Training(job, supplies(job, shards), journal, self._defend)
+        self.accounts = Accounts()
+        self.training = Training(job, supplies(job, shards), journal, self.accounts, self._defend)
         self.trainers = [
-            Trainer(brief, make_problem(brief, source, index), sub_seed(job.seed, names[index]))
+            Trainer(
+                brief,
+                make_problem(brief, source, index),
+                sub_seed(job.seed, names[index]),
+                seeded_noise=True,
+            )
             for index, source in enumerate(shards.workers)
         ]
         for trainer in self.trainers:
@@ -72,6 +86,9 @@ class Simulation:
             honest, attackers = self.trainers[: self.honest], self.trainers[self.honest :]
             groups = [attackers] if self.plan.attack.colludes else [[one] for one in attackers]
             self.coalitions = [Coalition(self.plan, group, honest) for group in groups]
+        self.feedbacks = [Feedback(job.codec) for _ in names] if job.codec else []
+        if job.privacy:
+            journal.warn("warning", SEEDED_NOISE)
         self.roster: Roster[str] = Roster(job.seats)
         for seat, name in enumerate(names):
             checksum = shards.workers[seat].checksum if job.out else 0
@@ -101,21 +118,20 @@ class Simulation:
     ) -> Seating:
         job, order = self.job, replace(order, weights=order.weights.copy())
         reports.open(job.workers)
-        for seat, trainer in enumerate(self.trainers[: self.honest]):
-            reports.rows[seat], values = trainer.reply(order)
-            reports.admit(seat, values)
-        effect = "none"
-        if self.plan and order.number >= self.plan.first_round:
-            effect = faults.effect(self.plan.attack.fault, order.number)
-        honest = reports.rows[: self.honest].copy
-        lies = (reply for group in self.coalitions for reply in group.replies(order, honest))
-        for seat, (gradient, values) in enumerate(lies, self.honest):
-            reports.rows[seat] = gradient
-            if effect == "none":
-                reports.admit(seat, values)
+        values = self._fill(order, reports.rows)
+        fault = self.plan.attack.fault if self.plan else None
+        acts = self.plan and order.number >= self.plan.first_round
+        effect = faults.effect(fault, order.number) if acts else "none"
+        sent = order.difference.data.nbytes if order.difference else order.weights.nbytes
+        self.accounts.count(up=sent * len(values), down=sent * len(values))
+        for seat, own in enumerate(values):
+            if self.feedbacks and (seat < self.honest or not fault):
+                reports.rows[seat] = unpack(self.feedbacks[seat].pack(reports.rows[seat]))
+            if seat < self.honest or effect == "none":
+                reports.admit(seat, own)
             elif effect == "invalid":
                 reports.reject(seat)
-        reports.close(job.workers, range(self.honest, job.workers) if effect == "late" else ())
+        reports.close(job.workers, range(self.honest, len(values)) if effect == "late" else ())
         reports.check_divergence(job.workers, order.number)
         valid, quorum = np.count_nonzero(reports.present), job.quorum_of(job.workers)
         if valid < quorum and job.defense_name != ORACLE:
@@ -125,16 +141,39 @@ class Simulation:
             )
         return self.roster.seating()
 
+    def _fill(self, order: Order, rows: Array) -> list[Array]:
+        """Write each worker's gradient in its row, and return their constraint values."""
+        honest = (trainer.reply(order) for trainer in self.trainers[: self.honest])
+        known = rows[: self.honest].copy
+        lies = (reply for group in self.coalitions for reply in group.replies(order, known))
+        values = []
+        for seat, reply in enumerate(chain(honest, lies)):
+            rows[seat] = reply.gradient
+            values.append(reply.values)
+        return values
+
     async def measure(
-        self, number: int, weights: Array, buffers: Reports, standing: Standing
+        self, order: Order, buffers: Reports, standing: Standing
     ) -> dict[int, Measures]:
-        order, measures = Order(number, weights.copy()), {}
+        if self.job.privacy:
+            self._note_privacy(order.number)
+            return {}
+        order, measures = replace(order, weights=order.weights.copy()), {}
         buffers.open(self.job.workers)
         for seat, trainer in enumerate(self.trainers):
             buffers.rows[seat], metrics, tally = trainer.measure(order)
             buffers.admit(seat)
             measures[seat] = Measures(metrics, tally)
         return measures
+
+    def _note_privacy(self, rounds: int) -> None:
+        from byzmd.common.privacy.accounting import epsilon_of
+
+        assert self.job.privacy is not None
+        delta = self.job.privacy.delta
+        for name, trainer in zip(self.job.worker_names, self.trainers, strict=True):
+            releases = {trainer.planned_release(): rounds * trainer.brief.steps(trainer.rows)}
+            self.accounts.note_spent(name, epsilon_of(releases, delta), delta)
 
     async def compute(self, kind: str, work: Callable[[], T]) -> T:
         return work()

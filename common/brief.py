@@ -1,8 +1,22 @@
 """What the master tells every worker about a job."""
 
+import math
 from dataclasses import dataclass
 
+from byzmd.common.errors import InputError
+from byzmd.common.privacy.settings import Privacy
 from byzmd.common.problems.base import ProblemSettings
+
+
+@dataclass(frozen=True)
+class LocalTraining:
+    """How a worker moves between two reports, beyond plain steps."""
+
+    adamw: bool = False
+    epochs: float = 0.0
+    """If above 0, it sets the number of steps."""
+    proximal: float = 0.0
+    weight_decay: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -14,7 +28,24 @@ class Brief:
     rounds: int
     geometry: str
     local_steps: int
+    local: LocalTraining = LocalTraining()
+    privacy: Privacy | None = None
+    compress: str = ""
+    run: str = ""
+    """Tells this run from any other, and stays when it is resumed."""
+
+    def steps(self, rows: int) -> int:
+        """The local steps in a round of a worker with so many rows."""
+        if not self.local.epochs:
+            return self.local_steps
+        if not rows:
+            raise InputError("--local-epochs needs a problem that has `rows`; use --local-steps")
+        return math.ceil(self.local.epochs * rows / self.problem.batch_size)
+
+    def rate(self, rows: int) -> float:
+        """The chance of each row to be in a private batch."""
+        return min(1.0, self.problem.batch_size / rows)
 
     def overlap(self, rows: int) -> float:
         """The share of its `rows` that a worker samples in a round; 0 for a stream."""
-        return self.problem.batch_size * self.local_steps / rows if rows else 0.0
+        return self.problem.batch_size * self.steps(rows) / rows if rows else 0.0

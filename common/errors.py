@@ -22,6 +22,10 @@ class RunError(ByzmdError, RuntimeError):
     """The settings were fine, but the run cannot go on."""
 
 
+class SiteDeclines(RunError):
+    """A site's policy, or its privacy budget, does not allow what the master asks."""
+
+
 class ToleranceError(InputError):
     """A defense cannot withstand as many attackers as it was asked to."""
 

@@ -7,17 +7,22 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from byzmd.common import specs
-from byzmd.common.brief import Brief
+from byzmd.common.brief import Brief, LocalTraining
+from byzmd.common.conflicts import conflict
 from byzmd.common.defenses import traits
 from byzmd.common.defenses.base import Traits
 from byzmd.common.errors import InputError
+from byzmd.common.privacy.settings import Privacy
 from byzmd.common.problems.base import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, ProblemSettings
-from byzmd.common.version import BALANCED
+from byzmd.common.version import BALANCED, LOCAL, PRIVATE
 from byzmd.common.weighting import EQUAL, ROWS, spell_weighting
 
 MAX_WORKERS = 10_000
 MAX_ROUNDS = 10**9
 MAX_DIM = 2**31 - 1
+NETWORK_RATE, TABLE_RATE = 1e-3, 1e-2
+"""AdamW's learning rate under --step auto: PyTorch's default, and more for a table's weights, which
+have to travel about 1."""
 
 
 def _word(value: object) -> object:
@@ -96,6 +101,8 @@ class Job(BaseModel):
     max_workers: Count | None = _key(None, "Workers", "N",
         "Seats in all; by default 2M - 1, so that the first M stay a majority.", le=2 * MAX_WORKERS)
     wait: Real = _key(3600.0, "Workers", "SECONDS", "How long to wait for a quorum.", gt=0)
+    compress: Annotated[Literal["none", "bf16", "int8"], Word] = _key("none", "Workers", "HOW",
+        "Fewer bytes each way: none, bf16 or int8.")
     pace: Real = _key(0.0, "Workers", "SECONDS",
         "The least time that a round takes, for demonstrations.", ge=0)
 
@@ -114,6 +121,12 @@ class Job(BaseModel):
     failure_probability: Real = _key(0.01, "Defense", "DELTA",
         "The chance that the guarantee may fail.", gt=0, lt=1)
 
+    epsilon: Real | None = _key(None, "Privacy", "E",
+        "Differential privacy for each row: the most that the run may cost a site.")
+    delta: Real | None = _key(None, "Privacy", "D", "Its δ; by default 1e-5.")
+    clip_norm: Real | None = _key(None, "Privacy", "C",
+        "Each row's gradient is cut to this length; by default 1.")
+
     geometry: Annotated[str, Word] = _key(None, "Training", "NAME",
         "euclidean, ball:RADIUS, box:LOW:HIGH, l1-ball:RADIUS, simplex, simplex-euclidean, "
         "adagrad or adam[:MOMENTUM]; the default suits the problem.")
@@ -129,6 +142,14 @@ class Job(BaseModel):
         "Shrink the weights by step × X at each step.", ge=0)
     local_steps: Count = _key(1, "Training", "K",
         "Steps that a worker takes before it sends the sum of its gradients.", ge=1, le=10**6)
+    local_epochs: Real | None = _key(None, "Training", "E",
+        "In place of --local-steps: as many as draw E times a worker's rows.", gt=0, le=10**4)
+    local_optimizer: Annotated[Literal["sgd", "adamw"], Word] = _key("sgd", "Training", "NAME",
+        "For the local steps: sgd or adamw, with --step as its learning rate.")
+    proximal: Real = _key(0.0, "Training", "MU",
+        "FedProx: pull the local steps back toward the round's weights.", ge=0)
+    outer_optimizer: Annotated[str, Word] = _key("none", "Training", "NAME[:RATE[:MOMENTUM]]",
+        "On the filtered update: none, nesterov or adam.")
     average: Annotated[Literal["all", "tail", "last"], Word] = _key(None, "Training", "WHICH",
         "The model returned: the mean of all iterates (default with paper), of the last half "
         "(tail, default otherwise), or the last.")
@@ -164,7 +185,31 @@ class Job(BaseModel):
     @property
     def features(self) -> set[str]:
         """What a worker must know beyond the first release's protocol."""
-        return {BALANCED} if self.class_weight == "balanced" else set()
+        needs = {
+            BALANCED: self.class_weight == "balanced",
+            PRIVATE: self.privacy is not None,
+            LOCAL: self.local != LocalTraining(),
+        }
+        return {feature for feature, needed in needs.items() if needed}
+
+    @property
+    def privacy(self) -> Privacy | None:
+        if self.epsilon is None:
+            return None
+        given = {"delta": self.delta, "clip_norm": self.clip_norm}
+        return Privacy(self.epsilon, **{key: x for key, x in given.items() if x is not None})
+
+    @property
+    def local(self) -> LocalTraining:
+        """Where the master cannot know or undo the local steps, the workers decay the weights."""
+        adamw, epochs = self.local_optimizer == "adamw", self.local_epochs or 0.0
+        return LocalTraining(
+            adamw, epochs, self.proximal, self.weight_decay * (adamw or epochs > 0)
+        )
+
+    @property
+    def codec(self) -> str:
+        return "" if self.compress == "none" else self.compress
 
     @property
     def seats(self) -> int:
@@ -207,7 +252,8 @@ class Job(BaseModel):
 
     def brief(self, schema: str | None) -> Brief:
         problem = self.problem_settings()
-        return Brief(problem, schema, self.workers, self.rounds, self.geometry, self.local_steps)
+        shape = self.workers, self.rounds, self.geometry, self.local_steps
+        return Brief(problem, schema, *shape, self.local, self.privacy, self.codec)
 
     def settings(self) -> dict[str, Any]:
         """The job as plain values that `make_job` takes back."""
@@ -215,56 +261,8 @@ class Job(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        faults = {
-            f"--byzantine {self.byzantine} leaves no honest worker among {self.workers}": (
-                self.byzantine >= self.workers
-            ),
-            "--byzantine needs --attack, such as --attack sign-flip": (
-                self.byzantine > 0 and self.attack is None
-            ),
-            "--attack needs --byzantine, the number of attackers": (
-                self.attack is not None and "byzantine" not in self.model_fields_set
-            ),
-            "--max-workers is below --workers": (
-                self.max_workers is not None and self.max_workers < self.workers
-            ),
-            f"the {self.defense_name} defense has a fixed roster: leave out --max-workers": (
-                (self.max_workers or 0) > self.seats
-            ),
-            f"the {self.defense_name} defense counts every site alike: give --weighting equal, or "
-            "choose auto or mean": self.weighting != EQUAL and not self.traits.weighs_sites,
-            "--class-weight is for --problem logistic": (
-                self.class_weight != "none" and self.problem != "logistic"
-            ),
-            "--class-weight balanced changes the losses that a --constraint limits: choose one": (
-                self.class_weight != "none" and bool(self.constraint)
-            ),
-            "the paper defense and --step theory plan for all the rounds: leave out --patience": (
-                self.patience is not None and self.plans_rounds
-            ),
-            "--patience needs rows to judge by: give --holdout or --test-data": (
-                self.patience is not None and self.is_table and not (self.holdout or self.test_data)
-            ),
-            "--quorum is above --workers": (self.quorum or 0) > self.workers,
-            "--resume needs --out, the run folder": self.resume and self.out is None,
-            f"{self.problem} needs --target, the column to predict": (
-                self.problem in ("linear", "logistic") and not self.target
-            ),
-            "a table needs --problem linear, logistic or portfolio, or a problem of your own": (
-                self.problem == "synthetic" and bool(self.data or self.target or self.test_data)
-            ),
-            "--constraint is for linear, logistic and portfolio; a problem of your own "
-            "has a constraints method": bool(self.constraint) and not self.is_table,
-            "--ridge is for built-in table problems; --weight-decay works with any": (
-                self.ridge > 0 and not self.is_table
-            ),
-            "a portfolio's --geometry is simplex or simplex-euclidean": (
-                self.problem == "portfolio" and not self.geometry.startswith("simplex")
-            ),
-        }
-        for message, found in faults.items():
-            if found:
-                raise ValueError(message)
+        if message := conflict(self):
+            raise ValueError(message)
         return self
 
 
@@ -297,6 +295,10 @@ def make_job(**settings: Any) -> Job:
         "holdout": 0.0 if "test_data" in given else KEYS["holdout"].default,
         "seed": secrets.randbits(63),
     }
+    if _word(given.get("local_optimizer")) == "adamw":
+        defaults |= {"geometry": "euclidean", "average": "last"}
+        if _word(given.get("step", "auto")) == "auto":
+            given["step"] = TABLE_RATE if problem in BUILT_IN_PROBLEMS else NETWORK_RATE
     try:
         return Job.model_validate(defaults | given | {"problem": problem})
     except ValidationError as error:

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,12 @@ CODE_KEYS = ("problem", "defense", "attack")
 
 def read_job_file(path: Path) -> dict[str, Any]:
     """The settings in a job file. Its paths start from the file's own folder."""
+    settings, version = read_settings(path, KEYS, FORMAT)
+    return anchored(FORMAT_1_DEFAULTS | settings if version == 1 else settings, path.parent)
+
+
+def read_settings(path: Path, known: Collection[str], newest: int) -> tuple[dict[str, Any], int]:
+    """The `known` keys of a flat TOML file, however they are spelled, and the file's format."""
     settings: dict[str, Any] = {}
     for typed, value in _parse(path).items():
         key = typed.strip().lower().replace("-", "_").replace(" ", "_")
@@ -32,14 +39,14 @@ def read_job_file(path: Path) -> dict[str, Any]:
             raise InputError(f"{path}: settings stand at the top level; remove [{typed}]")
         if key in settings:
             raise InputError(f"{path}: {key} is set twice")
-        if key not in KEYS and key != "format":
-            raise InputError(f"{path}: {specs.unknown('setting', typed, KEYS)}")
+        if key not in known and key != "format":
+            raise InputError(f"{path}: {specs.unknown('setting', typed, known)}")
         settings[key] = value
     if not settings:
         raise InputError(f"{path} holds no settings")
-    version = settings.pop("format", FORMAT)
-    check_format(path, version, FORMAT)
-    return anchored(FORMAT_1_DEFAULTS | settings if version == 1 else settings, path.parent)
+    version = settings.pop("format", newest)
+    check_format(path, version, newest)
+    return settings, version
 
 
 def read_stored_job(path: Path) -> dict[str, Any]:
@@ -58,7 +65,7 @@ def _parse(path: Path) -> dict[str, Any]:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
-            raise InputError(f"{path} is over 1 MiB, too large for a job file")
+            raise InputError(f"{path} is over 1 MiB, too large for a file of settings")
         return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

@@ -1,5 +1,6 @@
 """A stored model: model.safetensors and, for a table, schema.json."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -32,6 +33,16 @@ class StoredModel:
 def write_model(folder: Path, model: StoredModel) -> None:
     if model.schema is not None:
         replace_text(folder / SCHEMA, model.schema)
+    with replacing(folder / MODEL) as draft:
+        draft.write_bytes(_file_bytes(model))
+
+
+def model_hash(model: StoredModel) -> str:
+    """The SHA-256 of its model.safetensors."""
+    return hashlib.sha256(_file_bytes(model)).hexdigest()
+
+
+def _file_bytes(model: StoredModel) -> bytes:
     arrays = {"weights": model.weights}
     if model.buffers is not None:
         arrays["buffers"] = model.buffers
@@ -42,8 +53,7 @@ def write_model(folder: Path, model: StoredModel) -> None:
     problem = asdict(model.problem)
     del problem["balanced"]  # It has done its work, and the format has no place for it.
     about = json.dumps({"format": FORMAT, "problem": problem})
-    with replacing(folder / MODEL) as draft:
-        draft.write_bytes(save(arrays, {"byzmd": about}))
+    return save(arrays, {"byzmd": about})
 
 
 def read_model(folder: Path) -> StoredModel:

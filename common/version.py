@@ -3,6 +3,10 @@
 VERSION = "0.1.0"
 PROTOCOL = 1
 
-BALANCED = "class-weight"
-FEATURES = (BALANCED,)
+FEATURES = BALANCED, PRIVATE, LOCAL, COMPRESS = (
+    "class-weight",
+    "epsilon",
+    "local-optimizer",
+    "compress",
+)
 """What this release's workers know beyond the first's. Each is named after its flag."""

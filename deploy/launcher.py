@@ -19,7 +19,7 @@ from byzmd.common.names import listed
 from byzmd.common.seeds import sub_seed
 from byzmd.deploy.shards import attack_plan, deal_shards, supplies, write_orders
 from byzmd.master.protocol.deadline import LONGEST, Waits
-from byzmd.master.record.folder import open_folder
+from byzmd.master.record.folder import LEDGERS, open_folder
 from byzmd.master.server import Local, Master
 from byzmd.master.transport.listener import Door
 from byzmd.worker.orders import Orders
@@ -41,6 +41,8 @@ def launch(job: Job, door: Door | None = None) -> dict[str, Any]:
             # The file has no name, so the rows are gone with the processes, however those end.
             rows = stack.enter_context(_nameless_file()) if job.is_table else None
             orders = write_orders(job.worker_names, shards.workers, rows)
+        if folder and job.privacy:
+            orders = replace(orders, ledgers=str(folder.path.resolve() / LEDGERS))
         fleet = Fleet(job, orders, rows, colluding)
         stack.callback(fleet.stop)
         local = Local(supplies(job, shards), fleet.start, waits)

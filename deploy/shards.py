@@ -51,6 +51,11 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
                 "rows; rows that were trained on may then be among those held out"
             )
         logging.getLogger("byzmd").warning("%s", changed)
+    if job.privacy:
+        logging.getLogger("byzmd").info(
+            "this process reads the whole table, so --epsilon covers the gradients alone: not the "
+            "columns' scaling and categories, nor the metrics"
+        )
     brief = job.brief(dealt.schema.to_json())
     return Shards(brief, shards, Source(held=dealt.test), dealt.findings)
 

@@ -29,7 +29,7 @@ class Workers(Protocol):
         ...
 
     async def measure(
-        self, number: int, weights: Array, buffers: Reports, standing: Standing
+        self, order: Order, buffers: Reports, standing: Standing
     ) -> dict[int, Measures]:
         """Fill `buffers`, and return what each seat has measured on its held-out rows."""
         ...
@@ -88,9 +88,8 @@ class Loop:
 
     async def _measure(self, weights: Array) -> None:
         training = self._training
-        measures = await self._workers.measure(
-            training.done, weights, training.buffers, training.standing
-        )
+        order = training.order_to_measure(weights)
+        measures = await self._workers.measure(order, training.buffers, training.standing)
         training.take_measures(measures)
 
     async def _save(self) -> None:

@@ -24,7 +24,7 @@ from byzmd.master.protocol.machine import Machine
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.startup import GRACE
 from byzmd.master.record.events import Journal, log
-from byzmd.master.record.folder import RunFolder
+from byzmd.master.record.folder import RunFolder, new_run
 from byzmd.master.record.status import status
 from byzmd.master.start import Supplies, inherited_schema
 from byzmd.master.training import Training
@@ -65,7 +65,12 @@ class Master:
         self._job, self._folder, self._door = job, folder, door
         self._local, self._serve_for = local, serve_for
         self._roster: Roster[str] = Roster(job.seats, folder.roster if folder else None)
-        self._machine = Machine(job, self._roster, local.waits if local else Waits(job.deadline))
+        self._machine = Machine(
+            job,
+            folder.run if folder else new_run(),
+            self._roster,
+            local.waits if local else Waits(job.deadline),
+        )
         self._journal, self._scheduler = Journal(folder), Scheduler()
         self._driver = Driver(self._machine, self._journal, self._scheduler)
         self._network = Network(self._driver, self._scheduler)
@@ -122,6 +127,14 @@ class Master:
 
     async def _serve(self) -> dict[str, Any]:
         job, door, local = self._job, self._door, self._local
+        if job.privacy and job.is_table and not (local or job.test_data):
+            if job.patience:
+                raise InputError(
+                    "under --epsilon sites report no loss: --patience needs --test-data"
+                )
+            log.info(
+                "under --epsilon each site keeps its metrics; give --test-data to have some here"
+            )
         if local:
             self._prepare(local.supplies)
         elif (schema := inherited_schema(job, self._folder)) or not job.is_table:
@@ -174,7 +187,9 @@ class Master:
         return self._prepare(_own_supplies(self._job, schema.to_json(), findings))
 
     def _prepare(self, supplies: Supplies) -> Training:
-        training = self._training = Training(self._job, supplies, self._journal)
+        training = self._training = Training(
+            self._job, supplies, self._journal, self._machine.accounts
+        )
         log_memory(self._job, training.weights)
         self._driver.feed(self._machine.prepare, training.terms)
         for finding in supplies.findings:

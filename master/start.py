@@ -20,6 +20,9 @@ from byzmd.master.memory import check_memory
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.record.latest import latest_model
 
+EPOCH_STEPS = 20
+"""What a defense is told under --local-epochs, where each site takes its own number of steps."""
+
 DefenseMaker = Callable[[str, Setting], Defense]
 
 
@@ -61,9 +64,8 @@ def make_core(
     geometry = make_geometry(job.geometry, weights.size)
     guarantee = Guarantee(job, problem, geometry, weights)
     seed = sub_seed(job.seed, "/defense")
-    setting = Setting(
-        weights.size, geometry.norm, seed, guarantee.constants, job.rounds, job.local_steps
-    )
+    steps = EPOCH_STEPS if job.local_epochs else job.local_steps
+    setting = Setting(weights.size, geometry.norm, seed, guarantee.constants, job.rounds, steps)
     defense = defend(job.defense, setting)
     check_tolerance(defense, job.workers, job.tolerate)
     core = Core(job, weights, geometry, defense, guarantee.step, problem.constraint_names)
@@ -75,12 +77,12 @@ def _first_weights(job: Job, problem: CompleteProblem) -> Array:
     if job.init is None:
         return weights
     model = latest_model(job.init)
+    problem.load_fixed_state(model.fixed)  # First, as it can say which tensor differs.
     stored = model.weights
     if stored.shape != weights.shape:
         raise InputError(
             f"--init {job.init} has {stored.size:,} weights, and this problem has {weights.size:,}"
         )
-    problem.load_fixed_state(model.fixed)
     if model.buffers is not None and model.buffers.size == problem.buffer_count:
         problem.load_buffers(model.buffers)
     return stored.astype(weights.dtype)

@@ -3,8 +3,7 @@
 import json
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,16 @@ from byzmd.common.defenses import make_defense
 from byzmd.common.errors import InputError
 from byzmd.common.files import replace_text
 from byzmd.common.job import Job
-from byzmd.common.model_folder import MODEL, StoredModel, read_model, write_model
+from byzmd.common.model_folder import MODEL, StoredModel, model_hash, read_model, write_model
 from byzmd.common.order import Order
 from byzmd.common.problems import make_problem
 from byzmd.common.theory import Constants
+from byzmd.master.chore import Chore
 from byzmd.master.constraints.feasibility import current_violation
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Evaluation, Measures
+from byzmd.master.protocol.accounts import Accounts
 from byzmd.master.protocol.members import Terms
 from byzmd.master.protocol.standing import Standing
 from byzmd.master.record.checkpoint import Checkpoint
@@ -37,29 +38,16 @@ TIMED_ROUNDS = 50_000
 """`round_ms` is the median over this many of the latest rounds."""
 
 
-class Chore:
-    """Work that comes up every `period` seconds, but may take only a twentieth of the time."""
-
-    def __init__(self, period: float, first: float = 0.0) -> None:
-        self.period, self.next = period, time.monotonic() + first
-
-    @property
-    def due(self) -> bool:
-        return time.monotonic() >= self.next
-
-    @contextmanager
-    def doing(self) -> Iterator[None]:
-        start = time.monotonic()
-        yield
-        end = time.monotonic()
-        self.next = end + max(self.period, 20 * (end - start))
-
-
 class Training:
     """`Loop` calls these in their order."""
 
     def __init__(
-        self, job: Job, supplies: Supplies, journal: Journal, defend: DefenseMaker = make_defense
+        self,
+        job: Job,
+        supplies: Supplies,
+        journal: Journal,
+        accounts: Accounts,
+        defend: DefenseMaker = make_defense,
     ) -> None:
         self.job, self._journal, self._folder = job, journal, journal.folder
         self._brief, problem = supplies.brief, make_problem(supplies.brief, supplies.metrics, None)
@@ -68,7 +56,7 @@ class Training:
         self.reports = Reports(job.seats, weights.size, weights.dtype, len(self.core.dual.names))
         self._evaluation = Evaluation(problem, self.core, supplies.probe)
         self.buffers = self._evaluation.measured
-        self._history = History(self.core, self._evaluation, journal)
+        self._history = History(self.core, self._evaluation, journal, accounts)
         self._evaluating, self._saving = Chore(0.05), Chore(2.0, first=0.5)
         self._between_rounds = True
         """False from the start of a step until it is recorded: no time for a checkpoint."""
@@ -79,10 +67,10 @@ class Training:
         self._stored: StoredModel | None = None
         self.fixed = problem.fixed_state()
         if self._folder and self._folder.checkpoint:
-            self._restore(self._folder.checkpoint)
-            if self.fixed:
+            if self.fixed:  # First, as it can say which tensor has changed.
                 self.fixed = self._folder.fixed_state()
                 problem.load_fixed_state(self.fixed)
+            self._restore(self._folder.checkpoint)
         self._board = Board(job.tensorboard, self.done + 1) if job.tensorboard else None
         for finding in supplies.findings:
             journal.warn("column", finding.text, worker=finding.site, column=finding.column)
@@ -97,9 +85,7 @@ class Training:
         self.core.restore(checkpoint.arrays)
         self._evaluation.load_buffers(checkpoint.arrays.get("buffers"))
         notes = checkpoint.notes
-        self._history.exclusions = notes["exclusions"]
-        self._history.lifted = notes.get("lifted", {})
-        self._history.unusual = notes.get("unusual", {})
+        self._history.restore(notes)
         self._journal.warnings, self._journal.round = notes["warnings"], self.core.done
         self._began -= notes["seconds"]
         if notes["round_ms"] is not None:
@@ -128,7 +114,7 @@ class Training:
     @property
     def terms(self) -> Terms:
         sizes = self.weights.size, self.buffers.rows.shape[1], self.reports.values.shape[1]
-        return Terms(self._brief, *sizes, self.fixed, self.core.tolerance)
+        return Terms(self._brief.schema, *sizes, self.fixed, self.core.tolerance)
 
     @property
     def standing(self) -> Standing:
@@ -182,6 +168,9 @@ class Training:
 
     def order(self) -> Order:
         return self.core.order()
+
+    def order_to_measure(self, weights: Array) -> Order:
+        return self.core.order_to_measure(weights)
 
     def advance(self, seating: Seating) -> None:
         """Filter this round's reports and take the step."""
@@ -250,9 +239,7 @@ class Training:
             return
         notes = {
             "roster": roster,
-            "exclusions": self._history.exclusions,
-            "lifted": self._history.lifted,
-            "unusual": self._history.unusual,
+            **self._history.notes(),
             "warnings": self._journal.warnings,
             "seconds": time.monotonic() - self._began,
             "round_ms": self.round_ms,
@@ -301,5 +288,8 @@ class Training:
             self._history.sample(model)
             self._folder.flush()
             write_model(self._folder.path, self._stored)
+            digest = model_hash(self._stored)
+            self._journal.note("finished", f"the model's SHA-256 is {digest}", sha256=digest)
+            self._folder.flush()
             replace_text(self._folder.path / RESULT, json.dumps(result, indent=2) + "\n")
         return result

@@ -32,7 +32,8 @@ def test_workers_of_both_releases_train_with_a_master_of_either(
 ):
     rows = pl.read_csv(datasets.breast_cancer(tmp_path / "all.csv"))
     master = spawn(
-        f"master {TABLE} --listen 127.0.0.1:0 --workers 2 --rounds 100 --out run --json",
+        f"master {TABLE} --listen 127.0.0.1:0 --workers 2 --rounds 100 --out run --json"
+        + " --compress int8" * (not master_is_old),
         env=old if master_is_old else None,
     )
     workers = []
@@ -45,6 +46,11 @@ def test_workers_of_both_releases_train_with_a_master_of_either(
     for name, worker in zip(("old", "new"), workers, strict=True):
         worker.wait()
         np.testing.assert_array_equal(weights(tmp_path / name), weights(tmp_path / "run"))
+
+
+def test_a_first_worker_is_told_to_upgrade_for_a_private_job(spawn, old):
+    master = spawn(f"master {TABLE} --listen 127.0.0.1:0 --epsilon 1")
+    assert "lacks --epsilon: upgrade" in spawn(f"worker {master.address}", env=old).wait(2).log
 
 
 def test_a_run_that_the_first_release_was_stopped_in_resumes(spawn, old, tmp_path):

@@ -80,7 +80,7 @@ class Link:
 
     def _options(self) -> wire.Options:
         return [
-            *wire.keepalive_options(self.keepalive),
+            *wire.keepalive_options(self.keepalive, wire.WORKER_SILENCE),
             ("grpc.max_receive_message_length", wire.MAX_MASTER_MESSAGE),
             ("grpc.enable_retries", 0),  # Or gRPC keeps what was sent, in case it must resend it.
             ("grpc.initial_reconnect_backoff_ms", 100),

@@ -16,6 +16,8 @@ from byzmd.common.tables.rows import Rows
 from byzmd.worker.client import Worker
 from byzmd.worker.connection import Link
 from byzmd.worker.runner import make_worker, run_workers
+from byzmd.worker.site.audit import Audit
+from byzmd.worker.site.site import Site
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Orders:
     rows: list[list[int]] = field(default_factory=list)
     """For a table: for each name, where its training rows and its held-out rows start."""
     invite: str | None = None
+    ledgers: str | None = None
+    """The folder of the workers' privacy ledgers; without one they last as long as the process."""
     plan: dict[str, Any] | None = None
     """The fields of an attack's `Plan`, with the attack as its text."""
     seeds: list[int] | None = None
@@ -56,6 +60,9 @@ def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
         train, held = (Rows.read(rows[start:]) for start in orders.rows[index])
         return Source(train=train, held=held)
 
+    def site(name: str) -> Site:
+        return Site(Audit(name), ledger=Path(orders.ledgers, name) if orders.ledgers else None)
+
     link, plan, collusion = _link(orders), None, None
     if orders.plan:
         from byzmd.worker.attacks.collusion import Collusion, read_plan
@@ -66,7 +73,9 @@ def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
             collusion = Collusion(plan, sources, orders.seeds, orders.indices)
     conducts = {i: collusion.conduct(i) if collusion else None for i in orders.indices}
     return [
-        make_worker(orders.names[index], link, source(index), plan, conduct=conduct)
+        make_worker(
+            orders.names[index], link, source(index), plan, site(orders.names[index]), conduct
+        )
         for index, conduct in conducts.items()
     ]
 

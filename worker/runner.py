@@ -3,7 +3,6 @@
 import asyncio
 import signal
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import uvloop
@@ -13,6 +12,8 @@ from byzmd.common.problems import Source
 from byzmd.worker.client import Worker
 from byzmd.worker.connection import Link
 from byzmd.worker.sender import Sender
+from byzmd.worker.site.audit import Audit
+from byzmd.worker.site.site import Site
 from byzmd.worker.trainer import Order, Reply, Trainer
 from byzmd.worker.workload import Conduct, Workload, honest
 
@@ -27,8 +28,9 @@ def make_worker(
     link: Link,
     source: Source,
     plan: "Plan | None" = None,
-    out: Path | None = None,
+    site: Site | None = None,
     conduct: Conduct | None = None,
+    kind: type[Workload] = Workload,
 ) -> Worker:
     """An honest worker, or one that follows `plan`: alone, unless `conduct` says how."""
     sender = Sender()
@@ -37,9 +39,8 @@ def make_worker(
 
         sender = FaultySender(plan.attack.fault, plan.first_round)
     conduct = conduct or (_alone(plan) if plan else honest)
-    return Worker(
-        name, link, Workload(source, conduct, out, plan.attack.claimed_rows if plan else 0), sender
-    )
+    claim = plan.attack.claimed_rows if plan else 0
+    return Worker(name, link, kind(source, site or Site(Audit(name)), conduct, claim), sender)
 
 
 def _alone(plan: "Plan") -> Conduct:

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief
+from byzmd.common.brief import Brief, LocalTraining
 from byzmd.common.errors import InputError
-from byzmd.common.geometries import make_geometry
 from byzmd.common.order import Order
+from byzmd.common.privacy.gradient import private_gradient
+from byzmd.common.privacy.randomness import secret_uniform
+from byzmd.common.privacy.settings import Release
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import round_rng
+from byzmd.worker.local_training import summed_steps
 
 __all__ = ["NO_VALUES", "Order", "Reply", "Trainer"]
 
@@ -33,6 +36,13 @@ class Trainer:
     brief: Brief
     problem: CompleteProblem
     seed: int
+    seeded_noise: bool = False
+    """For the simulator alone: privacy's samples and noise follow the seed, and hide nothing."""
+
+    def __post_init__(self) -> None:
+        self.brief.steps(self.rows)
+        if self.brief.privacy:
+            self.problem.check_privacy()
 
     @property
     def rows(self) -> int:
@@ -40,22 +50,33 @@ class Trainer:
         return self.problem.rows
 
     def reply(self, order: Order, stream: int = 0) -> Reply:
-        """The gradient at the order's weights, or the sum of those along the local steps."""
-        rng = round_rng(self.seed, order.number, stream)
+        """The gradient at the order's weights, or the sum of the directions of the local steps."""
+        rng, count = round_rng(self.seed, order.number, stream), self.brief.steps(self.rows)
         with np.errstate(all="ignore"):  # The master names a divergence once, for everybody.
-            if self.brief.local_steps == 1:
+            if count == 1 and self.brief.local == LocalTraining():
                 return self._sample(order.weights, order, rng)
-            geometry = make_geometry(self.brief.geometry, order.weights.size)
-            point, total, values = geometry.start(order.weights), np.zeros_like(order.weights), []
-            for _ in range(self.brief.local_steps):
-                gradient, sampled = self._sample(point["weights"], order, rng)
-                geometry.step(point, gradient, order.step)
-                total += gradient
+            values = []
+
+            def sample(weights: Array) -> Array:
+                gradient, sampled = self._sample(weights, order, rng)
                 values.append(sampled)
+                return gradient
+
+            total = summed_steps(self.brief, order, count, sample)
             return Reply(total, np.nansum(values, 0) / np.sum(~np.isnan(values), 0))
+
+    def planned_release(self) -> Release:
+        from byzmd.common.privacy.accounting import planned_release
+
+        return planned_release(self.brief, self.rows)
 
     def _sample(self, weights: Array, order: Order, rng: np.random.Generator) -> Reply:
         """The gradient of f + Σ λⱼgⱼ on one batch, and the gⱼ."""
+        if privacy := self.brief.privacy:
+            release = order.release or self.planned_release()
+            uniform = rng.random if self.seeded_noise else secret_uniform
+            private = private_gradient(self.problem, weights, release, privacy.clip_norm, uniform)
+            return Reply(private, NO_VALUES)
         gradient = self.problem.gradient(weights, rng)
         if not order.multipliers:
             return Reply(gradient, NO_VALUES)

@@ -60,6 +60,12 @@ class _DTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     DTYPE_FLOAT64: _DType.ValueType  # 2
     DTYPE_BYTES: _DType.ValueType  # 3
     """For the fixed state only."""
+    DTYPE_BF16: _DType.ValueType  # 4
+    """The upper two bytes of each float32."""
+    DTYPE_INT8: _DType.ValueType  # 5
+    """A float32 scale for each block of 512 numbers, all first; then an int8 for each number. A
+    number is its int8 times its block's scale, in float32.
+    """
 
 class DType(_DType, metaclass=_DTypeEnumTypeWrapper): ...
 
@@ -68,6 +74,12 @@ DTYPE_FLOAT32: DType.ValueType  # 1
 DTYPE_FLOAT64: DType.ValueType  # 2
 DTYPE_BYTES: DType.ValueType  # 3
 """For the fixed state only."""
+DTYPE_BF16: DType.ValueType  # 4
+"""The upper two bytes of each float32."""
+DTYPE_INT8: DType.ValueType  # 5
+"""A float32 scale for each block of 512 numbers, all first; then an int8 for each number. A
+number is its int8 times its block's scale, in float32.
+"""
 global___DType = DType
 
 class _Task:
@@ -110,6 +122,7 @@ class WorkerMessage(google.protobuf.message.Message):
     CHUNK_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     LEAVE_FIELD_NUMBER: builtins.int
+    HEARTBEAT_FIELD_NUMBER: builtins.int
     @property
     def hello(self) -> global___Hello: ...
     @property
@@ -124,6 +137,8 @@ class WorkerMessage(google.protobuf.message.Message):
     def failure(self) -> global___Failure: ...
     @property
     def leave(self) -> global___Leave: ...
+    @property
+    def heartbeat(self) -> global___Heartbeat: ...
     def __init__(
         self,
         *,
@@ -134,10 +149,11 @@ class WorkerMessage(google.protobuf.message.Message):
         chunk: global___Chunk | None = ...,
         failure: global___Failure | None = ...,
         leave: global___Leave | None = ...,
+        heartbeat: global___Heartbeat | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["answer", b"answer", "chunk", b"chunk", "failure", b"failure", "hello", b"hello", "kind", b"kind", "leave", b"leave", "ready", b"ready", "report", b"report"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["answer", b"answer", "chunk", b"chunk", "failure", b"failure", "hello", b"hello", "kind", b"kind", "leave", b"leave", "ready", b"ready", "report", b"report"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["hello", "answer", "ready", "report", "chunk", "failure", "leave"] | None: ...
+    def HasField(self, field_name: typing.Literal["answer", b"answer", "chunk", b"chunk", "failure", b"failure", "heartbeat", b"heartbeat", "hello", b"hello", "kind", b"kind", "leave", b"leave", "ready", b"ready", "report", b"report"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["answer", b"answer", "chunk", b"chunk", "failure", b"failure", "heartbeat", b"heartbeat", "hello", b"hello", "kind", b"kind", "leave", b"leave", "ready", b"ready", "report", b"report"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["hello", "answer", "ready", "report", "chunk", "failure", "leave", "heartbeat"] | None: ...
 
 global___WorkerMessage = WorkerMessage
 
@@ -151,6 +167,7 @@ class MasterMessage(google.protobuf.message.Message):
     CHUNK_FIELD_NUMBER: builtins.int
     NOTICE_FIELD_NUMBER: builtins.int
     FIXED_STATE_FIELD_NUMBER: builtins.int
+    HEARTBEAT_FIELD_NUMBER: builtins.int
     @property
     def question(self) -> global___Question: ...
     @property
@@ -167,6 +184,8 @@ class MasterMessage(google.protobuf.message.Message):
         the problem understands. Sent only if the worker's own differ. Send no answer.
         """
 
+    @property
+    def heartbeat(self) -> global___Heartbeat: ...
     def __init__(
         self,
         *,
@@ -176,10 +195,11 @@ class MasterMessage(google.protobuf.message.Message):
         chunk: global___Chunk | None = ...,
         notice: global___Notice | None = ...,
         fixed_state: global___Tensor | None = ...,
+        heartbeat: global___Heartbeat | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "kind", b"kind", "notice", b"notice", "question", b"question", "round", b"round", "setup", b"setup"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "kind", b"kind", "notice", b"notice", "question", b"question", "round", b"round", "setup", b"setup"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["question", "setup", "round", "chunk", "notice", "fixed_state"] | None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "kind", b"kind", "notice", b"notice", "question", b"question", "round", b"round", "setup", b"setup"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "kind", b"kind", "notice", b"notice", "question", b"question", "round", b"round", "setup", b"setup"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["question", "setup", "round", "chunk", "notice", "fixed_state", "heartbeat"] | None: ...
 
 global___MasterMessage = MasterMessage
 
@@ -257,7 +277,10 @@ class Hello(google.protobuf.message.Message):
     @property
     def features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The later additions that it knows. A job that needs one refuses a worker without it:
-          class-weight   Problem.balanced
+          class-weight      Problem.balanced
+          epsilon           Setup.privacy
+          local-optimizer   Setup.local
+          compress          Setup.compress; a worker without it is sent whole weights instead
         """
 
     def __init__(
@@ -334,20 +357,26 @@ class Question(google.protobuf.message.Message):
     NUMBER_FIELD_NUMBER: builtins.int
     PROBLEM_FIELD_NUMBER: builtins.int
     TEXT_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
     number: builtins.int
     text: builtins.str
     """JSON, as docs/protocol.md describes."""
     @property
     def problem(self) -> global___Problem: ...
+    @property
+    def job(self) -> global___Setup:
+        """The job, as far as it is known: without its schema, index and seed."""
+
     def __init__(
         self,
         *,
         number: builtins.int = ...,
         problem: global___Problem | None = ...,
         text: builtins.str = ...,
+        job: global___Setup | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["problem", b"problem"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["number", b"number", "problem", b"problem", "text", b"text"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job", "problem", b"problem"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job", "number", b"number", "problem", b"problem", "text", b"text"]) -> None: ...
 
 global___Question = Question
 
@@ -383,6 +412,11 @@ class Setup(google.protobuf.message.Message):
     ROUNDS_FIELD_NUMBER: builtins.int
     LOCAL_STEPS_FIELD_NUMBER: builtins.int
     GEOMETRY_FIELD_NUMBER: builtins.int
+    RUN_FIELD_NUMBER: builtins.int
+    PRIVACY_FIELD_NUMBER: builtins.int
+    LOCAL_FIELD_NUMBER: builtins.int
+    COMPRESS_FIELD_NUMBER: builtins.int
+    TAKES_HEARTBEATS_FIELD_NUMBER: builtins.int
     schema: builtins.str
     """The table's schema as JSON; empty for other problems."""
     workers: builtins.int
@@ -396,8 +430,19 @@ class Setup(google.protobuf.message.Message):
     geometry, and reports the sum of the gradients on the way.
     """
     geometry: builtins.str
+    run: builtins.int
+    """Random, and the same after a resume. A worker belongs to one run."""
+    compress: builtins.str
+    """bf16 or int8: how to pack the gradients' tensors. The master takes whole ones too."""
+    takes_heartbeats: builtins.bool
     @property
     def problem(self) -> global___Problem: ...
+    @property
+    def privacy(self) -> global___Privacy:
+        """If set, all that the worker sends must be differentially private: see docs/privacy.md."""
+
+    @property
+    def local(self) -> global___LocalTraining: ...
     def __init__(
         self,
         *,
@@ -409,11 +454,90 @@ class Setup(google.protobuf.message.Message):
         rounds: builtins.int = ...,
         local_steps: builtins.int = ...,
         geometry: builtins.str = ...,
+        run: builtins.int = ...,
+        privacy: global___Privacy | None = ...,
+        local: global___LocalTraining | None = ...,
+        compress: builtins.str = ...,
+        takes_heartbeats: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["problem", b"problem"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["geometry", b"geometry", "index", b"index", "local_steps", b"local_steps", "problem", b"problem", "rounds", b"rounds", "schema", b"schema", "seed", b"seed", "workers", b"workers"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["local", b"local", "privacy", b"privacy", "problem", b"problem"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["compress", b"compress", "geometry", b"geometry", "index", b"index", "local", b"local", "local_steps", b"local_steps", "privacy", b"privacy", "problem", b"problem", "rounds", b"rounds", "run", b"run", "schema", b"schema", "seed", b"seed", "takes_heartbeats", b"takes_heartbeats", "workers", b"workers"]) -> None: ...
 
 global___Setup = Setup
+
+@typing.final
+class Privacy(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EPSILON_FIELD_NUMBER: builtins.int
+    DELTA_FIELD_NUMBER: builtins.int
+    CLIP_NORM_FIELD_NUMBER: builtins.int
+    epsilon: builtins.float
+    delta: builtins.float
+    clip_norm: builtins.float
+    def __init__(
+        self,
+        *,
+        epsilon: builtins.float = ...,
+        delta: builtins.float = ...,
+        clip_norm: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["clip_norm", b"clip_norm", "delta", b"delta", "epsilon", b"epsilon"]) -> None: ...
+
+global___Privacy = Privacy
+
+@typing.final
+class LocalTraining(google.protobuf.message.Message):
+    """Each local step goes along optimizer(gradient + proximal * (w - Round.weights)) + weight_decay * w,
+    and the report is the sum of those directions.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ADAMW_FIELD_NUMBER: builtins.int
+    EPOCHS_FIELD_NUMBER: builtins.int
+    PROXIMAL_FIELD_NUMBER: builtins.int
+    WEIGHT_DECAY_FIELD_NUMBER: builtins.int
+    adamw: builtins.bool
+    """AdamW's direction, with PyTorch's defaults and a fresh state in each round."""
+    epochs: builtins.float
+    """If above 0, take ceil(epochs * rows / batch_size) steps in place of Setup.local_steps."""
+    proximal: builtins.float
+    weight_decay: builtins.float
+    def __init__(
+        self,
+        *,
+        adamw: builtins.bool = ...,
+        epochs: builtins.float = ...,
+        proximal: builtins.float = ...,
+        weight_decay: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["adamw", b"adamw", "epochs", b"epochs", "proximal", b"proximal", "weight_decay", b"weight_decay"]) -> None: ...
+
+global___LocalTraining = LocalTraining
+
+@typing.final
+class Heartbeat(google.protobuf.message.Message):
+    """Sent about every five seconds between two tensors, so that a slow link is not taken for a dead
+    one. A worker sends them only if Setup.takes_heartbeats.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DONE_FIELD_NUMBER: builtins.int
+    TOTAL_FIELD_NUMBER: builtins.int
+    done: builtins.int
+    """The bytes that have come of the tensor that the sender is receiving, if any, and all its bytes."""
+    total: builtins.int
+    def __init__(
+        self,
+        *,
+        done: builtins.int = ...,
+        total: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["done", b"done", "total", b"total"]) -> None: ...
+
+global___Heartbeat = Heartbeat
 
 @typing.final
 class Ready(google.protobuf.message.Message):
@@ -430,6 +554,7 @@ class Ready(google.protobuf.message.Message):
     FIXED_SIZE_FIELD_NUMBER: builtins.int
     FIXED_CHECKSUM_FIELD_NUMBER: builtins.int
     ROWS_CHECKSUM_FIELD_NUMBER: builtins.int
+    DECLINES_MODEL_FIELD_NUMBER: builtins.int
     index: builtins.int
     """Setup's."""
     dim: builtins.int
@@ -444,6 +569,8 @@ class Ready(google.protobuf.message.Message):
     fixed_checksum: builtins.int
     rows_checksum: builtins.int
     """Any checksum of its rows, so that the master can tell when they have changed; 0 for none."""
+    declines_model: builtins.bool
+    """It has no use for the final model, so TASK_FINISH may come with an empty tensor."""
     def __init__(
         self,
         *,
@@ -456,8 +583,9 @@ class Ready(google.protobuf.message.Message):
         fixed_size: builtins.int = ...,
         fixed_checksum: builtins.int = ...,
         rows_checksum: builtins.int = ...,
+        declines_model: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["buffers", b"buffers", "constraints", b"constraints", "dim", b"dim", "fixed_checksum", b"fixed_checksum", "fixed_size", b"fixed_size", "has_metrics", b"has_metrics", "index", b"index", "rows", b"rows", "rows_checksum", b"rows_checksum"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["buffers", b"buffers", "constraints", b"constraints", "declines_model", b"declines_model", "dim", b"dim", "fixed_checksum", b"fixed_checksum", "fixed_size", b"fixed_size", "has_metrics", b"has_metrics", "index", b"index", "rows", b"rows", "rows_checksum", b"rows_checksum"]) -> None: ...
 
 global___Ready = Ready
 
@@ -470,10 +598,17 @@ class Round(google.protobuf.message.Message):
     WEIGHTS_FIELD_NUMBER: builtins.int
     STEP_FIELD_NUMBER: builtins.int
     MULTIPLIERS_FIELD_NUMBER: builtins.int
+    UNPACKED_FIELD_NUMBER: builtins.int
+    FROM_ZERO_FIELD_NUMBER: builtins.int
     task: global___Task.ValueType
     number: builtins.int
     """From 1. A number comes again after the master resumes, or when it asks again."""
     step: builtins.float
+    unpacked: global___DType.ValueType
+    """Packed weights are a difference. Unpack it to this dtype, and add the weights of the last
+    TASK_GRADIENT on this stream, unless it is from zero.
+    """
+    from_zero: builtins.bool
     @property
     def weights(self) -> global___Tensor: ...
     @property
@@ -488,9 +623,11 @@ class Round(google.protobuf.message.Message):
         weights: global___Tensor | None = ...,
         step: builtins.float = ...,
         multipliers: collections.abc.Iterable[builtins.float] | None = ...,
+        unpacked: global___DType.ValueType = ...,
+        from_zero: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["multipliers", b"multipliers", "number", b"number", "step", b"step", "task", b"task", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["from_zero", b"from_zero", "multipliers", b"multipliers", "number", b"number", "step", b"step", "task", b"task", "unpacked", b"unpacked", "weights", b"weights"]) -> None: ...
 
 global___Round = Round
 
@@ -520,6 +657,7 @@ class Report(google.protobuf.message.Message):
     VALUES_FIELD_NUMBER: builtins.int
     METRICS_FIELD_NUMBER: builtins.int
     TALLY_FIELD_NUMBER: builtins.int
+    SPENT_FIELD_NUMBER: builtins.int
     task: global___Task.ValueType
     """The round's."""
     number: builtins.int
@@ -529,7 +667,7 @@ class Report(google.protobuf.message.Message):
     """
     @property
     def tensor(self) -> global___Tensor:
-        """In the dtype of the round's weights. Every number is finite and within float32's range."""
+        """In the dtype of the round's weights, or packed. Every number is finite and within float32's range."""
 
     @property
     def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
@@ -538,6 +676,10 @@ class Report(google.protobuf.message.Message):
     @property
     def metrics(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """Under TASK_MEASURE: at most 64, with names of at most 100 characters."""
+
+    @property
+    def spent(self) -> global___Privacy:
+        """Under privacy: the epsilon that this run has cost so far, and its delta."""
 
     def __init__(
         self,
@@ -548,9 +690,10 @@ class Report(google.protobuf.message.Message):
         values: collections.abc.Iterable[builtins.float] | None = ...,
         metrics: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         tally: builtins.bytes = ...,
+        spent: global___Privacy | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["tensor", b"tensor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["metrics", b"metrics", "number", b"number", "tally", b"tally", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["spent", b"spent", "tensor", b"tensor"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["metrics", b"metrics", "number", b"number", "spent", b"spent", "tally", b"tally", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
 
 global___Report = Report
 
@@ -576,18 +719,22 @@ global___Notice = Notice
 
 @typing.final
 class Failure(google.protobuf.message.Message):
-    """The worker cannot go on, and ends its stream. It keeps its seat."""
+    """The worker cannot go on, and ends its stream."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     TEXT_FIELD_NUMBER: builtins.int
+    LEAVES_FIELD_NUMBER: builtins.int
     text: builtins.str
+    leaves: builtins.bool
+    """It gives up its seat, as when its policy or its privacy budget allows no more."""
     def __init__(
         self,
         *,
         text: builtins.str = ...,
+        leaves: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["text", b"text"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["leaves", b"leaves", "text", b"text"]) -> None: ...
 
 global___Failure = Failure
 

@@ -1,11 +1,12 @@
 """`byzmd worker`."""
 
+import math
 import os
 import re
 import socket
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,6 +20,13 @@ from byzmd.common.problems.base import BUILT_IN_PROBLEMS
 
 if TYPE_CHECKING:
     from byzmd.common.credentials.invite import Invite
+
+
+CONTROL = "This site's control"
+
+
+def _own(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=CONTROL)
 
 
 def register(app: typer.Typer) -> None:
@@ -51,6 +59,26 @@ def worker(
     attack_from: Annotated[
         int, typer.Option(metavar="ROUND", min=1, help="Be honest before this round.")
     ] = 1,
+    target: Annotated[
+        list[str] | None, _own("COLUMN", "Allow only this column as the target; repeatable.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _own("COLUMN", "Never describe or use this column; repeatable.")
+    ] = None,
+    policy: Annotated[Path | None, _own("FILE", "What this site allows, as TOML.")] = None,
+    epsilon: Annotated[
+        float | None, _own("E", "The most privacy that all runs on this data may cost together.")
+    ] = None,
+    delta: Annotated[float | None, _own("D", "The δ of that ceiling; by default 1e-5.")] = None,
+    ledger: Annotated[
+        Path | None, _own("FILE", "Where the privacy spent is kept; by default DATA.ledger.")
+    ] = None,
+    audit: Annotated[
+        Path | None, _own("FILE", "Add to this file what was asked, and what was disclosed.")
+    ] = None,
+    stay: Annotated[
+        bool, typer.Option("--stay", help="Serve run after run.", rich_help_panel=CONTROL)
+    ] = False,
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Plain text, for a trusted network.")
     ] = False,
@@ -69,11 +97,15 @@ def worker(
     ] = 20,
     json_logs: JsonLogs = False,
 ) -> None:
-    """Run one worker. It exits when the run ends."""
+    """Run one worker. It exits when the run ends, unless told to --stay."""
     from byzmd.worker.attacks import make_attack
     from byzmd.worker.attacks.coalition import Plan
     from byzmd.worker.connection import Link, check_proxy
     from byzmd.worker.runner import make_worker, run_workers
+    from byzmd.worker.site.audit import Audit
+    from byzmd.worker.site.policy import Policy
+    from byzmd.worker.site.site import Site
+    from byzmd.worker.workload import Workload
 
     if invite is None:
         link = Link(_plain_address(address, insecure))
@@ -81,17 +113,26 @@ def worker(
     else:
         held = _read_invite(invite, name, insecure)
         link, name = Link((address or held.address).strip(), held), held.name
-    link = replace(link, proxy=proxy and check_proxy(proxy), keepalive=keepalive, wait=wait)
+    link = replace(link, proxy=proxy and check_proxy(proxy), keepalive=keepalive)
+    link = replace(link, wait=math.inf if stay else wait)
     plan = Plan(make_attack(attack), attack_from) if attack else None
     source = replace(own_source(problem, data), encoding=encoding)
     if out is not None:
-        _reserve(out)
-    made = make_worker(name, link, source, plan, out)
+        _reserve(out, stay)
+    flags = Policy(
+        target=tuple(target or ()), ignore=tuple(ignore or ()), epsilon=epsilon, delta=delta
+    )
+    allowed = (Policy.read(policy) if policy else Policy()).narrowed(flags)
+    beside = data.resolve() if data else Path(name)
+    ledger = ledger or beside.with_name(f"{beside.name}.ledger")
+    site = Site(Audit(name, audit), allowed, ledger, out, stay)
+    site.check()
+    kind = Workload
     if plan and data is None and attack_from == 1:  # To be honest at first, it needs real rows.
         from byzmd.worker.attacks.impostor import Impostor
 
-        made.workload = Impostor(source, made.workload.conduct, out, plan.attack.claimed_rows)
-    run_workers([made])
+        kind = Impostor
+    run_workers([make_worker(name, link, source, plan, site, kind=kind)])
 
 
 def _plain_address(address: str | None, insecure: bool) -> str:
@@ -136,7 +177,7 @@ def own_source(problem: str | None, data: Path | None) -> Source:
     return Source(problem, data)
 
 
-def _reserve(out: Path) -> None:
-    if (out / MODEL).exists():
+def _reserve(out: Path, stay: bool) -> None:
+    if (out / MODEL).exists() and not stay:
         raise InputError(f"{out} already holds a model: choose another --out")
     check_writable(out, "--out")

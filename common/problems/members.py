@@ -44,6 +44,30 @@ class CompleteProblem:
             raise InputError(f"gradient() returned shape {gradient.shape}, not {weights.shape}")
         return gradient
 
+    def row_gradients(self, weights: Array, rows: Array) -> Array:
+        """For privacy: the gradient of each of these rows, which depends on no other row."""
+        gradients = np.asarray(self.own.row_gradients(weights, rows))
+        if gradients.shape != (shape := (rows.size, weights.size)):
+            raise InputError(f"row_gradients() returned shape {gradients.shape}, not {shape}")
+        return gradients
+
+    def check_privacy(self) -> None:
+        """An InputError if privacy cannot cover all that this problem sends."""
+        lacks = {
+            "a problem with `rows` and a `row_gradients` method": not (
+                self.rows and hasattr(self.own, "row_gradients")
+            ),
+            "a problem without buffers, such as BatchNorm's statistics": self.buffer_count,
+            "a problem without constraints": hasattr(self.own, "constraints"),
+        }
+        if self.rows and hasattr(
+            self.own, "row_gradients"
+        ):  # It may have its own words for why not.
+            self.row_gradients(self.initial_weights(), np.zeros(1, np.intp))
+        for what, is_lacking in lacks.items():
+            if is_lacking:
+                raise InputError(f"--epsilon needs {what}", shareable=f"--epsilon needs {what}")
+
     def evaluate(self, weights: Array) -> dict[str, float]:
         """The run's metrics; called on the copy made for the metrics."""
         return self._metrics("evaluate", weights)

@@ -47,6 +47,17 @@ class Supervised(SampledProblem, Scored):
             gradient += self._settings.ridge * matrix
         return gradient.ravel()
 
+    def row_gradients(self, weights: Array, rows: Array) -> Array:
+        """A blank row has no intercept, and adds nothing."""
+        assert self._train is not None
+        batch = self._train[rows]
+        features = batch.features(self._width)
+        slopes = self._slopes(weights.reshape(-1, self._width) @ features.T, self._target(batch))
+        gradients = (slopes.T[:, :, None] * features[:, None, :]).reshape(len(rows), -1)
+        if self._settings.ridge:
+            gradients += self._settings.ridge * features[:, -1:] * weights
+        return np.asarray(gradients)
+
     def _balanced_batch(self, rng: np.random.Generator) -> Rows:
         """A class at random, then a row of it: as class weights in the mean, with less noise."""
         assert self._train is not None

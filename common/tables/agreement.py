@@ -42,6 +42,8 @@ def agree(job: Job, tolerance: int, findings: list[Finding] | None = None) -> As
     """
     parse_constraints(job.problem_settings())
     draft = read_declared(job)
+    if job.privacy:
+        return (yield from _agree_privately(job, draft, tolerance))
     if isinstance(draft, Schema):
         schema = draft
         declared = [column for column in (*schema.columns, schema.target) if column]
@@ -58,6 +60,25 @@ def agree(job: Job, tolerance: int, findings: list[Finding] | None = None) -> As
     if findings is not None:
         findings += compare(poll, schema, tolerance)
     return schema
+
+
+def _agree_privately(job: Job, draft: Draft | Schema, tolerance: int) -> Asking[Schema]:
+    """Summaries cost the sites privacy, so they are asked only for what nothing else can tell."""
+    if isinstance(draft, Schema):
+        return draft
+    yield from _find_columns(job, draft, tolerance)
+    numbers, texts = draft.undeclared(is_text=False), draft.undeclared(is_text=True)
+    if not job.test_data and (numbers or texts):
+        poll = yield from _poll(job, numbers + texts, [], tolerance)
+        _add_scaling(numbers, poll, job.weighting, tolerance)
+        yield from _add_values(texts, poll, tolerance)
+    try:
+        return draft.finish(job.test_data or "the workers' tables")
+    except InputError as error:
+        raise InputError(
+            f"{error}. Under --epsilon the noise hides what few rows hold, so small sites need a "
+            "--schema, or public rows as --test-data"
+        ) from None
 
 
 def _find_columns(job: Job, draft: Draft, tolerance: int) -> Asking[None]:

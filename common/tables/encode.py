@@ -21,11 +21,18 @@ _BLOCK = 4096
 """Rows written at a time: filling a column of all records at once would miss the cache."""
 
 
+class NoUsableRows(InputError):
+    """No row has a target that can be trained on."""
+
+
 def encode_features(table: Table, schema: Schema, groups: int = 0) -> Rows:
     """Every row's features. An empty cell counts as the center, or as none of the categories."""
     absent = [column.name for column in schema.columns if column.name not in table]
     if len(absent) > 1:
-        raise InputError(f"{table.source}: no columns {listing(absent)}")
+        raise InputError(
+            f"{table.source}: no columns {listing(absent)}",
+            f"its table has no columns {listing(absent)}",
+        )
     numbers, texts = schema.numbers, schema.texts
     rows = Rows.blank(len(table), len(numbers) + 1, len(texts), groups)
     _fill_numbers(rows.records["numbers"], table, numbers)
@@ -114,7 +121,8 @@ def _target(table: Table, column: Column, training: bool) -> tuple[Array, Array]
         target = _positions(table, column)
         usable = table.labels(column.name).codes >= 0
     if not usable.any():
-        raise InputError(f"{table.source}: column {quote(column.name)} is empty")
+        empty = f"column {quote(column.name)} is empty"
+        raise NoUsableRows(f"{table.source}: {empty}", f"its {empty}")
     if not usable.all():
         log.warning(
             "%s: rows with no %s are left out: %d, the first at %s",
@@ -124,7 +132,8 @@ def _target(table: Table, column: Column, training: bool) -> tuple[Array, Array]
         names, rows = unknown_labels(table, column)
         if len(rows) == usable.sum():
             complaint = f"is none of the classes {listing(column.categories)}, nor is any other row"
-            raise table.fault(column.name, rows[0], complaint)
+            unknown = f"none of its rows has one of the classes {listing(column.categories)}"
+            raise NoUsableRows(str(table.fault(column.name, rows[0], complaint)), unknown)
         if names:
             log.warning(
                 "%s: rows of a class that the schema lacks (%s) %s: %d, the first at %s; "

@@ -14,7 +14,8 @@ from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import survey
 from byzmd.common.tables.encode import encode, unknown_labels
 from byzmd.common.tables.names import listing, quote
-from byzmd.common.tables.partition import hold_out
+from byzmd.common.tables.partition import held_count, hold_out
+from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
 from byzmd.common.tables.questions import MAX_BYTES, VERSION, digest
 from byzmd.common.tables.read import read_table
 from byzmd.common.tables.rows import Rows
@@ -28,16 +29,30 @@ _FAR = 100
 
 
 class LocalTable:
-    """Whatever it is asked, no row and no rare text value is in the answer."""
+    """Whatever it is asked, no row and no rare text value is in the answer.
 
-    def __init__(self, path: Path, settings: ProblemSettings, encoding: str | None = None) -> None:
+    Only the columns that `allows` lets through are there at all. With `charge` the answers are
+    differentially private: given the rows to train on, it books a release and returns its noise.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        settings: ProblemSettings,
+        encoding: str | None = None,
+        allows: Callable[[str], bool] = lambda name: True,
+        charge: Callable[[int], float] | None = None,
+    ) -> None:
         self._settings = settings
-        self._table = read_table(Path(path), [settings.target or "date"], encoding)
+        table = read_table(Path(path), [settings.target or "date"], encoding)
+        self.all_names, self._table = table.names, table.only(allows)
         # Without this a file with no header would send its first row as the columns' names.
         if settings.name != "portfolio":
             self._table.cells(settings.target)
         if settings.name == "logistic":
             survey.check_classes(self._table, settings.target)
+        trained = len(table) - held_count(len(table), settings.holdout)
+        self._private = charge and PrivateSummary(self._table, settings, lambda: charge(trained))
 
     def answer(self, question: str) -> str:
         """Answer one of the questions in questions.py."""
@@ -61,11 +76,14 @@ class LocalTable:
 
     def split(self, schema: Schema, seed: int) -> tuple[Rows, Rows]:
         """The rows to train on, and those held out."""
-        rows, _ = encode(self._table, schema, self._settings, training=True)
+        if self._private:
+            rows = encode_every_row(self._table, schema, self._settings)
+        else:
+            rows, _ = encode(self._table, schema, self._settings, training=True)
         self._report_misfits(schema, rows)
         rng = np.random.default_rng(sub_seed(seed, "holdout"))
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
-        return rows[train], rows[held]
+        return rows[train], without_blanks(rows[held], schema)
 
     def _report_misfits(self, schema: Schema, rows: Rows) -> None:
         """Only here can the values be named: the master never saw them."""
@@ -91,12 +109,17 @@ class LocalTable:
         }
 
     def _summaries(self, numbers: list[str], texts: list[str], salt: str) -> dict[str, Any]:
+        if self._private:
+            return self._private.summarize(numbers, texts, salt)
         return summarize(self._table, self._settings, numbers, texts, salt)
 
     def _spellings(self, wanted: dict[str, list[str]], salt: str) -> dict[str, Any]:
         spellings = {}
         for name, digests in wanted.items():
             asked = set(digests)
-            values = shared_values(self._table, self._settings, name, survey.RARE)
+            if self._private:
+                values = self._private.values(name)
+            else:
+                values = shared_values(self._table, self._settings, name, survey.RARE)
             spellings[name] = [text for text in values if digest(salt, text) in asked]
         return {"spellings": spellings}

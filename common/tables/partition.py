@@ -62,9 +62,13 @@ def by_value(values: Array, workers: int, rng: np.random.Generator) -> list[Arra
     return [np.concatenate(hand) for hand in hands]
 
 
+def held_count(rows: int, fraction: float) -> int:
+    return min(round(fraction * rows), rows - 1)
+
+
 def hold_out(rows: Array, fraction: float, rng: np.random.Generator) -> tuple[Array, Array]:
     """The rows to train on, at least one, and the rows held out."""
-    count = min(round(fraction * len(rows)), len(rows) - 1)
+    count = held_count(len(rows), fraction)
     shuffled = rng.permutation(rows)
     return np.sort(shuffled[count:]), np.sort(shuffled[:count])
 

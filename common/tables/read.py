@@ -37,7 +37,7 @@ def read_table(path: Path, expected: Collection[str] = (), encoding: str | None 
     except (pl.exceptions.PolarsError, csv.Error, UnicodeError) as error:
         raise InputError(f"{path}: cannot be read: {str(error).splitlines()[0]}") from None
     if not len(table):
-        raise InputError(f"{path}: the file has a header but no rows")
+        raise InputError(f"{path}: the file has a header but no rows", "its table has no rows")
     log.info("%s: read %s rows and %s columns", path, f"{len(table):,}", f"{len(table.names):,}")
     return table
 

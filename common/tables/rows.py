@@ -67,7 +67,7 @@ class Rows:
         dense = np.zeros((len(self), width))
         dense[:, : numbers.shape[1] - 1] = numbers[:, :-1]
         dense[np.arange(len(self))[:, None], self.records["codes"]] = self.records["heights"]
-        dense[:, -1] = 1  # The intercept, which is also where a code of -1 has landed.
+        dense[:, -1] = numbers[:, -1]  # The intercept, which is also where a code of -1 has landed.
         return dense
 
     def blocks(self, width: int) -> Iterator[Array]:

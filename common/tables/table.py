@@ -5,7 +5,7 @@ import difflib
 import functools
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -76,8 +76,17 @@ class Table:
             hint = f"it has {listing(self.names)}"
             if near:
                 hint = f"did you mean {quote(self._columns[near[0]].name)}?"
-            raise InputError(f"{self.source}: no column {quote(name)}; {hint}")
+            raise InputError(
+                f"{self.source}: no column {quote(name)}; {hint}",
+                f"its table has no column {quote(name)}",
+            )
         return self._columns[key(name)]
+
+    def only(self, allows: Callable[[str], bool]) -> "Table":
+        """The columns whose names it `allows`."""
+        part = copy.copy(self)
+        part._columns = {name: one for name, one in self._columns.items() if allows(one.name)}
+        return part
 
     def part(self, rows: Array) -> "Table":
         """Some of the rows, whose numbers are read as in the whole table."""
@@ -131,7 +140,8 @@ class Table:
     def fault(self, name: str, row: int, complaint: str) -> InputError:
         cell = quote(self.text(name)[int(row)] or "")
         where = f"{self.source}, {self.place(row)}, column {quote(self.cells(name).name)}"
-        return InputError(f"{where}: {cell} {complaint}")
+        unfit = f"its column {quote(name)} has a value that does not fit"
+        return InputError(f"{where}: {cell} {complaint}", unfit)
 
     def place(self, row: int) -> str:
         record = int(self._records[row])

@@ -6,9 +6,11 @@ from dataclasses import asdict
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.brief import Brief
+from byzmd.common.brief import Brief, LocalTraining
 from byzmd.common.errors import InputError
+from byzmd.common.privacy.settings import Privacy
 from byzmd.common.problems.base import ProblemSettings
+from byzmd.common.wire.packing import CODECS
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 MAX_MESSAGE = 4 * 2**20 + 2**16
@@ -17,17 +19,29 @@ MAX_MASTER_MESSAGE = 64 * 2**20
 """From the master: the schema of a very wide table."""
 KEEPALIVE = 20.0
 """Seconds between pings on a quiet connection, well within a NAT's patience."""
+WORKER_SILENCE, MASTER_SILENCE = 40.0, 120.0
+"""Seconds after a ping at which each side gives a connection up. The master is in no hurry, since
+rounds go on without the worker, and one of the first release sends no heartbeats."""
+HEARTBEAT = 5.0
+"""Seconds between two heartbeats, and between two lines about a long transfer."""
+_NEVER = 2**31 - 2
+ASSUMED_ROUNDS = 1000
+"""For a master of the first release, which does not say while it asks about tables."""
 
 Options = list[tuple[str, Any]]
 
 
-def keepalive_options(seconds: float = KEEPALIVE) -> Options:
-    """For both sides: ping however long no data flows, and never cut a peer for pinging."""
-    timeout = int(1e3 * KEEPALIVE)
+def keepalive_options(seconds: float, silence: float) -> Options:
+    """Ping after `seconds` without a byte from the peer, and hang up after `silence` more.
+
+    On a slow link the answer to a ping, or to new settings, waits behind megabytes of data. So
+    neither has a time limit of its own, and no peer is cut for pinging.
+    """
     return [
         ("grpc.keepalive_time_ms", int(1e3 * seconds)),
-        ("grpc.keepalive_timeout_ms", timeout),
-        ("grpc.http2.ping_timeout_ms", timeout),
+        ("grpc.keepalive_timeout_ms", int(1e3 * silence)),
+        ("grpc.http2.ping_timeout_ms", _NEVER),
+        ("grpc.http2.settings_timeout", _NEVER),
         ("grpc.keepalive_permit_without_calls", 1),
         ("grpc.http2.max_pings_without_data", 0),
         ("grpc.http2.max_ping_strikes", 0),
@@ -69,9 +83,42 @@ def encode_setup(brief: Brief, index: int, seed: int) -> pb.Setup:
         rounds=brief.rounds,
         local_steps=brief.local_steps,
         geometry=brief.geometry,
+        run=int(brief.run or "0", 16),
+        privacy=pb.Privacy(**asdict(brief.privacy)) if brief.privacy else None,
+        local=pb.LocalTraining(**asdict(brief.local)),
+        compress=brief.compress,
+        takes_heartbeats=True,
     )
 
 
 def decode_brief(setup: pb.Setup) -> Brief:
-    problem, schema = decode_problem(setup.problem), setup.schema or None
-    return Brief(problem, schema, setup.workers, setup.rounds, setup.geometry, setup.local_steps)
+    asked, local = setup.privacy, setup.local
+    privacy = (
+        Privacy(asked.epsilon, asked.delta, asked.clip_norm) if setup.HasField("privacy") else None
+    )
+    if not (
+        setup.rounds and setup.local_steps and setup.problem.batch_size and 0 <= local.epochs < 1e9
+    ):
+        raise InputError("the master's job has no rounds, steps or batches")
+    return Brief(
+        decode_problem(setup.problem),
+        setup.schema or None,
+        setup.workers,
+        setup.rounds,
+        setup.geometry,
+        setup.local_steps,
+        LocalTraining(local.adamw, local.epochs, local.proximal, local.weight_decay),
+        privacy,
+        setup.compress if setup.compress in CODECS else "",
+        f"{setup.run:016x}" if setup.run else "",
+    )
+
+
+def question_brief(question: pb.Question) -> Brief:
+    if question.HasField("job"):
+        return decode_brief(question.job)
+    return decode_brief(pb.Setup(problem=question.problem, rounds=ASSUMED_ROUNDS, local_steps=1))
+
+
+def progress(beat: pb.Heartbeat) -> str:
+    return f"{beat.done / 2**20:,.1f} of {beat.total / 2**20:,.1f} MiB"

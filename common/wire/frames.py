@@ -11,7 +11,6 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
 from byzmd.common.wire import chunks
 
 Message = TypeVar("Message", pb.MasterMessage, pb.WorkerMessage)
@@ -28,7 +27,7 @@ LARGE = 2**14
 """From this size on a piece goes in front, and each length before it is a varint of three bytes."""
 
 
-def encode(head: pb.MasterMessage | pb.WorkerMessage, array: Array) -> Iterator[bytes]:
+def encode(head: pb.MasterMessage | pb.WorkerMessage, array: chunks.Payload) -> Iterator[bytes]:
     """`head` with `array` as its tensor, then the chunks that follow."""
     message = head
     for offset, piece in chunks.split(array, _holder(head)):

@@ -15,6 +15,8 @@ from byzmd.common.order import Order
 from byzmd.common.tables.constraints import parse_constraints
 from byzmd.master.constraints.multipliers import Multipliers
 from byzmd.master.constraints.values import REASONS, Values
+from byzmd.master.core.outer import make_outer
+from byzmd.master.core.reference import Reference
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.core.steps import Average, StepRule
@@ -40,7 +42,8 @@ class Core:
         if job.patience and constraints:
             raise InputError("the lowest loss may break the constraints: leave out --patience")
         self.job, self.geometry, self.defense = job, geometry, defense
-        self.rule = StepRule(job, geometry, fixed_step)
+        decay = job.weight_decay - job.local.weight_decay
+        self.rule = StepRule(job.model_copy(update={"weight_decay": decay}), geometry, fixed_step)
         self.average = Average(job, weights.size)
         # The last iterate alone has too few values to be judged by, so a tenth of the run does.
         self.dual = Multipliers(constraints, int(min(self.average.first, job.rounds * 9 // 10 + 1)))
@@ -48,6 +51,8 @@ class Core:
         self.values = Values(job.seats, np.array(floors or [-np.inf] * len(constraints)))
         self.point = _Point(geometry.start(weights))
         self.stopping = Stopping(job, self.weights) if job.patience else None
+        self.outer = make_outer(job.outer_optimizer)
+        self.reference = Reference(job.codec, self.weights) if job.codec else None
         self._weighed: tuple[Seating | None, Array | None] = None, None
         self.state: State = {
             "done": np.zeros(1, np.int64),
@@ -83,7 +88,13 @@ class Core:
     def order(self) -> Order:
         """What the next round broadcasts."""
         number, multipliers = self.done + 1, tuple(self.dual.multipliers.tolist())
-        return Order(number, self.weights, self.rule.size(number), multipliers)
+        difference = self.reference.difference if self.reference else None
+        weights = (self.reference or self).weights
+        return Order(number, weights, self.rule.size(number), multipliers, difference)
+
+    def order_to_measure(self, weights: Array) -> Order:
+        difference = self.reference.toward(weights) if self.reference else None
+        return Order(self.done, weights, difference=difference)
 
     def site_weights(self, seating: Seating) -> Array | None:
         if self._weighed[0] is not seating:
@@ -100,7 +111,7 @@ class Core:
         present, values = reports.present[:m], reports.values[:m]
         excluded = self.excluded[:m]
         excluded &= ~seating.joined
-        lies, overlap = {}, seating.overlap(self.job.batch_size * self.job.local_steps)
+        lies, overlap = {}, self._overlap(seating)
         if self.dual.names:
             trusted = seating.taken & ~excluded
             lies = self.values.evidence(self.done + 1, values, trusted, seating.joined, overlap, f)
@@ -132,10 +143,18 @@ class Core:
         evidence, reasons = {**lies, **verdict.evidence}, {**REASONS, **verdict.reasons}
         return replace(verdict, evidence=evidence, reasons=reasons)
 
+    def _overlap(self, seating: Seating) -> Array:
+        job = self.job
+        if job.local_epochs:
+            return np.maximum(seating.overlap(job.batch_size), job.local_epochs)
+        return seating.overlap(job.batch_size * job.local_steps)
+
     def step(self, gradient: Array) -> float:
         """Take the mirror step along the filtered gradient, and return its size."""
         number = self.done + 1
         self.rule.observe(gradient)
+        if self.outer:
+            gradient = self.outer.direction(gradient)
         size = self.rule.size(number)
         with np.errstate(all="ignore"):
             self.geometry.step(self.point.state, gradient, size, self.rule.decay)
@@ -144,6 +163,8 @@ class Core:
                 f"training diverged in round {number}: the weights overflowed. "
                 "Lower --step, or choose a stronger --defense"
             )
+        if self.reference:
+            self.reference.follow(self.weights)
         (self.stopping or self.average).add(number, self.weights)
         self.state["done"] += 1
         return size
@@ -165,15 +186,20 @@ class Core:
             part.state = {key.partition("/")[2]: snapshot[key] for key in keys}
 
     def _parts(self) -> dict[str, Stateful]:
-        return {
+        constrained = bool(self.dual.names)
+        parts: dict[str, Stateful | None] = {
             "core": self,
             "point": self.point,
             "defense": self.defense,
             "step": self.rule,
             "average": self.average,
-            **({"stopping": self.stopping} if self.stopping else {}),
-            **({"dual": self.dual, "values": self.values} if self.dual.names else {}),
+            "stopping": self.stopping,
+            "outer": self.outer,
+            "reference": self.reference,
+            "dual": self.dual if constrained else None,
+            "values": self.values if constrained else None,
         }
+        return {label: part for label, part in parts.items() if part is not None}
 
 
 def model_of(snapshot: State) -> Array:

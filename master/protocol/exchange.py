@@ -3,19 +3,12 @@
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
-from byzmd.common.wire import frames
 from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.master.core.reports import Reports
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Deadline
 
 MAX_METRICS = 64
-
-
-def broadcast(round: pb.Round | None, array: Array) -> list[bytes]:
-    """The messages of a round, or else of the fixed state, encoded once for all the workers."""
-    head = pb.MasterMessage(round=round, fixed_state=pb.Tensor() if round is None else None)
-    return list(frames.encode(head, array))
 
 
 class Exchange:
@@ -24,15 +17,14 @@ class Exchange:
     def __init__(
         self,
         now: float,
-        order: pb.Round,
-        weights: Array,
+        broadcast: Broadcast,
         reports: Reports,
         deadline: Deadline,
         excluded: frozenset[int],
         majority: int,
     ) -> None:
-        self.task, self.number, self.started = order.task, order.number, now
-        self.messages = broadcast(order, weights)
+        self.task, self.number, self.started = broadcast.task, broadcast.number, now
+        self._broadcast: Broadcast | None = broadcast
         self.open = True
         self.heads: dict[int, pb.Report] = {}
         """The valid reports, without their tensors."""
@@ -55,8 +47,11 @@ class Exchange:
         unreachable = len(self.heads) + len(self.owed) < self._majority
         return 0.0 if self._usual is None and unreachable else self._usual
 
-    def ask(self, now: float, seat: int) -> None:
+    def ask(self, now: float, seat: int, holds: int | None) -> list[bytes]:
+        """The messages to send to a stream that `holds` the weights of that round."""
+        assert self._broadcast is not None
         self.owed[seat] = now
+        return self._broadcast.messages(holds)
 
     def begin_report(self, seat: int, report: pb.Report) -> Assembler:
         """What takes the report's tensor. A PeerError says what is wrong with its head."""
@@ -67,7 +62,7 @@ class Exchange:
             raise PeerError(f"{len(report.values)} constraint values, not {constraints}")
         if len(report.metrics) > MAX_METRICS:
             raise PeerError(f"more than {MAX_METRICS} metrics")
-        return Assembler(report.tensor, self._reports.rows[seat])
+        return Assembler(report.tensor, self._reports.rows[seat], self.task == pb.TASK_GRADIENT)
 
     def end_report(self, now: float, seat: int, report: pb.Report, seconds: float) -> None:
         """The tensor is whole. A PeerError says that its numbers are unusable."""
@@ -123,7 +118,7 @@ class Exchange:
         if self._trusted_at is not None:
             self._deadline.earn(self._excluded, self._trusted_at - self.started)
         self._reports.close(seats, late)
-        self.open, self.messages = False, []
+        self.open, self._broadcast = False, None
 
     def _limit(self, seat: int) -> float:
         """Until when a round that has its quorum waits for a seat."""

@@ -10,6 +10,7 @@ from typing import Protocol
 from google.protobuf.message import DecodeError
 
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.job import Job
 from byzmd.common.names import printable
@@ -18,8 +19,10 @@ from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
 from byzmd.master.protocol.absences import Absences
+from byzmd.master.protocol.accounts import Accounts
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Deadline, Waits
-from byzmd.master.protocol.exchange import Exchange, broadcast
+from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import Members, Terms
 from byzmd.master.protocol.outputs import Closed, Decision, Ending, Outputs, Stalled, Status
 from byzmd.master.protocol.rounds import LINGER, Asking, Farewell, Gradients, Measurement
@@ -35,9 +38,9 @@ class Stage(Protocol):
 
 
 class Machine:
-    def __init__(self, job: Job, roster: Roster[str], waits: Waits) -> None:
+    def __init__(self, job: Job, run: str, roster: Roster[str], waits: Waits) -> None:
         self._job, self._roster, self._outputs = job, roster, Outputs()
-        self._members = Members(job, roster, self._outputs)
+        self._members = Members(job, run, roster, self._outputs)
         self._deadline, self._measuring = Deadline(waits), Deadline(Waits(least=waits.least))
         self._absences = Absences(job.seats, self._deadline, self._outputs)
         self._stage: Stage | None = None
@@ -45,10 +48,13 @@ class Machine:
         self._round: tuple[Reports, Standing] | None = None
         self._given_up: set[str] = set()
         self._questions = 0
+        self.accounts = Accounts()
 
     # What the streams and the operator do.
 
-    def connect(self, now: float, name: str, hello: pb.Hello) -> Session:
+    def connect(
+        self, now: float, name: str, hello: pb.Hello, fingerprint: str | None = None
+    ) -> Session:
         """An Ending refuses the stream."""
         if lacking := sorted(self._job.features - set(hello.features)):
             cause = f"{name} runs a release of byzmd that lacks --{lacking[0]}: upgrade it"
@@ -57,10 +63,12 @@ class Machine:
         old = self._members.sessions.get(name)
         owed = old.owes if old else None
         stuck = owed is not None and (not owed.open or self.phase == "waiting")
-        return self._members.join(now, name, hello.instance, stuck, self._farewell is not None)
+        session = Session(name, hello, fingerprint, self._outputs)
+        return self._members.join(now, session, stuck, self._farewell is not None)
 
     def receive(self, now: float, session: Session, raw: bytes) -> None:
         if session.ending is None:
+            self.accounts.count(up=len(raw))
             try:
                 self._route(now, session, raw)
             except Ending as ending:
@@ -70,9 +78,15 @@ class Machine:
     def next_message(self, now: float, session: Session) -> bytes:
         """For a stream that has mail, and is able to take a message."""
         was_busy, message = session.busy, session.next_message()
+        self.accounts.count(down=len(message))
         if was_busy and not session.busy:
             self._offer(now, session)
         return message
+
+    def beat(self, now: float, session: Session) -> None:
+        """Call this about every second for each stream."""
+        if (beat := session.beat(now)) and beat.done:
+            self._members.tell("transfer", session, f"has sent {wire.progress(beat)}")
 
     def disconnect(self, now: float, session: Session) -> None:
         self._end(now, session, AWAY)
@@ -138,16 +152,13 @@ class Machine:
             self._members.seat_everyone()
         self._stage = Regathering(now, self._members, grace)
 
-    def open(
-        self, now: float, order: pb.Round, weights: Array, reports: Reports, standing: Standing
-    ) -> None:
+    def open(self, now: float, broadcast: Broadcast, reports: Reports, standing: Standing) -> None:
         """Ask every seat for a gradient or a measurement, to be written into `reports`."""
-        members, outputs, is_round = self._members, self._outputs, order.task == pb.TASK_GRADIENT
+        members, outputs = self._members, self._outputs
+        is_round = broadcast.task == pb.TASK_GRADIENT
         reports.open(len(self._roster.seats))
         deadline = self._deadline if is_round else self._measuring
-        exchange = Exchange(
-            now, order, weights, reports, deadline, standing.excluded, self._majority
-        )
+        exchange = Exchange(now, broadcast, reports, deadline, standing.excluded, self._majority)
         stage: Gradients | Measurement
         if is_round:
             stage = Gradients(members, outputs, exchange, standing.notices, reports)
@@ -166,9 +177,8 @@ class Machine:
         if serve_for:
             expected = {seat.name for seat in self._roster.seats if seat.taken}
         linger = LINGER + min(LONGEST, MARGIN * self._deadline.slowest)
-        messages = broadcast(pb.Round(task=pb.TASK_FINISH, number=number), model)
         self._stage = self._farewell = Farewell(
-            now, self._members, messages, standing.notices, expected, serve_for or linger
+            now, self._members, (number, model), standing.notices, expected, serve_for or linger
         )
 
     def shut_down(self, now: float, ending: Ending) -> None:
@@ -217,6 +227,9 @@ class Machine:
             return self._stray(now, session, "bytes that are no message")
         match message.WhichOneof("kind"):
             case "report" | "chunk" if owed := session.owes:
+                if message.report.HasField("spent"):
+                    spent = message.report.spent
+                    self.accounts.note_spent(session.name, spent.epsilon, spent.delta)
                 try:
                     session.take_report(now, message, piece)
                 except PeerError as error:
@@ -230,13 +243,28 @@ class Machine:
             case "failure":
                 cause = printable(message.failure.text)
                 self._members.fail(session.name, cause)
-                self._members.tell("failure", session, f"failed: {cause}", logging.WARNING)
+                if message.failure.leaves and session.seat is not None:
+                    self._outputs.warn(
+                        "unfit", f"{session.name} leaves: {cause}", worker=session.name
+                    )
+                else:
+                    self._members.tell("failure", session, f"failed: {cause}", logging.WARNING)
+                if message.failure.leaves:
+                    self.dismiss(now, session.name, "left")
                 raise Ending(Status.OK)
+            case "heartbeat" if session.may_stray(now):
+                self._take_heartbeat(now, session, message.heartbeat)
             case "leave":
                 self.dismiss(now, session.name, "left")
             case kind:
                 self._stray(now, session, f"a message that was not asked for ({kind or 'empty'})")
         return None
+
+    def _take_heartbeat(self, now: float, session: Session, beat: pb.Heartbeat) -> None:
+        if beat.done:
+            self._members.tell("transfer", session, f"has received {wire.progress(beat)}")
+            if self._farewell:
+                self._farewell.note_download(now)
 
     def _take_ready(self, now: float, session: Session, ready: pb.Ready) -> None:
         members = self._members
@@ -245,7 +273,8 @@ class Machine:
             self._farewell.offer(now, session)
         elif not members.started:
             count = sum(other.ready is not None for other in members.sessions.values())
-            members.tell("joined", session, f"joined ({count} of {self._job.workers})")
+            what = f"joined ({count} of {self._job.workers})"
+            members.tell("joined", session, what, fingerprint=session.fingerprint)
         elif session.seat is None:
             is_new = self._roster.find(session.name) is None
             seat = members.seat_late(session)

@@ -4,20 +4,20 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.allowance import Allowance
-from byzmd.common.brief import Brief
 from byzmd.common.job import Job
 from byzmd.common.names import natural_order
 from byzmd.common.seeds import sub_seed
 from byzmd.common.wire.chunks import checksum
 from byzmd.master.core.roster import Claim, Roster
-from byzmd.master.protocol.exchange import broadcast
+from byzmd.master.protocol import broadcast
 from byzmd.master.protocol.outputs import Ending, Outputs, Status
 from byzmd.master.protocol.session import Session
 
@@ -29,7 +29,7 @@ RETURNS_AT_ONCE, RETURNS_A_SECOND = 10, 2
 class Terms:
     """What a worker must fit. For a table it is known once the workers agree on a schema."""
 
-    brief: Brief
+    schema: str | None
     dim: int
     buffers: int
     constraints: int
@@ -39,8 +39,9 @@ class Terms:
 
 
 class Members:
-    def __init__(self, job: Job, roster: Roster[str], outputs: Outputs) -> None:
+    def __init__(self, job: Job, run: str, roster: Roster[str], outputs: Outputs) -> None:
         self.job, self.roster, self._outputs = job, roster, outputs
+        self._brief = replace(job.brief(None), run=run)
         self.terms: Terms | None = None
         self.sessions: dict[str, Session] = {}
         self.lost: dict[str, float] = {}
@@ -57,8 +58,8 @@ class Members:
         return bool(self.roster.seats)
 
     def prepare(self, terms: Terms) -> None:
-        self.terms = terms
-        self._fixed = broadcast(None, np.frombuffer(terms.fixed, np.uint8))
+        self.terms, self._brief = terms, replace(self._brief, schema=terms.schema)
+        self._fixed = broadcast.encode(None, np.frombuffer(terms.fixed, np.uint8))
         self._fixed_checksum = checksum(terms.fixed)
         for session in self.sessions.values():
             self._set_up(session, self._likely_seat(session.name))
@@ -69,14 +70,15 @@ class Members:
         if name in self.sessions:
             self.sessions[name].notify(text)
 
-    def join(self, now: float, name: str, instance: int, takeover: bool, seatless: bool) -> Session:
+    def join(self, now: float, session: Session, takeover: bool, seatless: bool) -> Session:
         """With `takeover` it replaces another process. A `seatless` one only fetches the model."""
+        name = session.name
         old, seat = self.sessions.get(name), self.roster.find(name)
         if seat is not None and not self._returns[seat].take(now):
             raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} connects too often")
         if old is not None:
             taken = Ending(Status.ALREADY_EXISTS, f"another process is connected as {name}")
-            if old.instance != instance and not takeover:
+            if old.instance != session.instance and not takeover:
                 raise taken
             self.part(now, old, taken, quietly=seatless)
         if not self.roster.holds_seat(name):
@@ -84,7 +86,7 @@ class Members:
             if standing + (0 if seatless else self.roster.taken) >= self.job.seats:
                 full = f"all {self.job.seats} seats are taken (--max-workers)"
                 raise Ending(Status.OUT_OF_RANGE, full)
-        session = self.sessions[name] = Session(name, instance, self._outputs)
+        self.sessions[name] = session
         if self.terms is None:
             self.question(session, 0, "")
         else:
@@ -120,8 +122,8 @@ class Members:
             del self.failures[next(iter(self.failures))]
 
     def question(self, session: Session, number: int, text: str) -> None:
-        problem = wire.encode_problem(self.job.problem_settings())
-        session.question(pb.Question(number=number, problem=problem, text=text))
+        job = wire.encode_setup(self._brief, 0, 0)
+        session.question(pb.Question(number=number, problem=job.problem, text=text, job=job))
 
     def take_ready(self, session: Session, ready: pb.Ready) -> None:
         """An Ending if the worker's problem has other sizes than the master's."""
@@ -158,18 +160,19 @@ class Members:
         name, claim = session.name, self._claim(session)
         returns, known = self.roster.holds_seat(name), self.roster.claim(name)
         session.sit(seat := self.roster.seat(name, claim, late=True))
-        self.tell(
-            *(("reconnected", session, "is back") if returns else ("seated", session, "joined"))
-        )
+        kind, what = ("reconnected", "is back") if returns else ("seated", "joined")
+        self.tell(kind, session, what, fingerprint=session.fingerprint)
         if known and known.differs_from(claim):
             counts = f"{known.rows:,} rows before, {claim.rows:,} now"
             how = counts if known.rows != claim.rows else "as many rows, with other values"
             self._outputs.warn("data", f"the data of {name} has changed: {how}", worker=name)
         return seat
 
-    def tell(self, kind: str, session: Session, what: str, level: int = logging.INFO) -> None:
+    def tell(
+        self, kind: str, session: Session, what: str, level: int = logging.INFO, **more: Any
+    ) -> None:
         name = session.name
-        self._outputs.tell(kind, f"{name} {what}", level, worker=name, seat=session.seat)
+        self._outputs.tell(kind, f"{name} {what}", level, worker=name, seat=session.seat, **more)
 
     def _claim(self, session: Session) -> Claim:
         assert session.ready is not None
@@ -184,6 +187,5 @@ class Members:
         return int(numbered[1]) if numbered else max(len(self.roster.seats), len(self.sessions) - 1)
 
     def _set_up(self, session: Session, seat: int) -> None:
-        assert self.terms is not None
         seed = sub_seed(self.job.seed, session.name)
-        session.set_up(wire.encode_setup(self.terms.brief, seat % self.job.workers, seed))
+        session.set_up(wire.encode_setup(self._brief, seat % self.job.workers, seed))

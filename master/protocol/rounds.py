@@ -3,9 +3,12 @@
 import logging
 
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.arrays import Array
 from byzmd.common.errors import DivergedError, RunError
 from byzmd.common.names import listed
+from byzmd.common.wire import HEARTBEAT
 from byzmd.master.core.reports import Reports
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import LONGEST, MARGIN
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import Members
@@ -17,6 +20,8 @@ SECOND_TRY = 1.0
 """Seconds after which a round without a quorum asks again: an invalid report may be an accident."""
 LINGER = 3.0
 """Seconds that a finished master waits for workers to take the model, at least."""
+SLOWEST_RATE = 12_500
+"""Bytes a second: 100 kbit/s."""
 
 
 class Asking:
@@ -121,19 +126,25 @@ class Gradients(Asking):
 
 
 class Farewell:
-    """Hands out the final model until the `expected` have taken it and gone, or `seconds` pass."""
+    """Hands out the final model until the `expected` have taken it and gone, or `seconds` pass.
+
+    A download that goes on may take longer, as long as it keeps up the slowest rate.
+    """
 
     def __init__(
         self,
         now: float,
         members: Members,
-        messages: list[bytes],
+        final: tuple[int, Array],
         standings: dict[str, str],
         expected: set[str],
         seconds: float,
     ) -> None:
-        self._members, self._messages, self._standings = members, messages, standings
-        self._expected, self._end = expected, now + seconds
+        order, model = pb.Round(task=pb.TASK_FINISH, number=final[0]), final[1]
+        self._whole, self._empty = Broadcast(order, model), Broadcast(order, model[:0])
+        self._members, self._standings, self._expected = members, standings, expected
+        self._end = now + seconds
+        self._latest = self._end + min(model.nbytes / SLOWEST_RATE, members.job.wait)
         for session in members.sessions.values():
             self.offer(now, session)
 
@@ -141,7 +152,11 @@ class Farewell:
         if session.ready:
             self._expected.discard(session.name)
             session.tell_standing(self._standings.get(session.name, ""))
-            session.send(*self._messages)
+            broadcast = self._empty if session.ready.declines_model else self._whole
+            session.send(*broadcast.messages(None))
+
+    def note_download(self, now: float) -> None:
+        self._end = max(self._end, min(now + 3 * HEARTBEAT, self._latest))
 
     def poll(self, now: float) -> Decision | None:
         gone = not self._members.sessions and not self._expected

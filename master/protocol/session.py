@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.allowance import Allowance
+from byzmd.common.version import COMPRESS
+from byzmd.common.wire import HEARTBEAT
 from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.common.wire.frames import Piece
 from byzmd.master.protocol.exchange import Exchange
@@ -25,8 +27,13 @@ class _Debt:
 
 
 class Session:
-    def __init__(self, name: str, instance: int, outputs: Outputs) -> None:
-        self.name, self.instance, self._outputs = name, instance, outputs
+    def __init__(
+        self, name: str, hello: pb.Hello, fingerprint: str | None, outputs: Outputs
+    ) -> None:
+        self.name, self.instance, self.fingerprint = name, hello.instance, fingerprint
+        self._outputs, self._holds = outputs, 0 if COMPRESS in hello.features else None
+        """The last round whose weights it was sent, if it can add a difference to them."""
+        self._beaten = -HEARTBEAT
         self.index: int | None = None
         """The index in the Setup that it was sent."""
         self.ready: pb.Ready | None = None
@@ -82,6 +89,15 @@ class Session:
         self._outbox.clear()
         self._outputs.streams.append(self)
 
+    def beat(self, now: float) -> pb.Heartbeat | None:
+        """Send a heartbeat if one is due, with how much has come of a report that is on its way."""
+        debt = self._debt
+        if debt is None or self._outbox or now - max(debt.since, self._beaten) < HEARTBEAT:
+            return None
+        self._beaten, beat = now, debt.begun[1].heartbeat() if debt.begun else pb.Heartbeat()
+        self.tell(pb.MasterMessage(heartbeat=beat))
+        return beat
+
     def may_stray(self, now: float) -> bool:
         return self._strays.take(now)
 
@@ -117,8 +133,9 @@ class Session:
 
     def ask(self, now: float, exchange: Exchange, seat: int) -> None:
         self._debt = _Debt(exchange, seat, now)
-        exchange.ask(now, seat)
-        self.send(*exchange.messages)
+        self.send(*exchange.ask(now, seat, self._holds))
+        if self._holds is not None and exchange.task == pb.TASK_GRADIENT:
+            self._holds = exchange.number
         self._unsent_round = len(self._outbox)
 
     def take_report(self, now: float, message: pb.WorkerMessage, piece: Piece) -> None:

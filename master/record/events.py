@@ -4,10 +4,12 @@ import contextlib
 import logging
 import time
 from collections import defaultdict
+from datetime import UTC, datetime
 from typing import Any
 
 from byzmd.common.allowance import Allowance
 from byzmd.common.errors import RunError
+from byzmd.common.job import MAX_WORKERS
 from byzmd.master.protocol.outputs import Event
 from byzmd.master.record.folder import EVENTS, RunFolder
 from byzmd.master.record.state import RunState
@@ -15,6 +17,8 @@ from byzmd.master.record.state import RunState
 log = logging.getLogger("byzmd")
 
 ALWAYS_STORED = ("excluded", "readmitted", "seated", "vacated")
+MOST_EARLY = 2 * MAX_WORKERS
+"""Events that are kept from before the first round, when the folder has no logs yet."""
 MOST_WARNINGS = 20
 
 
@@ -32,7 +36,8 @@ class Journal:
     def tell(self, kind: str, message: str, level: int = logging.INFO, **fields: Any) -> None:
         event = self._event(kind, message, fields)
         allowed = self._allowances[kind].take(time.monotonic())
-        if allowed or kind in ALWAYS_STORED:
+        # Under TLS the invites bound how often workers can join, so every join can be kept.
+        if allowed or kind in ALWAYS_STORED or fields.get("fingerprint"):
             self._store(event)
         if allowed:
             unsaid = self._unsaid.pop(kind, 0)
@@ -40,6 +45,10 @@ class Journal:
             log.log(level, "%s%s", message, more, extra={"fields": event})
         else:
             self._unsaid[kind] += 1
+
+    def note(self, kind: str, message: str, **fields: Any) -> None:
+        """For the run folder alone."""
+        self._store(self._event(kind, message, fields))
 
     def take(self, event: Event) -> None:
         """One of the protocol's events."""
@@ -54,8 +63,8 @@ class Journal:
             self._enter(RunState("training"))
 
     def begin(self, pace: float) -> None:
-        """The folder has opened its logs: store the warnings from before, and the state."""
-        for event in self._early:
+        """The folder has opened its logs: store the events from before, and the state."""
+        for event in (*(self.folder.undone_joins if self.folder else ()), *self._early):
             self._store(event)
         self._early.clear()
         if self.folder:
@@ -79,6 +88,8 @@ class Journal:
     def _store(self, event: dict[str, Any]) -> None:
         if self.folder and self.folder.begun:
             self.folder.append(EVENTS, event)
+        elif self.folder and event["event"] != "waiting" and len(self._early) < MOST_EARLY:
+            self._early.append(event)
 
     def flush(self) -> None:
         if self.folder:
@@ -88,9 +99,8 @@ class Journal:
         """An event that the result repeats."""
         if len(self.warnings) < MOST_WARNINGS and message not in self.warnings:
             self.warnings.append(message)
-            if self.folder and not self.folder.begun:
-                self._early.append(self._event(kind, message, fields))
         self.tell(kind, message, logging.WARNING, **fields)
 
     def _event(self, kind: str, message: str, fields: dict[str, Any]) -> dict[str, Any]:
-        return {"round": self.round, "event": kind, "message": message, **fields}
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return {"round": self.round, "time": now, "event": kind, "message": message, **fields}

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import secrets
 import time
 from pathlib import Path
 from typing import IO, Any, Self
@@ -20,7 +21,7 @@ from byzmd.master.record.state import take_lock
 from byzmd.master.record.state_writer import StateWriter
 
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
-FIXED = "fixed.safetensors"
+FIXED, RUN_ID, LEDGERS = "fixed.safetensors", "run-id", "ledgers"
 LOGS = HISTORY, EVENTS, EVIDENCE = "history.jsonl", "events.jsonl", "evidence.jsonl"
 FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust", "tensorboard")
 
@@ -45,6 +46,9 @@ class RunFolder:
         self.roster: list[dict[str, Any]] | None = (
             self.checkpoint.notes["roster"] if self.checkpoint else None
         )
+        self.run = _stored_run(path) if resume else new_run()
+        self.undone_joins: list[dict[str, Any]] = []
+        """Joins after the checkpoint. The rounds are done again, but these did happen."""
         if resume:
             remove_drafts(path)
 
@@ -77,6 +81,8 @@ class RunFolder:
         Returns the logs that are shorter than the checkpoint knew them.
         """
         self.checkpoint = None
+        self.undone_joins = self._joins_after_checkpoint()
+        replace_text(self.path / RUN_ID, self.run + "\n")
         replace_text(self.path / JOB, job_text(job))
         if schema is not None:
             replace_text(self.path / SCHEMA, schema)
@@ -84,6 +90,14 @@ class RunFolder:
             arrays = {"fixed": np.frombuffer(fixed, np.uint8)}
             write_checkpoint(self.path / FIXED, Checkpoint(arrays, {}))
         return [name for name in LOGS if not self._open_log(name)]
+
+    def _joins_after_checkpoint(self) -> list[dict[str, Any]]:
+        joins = []
+        with contextlib.suppress(OSError, ValueError), (self.path / EVENTS).open("rb") as log:
+            log.seek(self._sizes.get(EVENTS, 0))
+            for event in map(json.loads, log):
+                joins += [event | {"event": "joined"}] * ("fingerprint" in event)
+        return joins
 
     def _open_log(self, name: str) -> bool:
         """False if it has lost its end. It then goes on after its last whole line."""
@@ -134,6 +148,18 @@ class RunFolder:
 
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def new_run() -> str:
+    """What tells a run from any other, even from one with the same job and seed."""
+    return f"{secrets.randbits(64) or 1:016x}"
+
+
+def _stored_run(folder: Path) -> str:
+    """A folder of the first release has none."""
+    with contextlib.suppress(OSError, ValueError):
+        return f"{int((folder / RUN_ID).read_bytes()[:16], 16):016x}"
+    return new_run()
 
 
 def read_fixed(folder: Path) -> bytes:
@@ -187,5 +213,10 @@ def resumed_job(folder: Path, settings: dict[str, Any]) -> Job:
         raise InputError(
             "the paper defense and --step theory depend on the number of rounds, "
             f"so this run cannot go beyond its {was.rounds}"
+        )
+    if job.rounds != was.rounds and job.privacy:
+        raise InputError(
+            f"the run's privacy budget was planned for its {was.rounds} rounds, so it cannot go "
+            "beyond them. A new run with --init can go on from its model, at a cost of its own"
         )
     return job

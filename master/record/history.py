@@ -15,6 +15,7 @@ from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Evaluation
+from byzmd.master.protocol.accounts import Accounts
 from byzmd.master.record.events import Journal, log
 from byzmd.master.record.folder import EVIDENCE, HISTORY
 from byzmd.master.weighting_notes import weighting_note
@@ -43,8 +44,11 @@ MOST_SITES = 100
 
 
 class History:
-    def __init__(self, core: Core, evaluation: Evaluation, journal: Journal) -> None:
+    def __init__(
+        self, core: Core, evaluation: Evaluation, journal: Journal, accounts: Accounts
+    ) -> None:
         self.core, self.evaluation, self.journal = core, evaluation, journal
+        self.accounts = accounts
         self.exclusions: dict[str, dict[str, Any]] = {}
         """For each worker that is excluded now: since when, by which test, and why."""
         self.lifted: dict[str, dict[str, Any]] = {}
@@ -61,6 +65,18 @@ class History:
         self._changed = False
         self._warned: str | None = None
         self._extra_samples = Allowance(100, 1)
+
+    def notes(self) -> dict[str, Any]:
+        """For the checkpoint."""
+        standings = {"exclusions": self.exclusions, "lifted": self.lifted, "unusual": self.unusual}
+        return standings | {"accounts": self.accounts.stated()}
+
+    def restore(self, notes: dict[str, Any]) -> None:
+        """A checkpoint of the first release has only the exclusions."""
+        self.exclusions, self.lifted = notes["exclusions"], notes.get("lifted", {})
+        self.unusual = notes.get("unusual", {})
+        if "accounts" in notes:
+            self.accounts.go_on_from(notes["accounts"])
 
     def judge(self, verdict: Verdict, seating: Seating) -> None:
         """Announce each exclusion and readmission."""
@@ -185,7 +201,7 @@ class History:
             },
         }
         if self._seating and self._seating.count <= MOST_SITES:
-            sample |= self.evaluation.details(self._seating)
+            sample |= self.evaluation.details(self._seating) | self.accounts.stated()
         if self.core.geometry.simplex:
             names = self.evaluation.problem.weight_names
             top = np.argpartition(-weights, min(HEAVIEST, weights.size) - 1)[:HEAVIEST]

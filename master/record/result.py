@@ -39,6 +39,7 @@ def make_result(
         "metrics": {**feasibility.metrics, **evaluation.metrics},
         "metrics_source": evaluation.source,
         **evaluation.details(seating),
+        **history.accounts.stated(),
         "weighting_note": history.weighting_note(seating),
         "stopped_early": core.done < job.rounds,
         "best_round": core.stopping.best_round if core.stopping else None,

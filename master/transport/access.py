@@ -19,6 +19,10 @@ class Access(Protocol):
         """The worker's identity, or an Ending. Asked again each second while its stream lasts."""
         ...
 
+    def fingerprint(self, context: Context) -> str | None:
+        """The SHA-256 of the caller's certificate, if it has one."""
+        ...
+
     def check_operator(self, context: Context) -> None:
         """An Ending, unless the caller may see the status and dismiss workers."""
         ...
@@ -34,6 +38,9 @@ class OpenAccess:
             return check_name(claimed)
         except InputError as error:
             raise Ending(Status.FAILED_PRECONDITION, str(error)) from None
+
+    def fingerprint(self, context: Context) -> str | None:
+        return None
 
     def check_operator(self, context: Context) -> None:
         """Anyone who can reach the port may."""

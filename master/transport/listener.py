@@ -38,7 +38,7 @@ async def listen(
     server = grpc.aio.server(
         handlers=handlers,
         options=[
-            *wire.keepalive_options(),
+            *wire.keepalive_options(wire.KEEPALIVE, wire.MASTER_SILENCE),
             ("grpc.so_reuseport", 0),  # Or a second master would share the port in silence.
             ("grpc.max_receive_message_length", wire.MAX_MESSAGE),
             ("grpc.compression_enabled_algorithms_bitset", 1),  # None: nothing to inflate.

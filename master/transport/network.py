@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
 from byzmd.common.job import Job
 from byzmd.common.order import Order
 from byzmd.common.tables.findings import Finding
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Measures
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Answered, Closed
 from byzmd.master.protocol.standing import Standing
 from byzmd.master.transport.driver import Driver
@@ -57,19 +57,21 @@ class Network:
             step=order.step,
             multipliers=order.multipliers,
         )
-        end = await self._driver.decide(self._machine.open, head, order.weights, reports, standing)
+        broadcast = Broadcast(head, order.weights, order.difference)
+        end = await self._driver.decide(self._machine.open, broadcast, reports, standing)
         while not isinstance(end, Closed):
             await on_stall()
             end = await self._driver.next_decision()
         return end.seating
 
     async def measure(
-        self, number: int, weights: Array, buffers: Reports, standing: Standing
+        self, order: Order, buffers: Reports, standing: Standing
     ) -> dict[int, Measures]:
         if not self._machine.measures:
             return {}
-        head = pb.Round(task=pb.TASK_MEASURE, number=number)
-        end = await self._driver.decide(self._machine.open, head, weights, buffers, standing)
+        head = pb.Round(task=pb.TASK_MEASURE, number=order.number)
+        broadcast = Broadcast(head, order.weights, order.difference)
+        end = await self._driver.decide(self._machine.open, broadcast, buffers, standing)
         assert isinstance(end, Closed)
         return {
             seat: Measures(head.metrics, np.frombuffer(head.tally, "<f8", len(head.tally) // 8))

@@ -25,8 +25,8 @@ SPARE_STREAMS = 64
 """Streams that have not said hello, beyond one for each seat. The oldest makes way."""
 STREAMS_PER_NAME = 4
 """An ended stream lingers until its peer reads, so these are counted too."""
-INVITE_PERIOD = 1.0
-"""Seconds between two checks that a connected worker's invite still holds."""
+CHECK_PERIOD = 1.0
+"""Seconds between two checks of a stream: that its invite holds, and whether a heartbeat is due."""
 
 
 class TrainService:
@@ -63,7 +63,9 @@ class TrainService:
             self._streams[name] += 1
             if self._streams[name] > STREAMS_PER_NAME:
                 raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} has too many open streams")
-            session = self._driver.feed(self._machine.connect, name, hello)
+            session = self._driver.feed(
+                self._machine.connect, name, hello, self._access.fingerprint(context)
+            )
             await self._serve(session, context)
         except Ending as ending:
             if ending.status not in (Status.OK, Status.UNAVAILABLE, Status.ABORTED):
@@ -110,8 +112,9 @@ class TrainService:
         parts = self._read(session, context), self._write(session, context, has_mail)
         tasks = [asyncio.create_task(part) for part in parts]
         try:
-            while not (await asyncio.wait([ended], timeout=INVITE_PERIOD))[0]:
+            while not (await asyncio.wait([ended], timeout=CHECK_PERIOD))[0]:
                 self._check_invite(session, context)
+                self._driver.feed(self._machine.beat, session)
         finally:
             for task in tasks:
                 task.cancel()

@@ -41,6 +41,9 @@ class TlsAccess:
             raise _denied(f"the invite of {register.invited[mark]} {fault}")
         return register.invited[mark]
 
+    def fingerprint(self, context: Context) -> str | None:
+        return _caller(context)[1]
+
     def check_operator(self, context: Context) -> None:
         if _caller(context)[1] != self._current_register().operator:
             raise _denied("this needs the operator's credentials; a worker's are not enough")

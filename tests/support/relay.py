@@ -1,6 +1,7 @@
 """A TCP relay on loopback that a test or a benchmark can make misbehave like a network."""
 
 import contextlib
+import random
 import select
 import socket
 import threading
@@ -10,11 +11,14 @@ from support.processes import PATIENCE
 
 
 class Relay:
-    """Forwards connections to `target`. Like a NAT, it forgets one that is `idle` seconds quiet."""
+    """Forwards connections to `target`. Like a NAT, it forgets one that is `idle` seconds quiet.
 
-    def __init__(self, target, idle=None):
+    With a `rate` it passes so many bytes a second.
+    """
+
+    def __init__(self, target, idle=None, rate=None):
         host, port = target.rsplit(":", 1)
-        self.target, self.idle = (host, int(port)), idle
+        self.target, self.idle, self.rate = (host, int(port)), idle, rate
         self.connections = 0
         self.flowing = threading.Event()
         """Clear it to partition the two sides: connections stay up, and nothing passes."""
@@ -38,9 +42,12 @@ class Relay:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while ready := select.select([near, far], [], [], self.idle)[0]:
                 self.flowing.wait()
-                if not (data := ready[0].recv(2**16)):
+                ready = random.sample(ready, 1)  # Or one direction could starve the other.
+                if not (data := ready[0].recv(2**13 if self.rate else 2**16)):
                     break
                 (far if ready[0] is near else near).sendall(data)
+                if self.rate:
+                    time.sleep(len(data) / self.rate)
                 with self._traffic:
                     self._last = time.monotonic()
                     self._traffic.notify_all()

@@ -11,6 +11,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.job import make_job
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Waits
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.protocol.members import Terms
@@ -24,8 +25,8 @@ class Rig:
     def __init__(self, workers, **settings):
         job = self.job = make_job(workers=workers, dim=DIM, seed=0, **settings)
         self.roster, self.reports = Roster(job.seats), Reports(job.seats, DIM, np.float32)
-        self.machine = Machine(job, self.roster, Waits(job.deadline))
-        self.machine.prepare(0, Terms(job.brief(None), DIM, 0, 0, b"", lambda m: (m - 1) // 2))
+        self.machine = Machine(job, "1", self.roster, Waits(job.deadline))
+        self.machine.prepare(0, Terms(None, DIM, 0, 0, b"", lambda m: (m - 1) // 2))
         self.now, self.number, self.sessions = 0.0, 0, {}
         self.events, self.decisions = [], []
 
@@ -69,7 +70,7 @@ class Rig:
         self.number += 1
         order = pb.Round(task=pb.TASK_GRADIENT, number=self.number)
         seats = frozenset(self.roster.find(name) for name in excluded)
-        self.do("open", order, np.zeros(DIM, np.float32), self.reports, Standing(seats))
+        self.do("open", Broadcast(order, np.zeros(DIM, np.float32)), self.reports, Standing(seats))
 
     def answer(self, name, number, value=1.0):
         self.send(name, *report(number, np.full(DIM, value, np.float32)))

@@ -16,11 +16,16 @@ from byzmd.worker.sender import BROKEN, Call, Sender
 
 
 class FaultySender(Sender):
+    packs = False
+
     def __init__(self, fault: tuple[str, float], first_round: int) -> None:
         self.fault, self.first_round = fault, first_round
         self._kept: tuple[pb.WorkerMessage, Array] | None = None
 
-    async def report(self, call: "Call[Any, Any]", head: pb.WorkerMessage, tensor: Array) -> None:
+    async def report(
+        self, call: "Call[Any, Any]", head: pb.WorkerMessage, tensor: chunks.Payload
+    ) -> None:
+        assert isinstance(tensor, np.ndarray)
         (name, argument), number = self.fault, head.report.number
         gradient = head.report.task == pb.TASK_GRADIENT
         if not gradient or number < self.first_round or effect(self.fault, number) == "none":

@@ -1,0 +1,1 @@
+"""Record-level differential privacy: the mechanisms, and apart from them their accounting."""

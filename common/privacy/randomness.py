@@ -1,0 +1,40 @@
+"""The random numbers of the mechanisms. They come from the system, except in a simulation."""
+
+import math
+import os
+from collections.abc import Callable
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+
+Uniform = Callable[[int], Array]
+"""Gives so many independent numbers from [0, 1)."""
+
+
+def secret_uniform(count: int) -> Array:
+    """From the operating system's cryptographic generator, with no state to guess."""
+    return np.asarray((np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(11)) * 2.0**-53)
+
+
+def gaussian(uniform: Uniform, count: int) -> Array:
+    """Standard normal numbers, by Box and Muller's transform."""
+    first, second = uniform(2 * -(-count // 2)).reshape(2, -1)
+    radius, angle = np.sqrt(-2 * np.log1p(-first)), 2 * np.pi * second
+    return np.concatenate([radius * np.cos(angle), radius * np.sin(angle)])[:count]
+
+
+def poisson_sample(uniform: Uniform, rows: int, rate: float) -> Array:
+    """Each position below `rows`, independently with the chance `rate`.
+
+    The gaps between them are geometric, so the work grows with the sample and not with the table.
+    """
+    if rate >= 1:
+        return np.arange(rows)
+    expected, parts, reached = rows * rate, [np.zeros(0)], -1.0
+    while reached < rows - 1:
+        draws = uniform(int(expected + 4 * math.sqrt(expected)) + 8)
+        parts.append(reached + np.cumsum(1 + np.floor(np.log1p(-draws) / math.log1p(-rate))))
+        reached = parts[-1][-1]
+    positions = np.concatenate(parts)
+    return positions[positions < rows].astype(np.intp)

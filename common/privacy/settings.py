@@ -1,0 +1,50 @@
+"""What a job, or a site, asks of privacy."""
+
+import math
+from dataclasses import dataclass
+
+from byzmd.common.errors import InputError
+
+DELTA = 1e-5
+"""The usual choice, and well below one over the rows of a site with up to some ten thousand."""
+CLIP_NORM = 1.0
+"""Rows of a scaled table have gradients of about this length once the model is any good."""
+LEAST_EPSILON, MOST_EPSILON = 0.05, 1000.0
+"""Below the one the accountant has no order high enough; above the other nothing is hidden."""
+
+
+@dataclass(frozen=True)
+class Privacy:
+    epsilon: float
+    delta: float = DELTA
+    clip_norm: float = CLIP_NORM
+
+    def __post_init__(self) -> None:
+        limits = {
+            f"--epsilon should be from {LEAST_EPSILON:g} to {MOST_EPSILON:g}": (
+                LEAST_EPSILON <= self.epsilon <= MOST_EPSILON
+            ),
+            "--delta should be from 1e-12 to 0.1": 1e-12 <= self.delta <= 0.1,
+            "--clip-norm should be from 1e-12 to 1e12": 1e-12 <= self.clip_norm <= 1e12,
+        }
+        for message, holds in limits.items():
+            if not holds:
+                raise InputError(message, shareable=f"the job's {message}")
+
+    def within(self, ceiling: "Privacy | None") -> "Privacy":
+        """The stricter of the two in ε and in δ."""
+        epsilon, delta = (ceiling.epsilon, ceiling.delta) if ceiling else (math.inf, 1)
+        return Privacy(min(self.epsilon, epsilon), min(self.delta, delta), self.clip_norm)
+
+    def __str__(self) -> str:
+        return f"ε = {self.epsilon:g}, δ = {self.delta:g}"
+
+
+@dataclass(frozen=True)
+class Release:
+    """One use of the sampled Gaussian mechanism, as the accountant sees it."""
+
+    rate: float
+    """The chance of each row to take part."""
+    noise: float
+    """The noise's deviation, over the most that one row can add."""

@@ -1,0 +1,101 @@
+"""A site's table under differential privacy: only its columns and its length are public."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from byzmd.common.errors import InputError
+from byzmd.common.privacy import columns
+from byzmd.common.privacy.randomness import secret_uniform
+from byzmd.common.problems.base import ProblemSettings
+from byzmd.common.tables.encode import NoUsableRows, encode
+from byzmd.common.tables.names import key
+from byzmd.common.tables.questions import digest, digests_per_column
+from byzmd.common.tables.rows import Rows
+from byzmd.common.tables.schema import MAX_TEXT, Schema
+from byzmd.common.tables.table import Table
+
+TARGET_SHARE = 0.3
+"""Of a summary's budget. A rare class that is missed ends the run; a missed column does not."""
+
+
+class PrivateSummary:
+    """`charge` enters one release in the ledger, and gives its noise. Saying it again is free."""
+
+    def __init__(
+        self, table: Table, settings: ProblemSettings, charge: Callable[[], float]
+    ) -> None:
+        self._table, self._settings, self._charge = table, settings, charge
+        self._scalings: dict[str, tuple[float, float] | None] = {}
+        self._values: dict[str, list[str]] = {}
+
+    def summarize(self, numbers: list[str], texts: list[str], salt: str) -> dict[str, Any]:
+        self._release(self._new(numbers, self._scalings), self._new(texts, self._values))
+        most = digests_per_column(len(texts))
+        return {
+            "numbers": [self._scalings.get(key(name)) for name in numbers],
+            "texts": [[digest(salt, text) for text in self.values(name)[:most]] for name in texts],
+            "rows": len(self._table),
+        }
+
+    def values(self, name: str) -> list[str]:
+        """Those that a summary has let out already."""
+        return self._values.get(key(name), [])
+
+    def _new(self, names: list[str], known: dict[str, Any]) -> set[str]:
+        asked = {key(name) for name in names if name in self._table}
+        return asked - known.keys() - set(map(key, self._settings.ignore))
+
+    def _release(self, numbers: set[str], texts: set[str]) -> None:
+        """The columns' shares add up to at most 1, so together they are one release."""
+        if not numbers and not texts:
+            return
+        noise, target = self._charge(), key(self._settings.target)
+        queries = [(name, columns.NUMBER_QUERIES) for name in numbers] + [(n, 1) for n in texts]
+
+        def noise_of(name: str) -> float:
+            alike = sum(count for other, count in queries if (other == target) == (name == target))
+            return noise * math.sqrt(alike / (TARGET_SHARE if name == target else 1 - TARGET_SHARE))
+
+        for name in numbers:
+            self._scalings[name] = None
+            if self._table.kind(name) == "number":
+                cells = self._table.numbers(name)
+                self._scalings[name] = columns.centre_and_spread(
+                    cells, noise_of(name), secret_uniform
+                )
+        for name in texts:
+            # Each spelling is counted apart: a label's commonest one could be a single row's.
+            labels = self._table.text(name).filter(self._table.labels(name).codes >= 0)
+            names, counts = labels.str.strip_chars().alias("text").value_counts().get_columns()
+            found = columns.common_values(
+                names.to_list(), counts.to_list(), noise_of(name), secret_uniform
+            )
+            self._values[name] = [text for text in found if 0 < len(text) <= MAX_TEXT]
+
+
+def encode_every_row(table: Table, schema: Schema, settings: ProblemSettings) -> Rows:
+    """A row that cannot be trained on is blank, and adds nothing to a gradient.
+
+    Leaving such rows out would tell the master how many rows have the classes that it names.
+    """
+    if schema.target is None:
+        return encode(table, schema, settings, training=True)[0]
+    if settings.constraints:
+        raise InputError(
+            "constraints do not work with privacy", "constraints do not work with privacy"
+        )
+    rows = Rows.blank(len(table), len(schema.numbers) + 1, len(schema.texts), 0)
+    try:
+        usable, positions = encode(table, schema, settings, training=True)
+        rows.records[positions] = usable.records
+    except NoUsableRows as error:
+        logging.getLogger("byzmd").warning("%s; this site sends only noise", error)
+    return rows
+
+
+def without_blanks(rows: Rows, schema: Schema) -> Rows:
+    return rows if schema.target is None else rows[np.flatnonzero(rows.records["numbers"][:, -1])]

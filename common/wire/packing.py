@@ -1,0 +1,68 @@
+"""Fewer bytes for a tensor: bfloat16, or 8-bit integers with a scale for each block."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+
+BF16, INT8 = CODECS = "bf16", "int8"
+BLOCK = 512
+"""Numbers that share a scale. It adds 0.8% to the bytes, and an outlier coarsens only its block."""
+STEPS = 127
+
+
+class Packed(NamedTuple):
+    codec: str
+    size: int
+    """How many numbers."""
+    data: Array
+    """As bytes: each number's upper two; or all the float32 scales, then all the integers."""
+
+
+def packed_bytes(codec: str, size: int) -> int:
+    return 2 * size if codec == BF16 else 4 * -(-size // BLOCK) + size
+
+
+def pack(codec: str, numbers: Array) -> Packed:
+    """Round to the nearest. What is not finite in float32 unpacks as not finite."""
+    with np.errstate(all="ignore"):
+        single = numbers.astype("<f4", copy=False)
+        if codec == BF16:
+            bits = single.view("<u4")
+            halves = ((bits + (0x7FFF + (bits >> 16 & 1))) >> 16).astype("<u2")
+            halves[np.isnan(single)] = 0x7FC0  # Rounding could carry a NaN's bits over into a zero.
+            return Packed(codec, numbers.size, halves.view(np.uint8))
+        blocks = np.pad(single, (0, -single.size % BLOCK)).reshape(-1, BLOCK)
+        scales = np.maximum(blocks.max(1), -blocks.min(1)) / np.float32(STEPS)
+        blocks /= np.where(scales > 0, scales, 1)[:, None]
+        steps = np.rint(blocks, out=blocks).clip(-STEPS, STEPS, out=blocks).astype(np.int8)
+    parts = scales.astype("<f4").view(np.uint8), steps.view(np.uint8).ravel()[: numbers.size]
+    return Packed(codec, numbers.size, np.concatenate(parts))
+
+
+def unpack(packed: Packed) -> Array:
+    """In float32, to the same bits on any machine. Any bytes of the right length are safe."""
+    if packed.codec == BF16:
+        return np.asarray((packed.data.view("<u2").astype("<u4") << 16).view("<f4"))
+    start = packed.data.size - packed.size
+    numbers = np.repeat(packed.data[:start].view("<f4"), BLOCK)[: packed.size]
+    with np.errstate(all="ignore"):
+        numbers *= packed.data[start:].view(np.int8)
+    return numbers
+
+
+class Feedback:
+    """Packs one sender's reports. What rounding loses of one is added to the next."""
+
+    def __init__(self, codec: str) -> None:
+        self._codec = codec
+        self._lost: Array | float = 0.0
+
+    def pack(self, numbers: Array) -> Packed:
+        with np.errstate(all="ignore"):
+            owed = numbers + self._lost
+            packed = pack(self._codec, owed)
+            owed -= unpack(packed)
+        self._lost = owed if np.isfinite(owed).all() else 0.0
+        return packed

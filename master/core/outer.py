@@ -1,0 +1,78 @@
+"""Optimizers on the filtered update, for runs of few rounds with many local steps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from byzmd.common import specs
+from byzmd.common.arrays import Array, State
+from byzmd.common.errors import InputError
+
+
+class Outer(Protocol):
+    state: State
+
+    def direction(self, update: Array) -> Array:
+        """What the master steps along in place of the filtered `update`."""
+        ...
+
+
+@dataclass(eq=False)
+class Nesterov:
+    """rate × (ξ + βb) with b ← βb + ξ, as in DiLoCo (Douillard and others, 2023)."""
+
+    rate: float = 0.7
+    momentum: float = 0.7
+    state: State = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        _check(self.rate, self.momentum)
+
+    def direction(self, update: Array) -> Array:
+        velocity = self.state["velocity"] = self.momentum * self.state.get("velocity", 0) + update
+        return np.asarray(self.rate * (update + self.momentum * velocity))
+
+
+@dataclass(eq=False)
+class Adam:
+    """FedOpt's Adam (Reddi and others, 2021): m / (√v + τ), from moving means of ξ and ξ².
+
+    Both τ and the rate are in units of the root mean square of √v, so that a rate of 1 moves the
+    model about as far as the plain update, whatever the model's scale.
+    """
+
+    rate: float = 1.5
+    momentum: float = 0.5
+    state: State = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        _check(self.rate, self.momentum)
+
+    def direction(self, update: Array) -> Array:
+        state, wide = self.state, update.astype(np.float64)
+        count = state["count"] = state.get("count", np.zeros(1)) + 1
+        for name, memory, new in ("first", self.momentum, wide), ("second", MEMORY, wide**2):
+            share, old = (1 - memory) / (1 - memory**count), state.get(name, 0)
+            state[name] = old + share * (new - old)
+        typical = np.sqrt(state["second"].mean()) or 1.0
+        scales = np.sqrt(state["second"]) / typical + TAU
+        return np.asarray((self.rate * state["first"] / scales).astype(update.dtype))
+
+
+MEMORY = 0.99
+"""FedOpt's β₂."""
+TAU = 0.3
+"""Keeps a coordinate that has hardly moved from being blown up with its noise."""
+
+
+def make_outer(spec: str) -> Outer | None:
+    registry: dict[str, Callable[..., Outer | None]]
+    registry = {"none": lambda: None, "nesterov": Nesterov, "adam": Adam}
+    return specs.build("outer optimizer", spec, registry)
+
+
+def _check(rate: float, momentum: float) -> None:
+    if not (rate > 0 and 0 <= momentum < 1):
+        raise InputError("--outer-optimizer NAME:RATE:MOMENTUM needs RATE > 0 and 0 ≤ MOMENTUM < 1")

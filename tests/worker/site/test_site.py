@@ -1,0 +1,207 @@
+"""A site's policy, consent and budget, against a master that asks whatever it likes."""
+
+import json
+import sqlite3
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import wire
+from byzmd.common.errors import InputError, SiteDeclines
+from byzmd.common.job import make_job
+from byzmd.common.order import Order
+from byzmd.common.problems import Source
+from byzmd.common.tables.questions import digest, question
+from byzmd.common.tables.schema import Column, Schema
+from byzmd.worker.site.audit import Audit
+from byzmd.worker.site.policy import Policy
+from byzmd.worker.site.site import Site
+from byzmd.worker.workload import Workload
+
+ROUNDS, WEIGHTS = 10, np.zeros(2)
+
+
+@pytest.fixture
+def worker(tmp_path):
+    """Starts a worker's workload anew, on the same table and ledger."""
+    rng = np.random.default_rng(0)
+    table = {"age": rng.normal(60, 9, 1000), "outcome": rng.choice(["Ill", "well"], 1000)}
+    table["hiv"] = ["yes"] * 7 + ["no"] * 993
+    pl.DataFrame(table).write_csv(tmp_path / "rows.csv")
+
+    def start(stay=False, **policy):
+        site = Site(Audit("site"), Policy(**policy), tmp_path / "ledger", stay=stay)
+        return Workload(Source(data=tmp_path / "rows.csv"), site)
+
+    return start
+
+
+def setup(run="1", target="outcome", classes=("Ill", "well"), columns=("age",), seed=5, **settings):
+    job = make_job(problem="logistic", target=target, **{"rounds": ROUNDS} | settings)
+    schema = Schema("logistic", tuple(map(Column, columns)), Column(target, classes))
+    return wire.encode_setup(replace(job.brief(schema.to_json()), run=run), 0, seed)
+
+
+def ask(workload, job, topic, **fields):
+    job.ClearField("schema")
+    asked = pb.Question(problem=job.problem, job=job, text=question(topic, **fields))
+    return json.loads(workload.answer(asked))
+
+
+def train(workload, numbers, shift=0.0):
+    for number in numbers:
+        head = pb.Report()
+        gradient = workload.report(pb.TASK_GRADIENT, Order(number, WEIGHTS + shift), head, False)
+    return head.spent.epsilon, gradient
+
+
+@pytest.mark.parametrize(
+    ("other", "reason"),
+    [
+        ({"target": "hiv", "classes": ("no", "yes")}, "on the target 'hiv', not"),
+        ({"run": "2"}, "a new one"),
+        ({"run": ""}, "a new one"),
+        ({"seed": 6}, "a new one"),
+        ({"ignore": ()}, "columns that the first one left out"),
+        ({"columns": ("age", "hiv")}, "settings or columns differ"),
+        ({"epsilon": 1}, "privacy settings differ"),
+    ],
+)
+def test_a_worker_belongs_to_one_run(worker, other, reason):
+    workload = worker()
+    workload.set_up(setup(ignore="hiv"))
+    train(workload, [1])
+    with pytest.raises(SiteDeclines, match=reason) as refusal:
+        workload.set_up(setup(**{"ignore": "hiv"} | other))
+    assert reason in workload.excuse(refusal.value)
+    assert workload.set_up(setup(ignore="hiv", rounds=99)).dim == 2
+
+
+def test_a_master_may_start_again_before_the_first_round(worker):
+    workload = worker()
+    workload.set_up(setup())
+    assert workload.set_up(setup(run="2", seed=6, batch_size=8)).dim == 2
+
+
+@pytest.mark.parametrize(
+    ("policy", "job", "reason"),
+    [
+        ({"target": ("Outcome",)}, {"target": "hiv"}, "the target 'hiv'"),
+        ({"ignore": ("HIV",)}, {"target": "hiv"}, "the target 'hiv'"),
+        ({"ignore": ("hiv",)}, {"columns": ("age", " Hiv")}, "the use of ' Hiv'"),
+        ({"ignore": ("hiv",)}, {"constraint": "loss[hiv=yes]<=1"}, "the use of 'hiv'"),
+        ({"columns": ("age", "outcome")}, {"target": "hiv"}, "the target 'hiv'"),
+        ({"columns": ("age",), "target": ("outcome",)}, {"columns": ("hiv",)}, "the use of 'hiv'"),
+        ({"problem": ("linear",)}, {}, "the problem logistic"),
+        ({"max_rounds": 9}, {}, "9 rounds, not 10"),
+    ],
+)
+def test_a_policy_refuses_the_rest_even_when_the_worker_stays(worker, policy, job, reason):
+    with pytest.raises(SiteDeclines, match=reason):
+        worker(stay=True, **policy).set_up(setup(**job))
+
+
+def test_an_ignored_column_is_not_described_and_a_misspelled_one_is_an_error(worker):
+    workload = worker(ignore=("hiv",))
+    assert list(ask(workload, setup(), "columns")["kinds"]) == ["age"]
+    assert ask(workload, setup(), "summaries", numbers=[], texts=["hiv"], salt="s")["texts"] == [[]]
+    with pytest.raises(InputError, match="no column 'hvi' to ignore"):
+        ask(worker(ignore=("hvi",)), setup(), "columns")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('Target = "a"\nMAX-ROUNDS = 5\nignore = []', Policy(target=("a",), max_rounds=5)),
+        ('problem = ["Logistic"]\nepsilon = 2', Policy(problem=("logistic",), epsilon=2)),
+        ('targets = ["a"]', "did you mean 'target'"),
+        ("columns = []", "would allow nothing"),
+        ('epsilon = "3"', "a number above 0"),
+        ("format = 2\nepsilon = 1", "upgrade byzmd"),
+    ],
+)
+def test_a_policy_file_is_read_or_says_why_not(tmp_path, text, expected):
+    (path := tmp_path / "policy.toml").write_text(text)
+    if isinstance(expected, Policy):
+        assert Policy.read(path) == expected
+    else:
+        with pytest.raises(InputError, match=expected):
+            Policy.read(path)
+
+
+def test_a_run_spends_its_epsilon_over_restarts_and_then_nothing_more(worker):
+    for numbers in range(1, 5), range(5, ROUNDS + 1):
+        (workload := worker()).set_up(setup(epsilon=3))
+        spent, last = train(workload, numbers)
+    assert 2.97 < spent <= 3
+    assert (train(workload, [ROUNDS])[1] == last).all()
+    with pytest.raises(SiteDeclines, match="budget for this run is spent"):
+        for turn in range(1, 100):
+            assert train(workload, [ROUNDS], shift=turn)[0] <= 3
+    assert worker().set_up(setup(epsilon=3)).dim == 2  # It can still fetch the model.
+
+
+def test_rounds_that_are_done_again_get_more_noise_and_the_run_still_ends(worker):
+    (workload := worker()).set_up(setup(epsilon=3, batch_size=400))
+    train(workload, range(1, 7))
+    assert 2.9 < train(workload, range(3, ROUNDS + 1))[0] <= 3
+
+
+def test_the_ceiling_holds_over_jobs_whatever_they_ask(worker):
+    finished = 0
+    with pytest.raises(SiteDeclines, match="for all runs on its data is spent"):
+        while finished < 50:
+            (workload := worker(epsilon=2)).set_up(
+                setup(f"{finished + 1}", epsilon=1, batch_size=400)
+            )
+            train(workload, range(1, ROUNDS + 1))
+            finished += 1
+    assert finished in (3, 4)
+    with pytest.raises(SiteDeclines, match=r"has used ε = (1\.9\d|2) of 2"):
+        worker(epsilon=2).set_up(setup("99"))
+
+
+def test_the_masters_seed_does_not_reach_the_noise(worker):
+    gradients = []
+    for run in "12":
+        (workload := worker()).set_up(setup(run, epsilon=3))
+        gradients.append(train(workload, [1])[1])
+    assert (gradients[0] != gradients[1]).all()
+
+
+def test_under_privacy_nothing_else_depends_on_the_rows(worker):
+    workload, head = worker(epsilon=3), pb.Report()
+    readies = [
+        workload.set_up(setup(target="hiv", classes=classes)).SerializeToString()
+        for classes in (("yes", "x"), ("no", "yes"), ("y", "x"))
+    ]
+    assert len(set(readies)) == 1 and pb.Ready.FromString(readies[0]).rows == 800
+    assert workload.report(pb.TASK_MEASURE, Order(1, WEIGHTS), head, False).size == 0
+    assert head == pb.Report() and "secret" not in workload.excuse(ValueError("secret"))
+
+
+def test_summaries_are_noisy_charged_once_and_silent_on_rare_values(worker, tmp_path):
+    workload, fields = worker(), {"numbers": ["age"], "texts": ["outcome", "hiv"], "salt": "s"}
+    answer = ask(workload, setup(epsilon=3), "summaries", **fields)
+    assert answer == ask(workload, setup(epsilon=3), "summaries", **fields)
+    assert answer.keys() == {"numbers", "texts", "rows"}
+    exact = pl.read_csv(tmp_path / "rows.csv")["age"].mean()
+    assert 1e-9 < abs(answer["numbers"][0][0] - exact) < 9
+    wanted = {name: [digest("s", x) for x in ("yes", "no", "ill")] for name in ("hiv", "outcome")}
+    spelled = ask(workload, setup(epsilon=3), "spellings", wanted=wanted, salt="s")["spellings"]
+    assert spelled == {"hiv": ["no"], "outcome": ["Ill"]}
+    with sqlite3.connect(tmp_path / "ledger") as ledger:
+        assert ledger.execute("SELECT rate, count FROM releases").fetchall() == [(1.0, 1)]
+    with pytest.raises(SiteDeclines, match="a new one"):
+        ask(workload, setup("2", epsilon=3), "summaries", **fields)
+    workload.set_up(setup(epsilon=3))
+    assert 2.9 < train(workload, range(1, ROUNDS + 1))[0] <= 3
+
+
+def test_nothing_leaves_without_a_sound_ledger(worker, tmp_path):
+    (tmp_path / "ledger").write_bytes(b"not a ledger" * 100)
+    with pytest.raises(InputError, match="cannot use the privacy ledger"):
+        worker().set_up(setup(epsilon=3))

@@ -1,0 +1,136 @@
+"""What a site allows to be done with its data."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from byzmd.common import specs
+from byzmd.common.brief import Brief
+from byzmd.common.errors import InputError, SiteDeclines
+from byzmd.common.names import printable
+from byzmd.common.privacy.settings import DELTA, Privacy
+from byzmd.common.problems.base import BUILT_IN_PROBLEMS
+from byzmd.common.tables.constraints import parse_constraints
+from byzmd.common.tables.names import key, listing, quote
+
+if TYPE_CHECKING:
+    from byzmd.common.tables.schema import Schema
+
+FORMAT = 1
+OWN_PROBLEM = "own"
+"""Among `problems`, the one that the worker loads by --problem."""
+
+
+class Refusal(SiteDeclines):
+    """The site does not agree to a job. Both ends are told why."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"this worker refuses the job: {why}", f"it refuses the job: {why}")
+
+
+@dataclass(frozen=True)
+class Policy:
+    """An empty list allows anything."""
+
+    problem: tuple[str, ...] = ()
+    target: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()
+    """The only ones that may be described or trained on, beside the target."""
+    ignore: tuple[str, ...] = ()
+    max_rounds: int | None = None
+    epsilon: float | None = None
+    delta: float | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        from byzmd.common.job_file import read_settings
+
+        settings = read_settings(path, [field.name for field in fields(cls)], FORMAT)[0]
+        return cls(**{name: _checked(path, name, value) for name, value in settings.items()})
+
+    def narrowed(self, flags: "Policy") -> "Policy":
+        """With the worker's flags, which can only make it stricter."""
+        allowed = [name for name in flags.target if self._allows_target(name)]
+        if len(allowed) < len(flags.target):
+            raise InputError(f"--target is not among the policy's: {listing(self.target)}")
+        bounds: dict[str, Any] = {
+            name: min(
+                (x for x in (getattr(self, name), getattr(flags, name)) if x is not None),
+                default=None,
+            )
+            for name in ("epsilon", "delta")
+        }
+        ignore = self.ignore + flags.ignore
+        return replace(self, target=flags.target or self.target, ignore=ignore, **bounds)
+
+    @property
+    def ceiling(self) -> Privacy | None:
+        if self.epsilon is None and self.delta is not None:
+            raise InputError("--delta needs --epsilon, the site's own ceiling")
+        return (
+            None
+            if self.epsilon is None
+            else Privacy(self.epsilon, DELTA if self.delta is None else self.delta)
+        )
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.target or self.columns or self.ignore)
+
+    def allows_column(self, name: str, target: str) -> bool:
+        listed = not self.columns or key(name) in map(key, (*self.columns, target))
+        return listed and key(name) not in map(key, self.ignore)
+
+    def check_spelling(self, names: list[str]) -> None:
+        """A misspelled name would leave in the column that it was to keep out."""
+        for name in self.ignore:
+            if key(name) not in map(key, names):
+                raise InputError(
+                    f"the table has no column {quote(name)} to ignore; it has {listing(names)}",
+                    shareable="its policy does not fit its table",
+                )
+
+    def check(self, brief: Brief, schema: "Schema | None") -> None:
+        """A Refusal, in words that name only what the master has named itself."""
+        settings = brief.problem
+        problem = printable(settings.name, 40) or OWN_PROBLEM
+        if self.problem and problem not in self.problem:
+            raise Refusal(f"its policy does not allow the problem {problem}")
+        if self.max_rounds is not None and brief.rounds > self.max_rounds:
+            raise Refusal(f"its policy allows {self.max_rounds:,} rounds, not {brief.rounds:,}")
+        targets = [settings.target, *([schema.target.name] if schema and schema.target else [])]
+        for target in targets if settings.name else ():
+            if not self._allows_target(target) or not self._allows_as_target(target):
+                raise Refusal(f"its policy does not allow the target {quote(target)}")
+        used = [column.name for column in schema.columns] if schema else []
+        used += [limit.column for limit in parse_constraints(settings) if limit.column]
+        if withheld := [name for name in used if not self.allows_column(name, settings.target)]:
+            raise Refusal(f"its policy does not allow the use of {listing(withheld)}")
+
+    def _allows_target(self, name: str) -> bool:
+        return not self.target or key(name) in map(key, self.target)
+
+    def _allows_as_target(self, name: str) -> bool:
+        """Unless it is named as a target, a column that is withheld is withheld as one too."""
+        named = key(name) in map(key, self.target)
+        return not name or self.allows_column(name, name if named else "")
+
+
+def _checked(path: Path, name: str, value: Any) -> Any:
+    if name in ("max_rounds", "epsilon", "delta"):
+        if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
+            raise InputError(f"{path}: {name} should be a number above 0, not {value!r}")
+        return value
+    texts = [value] if isinstance(value, str) else value
+    if not isinstance(texts, list) or not all(isinstance(x, str) and x.strip() for x in texts):
+        raise InputError(f'{path}: {name} should be a name or a list of names, as in ["a", "b"]')
+    if not texts and name != "ignore":
+        raise InputError(
+            f"{path}: {name} is empty, which would allow nothing; list some, or drop it"
+        )
+    if name != "problem":
+        return tuple(texts)
+    known = (*BUILT_IN_PROBLEMS, OWN_PROBLEM)
+    for unknown in {text.strip().lower() for text in texts} - set(known):
+        raise InputError(f"{path}: {specs.unknown('problem', unknown, known)}")
+    return tuple(text.strip().lower() for text in texts)
