@@ -138,7 +138,7 @@ def test_remote_sites_get_pooled_figures_a_table_and_word_of_a_wrong_column(job,
     assert low - 0.02 < truth < high + 0.02 and high - low < 0.25
     (finding,) = (warning for warning in result["warnings"] if "x3" in warning)
     assert "middle" in finding and finding in workers["middle"].wait().log
-    assert "x3" not in workers["large"].wait().log
+    assert "warning" not in workers["large"].wait().log
 
 
 def test_patience_stops_an_overfitting_run_and_keeps_its_best_model(tmp_path):
