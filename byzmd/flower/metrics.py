@@ -1,10 +1,24 @@
 """The clients' metrics, of which no minority can decide the names or the values."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from flwr.app import MetricRecord, RecordDict
+
+_MOST_EXAMPLES = 2**53
+"""Larger counts are not exact as floats, and no dataset has so many."""
+
+
+def example_counts(replies: Mapping[int, RecordDict], count_key: str) -> dict[int, int]:
+    """What each node claims. One that claims nothing usable counts as the smallest that does."""
+    counts = {}
+    for node, reply in replies.items():
+        claims = (record.get(count_key) for record in reply.metric_records.values())
+        for claim in claims:
+            if isinstance(claim, int | float) and 1 <= claim <= _MOST_EXAMPLES:
+                counts[node] = int(claim)
+    return dict.fromkeys(replies, min(counts.values(), default=1)) | counts
 
 
 def comparable(replies: Iterable[RecordDict], count_key: str) -> list[RecordDict]:

@@ -1,7 +1,7 @@
 """FedAvg's sampling and messages, with a defense in place of its weighted mean."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from flwr.serverapp.strategy import FedAvg
 from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 
 from byzmd.aggregator import Aggregate, Aggregator
+from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError, RunError
+from byzmd.common.weighting import EQUAL, ROWS
 from byzmd.flower.arrays import GlobalModel, UnusableReply, Update
-from byzmd.flower.metrics import comparable, medians
+from byzmd.flower.metrics import comparable, example_counts, medians
 
 DEFENSE = "auto:momentum=0"
 """An update is whole epochs of training already: averaging them over rounds would overshoot."""
@@ -30,7 +32,8 @@ class RobustFedAvg(FedAvg):
 
     `defense` and `tolerate` are as in a job. A round moves the model only if more than the share
     `quorum` of its trusted nodes sent a usable update. Evidence is kept for up to `max_nodes`
-    nodes. Example counts are ignored, and metrics are medians unless you give functions for them.
+    nodes. `weighting` is "rows" (the claimed example counts, capped; the default where the defense
+    can weigh nodes), "equal" or {node id: weight}. Metrics are medians unless you give functions.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class RobustFedAvg(FedAvg):
         *args: Any,
         defense: str = "auto",
         tolerate: int | None = None,
+        weighting: str | Mapping[int, float] | None = None,
         quorum: float = 0.5,
         max_nodes: int | None = None,
         **kwargs: Any,
@@ -54,14 +58,17 @@ class RobustFedAvg(FedAvg):
         self.excluded: dict[int, str] = {}
         """The ids of the nodes that are filtered out now, each with the reason."""
         self._defense = DEFENSE if defense.strip().lower() == "auto" else defense
-        self._aggregator = Aggregator(self._defense, tolerate=tolerate)
+        if weighting is None:
+            weighting = ROWS if traits(self._defense).weighs_sites else EQUAL
+        self._weighting = weighting if isinstance(weighting, str) else "your own"
+        self._aggregator = Aggregator(self._defense, tolerate=tolerate, weighting=weighting)
         self._quorum, self._max_nodes = quorum, max_nodes
         self._model: GlobalModel | None = None
         self._asked: set[int] = set()
         self._last_seen: dict[int, int] = {}
 
     def summary(self) -> None:
-        log.info("\t├──> Defense: %s (claimed example counts are ignored)", self._defense)
+        log.info("\t├──> Defense: %s (weighting: %s)", self._defense, self._weighting)
         super().summary()
 
     def configure_train(
@@ -81,7 +88,9 @@ class RobustFedAvg(FedAvg):
         contents = self._contents(replies, is_train=True)
         updates, faults = _read(model, contents)
         self._make_room(contents, server_round, model.weights.size)
-        outcome = self._judge(model, updates, faults)
+        outcome = self._judge(
+            model, updates, faults, example_counts(contents, self.weighted_by_key)
+        )
         for node, fault in faults.items():
             log.warning("The update of node %d is unusable: %s", node, fault)
         trusted = [node for node in updates if node not in faults and node not in self.excluded]
@@ -118,14 +127,18 @@ class RobustFedAvg(FedAvg):
             del self._last_seen[node]
 
     def _judge(
-        self, model: GlobalModel, updates: dict[int, Update], faults: dict[int, str]
+        self,
+        model: GlobalModel,
+        updates: dict[int, Update],
+        faults: dict[int, str],
+        rows: dict[int, int],
     ) -> Aggregate | None:
         """Let the defense see the round, and add to `faults` the updates that it cannot use."""
         # An empty vector is an invalid report, which counts against its sender.
         vectors = {node: np.empty(0) for node in faults}
         vectors |= {node: update.gradient for node, update in updates.items()}
         try:
-            outcome = self._aggregator.aggregate(vectors, model.weights, OVERLAP)
+            outcome = self._aggregator.aggregate(vectors, model.weights, OVERLAP, rows=rows)
         except RunError:  # Not one vector was usable.
             return None
         faults |= outcome.invalid | faults

@@ -98,10 +98,10 @@ def test_nodes_that_come_and_go_are_forgotten_before_the_excluded():
     clients.nodes = clients.nodes[3:]
     result = strategy.start(clients, packed(FIRST), 20)
     assert set(strategy.excluded) == LIARS and error(result) < 0.05
-    assert len(strategy._aggregator._seats) == 12
+    assert strategy._aggregator._roster.taken == 12
 
 
-def test_claimed_example_counts_change_nothing():
+def test_a_minority_gains_nothing_by_its_claimed_example_counts():
     def run(lie):
         random.seed(0)
         result = RobustFedAvg().start(Clients(lie), packed(FIRST), 3)
@@ -160,6 +160,33 @@ def test_the_model_stays_unless_most_of_the_sampled_nodes_answer(failing, moves)
     assert bool(RobustFedAvg().start(clients, packed(FIRST), 1).arrays) == moves
 
 
+class Unequal(Clients):
+    """Node n has n examples, and returns n for every weight."""
+
+    def answer(self, message):
+        node = message.metadata.dst_node_id
+        arrays = packed({key: np.full_like(array, node) for key, array in FIRST.items()})
+        return RecordDict({"arrays": arrays, "metrics": MetricRecord({"num-examples": node})})
+
+
+@pytest.mark.parametrize(
+    ("settings", "weights"),
+    [
+        ({"weighting": "equal"}, [1, 1, 1]),
+    ],
+)
+def test_nodes_count_by_their_capped_examples_or_by_your_weights(settings, weights):
+    strategy = RobustFedAvg(defense="mean", **settings)
+    result = strategy.start(Unequal(nodes=[10, 20, 90]), packed(FIRST), 1)
+    wanted = np.average([10, 20, 90], weights=weights)
+    np.testing.assert_allclose(result.arrays["bias"].numpy(), wanted, rtol=1e-6)
+
+
+def test_a_defense_that_cannot_weigh_counts_nodes_alike():
+    result = RobustFedAvg(defense="median").start(Unequal(nodes=[10, 20, 90]), packed(FIRST), 1)
+    assert result.arrays["bias"].numpy().tolist() == [20] * 3
+
+
 def test_with_the_mean_for_a_defense_it_is_fedavg():
     def run(strategy):
         random.seed(0)
@@ -169,7 +196,14 @@ def test_with_the_mean_for_a_defense_it_is_fedavg():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"defense": "medain"}, {"tolerate": -1}, {"quorum": 1}, {"max_nodes": 0}]
+    "settings",
+    [
+        {"defense": "medain"},
+        {"tolerate": -1},
+        {"quorum": 1},
+        {"max_nodes": 0},
+        {"weighting": "size"},
+    ],
 )
 def test_bad_settings_are_refused_before_the_run(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
