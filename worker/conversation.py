@@ -113,7 +113,8 @@ class Conversation:
                 )
             case "notice":
                 level = logging.WARNING if message.notice.warning else logging.INFO
-                log.log(level, "%s: %s", self._name, printable(message.notice.text, 1000))
+                text = printable(message.notice.text, 1000).removeprefix(f"{self._name}: ")
+                log.log(level, "%s: %s", self._name, text)
             case "heartbeat" if message.heartbeat.done:
                 log.info("%s: has sent %s", self._name, wire.progress(message.heartbeat))
         return False

@@ -34,6 +34,8 @@ class _Record:
     peak: float = 0.0
     lapsed: bool = False
     """A round closed without its report, and no whole report has come since."""
+    wasted: int = 0
+    """Long waits in a row that ended in junk or a dropped connection."""
     credit: float = HICCUP
     """For an excluded seat: the seconds that it may still hold rounds open."""
     streak: int = 0
@@ -57,6 +59,8 @@ class Deadline:
     def __init__(self, waits: Waits) -> None:
         self.waits = waits
         self._records: dict[int, _Record] = defaultdict(_Record)
+        self._highest_usual = 0.0
+        """The cap never falls, or attackers could push slow sites beyond it by speeding up."""
 
     def forget(self, seat: int) -> None:
         """Another worker takes the seat."""
@@ -67,24 +71,36 @@ class Deadline:
         record = self._records[seat]
         record.steady = seconds if record.last is None else min(record.last, seconds)
         record.last, record.peak = seconds, max(seconds, FADING * record.peak)
-        record.lapsed = False
+        record.lapsed, record.wasted = False, 0
 
     def missed(self, seat: int) -> None:
         self._records[seat].lapsed = True
 
+    def gave_nothing(self, seat: int, seconds: float) -> None:
+        """Once is an accident. Twice in a row is a way to hold rounds open without ever lapsing."""
+        record = self._records[seat]
+        record.wasted += seconds > HICCUP
+        record.lapsed |= record.wasted > 1
+
     def usual(self, majority: int) -> float | None:
         """How long the quickest `majority` of the seats have lately needed, if that is known."""
         times = [record.steady for record in self._records.values() if record.last is not None]
-        return sorted(times)[majority - 1] if len(times) >= majority else None
+        if len(times) < majority:
+            return None
+        usual = sorted(times)[majority - 1]
+        self._highest_usual = max(self._highest_usual, usual)
+        return usual
 
     @property
     def slowest(self) -> float:
         """The longest steady reply time among the seats that keep up."""
-        return max((r.steady for r in self._records.values() if not r.lapsed), default=0.0)
+        cap = self.cap(0.0)
+        return max((r.steady for r in self._records.values() if r.steady <= cap), default=0.0)
 
     def cap(self, majority_time: float | None) -> float:
         if majority_time is None:
             return max(self.waits.least, UNTIMED_CAP)
+        majority_time = max(majority_time, self._highest_usual)
         cap = min(max(CAP, CAP_FACTOR * majority_time), majority_time + LONGEST)
         return max(self.waits.least, cap)
 
@@ -101,6 +117,9 @@ class Deadline:
         """Whether a reply within `seconds` is to be expected. If not, nobody waits for it."""
         record = self._records[seat]
         return not record.lapsed and record.steady <= seconds
+
+    def steady(self, seat: int) -> float:
+        return self._records[seat].steady
 
     def credit(self, seat: int) -> float:
         return self._records[seat].credit

@@ -47,6 +47,16 @@ class Exchange:
         unreachable = len(self.heads) + len(self.owed) < self._majority
         return 0.0 if self._usual is None and unreachable else self._usual
 
+    def is_too_late_to_ask(self, now: float, seat: int) -> bool:
+        """A worker that starts what it cannot finish would be busy, and late, in every round."""
+        deadline, fixed = self._deadline, self._deadline.waits.fixed
+        if fixed is not None and self.started < now <= self.started + fixed:
+            return now + deadline.steady(seat) > self.started + fixed
+        if self._quorum_at is None or now == self.started:
+            return False
+        end = self._quorum_at + deadline.allowance(seat, self.majority_time)
+        return now + deadline.steady(seat) > end
+
     def ask(self, now: float, seat: int, holds: int | None) -> list[bytes]:
         """The messages to send to a stream that `holds` the weights of that round."""
         assert self._broadcast is not None
@@ -69,7 +79,7 @@ class Exchange:
         self._deadline.replied(seat, seconds)
         if not self.open:
             return
-        self.release(now, seat)
+        self._release(now, seat)
         if not self._reports.admit(seat, report.values):
             raise PeerError("numbers that are not finite, or beyond float32's range")
         self.heads[seat] = report
@@ -81,10 +91,16 @@ class Exchange:
         """The seat's report is invalid."""
         if self.open:
             self._reports.reject(seat)
-            self.release(now, seat)
+            self.abandon(now, seat)
 
-    def release(self, now: float, seat: int) -> None:
-        """The seat owes nothing any more."""
+    def abandon(self, now: float, seat: int) -> None:
+        """The report that the seat owes will never come."""
+        if seat in self.owed:
+            seconds = now - self.owed[seat]
+            self._release(now, seat)
+            self._deadline.gave_nothing(seat, seconds)
+
+    def _release(self, now: float, seat: int) -> None:
         if seat in self.owed:
             self._charge(now, seat)
             del self.owed[seat]
@@ -92,7 +108,7 @@ class Exchange:
     def withdraw(self, now: float, seat: int) -> None:
         """The seat's worker has left, and what it sent does not count."""
         if self.open:
-            self.release(now, seat)
+            self.abandon(now, seat)
             self.heads.pop(seat, None)
             self._reports.clear(seat)
 
@@ -111,9 +127,9 @@ class Exchange:
         return all(now >= self._limit(seat) for seat in self.owed)
 
     def close(self, now: float, seats: int, late: list[int]) -> None:
-        """Seal the reports of the first `seats` seats. The `late` owe this or an earlier one."""
+        """Seal the reports of the first `seats` seats."""
         for seat in list(self.owed):
-            self.release(now, seat)
+            self._release(now, seat)
             self._deadline.missed(seat)
         if self._trusted_at is not None:
             self._deadline.earn(self._excluded, self._trusted_at - self.started)

@@ -41,7 +41,9 @@ class Machine:
     def __init__(self, job: Job, run: str, roster: Roster[str], waits: Waits) -> None:
         self._job, self._roster, self._outputs = job, roster, Outputs()
         self._members = Members(job, run, roster, self._outputs)
-        self._deadline, self._measuring = Deadline(waits), Deadline(Waits(least=waits.least))
+        # One that is late for a measurement misses rounds, so --deadline can only add to its time.
+        measuring = Waits(None, max(waits.least, waits.fixed or 0), waits.for_excluded)
+        self._deadline, self._measuring = Deadline(waits), Deadline(measuring)
         self._absences = Absences(job.seats, self._deadline, self._outputs)
         self._stage: Stage | None = None
         self._farewell: Farewell | None = None
@@ -190,7 +192,7 @@ class Machine:
 
     # What can be read.
 
-    def take_outputs(self) -> Outputs:
+    def take_outputs(self) -> Outputs | None:
         return self._outputs.take()
 
     @property

@@ -91,8 +91,10 @@ class Outputs:
     def warn(self, kind: str, message: str, **fields: Any) -> None:
         self.events.append(Event(kind, message, logging.WARNING, fields, lasting=True))
 
-    def take(self) -> "Outputs":
-        """All that has come out since the last call."""
+    def take(self) -> "Outputs | None":
+        """All that has come out since the last call, if anything has."""
+        if not (self.streams or self.decisions or self.events):
+            return None
         taken = Outputs(self.events, self.streams, self.decisions)
         self.events, self.streams, self.decisions = [], [], []
         return taken

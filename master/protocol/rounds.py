@@ -32,13 +32,16 @@ class Asking:
     ) -> None:
         self.exchange, self._members, self._outputs = exchange, members, outputs
         self._standings = standings
+        self._passed_over: set[Session] = set()
 
     def offer(self, now: float, session: Session) -> None:
         """Ask a worker, if it is free and has no valid report in this exchange."""
         exchange, seat = self.exchange, session.seat
         if seat is None or session.ready is None or session.busy or seat in exchange.heads:
             return
-        if exchange.task == pb.TASK_GRADIENT or session.measures:
+        if exchange.is_too_late_to_ask(now, seat):
+            self._passed_over.add(session)
+        elif exchange.task == pb.TASK_GRADIENT or session.measures:
             session.tell_standing(self._standings.get(session.name, ""))
             session.ask(now, exchange, seat)
 
@@ -48,7 +51,9 @@ class Asking:
 
     def _close(self, now: float) -> Closed:
         members, exchange = self._members, self.exchange
-        seated = ((s.seat, s) for s in members.sessions.values() if s.busy)
+        seated = (
+            (s.seat, s) for s in members.sessions.values() if s.busy or s in self._passed_over
+        )
         late = [seat for seat, _ in seated if seat is not None and seat not in exchange.heads]
         exchange.close(now, len(members.roster.seats), late)
         return Closed(members.roster.seating(), exchange.heads)

@@ -40,6 +40,7 @@ class Session:
         self.seat: int | None = None
         self.answer: str | None = None
         """To the latest question about its table."""
+        self.has_opened_table = False
         self.ending: Ending | None = None
         self._question: int | None = None
         self._debt: _Debt | None = None
@@ -84,7 +85,7 @@ class Session:
 
     def end(self, now: float, ending: Ending) -> None:
         if self._debt:
-            self._debt.exchange.release(now, self._debt.seat)
+            self._debt.exchange.abandon(now, self._debt.seat)
         self.ending, self._debt, self._unsent_round = ending, None, 0
         self._outbox.clear()
         self._outputs.streams.append(self)
@@ -110,6 +111,7 @@ class Session:
         if answer.number != self._question:
             return False
         self._question, self.answer = None, answer.text
+        self.has_opened_table = True
         return True
 
     def set_up(self, setup: pb.Setup) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from byzmd.common.errors import RunError
 from byzmd.common.names import listed, natural_order
-from byzmd.master.protocol.deadline import MARGIN
+from byzmd.master.protocol.deadline import MARGIN, UNTIMED_CAP
 from byzmd.master.protocol.members import Members
 from byzmd.master.protocol.outputs import Answered, Decision, Done, Failed, Outputs
 from byzmd.master.protocol.session import Session
@@ -12,7 +12,7 @@ from byzmd.master.protocol.session import Session
 REMINDER = 30.0
 """Seconds between two lines about whom the master waits for."""
 GRACE = 10.0
-"""Seconds that the rest get, at least, once enough workers are there to go on."""
+"""Seconds that the rest get to join, at least, once enough workers are there to go on."""
 
 
 class Gathering:
@@ -76,7 +76,7 @@ class Inquiry:
     def __init__(self, now: float, members: Members, number: int, text: str) -> None:
         self._wait, self._since = members.job.wait, now
         self._end = now + self._wait
-        self._asked = [s for s in members.sessions.values() if s.answer is not None]
+        self._asked = [s for s in members.sessions.values() if s.has_opened_table]
         self._majority_seen = False
         for session in self._asked:
             members.question(session, number, text)
@@ -86,7 +86,7 @@ class Inquiry:
         majority = len(answers) > len(self._asked) / 2
         if majority and not self._majority_seen:
             self._majority_seen = True
-            self._end = now + min(max(GRACE, MARGIN * (now - self._since)), self._wait)
+            self._end = now + min(max(UNTIMED_CAP, MARGIN * (now - self._since)), self._wait)
         if now < self._end and any(s.answer is None and not s.ending for s in self._asked):
             return None
         if majority:

@@ -65,7 +65,8 @@ class Driver:
         return decision
 
     def _carry_out(self) -> None:
-        outputs = self.machine.take_outputs()
+        if (outputs := self.machine.take_outputs()) is None:
+            return
         for session in outputs.streams:
             find = self._watchers.pop if session.ending else self._watchers.get
             if on_news := find(session, None):

@@ -34,9 +34,9 @@ class Rig:
         try:
             return getattr(self.machine, step)(self.now, *arguments)
         finally:
-            outputs = self.machine.take_outputs()
-            self.events += outputs.events
-            self.decisions += outputs.decisions
+            if outputs := self.machine.take_outputs():
+                self.events += outputs.events
+                self.decisions += outputs.decisions
 
     def wait(self, seconds):
         self.now += seconds

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.rig import play
+from support.rig import Rig, play
 
 from byzmd.master.protocol.deadline import CAP, HICCUP, LONGEST, Deadline, Waits
 from byzmd.master.protocol.outputs import Ending
@@ -96,6 +96,43 @@ def test_a_fixed_deadline_is_waited_out_but_not_passed():
     lengths, counted, _ = play(lambda t: [0.01] * 3 + [12, 19], 3, deadline=15)
     assert counted[:, 3].all() and not counted[:, 4].any()
     assert lengths[0] == pytest.approx(15, rel=0.03)
+
+
+def test_one_hiccup_does_not_leave_a_worker_out_of_step_for_ever():
+    _, counted, _ = play(lambda t: [2, 2, 2, 2, 5.5 if t == 3 else 2], 20, deadline=3)
+    assert counted[7:].all()
+
+
+def test_attackers_who_speed_up_do_not_push_slow_sites_beyond_the_cap():
+    assert play(lambda t: [5, 60, 60, *[50 if t < 3 else 0.01] * 2], 12)[1].all()
+
+
+def test_a_long_reply_buys_no_more_than_the_cap():
+    lengths, _, _ = play(lambda t: [0.01] * 2 + [9 if t < 3 else math.inf], 5)
+    assert lengths[3] == pytest.approx(CAP, rel=0.03)
+
+
+def test_hanging_up_just_in_time_holds_two_rounds_and_no_more():
+    def hang_up(rig):
+        if (owed := rig.sessions["w2"].owes) and (not owed.open or rig.now > owed.started + 9):
+            rig.do("disconnect", rig.sessions["w2"])
+            rig.join("w2")
+
+    lengths, _, _ = play(lambda t: [1, 1, math.inf], 10, meddle=hang_up)
+    assert lengths[2:].max() < 1.1
+
+
+def test_a_late_report_is_not_written_into_the_next_round():
+    rig = Rig(3).start("abc")
+    for number in 1, 2:
+        rig.open()
+        for name in "ab":
+            rig.read(name)
+            rig.answer(name, number)
+        rig.wait(CAP)
+        assert rig.closed()
+    rig.answer("c", 1, value=7)
+    assert not rig.reports.rows[2].any()
 
 
 def test_the_cap_grows_with_the_majoritys_time():

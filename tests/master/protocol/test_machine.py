@@ -89,7 +89,8 @@ class Schedule(RuleBasedStateMachine):
 
     def forfeit(self, name):
         self.promised.pop(name, None)
-        self.owes.pop(name, None)
+        if self.rig.now - self.owes.pop(name, (0, self.rig.now))[1] > HICCUP:
+            self.missed.add(name)
 
     @rule(seconds=st.sampled_from([0.01, 0.3, 0.9, 1.1, 2.5, 9.0, 40.0]))
     def time_passes(self, seconds):
@@ -116,8 +117,8 @@ class Schedule(RuleBasedStateMachine):
 
     @rule(name=NAMES, kind=st.sampled_from(list(JUNK)))
     def junk(self, name, kind):
-        """Without reading what it was sent."""
-        if self.connected(name):
+        """Without reading what it was sent. NaN from a majority would be divergence, and end all."""
+        if self.connected(name) and (kind != "nan" or name == "e"):
             self.forfeit(name)
             self.last_reply[name] = np.inf if kind == "nan" else self.last_reply.get(name)
             self.longest = max(self.longest, self.rig.now)
