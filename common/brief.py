@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.settings import Privacy
 from byzmd.common.problems.base import ProblemSettings
 
 
-@dataclass(frozen=True)
-class LocalTraining:
+class LocalTraining(NamedTuple):
     """How a worker moves between two reports, beyond plain steps."""
 
     adamw: bool = False
@@ -17,6 +17,9 @@ class LocalTraining:
     """If above 0, it sets the number of steps."""
     proximal: float = 0.0
     weight_decay: float = 0.0
+
+
+PLAIN_STEPS = LocalTraining()
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Brief:
     rounds: int
     geometry: str
     local_steps: int
-    local: LocalTraining = LocalTraining()
+    local: LocalTraining = PLAIN_STEPS
     privacy: Privacy | None = None
     compress: str = ""
     run: str = ""

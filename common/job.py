@@ -188,7 +188,7 @@ class Job(BaseModel):
         needs = {
             BALANCED: self.class_weight == "balanced",
             PRIVATE: self.privacy is not None,
-            LOCAL: self.local != LocalTraining(),
+            LOCAL: any(self.local),
         }
         return {feature for feature, needed in needs.items() if needed}
 

@@ -232,7 +232,7 @@ class Training:
 
     @property
     def saving_due(self) -> bool:
-        return self._saving.due or self.finished
+        return self._folder is not None and (self._saving.due or self.finished)
 
     def save(self, roster: list[dict[str, Any]]) -> None:
         if not self._folder:

@@ -39,8 +39,8 @@ class Conversation:
         self._workload, self._sender = workload, sender
         self.heard = self._leaving = False
         self._writing = asyncio.Lock()
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._beating = False
+        self._sending: asyncio.Task[None] | None = None
+        self._beating: asyncio.Task[None] | None = None
         self._incoming: Assembler | None = None
         self._reference: Array | None = None
         """The weights of the last round on this stream, to which a difference is added."""
@@ -63,7 +63,7 @@ class Conversation:
             await self._last_word(pb.WorkerMessage(failure=failure))
             raise
         finally:
-            for task in talking, *self._tasks:
+            for task in filter(None, (talking, self._sending, self._beating)):
                 task.cancel()
 
     async def _converse(self) -> None:
@@ -105,8 +105,7 @@ class Conversation:
                 await self._say(pb.WorkerMessage(ready=workload.set_up(message.setup)))
                 workload.site.note_join(self._address)
                 if message.setup.takes_heartbeats and not self._beating:
-                    self._beating = True
-                    self._start(self._beat())
+                    self._beating = asyncio.create_task(self._beat())
             case "fixed_state":
                 workload.load_fixed_state(
                     (await self._tensor(message.fixed_state, piece)).tobytes()
@@ -125,31 +124,30 @@ class Conversation:
             final = await self._tensor(round.weights, piece) if workload.wants_model else None
             workload.finish(round.number, final)
             return True
-        weights = await self._weights(round, piece)
+        weights = await self._tensor(round.weights, piece, round.unpacked)
+        if workload.compresses:
+            self._add_reference(round, weights)
         order = Order(round.number, weights, round.step, tuple(round.multipliers))
-        head = pb.WorkerMessage(report=pb.Report(task=round.task, number=round.number))
+        head = pb.WorkerMessage()
+        head.report.task, head.report.number = round.task, round.number
         tensor = workload.report(round.task, order, head.report, self._sender.packs)
         # Not awaited: a late worker must be reading when it learns that the stream has ended,
         # or the news that the run has finished would be lost with it.
         await self._writing.acquire()
-        self._start(self._send_report(head, tensor))
+        self._sending = asyncio.create_task(self._send_report(head, tensor))
         return False
 
-    async def _weights(self, round: pb.Round, piece: Piece) -> Array:
-        if round.weights.dtype in DTYPES:
-            weights = await self._tensor(round.weights, piece)
-        else:
-            weights = await self._tensor(round.weights, piece, round.unpacked)
-            if not round.from_zero:
-                if self._reference is None or self._reference.shape != weights.shape:
-                    raise PeerError("a difference from weights that it never sent")
-                weights += self._reference
-        if round.task == pb.TASK_GRADIENT and self._workload.compresses:
+    def _add_reference(self, round: pb.Round, weights: Array) -> None:
+        """Make `weights` whole in place, if they came as a difference."""
+        if round.unpacked and not round.from_zero:
+            if self._reference is None or self._reference.shape != weights.shape:
+                raise PeerError("a difference from weights that it never sent")
+            weights += self._reference
+        if round.task == pb.TASK_GRADIENT:
             self._reference = weights.copy()  # A user's problem may write to its argument.
-        return weights
 
-    async def _tensor(self, head: pb.Tensor, first: Piece, unpacked: Any = None) -> Array:
-        dtype = DTYPES.get(head.dtype if unpacked is None else unpacked)
+    async def _tensor(self, head: pb.Tensor, first: Piece, unpacked: Any = 0) -> Array:
+        dtype = DTYPES.get(unpacked or head.dtype)
         if dtype is None or head.size > self._workload.largest_tensor:
             raise PeerError(f"a tensor of {head.size:,} numbers that fits nothing here")
         array, told = np.empty(head.size, dtype), time.monotonic()
@@ -164,11 +162,6 @@ class Conversation:
             assembler.add(heard[0].chunk.offset, heard[1])
         self._incoming = None
         return array
-
-    def _start(self, work: Any) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
     async def _send_report(self, head: pb.WorkerMessage, tensor: Payload) -> None:
         try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief, LocalTraining
+from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.order import Order
 from byzmd.common.privacy.gradient import private_gradient
@@ -53,7 +53,7 @@ class Trainer:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""
         rng, count = round_rng(self.seed, order.number, stream), self.brief.steps(self.rows)
         with np.errstate(all="ignore"):  # The master names a divergence once, for everybody.
-            if count == 1 and self.brief.local == LocalTraining():
+            if count == 1 and not any(self.brief.local):
                 return self._sample(order.weights, order, rng)
             values = []
 

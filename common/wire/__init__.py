@@ -85,7 +85,7 @@ def encode_setup(brief: Brief, index: int, seed: int) -> pb.Setup:
         geometry=brief.geometry,
         run=int(brief.run or "0", 16),
         privacy=pb.Privacy(**asdict(brief.privacy)) if brief.privacy else None,
-        local=pb.LocalTraining(**asdict(brief.local)),
+        local=pb.LocalTraining(**brief.local._asdict()),
         compress=brief.compress,
         takes_heartbeats=True,
     )

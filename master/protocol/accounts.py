@@ -11,7 +11,7 @@ class Accounts:
     down: int = 0
     privacy: dict[str, dict[str, float]] = field(default_factory=dict)
 
-    def count(self, up: int = 0, down: int = 0) -> None:
+    def count(self, up: int, down: int) -> None:
         self.up += up
         self.down += down
 

@@ -1,7 +1,8 @@
 """How long a round waits for whom.
 
 A trusted seat's allowance comes from its own earlier replies. The majority's reply time can make
-it longer, and nothing that other seats do can make it shorter. See docs/faults.md.
+it longer. Other seats cannot take away the first CAP seconds of it, but a minority that answers at
+once can keep the cap as low as the quickest honest seat makes it. See docs/faults.md.
 """
 
 from collections import defaultdict
@@ -106,12 +107,11 @@ class Deadline:
 
     def allowance(self, seat: int, majority_time: float | None) -> float:
         """Seconds that a trusted seat gets for its reply. One that never replied gets the cap."""
-        record, cap = self._records[seat], self.cap(majority_time)
+        record = self._records[seat]
         if record.last is None:
-            return cap
-        return min(
-            cap, max(self.waits.least, HICCUP, MARGIN * max(record.peak, majority_time or 0))
-        )
+            return self.cap(majority_time)
+        wanted = max(self.waits.least, HICCUP, MARGIN * record.peak, MARGIN * (majority_time or 0))
+        return wanted if wanted <= CAP else min(wanted, self.cap(majority_time))
 
     def can_make_it(self, seat: int, seconds: float) -> bool:
         """Whether a reply within `seconds` is to be expected. If not, nobody waits for it."""

@@ -41,7 +41,7 @@ class Exchange:
 
     @property
     def majority_time(self) -> float | None:
-        """How long a majority of the seats needs, now or lately. No minority can set it."""
+        """How long a majority of the seats needs, now or lately: within the honest seats' times."""
         if self._majority_time is not None:
             return max(self._majority_time, self._usual or 0)
         unreachable = len(self.heads) + len(self.owed) < self._majority
@@ -49,10 +49,12 @@ class Exchange:
 
     def is_too_late_to_ask(self, now: float, seat: int) -> bool:
         """A worker that starts what it cannot finish would be busy, and late, in every round."""
+        if now == self.started:
+            return False
         deadline, fixed = self._deadline, self._deadline.waits.fixed
-        if fixed is not None and self.started < now <= self.started + fixed:
+        if fixed is not None and now <= self.started + fixed:
             return now + deadline.steady(seat) > self.started + fixed
-        if self._quorum_at is None or now == self.started:
+        if self._quorum_at is None:
             return False
         end = self._quorum_at + deadline.allowance(seat, self.majority_time)
         return now + deadline.steady(seat) > end
@@ -119,9 +121,9 @@ class Exchange:
             return False
         if self._quorum_at is None:
             self._quorum_at = now
-        trusted = (seat for seat in self.owed if seat not in self._excluded)
-        if any(now < self._limit(seat) for seat in trusted):
-            return False
+        for seat in self.owed:
+            if seat not in self._excluded and now < self._limit(seat):
+                return False
         if self._trusted_at is None:
             self._trusted_at = now
         return all(now >= self._limit(seat) for seat in self.owed)

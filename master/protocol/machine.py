@@ -70,7 +70,7 @@ class Machine:
 
     def receive(self, now: float, session: Session, raw: bytes) -> None:
         if session.ending is None:
-            self.accounts.count(up=len(raw))
+            self.accounts.count(len(raw), 0)
             try:
                 self._route(now, session, raw)
             except Ending as ending:
@@ -80,7 +80,7 @@ class Machine:
     def next_message(self, now: float, session: Session) -> bytes:
         """For a stream that has mail, and is able to take a message."""
         was_busy, message = session.busy, session.next_message()
-        self.accounts.count(down=len(message))
+        self.accounts.count(0, len(message))
         if was_busy and not session.busy:
             self._offer(now, session)
         return message

@@ -51,6 +51,8 @@ class Members:
         self._returns: dict[int, Allowance] = defaultdict(
             lambda: Allowance(RETURNS_AT_ONCE, RETURNS_A_SECOND)
         )
+        self._newcomers = Allowance(job.seats + RETURNS_AT_ONCE, RETURNS_A_SECOND)
+        """Without credentials names are free, and each one that sits down is written to disk."""
         self._advice: dict[str, list[str]] = {}
 
     @property
@@ -76,6 +78,8 @@ class Members:
         old, seat = self.sessions.get(name), self.roster.find(name)
         if seat is not None and not self._returns[seat].take(now):
             raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} connects too often")
+        if seat is None and self.started and not self._newcomers.take(now):
+            raise Ending(Status.RESOURCE_EXHAUSTED, "too many new workers connect")
         if old is not None:
             taken = Ending(Status.ALREADY_EXISTS, f"another process is connected as {name}")
             if old.instance != session.instance and not takeover:

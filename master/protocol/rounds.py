@@ -83,10 +83,13 @@ class Gradients(Asking):
         """It has waited so long for its quorum that the operator was told."""
         self._reports, self._asked_at = reports, exchange.started
         self._reminded: float | None = None
+        self._seats = self._quorum = -1
 
     def poll(self, now: float) -> Decision | None:
         exchange, roster = self.exchange, self._members.roster
-        quorum = self._members.job.quorum_of(roster.taken)
+        if roster.taken != self._seats:
+            self._seats, self._quorum = roster.taken, self._members.job.quorum_of(roster.taken)
+        quorum = self._quorum
         if exchange.complete(now, quorum):
             if self.stalled:
                 self._outputs.tell("continued", f"round {exchange.number} has its quorum again")

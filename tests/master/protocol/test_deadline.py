@@ -122,6 +122,19 @@ def test_hanging_up_just_in_time_holds_two_rounds_and_no_more():
     assert lengths[2:].max() < 1.1
 
 
+def test_seats_that_come_after_the_quorum_cannot_prolong_a_round_in_turns():
+    rig = Rig(5).start("abcde")
+    rig.do("disconnect", rig.sessions["e"])
+    rig.open()
+    for name in "abc":
+        rig.read(name)
+        rig.answer(name, 1)
+    rig.wait(CAP - 1)
+    rig.join("e")
+    rig.wait(1)
+    assert rig.closed()
+
+
 def test_a_late_report_is_not_written_into_the_next_round():
     rig = Rig(3).start("abc")
     for number in 1, 2:

@@ -117,7 +117,7 @@ class Schedule(RuleBasedStateMachine):
 
     @rule(name=NAMES, kind=st.sampled_from(list(JUNK)))
     def junk(self, name, kind):
-        """Without reading what it was sent. NaN from a majority would be divergence, and end all."""
+        """Without reading what it was sent. NaN from a majority would end the run."""
         if self.connected(name) and (kind != "nan" or name == "e"):
             self.forfeit(name)
             self.last_reply[name] = np.inf if kind == "nan" else self.last_reply.get(name)
