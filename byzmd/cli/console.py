@@ -27,6 +27,8 @@ class PlainLines(logging.Handler):
     """Records at DEBUG level carry a run's `progress`; they come several times a second."""
 
     _next_line = 0.0
+    _measured: int | None = None
+    """The round of the metrics that were last printed."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if progress := getattr(record, "progress", None):
@@ -38,7 +40,8 @@ class PlainLines(logging.Handler):
         if time.monotonic() >= self._next_line or progress["round"] == progress["rounds"]:
             self._next_line = time.monotonic() + LINE_PERIOD
             rounds = f"round {progress['round']:,}/{progress['rounds']:,}"
-            self.show(record, f"{rounds}  {_describe(progress)}".rstrip())
+            fresh, self._measured = _measured(progress) != self._measured, _measured(progress)
+            self.show(record, f"{rounds}  {_describe(progress, fresh)}".rstrip())
 
     def show(self, record: logging.LogRecord, message: str) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
@@ -75,7 +78,7 @@ class Terminal(PlainLines):
             self._bar.task_ids[0],
             completed=progress["round"],
             total=progress["rounds"],
-            description=_describe(progress),
+            description=_describe(progress, with_metrics=True),
         )
         if progress["round"] == progress["rounds"]:
             self.close()
@@ -106,8 +109,15 @@ def _start_bar() -> "Progress":
     return bar
 
 
-def _describe(progress: dict[str, Any]) -> str:
-    parts = [f"{name} {number(value)}" for name, value in progress["metrics"].items()]
+def _measured(progress: dict[str, Any]) -> int:
+    return int(progress.get("measured_round", progress["round"]))
+
+
+def _describe(progress: dict[str, Any], with_metrics: bool) -> str:
+    metrics = progress["metrics"].items() if with_metrics else ()
+    parts = [f"{name} {number(value)}" for name, value in metrics]
+    if parts and _measured(progress) < progress["round"]:
+        parts.append(f"(of round {_measured(progress):,})")
     constraints = [
         f"{printable(one['name'])}: {excess(one['value'])}, λ {number(one['multiplier'])}"
         for one in sorted(progress["constraints"], key=lambda one: not one["multiplier"])
@@ -116,6 +126,8 @@ def _describe(progress: dict[str, Any]) -> str:
         parts.append(listed(constraints))
     if progress["excluded"]:
         parts.append(f"excluded: {listed(progress['excluded'], 4)}")
+    if readmitted := progress.get("readmitted"):
+        parts.append(f"readmitted: {listed(readmitted, 4)}")
     return "  ".join(parts)
 
 

@@ -27,7 +27,7 @@ def status(
     insecure: Insecure = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Show a run's round, its metrics and each worker's state."""
+    """Show a run's state, its round, its metrics and each worker's state."""
     from byzmd.master.record.status import stored_status
 
     if where is not None and (":" not in where or Path(where).is_dir()):
@@ -50,8 +50,11 @@ def describe(state: dict[str, Any]) -> str:
     rows.append(("seats", f"{len(workers)} of {state['seats']} taken"))
     rows += [("unusual", f"{name}: {why}") for name, why in state.get("unusual", {}).items()]
     rows += [("warning", warning) for warning in state["warnings"]]
+    name = state.get("state", state["phase"])  # A master of the first release has only a phase.
+    cause = state.get("cause") and f"The cause: {state['cause']}."
     lines = [
-        f"{state['phase'].capitalize()}: round {state['round']:,} of {state['rounds']:,}{speed}",
+        f"{name.capitalize()}: round {state['round']:,} of {state['rounds']:,}{speed}",
+        *filter(None, (state.get("headline"), cause, state.get("advice"))),
         *_columns(rows),
         "",
         *_columns([(worker["name"], _worker(worker)) for worker in workers]),

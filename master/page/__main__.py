@@ -10,6 +10,7 @@ from pathlib import Path
 from byzmd.common.job import make_job
 from byzmd.master.page.live import Live
 from byzmd.master.page.server import PageServer
+from byzmd.master.record.state import VANISHED, RunState
 
 
 def main() -> None:
@@ -19,8 +20,9 @@ def main() -> None:
     live = Live(Path(orders["folder"]), make_job(**orders["job"]), orders["stamp"])
     server = PageServer(socket.socket(fileno=orders["listener"]), live)
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    if sys.stdin.readline():  # A master that was killed sends no farewell.
-        server.linger()
+    farewell = sys.stdin.readline()  # A master that was killed sends none.
+    live.end(RunState(**json.loads(farewell)) if farewell else VANISHED)
+    server.linger()
     os._exit(0)  # Without waiting for requests that are under way.
 
 

@@ -4,20 +4,26 @@ It has a process of its own, so its readers never hold the master's interpreter 
 """
 
 import contextlib
+import errno
 import json
 import os
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.wire import split_address
 from byzmd.master.page.run import job_stamp
+from byzmd.master.record.state import RunState
 
 FAREWELL = 3.0
 """Seconds that the page's process gets to show an open page how the run ended."""
+BIND_PAUSE = 0.1
+"""Seconds between two tries at a port that is in use."""
 
 
 @contextlib.contextmanager
@@ -44,12 +50,16 @@ def serving(address: str, job: Job) -> Iterator[str]:
         )
     os.setpriority(os.PRIO_PROCESS, process.pid, min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5))
     assert process.stdin is not None
+    failure: BaseException | None = None
     try:
         process.stdin.write(json.dumps(orders).encode() + b"\n")
         yield url
+    except BaseException as error:
+        failure = error
+        raise
     finally:
         with contextlib.suppress(OSError, subprocess.TimeoutExpired, KeyboardInterrupt):
-            process.stdin.write(b"done\n")
+            process.stdin.write(json.dumps(asdict(RunState.after(failure, 0))).encode() + b"\n")
             process.wait(FAREWELL)
         process.kill()
         process.wait()
@@ -67,9 +77,8 @@ def _split(address: str) -> tuple[str, int]:
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
     try:
-        return socket.create_server((host.strip("[]"), port), family=family)
+        return _bind(host, port)
     except OSError as error:
         code = error.errno or 0
         cause = os.strerror(code).lower() if code > 0 else "unknown host"
@@ -77,6 +86,19 @@ def _listen(host: str, port: int) -> socket.socket:
             f"cannot serve the page on {host}:{port}: {cause}. "
             "Choose another with --dashboard; port 0 takes any free one"
         ) from None
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """The page of a master that was just killed may still hold the port, for its farewell."""
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    last_try = time.monotonic() + FAREWELL
+    while True:
+        try:
+            return socket.create_server((host.strip("[]"), port), family=family)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or time.monotonic() > last_try:
+                raise
+        time.sleep(BIND_PAUSE)
 
 
 def _reachable(host: str) -> str:

@@ -10,7 +10,10 @@ from string import Template
 from byzmd.master.page.tail import Record
 
 STYLES = ("uPlot.min.css", "page.css")
-SCRIPTS = ("uPlot.iife.min.js", "text.js", "plot.js", "map.js", "worker.js", "curves.js", "page.js")
+SCRIPTS = (
+    *("uPlot.iife.min.js", "dom.js", "text.js", "plot.js", "map.js", "explanation.js"),
+    *("worker.js", "curves.js", "sites.js", "comparison.js", "summary.js", "page.js"),
+)
 
 
 def document(runs: list[Record] | None = None) -> str:
@@ -26,7 +29,11 @@ def document(runs: list[Record] | None = None) -> str:
         style=style,
         script=script,
         data=to_json(runs).replace("<", "\\u003c"),
-        exclusions="".join(f"<li>{html.escape(line)}</li>\n" for line in _exclusions(runs or [])),
+        plain="".join(
+            f"<li>{html.escape(run['name'])}: {html.escape(line)}</li>\n"
+            for run in runs or []
+            for line in _plain_lines(run)
+        ),
     )
 
 
@@ -34,14 +41,15 @@ def to_json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
-def _exclusions(runs: list[Record]) -> list[str]:
+def _plain_lines(run: Record) -> list[str]:
     """For a reader that runs no scripts, such as a mail program's preview."""
-    return [
-        f"{run['name']}: {worker['name']} was excluded in round {spell['round']}: {spell['reason']}"
-        for run in runs
+    trouble = [(run["trouble"] or {}).get(key) for key in ("headline", "cause", "advice")]
+    exclusions = [
+        f"{worker['name']} was excluded in round {spell['round']}: {spell['reason']}"
         for worker in run["workers"]
         for spell in worker["spells"]
     ]
+    return [*filter(None, trouble), *run["notices"], *exclusions]
 
 
 def _static(name: str) -> str:

@@ -8,14 +8,14 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from byzmd.master.page.notices import warnings
 from byzmd.master.page.run import Run
 from byzmd.master.record.history import STATES
+from byzmd.master.record.state import RUN_STATES, RunState
 
-PHASES = ("starting", "training", "waiting", "finished")
 
-
-def exposition(run: Run, phase: str) -> bytes:
-    return generate_latest(RunCollector(run, phase))
+def exposition(run: Run, state: RunState) -> bytes:
+    return generate_latest(RunCollector(run, state.name))
 
 
 class RunCollector(Collector):
@@ -26,13 +26,17 @@ class RunCollector(Collector):
         yield from self._progress()
         yield from self._workers()
         yield from self._model()
+        yield from self._costs()
 
     def _progress(self) -> Iterator[Metric]:
         run = self.run
         yield GaugeMetricFamily("byzmd_round", "Rounds done.", run.round)
         yield GaugeMetricFamily("byzmd_rounds_planned", "Rounds that the job has.", run.job.rounds)
-        phases = {phase: phase == self.phase for phase in PHASES}
-        yield _gauge("phase", "1 for the phase that the run is in.", "phase", phases)
+        phases = {phase: phase == self.phase for phase in RUN_STATES}
+        yield _gauge("phase", "1 for the state that the run is in.", "phase", phases)
+        yield GaugeMetricFamily("byzmd_warnings", "Warnings that hold now.", len(warnings(run)))
+        if (age := run.age) is not None:
+            yield GaugeMetricFamily("byzmd_last_round_age_seconds", "Time since a round.", age)
         seconds = {part: curve.total / 1e3 for part, curve in run.times.items()}
         yield _counter("round_seconds", "Time spent in each part of a round.", "part", seconds)
 
@@ -72,6 +76,14 @@ class RunCollector(Collector):
             values = {label: curves[j].latest for j, label in enumerate(run.constraints)}
             if values:
                 yield _gauge(name, text, "constraint", values)
+
+    def _costs(self) -> Iterator[Metric]:
+        latest = self.run.sample | (self.run.result or {})
+        if privacy := latest.get("privacy"):
+            spent = {name: budget["epsilon"] for name, budget in privacy.items()}
+            yield _gauge("privacy_epsilon", "The privacy that a worker has spent.", "worker", spent)
+        if sent := latest.get("bytes"):
+            yield _counter("bytes", "Bytes up from the workers, and down.", "direction", sent)
 
 
 def _gauge(name: str, text: str, label: str, values: Mapping[str, float | None]) -> Metric:

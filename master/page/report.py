@@ -28,7 +28,7 @@ def make_report(folders: list[Path]) -> str:
 def _view(folder: Path) -> Record:
     try:
         run = Run.read(folder)
-        view = run_view(run, "finished" if run.result else "unfinished")
+        view = run_view(run, run.state)
         for worker in view["workers"]:
             worker["evidence"] = evidence_view(run, worker["name"])
     except InputError:

@@ -9,12 +9,14 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.job import Job, make_job
 from byzmd.common.job_file import read_stored_job
+from byzmd.master.page.alerts import Alerts
 from byzmd.master.page.buckets import Buckets, Curve
 from byzmd.master.page.members import Members
 from byzmd.master.page.tail import Record, Tail
-from byzmd.master.record.events import MOST_WARNINGS
+from byzmd.master.page.trend import decline
 from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT, read_result
 from byzmd.master.record.history import FIELDS, STATES, metric_name
+from byzmd.master.record.state import RunState, age_of, read_state
 
 PARTS = ("wait", "filter", "step")
 """The parts of a round's time."""
@@ -25,25 +27,27 @@ MAP_CELLS, EVIDENCE_CELLS = 500_000, 100_000
 FORMER_WORKERS = 1000
 """How many more names than seats are followed."""
 RECENT_EVENTS = 50
-LASTING = ("warning", "slow", "unfit", "data", "column", "weights")
-"""The events that stay on the page as warnings."""
+RECENT_ROUNDS = 20
+"""A warning about missing workers holds until so many rounds in a row have been free of it."""
 
 
 class Run:
     def __init__(self, folder: Path, job: Job) -> None:
         self.folder, self.job = folder, job
         self.members = Members(job.seats + FORMER_WORKERS)
+        self.alerts, self.state = Alerts(self.members), RunState("starting")
         self.opening: Record = {}
         """The latest `started` or `resumed` event."""
         self.events: deque[Record] = deque(maxlen=RECENT_EVENTS)
-        self.stall: Record | None = None
+        self.weighting_note: str | None = None
+        self.recent: list[Record] = []
         self.last: Record = {"round": 0, "seconds": 0.0, "states": ""}
         self.sample: Record = {"round": 0, "evidence": {}}
         """The latest lines of the history and of the evidence."""
         self.ratios: dict[str, Array] = {}
         """For each test, each worker's latest ratio to the threshold."""
-        self.warnings: deque[str] = deque(maxlen=MOST_WARNINGS)
         self.result: Record | None = None
+        self.result_damage: str | None = None
 
         self.metrics: dict[str, Curve] = defaultdict(_curve)
         self.times = {part: _curve() for part in PARTS}
@@ -75,12 +79,15 @@ class Run:
         return int(self.last["round"])
 
     @property
-    def phase(self) -> str:
-        if self.result:
-            return "finished"
-        if self.stall and self.stall["round"] >= self.round:
-            return "waiting"
-        return "training" if self.round else "starting"
+    def age(self) -> float | None:
+        """Seconds since the last round was stored."""
+        return age_of(self.folder / HISTORY) if self.round else None
+
+    @property
+    def decline(self) -> str | None:
+        """How the model has got worse, if it has."""
+        final = self.result["metrics"] if self.result else {}
+        return decline(self.metrics, final, bool(self.constraints))
 
     @property
     def rewritten(self) -> bool:
@@ -91,8 +98,9 @@ class Run:
         return sum(tail.damaged for tail in self._tails)
 
     def catch_up(self) -> None:
-        """Read what is new. The master writes a seat's event first and the result last, so the
-        sizes are taken in the opposite order."""
+        """Read what is new. The master writes a seat's event first, and the result and the state
+        last, so they are looked at in the opposite order."""
+        state = read_state(self.folder)
         result = self.result or self._stored_result()
         history, evidence, events = [tail.read() for tail in self._tails]
         for batch in events:
@@ -101,33 +109,32 @@ class Run:
         for batch in history:
             self._take_curves(batch)
             self._take_states(batch)
-            self.last = batch[-1]
+            self.members.take_rounds(self.recent + batch)
+            self.alerts.take_rounds(batch)
+            self.last, self.recent = batch[-1], (self.recent + batch)[-RECENT_ROUNDS:]
         for batch in evidence:
             for sample in batch:
                 self._take_sample(sample)
-        self.result = result
+        self.result, self.state = result, RunState("finished") if result else state
 
     def _stored_result(self) -> Record | None:
         """None also while a run that had finished goes on for more rounds."""
-        damaged = f"{RESULT} is damaged: --resume writes it again, from the checkpoint"
         try:
-            result = read_result(self.folder)
+            result, self.result_damage = read_result(self.folder), None
         except ValueError:
             result = None
-            if damaged not in self.warnings:
-                self.warnings.append(damaged)
+            self.result_damage = f"{RESULT} is damaged: --resume writes it again"
         return result if result and result["rounds"] == self.job.rounds else None
 
     def _take_event(self, event: Record) -> None:
         self.members.take(event)
+        self.alerts.take(event)
         self.events.append(event)
         match event["event"]:
             case "started" | "resumed":
-                self.opening, self.stall = event, None
-            case "waiting":
-                self.stall = event
-            case kind if kind in LASTING and event["message"] not in self.warnings:
-                self.warnings.append(event["message"])
+                self.opening = event
+            case "weights":
+                self.weighting_note = event["message"]
 
     def _take_curves(self, lines: list[Record]) -> None:
         for part, curve in self.times.items():

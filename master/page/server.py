@@ -18,6 +18,8 @@ from byzmd.master.page.live import Live
 MOST_CONNECTIONS = 64
 LAST_LOOK = 2.0
 """Seconds that an open page is given to fetch the run's end. It asks once a second."""
+HOLD = 0.5
+"""Seconds that /phase.json takes. A hidden tab's timers hardly run, so this sets its pace."""
 HTML, JSON, TEXT = "text/html", "application/json", "text/plain"
 METRICS = "text/plain; version=0.0.4"
 
@@ -78,6 +80,10 @@ class Handler(BaseHTTPRequestHandler):
             case "/run.json":
                 self.server.looked = time.monotonic()
                 return HTTPStatus.OK, JSON, live.view()
+            case "/phase.json":
+                self.server.looked = time.monotonic()
+                time.sleep(HOLD)
+                return HTTPStatus.OK, JSON, live.phase()
             case "/evidence.json":
                 if evidence := live.evidence(parse_qs(query).get("worker", [""])[0]):
                     return HTTPStatus.OK, JSON, evidence

@@ -12,9 +12,12 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.master.page.buckets import Curve
+from byzmd.master.page.notices import trouble, warnings
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
+from byzmd.master.page.trend import BETTER
 from byzmd.master.record.history import STATES
+from byzmd.master.record.state import RunState
 
 TROUBLES = "XIALUC"
 """The states other than trusted, gravest first."""
@@ -24,14 +27,21 @@ PRIVATE_EVENTS = {
     "started": "training started",
     "resumed": "training resumed from the checkpoint",
     "failure": "{worker} failed; the master's log has its message",
+    "stopped": "the run stopped",
+    "failed": "the run failed",
 }
 """What is shown for the events whose own message may name a file."""
+DETAILS = ("intervals", "uncapped", "positive_class", "bytes")
+"""What a result and a sample of evidence may say of the run as a whole. Older runs lack them."""
 
 
-def run_view(run: Run, phase: str) -> Record:
-    job, result = run.job, run.result or {}
+def run_view(run: Run, state: RunState) -> Record:
+    job, result, held = run.job, run.result or {}, warnings(run)
+    latest = run.sample | result
     return {
-        "phase": phase,
+        "phase": state.name,
+        "trouble": trouble(run, state),
+        "declining": bool(run.decline),
         "round": run.round,
         "seconds": run.last["seconds"],
         "job": {
@@ -45,12 +55,18 @@ def run_view(run: Run, phase: str) -> Record:
             "rounds": job.rounds,
             "pace": job.pace,
         },
-        "notices": _notices(run, phase),
+        "notices": held + _omissions(run),
+        "warnings": len(held),
         "metrics": [
-            {"name": name, "value": value, **_points(run.metrics.get(name))}
+            {"name": name, "value": value, "better": BETTER.get(name)}
+            | _points(run.metrics.get(name))
             for name, value in sorted(run.latest_metrics().items(), key=lambda m: m[0] != "loss")
         ],
         "source": run.sample.get("source"),
+        **{key: latest.get(key) for key in DETAILS},
+        "sites": _sites(latest),
+        "weighting_note": result.get("weighting_note", run.weighting_note),
+        "best_round": result.get("best_round"),
         "bound": run.bound,
         "bound_note": result.get("bound_note"),
         "constraints": [
@@ -95,6 +111,22 @@ def evidence_view(run: Run, name: str) -> Record:
     }
 
 
+def _sites(latest: Record) -> list[Record]:
+    """Lists, since a script would put a name that is a number before the others."""
+    sites, privacy = latest.get("sites") or {}, latest.get("privacy") or {}
+    return [
+        {"name": name, "privacy": privacy.get(name)}
+        | {key: sites.get(name, {}).get(key) for key in ("rows", "weight", "held_out")}
+        | {
+            "metrics": [
+                {"name": metric, "value": value}
+                for metric, value in sites.get(name, {}).get("metrics", {}).items()
+            ]
+        }
+        for name in sites | privacy
+    ]
+
+
 def _shown_constraints(run: Run) -> list[int]:
     """Where there are too many to chart, those whose multipliers have been highest."""
     order = sorted(range(len(run.constraints)), key=lambda j: -run.multipliers[j].total)
@@ -115,6 +147,7 @@ def _workers(run: Run) -> Record:
                 "exclusions": member.exclusions,
                 "spells": member.spells,
                 "unusual": member.unusual,
+                "findings": run.alerts.findings(member.name),
                 "cells": cells[:, member.row].tobytes().decode(),
             }
             for member in run.members.by_name.values()
@@ -133,21 +166,16 @@ def _cells(counts: dict[str, Array]) -> Array:
     return cells
 
 
-def _notices(run: Run, phase: str) -> list[str]:
-    notices = list(run.result["warnings"] if run.result else run.warnings)
-    if run.result and run.result.get("infeasible"):
-        notices.append(run.result["infeasible"])
-    if run.stall and run.phase == "waiting" and phase != "starting":
-        notices.append(run.stall["message"])
-    if phase == "unfinished":
-        notices.append("This run was stopped, or is still going. --resume goes on with it.")
+def _omissions(run: Run) -> list[str]:
+    """What the page leaves out."""
+    notices = []
     if run.damaged:
         notices.append(f"damaged lines in the run's logs were skipped: {run.damaged:,}")
     if len(run.constraints) > MOST_CONSTRAINTS:
         notices.append(f"only the {MOST_CONSTRAINTS} constraints with the highest λ are charted")
     if run.members.overflowed:
         notices.append(f"only the first {len(run.members):,} workers that joined are shown")
-    return list(dict.fromkeys(notices))
+    return notices
 
 
 def _event(event: Record) -> Record:

@@ -10,8 +10,9 @@ from byzmd.common.version import VERSION
 from byzmd.master.core.roster import Roster
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.record.events import Journal
-from byzmd.master.record.folder import JOB
+from byzmd.master.record.folder import HISTORY, JOB
 from byzmd.master.record.history import STATES
+from byzmd.master.record.state import RunState, age_of, read_state
 
 if TYPE_CHECKING:
     from byzmd.master.training import Training
@@ -36,6 +37,17 @@ def _blank(job: Job, phase: str, taken: int, warnings: list[str]) -> dict[str, A
     }
 
 
+def _told(state: RunState, done: int, age: float | None, folder: Path | None) -> dict[str, Any]:
+    return {
+        "state": state.name,
+        "headline": state.headline(done, age),
+        "cause": state.cause,
+        "advice": state.advice(done, str(folder)),
+        "diverged_in": state.diverged_in,
+        "last_round_age": age if age is None else round(age, 1),
+    }
+
+
 def status(
     job: Job, machine: Machine, roster: Roster[str], training: "Training | None", journal: Journal
 ) -> dict[str, Any]:
@@ -43,6 +55,11 @@ def status(
     state, connected = _blank(job, phase, roster.taken, journal.warnings), machine.connected
     if training and roster.seats:
         state |= training.progress(roster.taken)
+    folder, done = journal.folder, state["round"]
+    # A run that had finished before it was resumed stores nothing new.
+    current = folder.state.current if folder and folder.begun else RunState(phase)
+    age = age_of(folder.path / HISTORY) if folder and done else None
+    state |= _told(current, done, age, job.out)
     names = {seat.name for seat in roster.seats if seat.taken} | connected.keys()
     state["workers"] = [
         _worker(name, connected.get(name), roster.find(name), training)
@@ -68,9 +85,15 @@ def _worker(
 
 def stored_status(folder: Path) -> dict[str, Any]:
     """The state at the last round that `folder` holds, whether or not its master still runs."""
+    from byzmd.master.page.notices import warnings
     from byzmd.master.page.run import Run
 
     if not (folder / JOB).is_file():
+        if folder.is_dir() and read_state(folder).name == "starting":
+            raise InputError(
+                f"the run in {folder} is starting, and stores nothing before its first round: "
+                "ask its master, at HOST:PORT"
+            )
         raise InputError(f"{folder} is neither a run folder nor an address, HOST:PORT")
     run, workers = Run.read(folder), []
     letters = run.letters()
@@ -82,11 +105,12 @@ def stored_status(folder: Path) -> dict[str, Any]:
             worker = {"name": name, "connected": False, "state": STATES[letter]}
             workers.append(worker | {"exclusion": exclusion, "holdout": {}})
     phase = "finished" if run.result else "unfinished"
-    state = _blank(run.job, phase, len(workers), list(run.warnings))
+    state = _blank(run.job, phase, len(workers), warnings(run))
+    state |= _told(run.state, run.round, run.age, folder)
     state |= {"round": run.round, "metrics": run.latest_metrics(), "workers": workers}
     state["excluded"] = [worker["name"] for worker in workers if worker["exclusion"]]
     members = run.members.by_name.items()
     state["unusual"] = {name: one.unusual for name, one in members if letters[one.row] == "U"}
     if run.result:
-        state |= {key: run.result[key] for key in ("round_ms", "constraints", "warnings")}
+        state |= {key: run.result[key] for key in ("round_ms", "constraints")}
     return state

@@ -2,7 +2,7 @@
 
 const PARTS = { wait: "waiting for workers", filter: "filtering", step: "stepping" };
 
-/** A titled chart in `id` for each of `charts`: `{title, value, lines, level}`. */
+/** A titled chart in `id` for each of `charts`: `{title, value, note, lines, level}`. */
 function drawCharts(id, charts, runs, shown) {
   byId(`${id}-card`).hidden = !charts.length;
   const [last, mark] = [Math.max(...runs.map(({ round }) => round)), attackMark(shown)];
@@ -10,10 +10,10 @@ function drawCharts(id, charts, runs, shown) {
     names.map((name, k) => el("li", {}, swatch(seriesColour(k)), name)),
   );
   const titles = charts.map(({ title }) => title);
-  fill(id, titles, () => titles.map((title) => el("div", {}, el("h3", {}, `${title} `, bold("")), el("div", {}))));
-  charts.forEach(({ value, lines, level }, k) => {
+  fill(id, titles, () => titles.map((key) => el("div", { key }, el("h3", {}), el("div", {}))));
+  charts.forEach(({ title, value, note, lines, level }, k) => {
     const [heading, node] = byId(id).children[k].children;
-    heading.lastChild.textContent = value;
+    patch(heading, el("h3", {}, `${title} `, bold(value), note));
     lineChart(node, lines, { last, level, mark, height: charts.length > 1 ? 150 : 170 });
   });
 }
@@ -26,24 +26,32 @@ function overlay(runs, shown, title, pick) {
   return { title, lines, value: runs.length > 1 ? "" : number(pick(shown).value, 4) };
 }
 
-const namesIn = (runs, key) => [...new Set(runs.flatMap((run) => run[key].map(({ name }) => name)))];
-const named = (list, wanted) => list.find(({ name }) => name === wanted);
+function intervalText({ intervals }, name) {
+  const ends = entry(intervals, name);
+  return ends && ` (95%: ${number(ends[0])} to ${number(ends[1])})`;
+}
 
 function metricsHint(runs, run) {
-  const hints = [
+  const fromWorkers = isPooled(run)
+    ? "These are over the rows that the trusted sites held out, with a cap on any one site."
+    : "These are medians of what the trusted workers report on rows that they held out.";
+  return sentences(
     run.phase === "finished" &&
       runs.length === 1 &&
       "The figures are those of the returned model; the curves follow each round's weights.",
-    run.source === "workers" && "These are medians of what the trusted workers report on rows that they held out.",
+    run.best_round && `The model is that of round ${whole(run.best_round)}, the best.`,
+    run.source === "workers" && fromWorkers,
+    run.positive_class != null && `Recall and precision are of the class ${run.positive_class}.`,
+    named(run.metrics, "calibration") && "Calibration is an error: lower is better.",
     run.bound != null && `Guaranteed, under the theorem's assumptions: the returned model's excess risk ≤ ${number(run.bound)}.`,
     run.bound_note && `Note: ${run.bound_note}.`,
-  ];
-  return hints.filter(Boolean).join(" ");
+  );
 }
 
 function drawModel(runs, shown) {
   const metrics = namesIn(runs, "metrics").map((name) => ({
     ...overlay(runs, shown, name, (run) => named(run.metrics, name)),
+    note: runs.length === 1 && intervalText(shown, name),
     level: name === "excess_risk" && shown.bound != null ? { value: shown.bound, label: "bound" } : undefined,
   }));
   drawCharts("metrics", metrics, runs, shown);
@@ -76,7 +84,7 @@ function drawHeaviest({ heaviest }) {
     weights.flatMap(([name, weight]) => [
       el("span", {}, name),
       bar(weight / weights[0][1], "c0"),
-      el("span", {}, weight < 1e-4 ? "< 0.01%" : `${number(100 * weight)}%`),
+      el("span", {}, percent(weight)),
     ]),
   );
 }

@@ -13,6 +13,10 @@ const TROUBLES = ["excluded", "invalid", "absent", "late", "unusual", "clipped"]
 const SHADES = ["in up to a quarter", "in up to half", "in over half", "in most or all"];
 const NAMED_ROWS = 40;
 
+/** A defense that judges nobody trusts nobody either: the map then says only that a gradient came. */
+const stateName = (run, state) => (state === "trusted" && !checksWorkers(run) ? "unchecked" : state);
+const meaningOf = (name) => STATES[name] ?? "its gradient came, and the defense does not judge single workers";
+
 function readCell(code) {
   const index = code - "a".charCodeAt(0);
   if (index < 0) return code === ".".charCodeAt(0) ? { state: "trusted", shade: 3 } : null;
@@ -20,22 +24,22 @@ function readCell(code) {
 }
 
 /** For each character code, its pixel, and its rank among cells that must share a pixel. */
-function palette() {
+function palette(run) {
   const rgb = (name) => [1, 3, 5].map((at) => parseInt(colourOf(name).slice(at, at + 2), 16));
-  const [bytes, ranks, base] = [new Uint8Array(4 * 128), new Uint8Array(128), rgb("trusted")];
+  const [bytes, ranks, base] = [new Uint8Array(4 * 128), new Uint8Array(128), rgb(stateName(run, "trusted"))];
   for (const character of ".abcdefghijklmnopqrstuvwx") {
     const code = character.charCodeAt(0);
     const { state, shade } = readCell(code);
     const mix = [0.3, 0.55, 0.8, 1][shade];
-    bytes.set([...rgb(state).map((value, k) => mix * value + (1 - mix) * base[k]), 255], 4 * code);
+    bytes.set([...rgb(stateName(run, state)).map((value, k) => mix * value + (1 - mix) * base[k]), 255], 4 * code);
     ranks[code] = state === "trusted" ? 1 : 10 * (TROUBLES.length - TROUBLES.indexOf(state)) + shade;
   }
   return { pixels: new Uint32Array(bytes.buffer), ranks };
 }
 
 /** One pixel a cell. Where workers outnumber the `height`, a row shows the gravest of several. */
-function mapImage(rows, height) {
-  const { pixels, ranks } = palette();
+function mapImage(run, rows, height) {
+  const { pixels, ranks } = palette(run);
   const [width, lines] = [rows[0].cells.length, Math.min(rows.length, Math.floor(height))];
   const codes = new Uint8Array(width * lines);
   rows.forEach(({ cells }, row) => {
@@ -56,7 +60,7 @@ function mapImage(rows, height) {
 function paintMap(chart, { run, rows, chosen }) {
   const { ctx, bbox } = chart;
   const [px, rowHeight] = [uPlot.pxRatio, bbox.height / rows.length];
-  const image = mapImage(rows, bbox.height / px);
+  const image = mapImage(run, rows, bbox.height / px);
   ctx.save();
   ctx.imageSmoothingEnabled = false;
   const columns = run.round / run.width;
@@ -67,7 +71,7 @@ function paintMap(chart, { run, rows, chosen }) {
   }
   const middle = bbox.top + (rows.indexOf(chosen) + 0.5) * rowHeight;
   ctx.fillStyle = colourOf("ink");
-  ctx.fill(new Path2D(`M${bbox.left + bbox.width + 3 * px} ${middle}l${8 * px} ${-5 * px}v${10 * px}z`));
+  if (chosen) ctx.fill(new Path2D(`M${bbox.left + bbox.width + 3 * px} ${middle}l${8 * px} ${-5 * px}v${10 * px}z`));
   ctx.restore();
 }
 
@@ -85,21 +89,32 @@ function describeCell(chart, { run, rows }) {
   const when = first < last ? `rounds ${whole(first)} to ${whole(last)}` : `round ${whole(last)}`;
   if (!cell) return `${worker.name}\nhad no seat in ${when}`;
   const share = first < last && cell.state !== "trusted" ? `${SHADES[cell.shade]} of` : "in";
-  return `${worker.name}\n${cell.state} ${share} ${when}: ${STATES[cell.state]}`;
+  const state = stateName(run, cell.state);
+  return `${worker.name}\n${state} ${share} ${when}: ${meaningOf(state)}`;
 }
 
-/** Without room for names, the troubled workers are gathered at the top. */
-function mapRows(workers) {
-  if (workers.length <= NAMED_ROWS) return workers;
-  const rounds = (worker, ...states) => states.reduce((sum, s) => sum + (worker.rounds[s] ?? 0), 0);
-  const missed = (worker) => rounds(worker, "invalid", "absent", "late");
-  return [...workers].sort((a, b) => rounds(b, "excluded") - rounds(a, "excluded") || missed(b) - missed(a));
+/** From 3, for a worker that is excluded now, to 0 for one that is under no doubt. */
+function gravity(worker) {
+  if (worker.exclusions) return worker.state === "excluded" ? 3 : 2;
+  return Number(worker.state === "unusual" || oftenClipped(worker));
+}
+
+function byTrouble(workers) {
+  return [...workers].sort((a, b) => gravity(b) - gravity(a) || roundsIn(b, TROUBLES) - roundsIn(a, TROUBLES));
+}
+
+function drawLegend(run) {
+  const inState = (state) => run.workers.filter((worker) => worker.state === state).length;
+  const tally = Object.keys(STATES).map((state) => [stateName(run, state), inState(state)]);
+  fill("map-legend", tally, () => tally.map(([name, now]) => el("li", {}, swatch(name), `${name} `, now && bold(whole(now)))));
+  fill("meanings", tally[0][0], () => tally.map(([name]) => el("li", {}, swatch(name), bold(name), `: ${meaningOf(name)}`)));
 }
 
 function drawMap(run, chosen, choose) {
   const node = byId("map");
-  const rows = mapRows(run.workers);
-  const named = rows.length <= NAMED_ROWS;
+  const named = run.workers.length <= NAMED_ROWS;
+  const rows = named ? run.workers : byTrouble(run.workers);
+  say("map-title", named ? "" : `${count(rows.length, "worker")}, the troubled at the top`);
   const labels = named ? rows.map(({ name }) => name.replace(/^(.{7}).{2,}(.{9})$/, "$1…$2")) : [];
   const height = 30 + (named ? Math.max(13 * rows.length, Math.min(22 * rows.length, 200)) : 340);
   node.shown = { run, rows, chosen };
@@ -112,8 +127,9 @@ function drawMap(run, chosen, choose) {
       roundAxis(),
       axis({
         grid: { show: false },
-        size: named ? 12 + 6.4 * Math.max(...labels.map((label) => label.length)) : 52,
-        ...(named && { splits: () => labels.map((_, row) => row + 0.5), values: () => labels }),
+        size: named ? 12 + 6.4 * Math.max(...labels.map((label) => label.length)) : 36,
+        splits: () => labels.map((_, row) => row + 0.5),
+        values: () => labels,
       }),
     ],
     series: [{}, { paths: () => null, points: { show: false } }],
@@ -122,19 +138,14 @@ function drawMap(run, chosen, choose) {
       setCursor: [(chart) => showTip(chart, describeCell(chart, node.shown))],
       ready: [
         (chart) =>
-          chart.over.addEventListener("click", () => choose(rowAt(chart, node.shown.rows)?.name)),
+          chart.over.addEventListener("click", () => {
+            choose(rowAt(chart, node.shown.rows)?.name);
+            hideTip();
+          }),
       ],
     },
   }));
-  const tally = Object.keys(STATES).map((s) => [s, rows.filter(({ state }) => state === s).length]);
-  fill("map-legend", tally, () =>
-    tally.map(([state, now]) =>
-      el("li", { title: STATES[state] }, swatch(state), `${state} `, now && bold(whole(now))),
-    ),
-  );
-  const hints = [
-    named ? "A row is a worker: choose one to see why." : "A row is a worker, most troubled first.",
-    run.width > 1 && `A column is ${count(run.width, "round")}; paler means fewer of them.`,
-  ];
-  say("map-hint", hints.filter(Boolean).join(" "));
+  drawLegend(run);
+  const columns = run.width > 1 && `A column is ${count(run.width, "round")}; paler means fewer of them.`;
+  say("map-hint", sentences("A row is a worker: choose one to see why.", columns));
 }

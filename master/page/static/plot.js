@@ -10,7 +10,7 @@ const colourOf = (name) =>
 function plot(node, shape, data, options) {
   const key = JSON.stringify([shape, node.clientWidth, colourOf("ink")]);
   const old = plots.get(node);
-  if (old?.key === key) return old.chart.setData(data);
+  if (old?.key === key && old.chart.root.isConnected) return old.chart.setData(data);
   for (const [place, { chart }] of plots) {
     if (place !== node && place.isConnected) continue;
     chart.destroy();
@@ -45,6 +45,13 @@ function showTip(chart, text) {
   const left = Math.min(area.left + chart.cursor.left + 12, innerWidth - tip.offsetWidth - 20);
   tip.style.left = `${Math.max(0, left)}px`;
   tip.style.top = `${Math.max(0, area.top + chart.cursor.top - tip.offsetHeight - 10)}px`;
+}
+
+/** A finger never leaves a chart as a mouse does, so its cursor is put away for it. */
+function hideTip() {
+  const { hidden, owner } = byId("tip");
+  if (!hidden) owner.setCursor({ left: -10, top: -10 });
+  byId("tip").hidden = true;
 }
 
 /** Each line's nearest point to the cursor: lines need not have their points at the same rounds. */

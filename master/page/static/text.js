@@ -1,40 +1,4 @@
-// Building elements and wording numbers. A run's text only ever becomes a text node.
-
-const byId = (id) => document.getElementById(id);
-
-function el(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children.filter(Boolean));
-  return node;
-}
-
-const filledWith = new WeakMap();
-
-/** Rebuild a node only when its `data` has changed, so that focus and selection survive. */
-function fill(id, data, build) {
-  const node = byId(id);
-  const key = JSON.stringify(data);
-  if (filledWith.get(node) === key) return;
-  filledWith.set(node, key);
-  node.replaceChildren(...build(data).filter(Boolean));
-}
-
-const say = (id, text) => fill(id, text, () => [text]);
-const bold = (text) => el("b", {}, text);
-const pill = (state) => el("span", { className: `pill ${state}` }, state);
-
-function swatch(colour) {
-  const node = el("i", { className: "swatch" });
-  node.style.background = `var(--${colour})`;
-  return node;
-}
-
-function bar(share, colour) {
-  const inner = el("i", {});
-  inner.style.width = `${100 * Math.max(0, Math.min(1, share))}%`;
-  inner.style.background = `var(--${colour})`;
-  return el("span", { className: "track" }, inner);
-}
+// Numbers and sentences as the page words them.
 
 const seriesColour = (index) => `c${index % 12}`;
 const grouped = new Intl.NumberFormat("en-US");
@@ -54,6 +18,19 @@ function duration(seconds) {
   if (seconds < 120) return `${number(seconds)} s`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${number(seconds / 3600)} h`;
 }
+
+function byteSize(bytes) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${number(bytes / 1000 ** power)} ${["bytes", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+const percent = (share) => (share && share < 1e-4 ? "< 0.01%" : `${number(100 * share)}%`);
+const listed = (parts) => new Intl.ListFormat("en-GB").format(parts);
+const sentences = (...parts) => parts.filter(Boolean).join(" ");
+const named = (list, wanted) => list.find(({ name }) => name === wanted);
+/** A user may name a metric "constructor", which every object seems to have. */
+const entry = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : null);
+const namesIn = (owners, key) => [...new Set(owners.flatMap((owner) => owner[key].map(({ name }) => name)))];
 
 function median(values) {
   const sorted = [...values].sort((a, b) => a - b);

@@ -3,63 +3,28 @@
 const MOST_HOLDOUT_METRICS = 8;
 const SMALLEST_RATIO = 0.01;
 const LARGEST_RATIO = 1000;
-/** Above this a test is explained in full; below, only on hovering. */
-const NOTABLE_RATIO = 0.5;
+const GONE =
+  "This page did not fetch this worker's tests before the master went. byzmd report, on the run's folder, has them.";
 
-/** Whom to show until the reader chooses: one that is excluded, or was, or is most often amiss. */
-function mostNotable(workers) {
-  const amiss = ({ rounds }) => TROUBLES.reduce((sum, state) => sum + (rounds[state] ?? 0), 0);
-  return (
-    workers.find(({ state }) => state === "excluded") ??
-    workers.find(({ exclusions }) => exclusions) ??
-    workers.reduce((worst, worker) => (amiss(worker) > amiss(worst) ? worker : worst))
-  );
+/** Whom to show until the reader chooses. The one `before` stays unless another is in graver trouble. */
+function mostNotable(workers, before) {
+  const [worst, shown] = [byTrouble(workers)[0], named(workers, before)];
+  return shown && (holdsSelection("verdict") || gravity(shown) >= gravity(worst)) ? shown : worst;
 }
 
-function spellText({ round, until }) {
-  return `in round ${whole(round)}${until == null ? "" : `, readmitted in round ${whole(until)}`}`;
-}
-
-/** Honest workers are clipped now and then; this one, in over a quarter of a fair number of rounds. */
-function oftenClipped({ state, rounds: { clipped = 0, trusted = 0 } }) {
-  return (state === "clipped" || state === "trusted") && clipped >= 10 && 3 * clipped > trusted;
-}
-
-function tallyText(rounds) {
-  const troubles = TROUBLES.filter((state) => rounds[state] && state !== "excluded");
-  const tally = troubles.map((state) => `${state} in ${count(rounds[state], "round")}`);
-  return tally.length ? `It was ${tally.join(", ")}.` : "";
-}
-
-function verdict(worker) {
+function drawTests(run, worker, evidence) {
+  say("evidence-gone", !evidence && Object.keys(run.tests).length ? GONE : "");
+  byId("evidence-part").hidden = !evidence?.tests.length;
+  if (!evidence?.tests.length) return;
+  const { round, x, tests } = evidence;
   const spell = worker.spells.at(-1);
-  return [
-    spell ? bold(`Excluded ${spellText(spell)}: `) : bold("Never excluded. "),
-    spell && `${spell.reason}. `,
-    worker.exclusions > 1 &&
-      `It has been excluded ${whole(worker.exclusions)} times, first in round ${whole(worker.spells[0].round)}. `,
-    worker.state === "unusual" && `Unusual, and not accused: ${worker.unusual}. `,
-    tallyText(worker.rounds),
-  ];
-}
-
-function drawTests(run, worker, { round, x, tests }) {
-  byId("evidence-part").hidden = !tests.length;
-  if (!tests.length) return;
-  const then = worker.spells.at(-1)?.evidence;
-  const rows = tests.map(({ name, value }) => [name, value, then?.[name], run.tests[name]]);
+  const rows = tests.map(({ name, value }) => [name, value, spell?.test === name && spell.ratio, run.tests[name]]);
   fill("tests", rows, () =>
     rows.flatMap(([name, value, earlier, meaning], k) => [
-      el("span", { title: meaning ? `Tests whether ${meaning}.` : "" }, swatch(seriesColour(k)), name),
+      el("span", {}, swatch(seriesColour(k)), name),
       bar(value / (1 + value), value > 1 ? "excluded" : "absent"),
       el("b", { className: value > 1 ? "over" : "" }, value == null ? "–" : `${number(value)}×`),
-      (value > NOTABLE_RATIO || earlier > NOTABLE_RATIO) &&
-        el(
-          "p",
-          { className: "hint" },
-          meaning && `Tests whether ${meaning}. `,
-          earlier != null && `${number(earlier)}× when excluded.`,
-        ),
+      el("p", { className: "hint" }, meaning && `Tests whether ${meaning}. `, earlier && bold("This test excluded it.")),
     ]),
   );
   say("tests-hint", `Each test against its threshold (the mark), in round ${whole(round)} and, below, over the run:`);
@@ -97,45 +62,60 @@ function holdout([metrics, row]) {
   return parts.length ? [el("p", { className: "hint" }, title), ...parts] : [];
 }
 
-function drawWorker(run, worker, evidence) {
-  const options = run.workers.map(({ name }) => name);
-  fill("picker", options, () => options.map((name) => el("option", { value: name }, name)));
-  if (byId("picker").value !== worker.name) byId("picker").value = worker.name;
-  fill("worker-state", worker.state, (state) => [pill(state)]);
-  fill("verdict", { ...worker, cells: null, evidence: null }, verdict);
+/** Without a `worker`, the address has asked for a name that the run lacks. */
+function drawWorker(run, worker, evidence, asked) {
+  const options = [...(worker ? [] : [""]), ...run.workers.map(({ name }) => name)];
+  fill("picker", options, () => options.map((name) => el("option", { key: name, value: name }, name || "choose a worker")));
+  if (byId("picker").value !== (worker?.name ?? "")) byId("picker").value = worker?.name ?? "";
+  const state = worker && stateName(run, worker.state);
+  fill("worker-state", state ?? "", () => [state && pill(state)]);
+  say("no-worker", worker ? "" : `There is no such worker in this run: ${asked}.`);
+  byId("worker-part").hidden = !worker;
+  if (!worker) {
+    byId("verdict").subject = null;
+    return say("verdict", "");
+  }
+  drawExplanation(run, worker);
   drawTests(run, worker, evidence);
   fill("holdout", [run.holdout, run.workers.indexOf(worker)], holdout);
 }
 
-function exclusionsHint({ job, workers }) {
+function exclusionsHint({ job, workers, trouble }) {
   const accused = workers.filter(({ exclusions }) => exclusions).map(({ name }) => name);
-  if (!job.attackers.length) return accused.length ? "" : "Nobody has been excluded.";
+  const diverged = accused.length && trouble?.diverged_in && "Training diverged, which makes honest workers disagree.";
+  if (!job.attackers.length) return accused.length ? diverged || "" : "Nobody has been excluded.";
   const caught = job.attackers.filter((name) => accused.includes(name)).length;
   const wronged = accused.length - caught;
-  return (
-    `This run is a test with ${count(job.attackers.length, "planted attacker")}; the master is not told who. ` +
-    `Excluded at some time: ${whole(caught)} of them, and ${wronged ? count(wronged, "other worker") : "no other worker"}.`
+  return sentences(
+    diverged,
+    `This run is a test with ${count(job.attackers.length, "planted attacker")}; the master is not told who.`,
+    `Excluded at some time: ${whole(caught)} of them, and ${wronged ? count(wronged, "other worker") : "no other worker"}.`,
   );
+}
+
+function spellText({ round, until, plain }) {
+  return `Excluded in round ${whole(round)}${until == null ? "" : `, readmitted in round ${whole(until)}`}: ${plain}.`;
 }
 
 function drawExclusions(run, choose) {
   const planted = new Set(run.job.attackers);
   const since = ({ spells }) => spells[0]?.round ?? run.round + 1;
-  const accused = run.workers
-    .filter(({ name, exclusions }) => exclusions || planted.has(name))
-    .map(({ name, spells, exclusions, rounds }) => ({ name, spells, exclusions, tally: !exclusions && tallyText(rounds) }))
+  const doubt = (worker) => (worker.state === "unusual" ? ", but unusual" : oftenClipped(worker) ? ", but often clipped" : "");
+  const troubled = run.workers
+    .filter((worker) => gravity(worker) || planted.has(worker.name))
+    .map((worker) => ({ name: worker.name, spells: worker.spells, exclusions: worker.exclusions, doubt: doubt(worker) }))
     .sort((a, b) => since(a) - since(b));
-  const row = ({ name, spells, exclusions, tally }) =>
+  const row = ({ name, spells, exclusions, doubt }) =>
     el(
       "li",
-      {},
-      el("button", { onclick: () => choose(name, true) }, name),
+      { key: name },
+      el("button", { onclick: () => choose(name) }, name),
       " ",
       planted.has(name) && pill("planted attacker"),
-      ...spells.map((spell) => el("p", {}, `Excluded ${spellText(spell)}: ${spell.reason}.`)),
-      !exclusions && el("p", {}, `Never excluded. ${tally}`),
+      ...spells.map((spell) => el("p", {}, spellText(spell))),
+      !exclusions && el("p", {}, `Never excluded${doubt}.`),
       exclusions > spells.length && el("p", {}, `And ${count(exclusions - spells.length, "more time")}.`),
     );
   say("exclusions-hint", exclusionsHint(run));
-  fill("exclusions", [accused, run.job.attackers], () => accused.map(row));
+  fill("exclusions", [troubled, run.job.attackers], () => troubled.map(row));
 }

@@ -1,0 +1,94 @@
+// One worker's story, in words that can be sent to whoever runs it.
+
+const CHECK_DATA =
+  "that its columns, units and labels mean the same as at the other sites, and that it runs the same code on the intended file";
+const CHECK_SENDING = "its own log for errors, its data for values that are missing or infinite, and its version of byzmd";
+const CHECK_LINK = "that its process runs, that its connection holds, and that its machine is not overloaded";
+/** A rare lapse is no reason to send a site searching; one in this share of its rounds is. */
+const NOTABLE_SHARE = 0.05;
+
+/** Honest workers are clipped now and then; this one, in over a quarter of a fair number of rounds. */
+function oftenClipped({ state, rounds: { clipped = 0, trusted = 0 } }) {
+  return (state === "clipped" || state === "trusted") && clipped >= 10 && 3 * clipped > trusted;
+}
+
+const roundsIn = ({ rounds }, states) => states.reduce((sum, state) => sum + (rounds[state] ?? 0), 0);
+
+function exclusionText(run, { name, spells, exclusions }) {
+  const spell = spells.at(-1);
+  if (!spell) {
+    const unchecked = !checksWorkers(run) && ` The defense ${run.job.defense} does not judge single workers.`;
+    return [bold(`${name} was never excluded.`), unchecked];
+  }
+  const after =
+    spell.until == null
+      ? "Its gradients are set aside for as long as it is excluded."
+      : `It was readmitted in round ${whole(spell.until)}, and its gradients count again.`;
+  const often = exclusions > 1 && `It has been excluded ${whole(exclusions)} times, first in round ${whole(spells[0].round)}.`;
+  return [bold(`${name} was excluded in round ${whole(spell.round)}: `), sentences(`${spell.plain}.`, after, often)];
+}
+
+function stateTexts(worker) {
+  const { invalid, late, absent, clipped, unusual } = worker.rounds;
+  const during = (rounds) => `in ${count(rounds, "round")}`;
+  return [
+    invalid && `Its report was invalid ${during(invalid)}: it was damaged, or held numbers that are not finite, and was not used.`,
+    (late || absent) &&
+      `It ${listed([late && `missed the deadline ${during(late)}`, absent && `was not connected ${during(absent)}`].filter(Boolean))}, ` +
+        "so its data did not count then.",
+    unusual &&
+      `It was unusual ${during(unusual)}${worker.unusual ? `: ${worker.unusual}` : ""}. ` +
+        "Unusual is no accusation, and the site still counts; a different mix of cases can be the whole reason.",
+    clipped &&
+      `It was clipped ${during(clipped)}: its gradient lay far from the others', so it was shortened and counted for less. ` +
+        (oftenClipped(worker) ? "That is often, so its data has less say than it should." : "Honest sites are clipped now and then."),
+  ];
+}
+
+function checkText(worker) {
+  const notable = (...states) =>
+    states.includes(worker.state) || roundsIn(worker, states) > NOTABLE_SHARE * roundsIn(worker, Object.keys(STATES));
+  const invalid = notable("invalid") || (worker.exclusions && worker.rounds.invalid);
+  const differs = (worker.exclusions && !invalid) || notable("unusual") || oftenClipped(worker) || worker.findings.length;
+  const checks = [invalid && CHECK_SENDING, differs && CHECK_DATA, notable("late", "absent") && CHECK_LINK].filter(Boolean);
+  return checks.length && [bold("What to check: "), `${checks.join("; also ")}.`];
+}
+
+/** The explanation's paragraphs. */
+function explain(run, worker) {
+  const diverged = worker.exclusions && run.trouble?.diverged_in;
+  const paragraphs = [
+    diverged && [
+      bold(`Training diverged in round ${whole(diverged)}. `),
+      `That makes honest workers disagree, so what follows may say nothing about ${worker.name}.`,
+    ],
+    exclusionText(run, worker),
+    ...stateTexts(worker),
+    ...worker.findings.map((text) => [bold("Found before the first round: "), `${text}.`]),
+    !diverged && checkText(worker),
+    worker.exclusions && "An exclusion shows disagreement, not guilt: an honest site with unusual or faulty data disagrees too.",
+  ];
+  return paragraphs.filter(Boolean).map((parts) => el("p", {}, ...[parts].flat()));
+}
+
+function drawExplanation(run, worker) {
+  const node = byId("verdict");
+  const subject = JSON.stringify([run.name, worker.name]);
+  // Its counts grow with each round, and would take the reader's selection with them.
+  if (node.subject === subject && holdsSelection("verdict")) return;
+  if (node.subject !== subject) say("copied", "");
+  node.subject = subject;
+  fill("verdict", [subject, { ...worker, cells: null, evidence: null }, run.trouble?.diverged_in], () => explain(run, worker));
+}
+
+/** A page that is served to another machine without TLS has no `navigator.clipboard`. */
+async function copyExplanation() {
+  const node = byId("verdict");
+  try {
+    await navigator.clipboard.writeText([...node.children].map(({ textContent }) => textContent).join("\n\n"));
+    say("copied", "Copied.");
+  } catch {
+    getSelection().selectAllChildren(node);
+    say("copied", document.execCommand("copy") ? "Copied." : "Selected: copy it with your browser.");
+  }
+}

@@ -1,0 +1,52 @@
+// The table by site: rows, weight, metrics on held-out rows, and the privacy spent.
+
+/** Whether the run's metrics are over the sites' rows taken together, and not medians of theirs. */
+const isPooled = ({ source, intervals, sites }) =>
+  source === "workers" && (Object.keys(intervals ?? {}).length > 0 || sites.some(({ held_out }) => held_out));
+
+/** Each column that some site has a value for, as `{title, value, text}`. */
+function siteColumns(sites) {
+  const columns = [
+    { title: "rows", value: ({ rows }) => rows || null, text: whole },
+    { title: "weight", value: ({ weight }) => weight, text: percent },
+    { title: "held out", value: ({ held_out }) => held_out, text: whole },
+    ...namesIn(sites, "metrics").map((name) => ({
+      title: name,
+      metric: true,
+      value: ({ metrics }) => named(metrics, name)?.value,
+      text: number,
+    })),
+    { title: "privacy ε", value: ({ privacy }) => privacy?.epsilon, text: number },
+    { title: "privacy δ", value: ({ privacy }) => privacy?.delta, text: number },
+  ];
+  return columns.filter(({ value }) => sites.some((site) => value(site) != null));
+}
+
+function pooledRows(run, columns) {
+  const row = (label, valueOf) => ({
+    key: label,
+    className: "total",
+    cells: [label, ...columns.map(({ title, metric }) => (metric ? number(valueOf(title)) : ""))],
+  });
+  return [
+    isPooled(run) && row("all trusted", (name) => named(run.metrics, name)?.value),
+    run.uncapped && row("with no cap", (name) => entry(run.uncapped, name)),
+  ].filter(Boolean);
+}
+
+function drawSites(run, choose) {
+  const columns = siteColumns(run.sites);
+  byId("sites-card").hidden = columns.every(({ title }) => title === "weight");
+  const marked = new Map(run.workers.map(({ name, state }) => [name, ["excluded", "unusual"].includes(state) && state]));
+  const row = (site) => ({
+    key: site.name,
+    cells: [
+      [el("button", { onclick: () => choose(site.name) }, site.name), " ", marked.get(site.name) && pill(marked.get(site.name))],
+      ...columns.map(({ value, text }) => (value(site) == null ? "–" : text(value(site)))),
+    ],
+  });
+  const data = [run.sites, [...marked], run.uncapped, run.metrics.map(({ value }) => value)];
+  const titles = ["site", ...columns.map(({ title }) => title)];
+  fill("sites", data, () => tableRows(titles, [...pooledRows(run, columns), ...run.sites.map(row)]));
+  fill("weighting", run.weighting_note, (note) => (note ? [bold("Weights: "), ...withFlags(note), "."] : []));
+}

@@ -1,0 +1,107 @@
+// The top of the page: the run's state, in the tab's title too, what has gone wrong, and the facts.
+
+const ENDED = ["stopped", "failed", "finished"];
+const OFFLINE = {
+  cause: "the master has ended, or the connection to it is lost",
+  advice:
+    "byzmd status FOLDER, on its machine, says which. If it has stopped, run the same command again with --resume --out FOLDER.",
+};
+
+/** Whether the defense judges each worker. One that does not leaves every row of the map alike. */
+const checksWorkers = ({ tests, workers }) => Object.keys(tests).length > 0 || workers.some(({ exclusions }) => exclusions);
+
+/** The run's state and what has gone wrong, or that neither can be known. */
+function condition(run, offline) {
+  if (!offline || ENDED.includes(run.phase)) return run;
+  const when = run.round ? `at round ${whole(run.round)}` : "before the first round";
+  return { phase: "offline", trouble: { headline: `Contact with the master was lost ${when}.`, ...OFFLINE } };
+}
+
+function startingText({ job, round }) {
+  if (round) return "Waiting for the workers, to go on from the last checkpoint.";
+  return `Waiting for the first round, which starts when ${count(job.workers, "worker")} ${job.workers > 1 ? "have" : "has"} joined.`;
+}
+
+/** How the workers stand. It is in the past tense unless the `phase` is "training". */
+function standing(run, phase) {
+  const { workers } = run;
+  const inState = (...states) => workers.filter(({ state }) => states.includes(state)).length;
+  const [seated, excluded] = [workers.length - inState("left"), inState("excluded")];
+  const [missing, unusual, clipped] = [inState("late", "absent", "invalid"), inState("unusual"), workers.filter(oftenClipped).length];
+  const lifted = workers.filter(({ spells }) => spells.at(-1)?.until != null).length;
+  const going = phase === "training";
+  const be = (n) => (going ? (n === 1 ? "is" : "are") : n === 1 ? "was" : "were");
+  const first = excluded
+    ? `${whole(excluded)} of ${count(seated, "worker")} ${be(excluded)} excluded for disagreeing with the rest.`
+    : checksWorkers(run)
+      ? `None of ${count(seated, "worker")} ${be(1)} excluded${going ? "" : " at the end"}.`
+      : `${count(seated, "worker")} ${going ? (seated === 1 ? "takes" : "take") : "took"} part, and the defense names nobody.`;
+  const second =
+    (missing && `${whole(missing)} sent nothing usable in the last round.`) ||
+    (unusual && `${whole(unusual)} ${be(unusual)} unusual.`) ||
+    (clipped && `${whole(clipped)} ${excluded ? "more " : ""}${be(clipped)} often clipped.`) ||
+    (lifted && `${whole(lifted)} ${lifted === 1 ? "was" : "were"} excluded and readmitted.`) ||
+    (excluded && going && !run.warnings && "Training goes on.");
+  return sentences(first, second);
+}
+
+function headline(run, { phase, trouble }) {
+  if (trouble) return trouble.headline;
+  if (phase === "starting") return startingText(run);
+  if (!run.round) return "The first round is under way.";
+  if (!run.declining) return standing(run, phase);
+  return phase === "finished" ? "The run finished, but the model got worse." : "The model is getting worse.";
+}
+
+function lead(run, { phase, trouble }) {
+  if (run.round && (trouble || run.declining) && !trouble?.diverged_in) {
+    return standing(run, phase).replace(" at the end", trouble ? " in the last round" : " at the end");
+  }
+  if (trouble) return "";
+  const then =
+    !run.round || checksWorkers(run)
+      ? "The master tests them against one another, sets aside the workers that keep disagreeing, and learns from the rest."
+      : `The defense ${run.job.defense} combines them, and keeps no evidence on who sent what.`;
+  return `In each round every worker sends a gradient, its advice on how to improve the model. ${then}`;
+}
+
+function facts({ name, job, seconds, sites, bytes }) {
+  const from = job.attack_from > 1 ? ` from round ${whole(job.attack_from)}` : "";
+  const spent = sites.map(({ privacy }) => privacy?.epsilon).filter((epsilon) => epsilon != null);
+  const all = {
+    run: name,
+    problem: job.problem,
+    geometry: job.geometry,
+    defense: job.defense,
+    "test attack": job.attackers.length && `${job.attack} by ${count(job.attackers.length, "worker")}${from}`,
+    time: seconds && duration(seconds),
+    "privacy spent": spent.length && `ε ≤ ${number(Math.max(...spent))}`,
+    "from the workers": bytes?.up && byteSize(bytes.up),
+    "to the workers": bytes?.down && byteSize(bytes.down),
+  };
+  return Object.entries(all).filter(([, value]) => value);
+}
+
+/** Flags stay on one line, or a reader would take the hyphens for a break in a word. */
+const withFlags = (text) => text.split(/(--[a-z-]*[a-z])/).map((part, k) => (k % 2 ? el("code", {}, part) : part));
+
+function drawSummary(run, { offline, stored }) {
+  const now = condition(run, offline);
+  const { phase, trouble } = now;
+  const progress = `round ${whole(run.round)} of ${whole(run.job.rounds)}`;
+  const warnings = run.warnings && count(run.warnings, "warning");
+  document.title = `${[phase, warnings, run.name ?? progress].filter(Boolean).join(", ")} · byzmd`;
+  document.body.className = run.warnings && !trouble ? "warned" : phase;
+  say("phase", phase);
+  say("progress", progress + (stored && !ENDED.includes(phase) ? ", when this report was written" : ""));
+  byId("bar").value = phase === "finished" ? 1 : run.round / run.job.rounds;
+  say("headline", headline(run, now));
+  byId("trouble").hidden = !trouble;
+  fill("trouble", [trouble?.cause, trouble?.advice], ([cause, advice]) => [
+    cause && el("p", { id: "cause" }, bold("The cause: "), ...withFlags(cause), "."),
+    advice && el("p", { id: "advice" }, ...withFlags(advice)),
+  ]);
+  fill("notices", run.notices, (all) => all.map((text) => el("li", { key: text }, ...withFlags(text))));
+  say("lead", lead(run, now));
+  fill("facts", facts(run), (all) => all.map(([key, value]) => el("li", {}, `${key} `, bold(value))));
+}
