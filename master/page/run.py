@@ -14,7 +14,7 @@ from byzmd.master.page.buckets import Buckets, Curve
 from byzmd.master.page.members import Members
 from byzmd.master.page.tail import Record, Tail
 from byzmd.master.page.trend import decline
-from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT, read_result
+from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT, is_final, read_result
 from byzmd.master.record.history import FIELDS, STATES, metric_name
 from byzmd.master.record.state import RunState, age_of, read_state
 
@@ -124,7 +124,7 @@ class Run:
         except ValueError:
             result = None
             self.result_damage = f"{RESULT} is damaged: --resume writes it again"
-        return result if result and result["rounds"] == self.job.rounds else None
+        return result if result and is_final(result, self.job) else None
 
     def _take_event(self, event: Record) -> None:
         self.members.take(event)

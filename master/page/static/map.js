@@ -75,12 +75,12 @@ function paintMap(chart, { run, rows, chosen }) {
   ctx.restore();
 }
 
-function rowAt(chart, rows) {
-  return rows[Math.floor((chart.cursor.top / chart.over.clientHeight) * rows.length)];
+function rowAt(chart, rows, top) {
+  return rows[Math.floor((top / chart.over.clientHeight) * rows.length)];
 }
 
 function describeCell(chart, { run, rows }) {
-  const worker = rowAt(chart, rows);
+  const worker = rowAt(chart, rows, chart.cursor.top);
   if (!worker) return "";
   const round = Math.max(0, Math.min(run.round - 1, chart.posToVal(chart.cursor.left, "x")));
   const column = Math.floor(round / run.width);
@@ -138,8 +138,8 @@ function drawMap(run, chosen, choose) {
       setCursor: [(chart) => showTip(chart, describeCell(chart, node.shown))],
       ready: [
         (chart) =>
-          chart.over.addEventListener("click", () => {
-            choose(rowAt(chart, node.shown.rows)?.name);
+          chart.over.addEventListener("click", ({ clientY }) => {
+            choose(rowAt(chart, node.shown.rows, clientY - chart.over.getBoundingClientRect().top)?.name);
             hideTip();
           }),
       ],

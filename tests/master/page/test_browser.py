@@ -1,19 +1,14 @@
 """The live page and the report, in headless Chromium."""
 
 import re
-import shutil
 import signal
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-from support.processes import PATIENCE
+from playwright.sync_api import expect
 
 import byzmd
-from byzmd.master.page.report import make_report
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = [pytest.mark.browser, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
-expect.set_options(timeout=1000 * PATIENCE)
+pytestmark = pytest.mark.browser
 
 HOSTILE = "</script><script>alert(1)</script><img src=x onerror=alert(1)>$data"
 HOSTILE_JOB = f"""
@@ -40,39 +35,6 @@ class Defense:
 """
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page, which must raise no error, open no dialog and ask nothing of anyone else."""
-    pages, faults = [], []
-
-    def visit(url, **options):
-        page = browser.new_page(**options)
-        pages.append(page)
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog), dialog.dismiss()))
-        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said))
-        page.on("request", lambda asked: asked.url.startswith(url) or faults.append(asked))
-        page.goto(url)
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert not faults
-
-
-def report(tmp_path, *names):
-    file = tmp_path / "report.html"
-    file.write_text(make_report([tmp_path / name for name in names]), encoding="utf-8")
-    return file.as_uri()
-
-
 def map_states(page, rows):
     """The state whose colour each row of the map has at its right end."""
     return page.evaluate(
@@ -82,7 +44,8 @@ def map_states(page, rows):
             const y = bbox.top + ((row + 0.5) * bbox.height) / rows;
             const rgb = ctx.getImageData(bbox.left + bbox.width - 2, y, 1, 1).data.slice(0, 3);
             const hex = [...rgb].map((part) => part.toString(16).padStart(2, "0")).join("");
-            return Object.keys(STATES).find((state) => colourOf(state) === `#${hex}`);
+            const states = [...Object.keys(STATES), "unchecked"];
+            return states.find((state) => colourOf(state) === `#${hex}`);
           });
         }""",
         rows,
@@ -97,27 +60,29 @@ def test_the_live_page_shows_an_injected_attacker_being_caught(spawn, visit):
     since, reason = run.wait_for(r"round (\d+): intruder is excluded: (.*)").groups()
 
     expect(page.locator("#headline")).to_contain_text("1 of 4 workers is excluded")
-    expect(page.locator("#verdict")).to_contain_text(f"Excluded in round {int(since):,}: {reason}")
+    expect(page.locator("#verdict")).to_contain_text(
+        f"intruder was excluded in round {int(since):,}"
+    )
     expect(page.locator("#tests b.over").first).to_be_visible()
-    expect(page.locator(".caveat")).to_contain_text("disagreement, not guilt")
+    expect(page.locator("#verdict")).to_contain_text("disagreement, not guilt")
     expect(page.locator("#heaviest .track")).to_have_count(12)
     attacker.wait_for(re.escape(reason))
     page.locator("#map .u-over").click(position={"x": 50, "y": 3})
     expect(page.locator("#picker")).to_have_value("worker-0")
-    expect(page.locator("#verdict")).to_contain_text("Never excluded")
+    expect(page.locator("#verdict")).to_contain_text("worker-0 was never excluded")
 
     run.signal(signal.SIGINT)
-    expect(page.locator("#phase")).to_have_text("offline")
+    expect(page.locator("#phase")).to_have_text("stopped")
     expect(page.locator("#exclusions")).to_contain_text("intruder")
     run.wait(1)
 
 
-def test_a_report_of_two_runs_opens_on_a_dark_phone_with_no_network(tmp_path, visit):
+def test_a_report_of_two_runs_opens_on_a_dark_phone_with_no_network(tmp_path, visit, report):
     job = {"workers": 5, "byzantine": 2, "attack": "gaussian:1000", "rounds": 40, "seed": 0}
     result = byzmd.simulate(**job, defense="paper", step="theory", out=tmp_path / "defended")
     byzmd.simulate(**job, defense="mean", out=tmp_path / "plain")
     phone = {"viewport": {"width": 360, "height": 700}, "color_scheme": "dark", "offline": True}
-    page = visit(report(tmp_path, "defended", "plain"), **phone)
+    page = visit(report(tmp_path / "defended", tmp_path / "plain"), **phone)
 
     assert len(result["exclusions"]) == 2
     for name, why in result["exclusions"].items():
@@ -130,15 +95,15 @@ def test_a_report_of_two_runs_opens_on_a_dark_phone_with_no_network(tmp_path, vi
     assert map_states(page, 5) == ["trusted"] * 3 + ["excluded"] * 2
     page.get_by_role("button", name="plain").click()
     expect(page.locator("#lead")).to_contain_text("mean combines them, and keeps no evidence")
-    assert map_states(page, 5) == ["trusted"] * 5
+    assert map_states(page, 5) == ["unchecked"] * 5
 
 
-def test_hostile_text_stays_text_and_any_kind_of_evidence_is_shown(tmp_path, visit):
+def test_hostile_text_stays_text_and_any_kind_of_evidence_is_shown(tmp_path, visit, report):
     code, name = tmp_path / "hostile.py", "<img src=x onerror=alert(1)>"
     code.write_text(HOSTILE_JOB)
     job = {"problem": f"{code}:Problem", "defense": f"{code}:Defense", "geometry": "simplex"}
     byzmd.simulate(**job, workers=3, rounds=5, out=tmp_path / name)
-    url = report(tmp_path, name)
+    url = report(tmp_path / name)
     page = visit(url)
     for part in "verdict", "tests", "holdout", "metrics", "constraints", "heaviest", "events":
         expect(page.locator(f"#{part}")).to_contain_text(HOSTILE)

@@ -61,7 +61,7 @@ def test_a_run_that_was_killed_in_the_middle_of_a_line_has_a_report(copy):
     history = (copy / "history.jsonl").read_text().splitlines(keepends=True)
     (copy / "history.jsonl").write_text("".join([*history[:5], "?\n", *history[6:40], '{"rou']))
     (view,) = views(copy)
-    assert (view["phase"], view["round"]) == ("unfinished", 40)
+    assert (view["phase"], view["round"]) == ("stopped", 40)
     assert "damaged lines in the run's logs were skipped: 1" in view["notices"]
 
 
@@ -82,7 +82,7 @@ def test_what_is_no_run_gets_a_clear_error(copy):
         make_report([copy / "job.toml"])
     with pytest.raises(InputError, match=f"did you mean {copy}"):
         make_report([copy.parent])
-    (copy / "result.json").write_text("{")
+    (copy / "events.jsonl").write_text('{"round":0,"event":"started","message":""}\n')
     with pytest.raises(InputError, match="holds a damaged run"):
         make_report([copy])
 

@@ -1,0 +1,183 @@
+"""What a reader does with the page: choosing, tapping, selecting, copying and comparing."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+from support.folders import lines
+
+import byzmd
+from byzmd.cli.summary import summary
+
+pytestmark = pytest.mark.browser
+
+SCRIPTED = """
+import numpy as np
+from byzmd.common.defenses.base import Verdict
+
+class Defense:
+    '''Seat 1 is unusual, seat 2 is excluded for a while, and the last seat but one is clipped.'''
+
+    def __init__(self, setting):
+        self.state = {}
+
+    def aggregate(self, round):
+        seats = np.arange(len(round.present))
+        excluded = (seats == 2) & (10 <= round.number < 20) | (round.invalid & (round.number > 5))
+        reasons = {"tally": "its reports keep being invalid or far from the others'"}
+        mean, clipped = round.gradients[round.present].mean(axis=0), seats == seats[-2]
+        ratios, unusual = {"tally": 1.001 * excluded}, {1: "its gradients differ"}
+        return Verdict(mean, excluded, clipped, ratios, reasons, unusual=unusual)
+"""
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory, table):
+    folder = tmp_path_factory.mktemp("runs")
+    (folder / "scripted.py").write_text(SCRIPTED)
+    scripted = {"defense": f"{folder}/scripted.py:Defense", "rounds": 30, "dim": 5, "seed": 0}
+    byzmd.simulate(**scripted, workers=5, byzantine=1, attack="nan", out=folder / "scripted")
+    byzmd.simulate(**scripted, workers=100, out=folder / "crowd")
+    job = {"problem": "logistic", "data": table, "target": "sick", "ignore": "level", "seed": 0}
+    job |= {"workers": 7, "byzantine": 2, "attack": "sign-flip:5", "attack_from": 20, "rounds": 80}
+    for defense in "auto", "mean":
+        byzmd.simulate(**job, defense=defense, pace=0.005, out=folder / defense)
+    return folder
+
+
+def test_an_undefended_model_that_gets_worse_is_not_green(runs, visit, report):
+    page = visit(report(runs / "mean"))
+    expect(page.locator("#headline")).to_contain_text("the model got worse")
+    expect(page.locator("#notices")).to_contain_text("getting worse: accuracy has fallen from 0.")
+    expect(page.locator("#notices")).to_contain_text("mean checks nobody")
+    expect(page.locator("#map-legend")).to_contain_text("unchecked 7")
+    expect(page.locator("body")).to_have_class("warned")
+    expect(visit(report(runs / "auto")).locator("body")).to_have_class("finished")
+
+
+def test_a_comparison_marks_the_best_values_within_a_phones_width(runs, visit, report):
+    page = visit(report(runs / "mean", runs / "auto"), phone=True)
+    expect(page.locator("#ranking")).to_contain_text(re.compile("auto has the best loss.*accuracy"))
+    for metric in "loss", "accuracy":
+        best = page.locator(f"#runs tr:has-text('auto') [data-title={metric}] .best")
+        expect(best).to_be_in_viewport(ratio=1)
+        expect(page.locator(f"#runs [data-title={metric}] .best")).to_have_count(1)
+
+
+def test_a_chosen_run_and_worker_survive_a_reload(runs, visit, report):
+    page = visit(report(runs / "auto", runs / "mean"))
+    page.get_by_role("button", name="mean").click()
+    expect(page.locator("#facts")).to_contain_text("run mean")
+    page.locator("#picker").select_option("worker-6")
+    expect(page.locator("#verdict")).to_contain_text("worker-6 was never excluded")
+    before = page.inner_text("main")
+    page.reload()
+    expect(page.locator("#verdict")).to_contain_text("worker-6")
+    assert page.inner_text("main") == before
+
+
+def test_an_unknown_name_in_the_address_shows_nobody_else(runs, visit, report):
+    page = visit(report(runs / "scripted") + "#nobody")
+    expect(page.locator("#no-worker")).to_contain_text("no such worker in this run: nobody")
+    assert "excluded" not in page.inner_text("#worker-card")
+    page.locator("#picker").select_option("worker-0")
+    expect(page.locator("#verdict")).to_contain_text("worker-0 was never excluded")
+    expect(page.locator("#no-worker")).to_be_hidden()
+
+
+def test_a_tap_brings_the_evidence_into_view_and_leaves_no_tooltip(runs, visit, report):
+    page = visit(report(runs / "crowd"), phone=True)
+    page.locator("#map .u-over").tap(position={"x": 100, "y": 4})
+    expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#tests")).to_contain_text("Tests whether its reports")
+    expect(page.locator("#tests .hint")).to_be_visible()
+    expect(page.locator("#tip")).to_be_hidden()
+    page.get_by_text("What the colours mean").press("Enter")
+    expect(page.locator("#meanings")).to_be_visible()
+
+
+def test_the_map_of_many_workers_has_a_title_and_the_troubled_first(runs, visit, report):
+    page = visit(report(runs / "crowd"))
+    expect(page.locator("#map-title")).to_have_text("100 workers, the troubled at the top")
+    rows = page.evaluate("byId('map').shown.rows.map(({name}) => name)")
+    assert set(rows[:3]) == {"worker-1", "worker-2", "worker-98"}
+    assert page.evaluate("plots.get(byId('map')).chart.axes[1]._values") == []
+
+
+@pytest.mark.parametrize(
+    "name, words",
+    [
+        ("worker-1", ["unusual in 30 rounds", "no accusation", "columns, units and labels"]),
+        ("worker-2", ["keep being far from", "just over the threshold", "readmitted in round 20"]),
+        ("worker-3", ["clipped in 30 rounds", "shortened", "columns, units and labels"]),
+        ("worker-4", ["keep being invalid (", "not guilt", "missing or infinite"]),
+    ],
+)
+def test_the_copied_explanation_is_fit_to_send(runs, visit, report, name, words):
+    url = f"{report(runs / 'scripted')}#{name}"
+    page = visit(url, permissions=["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy this explanation").click()
+    expect(page.locator("#copied")).to_have_text("Copied.")
+    text = page.evaluate("navigator.clipboard.readText()")
+    assert text.startswith(name) and "What to check" in text and "invalid or" not in text
+    assert [word for word in words if word not in text] == []
+
+
+def test_a_lifted_exclusion_is_in_the_summary(runs):
+    told = summary(json.loads((runs / "scripted" / "result.json").read_text()))
+    assert re.search("readmitted +worker-2 in round 20, after its exclusion in round 10", told)
+
+
+def test_sites_weights_privacy_and_bytes_are_on_the_page_and_in_the_summary(
+    table, visit, report, tmp_path
+):
+    job = {"problem": "logistic", "data": table, "target": "sick", "ignore": "level", "seed": 0}
+    result = byzmd.run(**job, workers=2, rounds=5, weighting="worker-0=3,worker-1=1", out=tmp_path)
+    result["privacy"] = {name: {"epsilon": 2.5, "delta": 1e-5} for name in result["sites"]}
+    (tmp_path / "result.json").write_text(json.dumps(result))
+    finding = {"round": 0, "event": "column", "message": "its b is in other units"}
+    with (tmp_path / "events.jsonl").open("a") as events:
+        print(json.dumps(finding | {"worker": "worker-1", "column": "b"}), file=events)
+    page, told = visit(report(tmp_path) + "#worker-1"), summary(result)
+    row = page.locator("#sites tr:has-text('worker-0')")
+    expect(row.locator("[data-title=weight]")).to_have_text("75%")
+    expect(row.locator("[data-title='privacy ε']")).to_have_text("2.5")
+    expect(page.locator("#weighting")).to_contain_text(result["weighting_note"])
+    expect(page.locator("#metrics")).to_contain_text("(95%: ")
+    expect(page.locator("#facts")).to_contain_text(
+        re.compile(r"from the workers [\d.]+ (kB|bytes)")
+    )
+    expect(page.locator("#verdict")).to_contain_text("its b is in other units")
+    assert re.search(r"worker-0 +[\d,]+ +75.0%", told) and result["weighting_note"] in told
+    assert all(words in told for words in ("(95%: ", "ε = 2.5", "from the workers"))
+
+
+def test_a_paced_simulation_keeps_selection_and_focus_and_explains_lost_evidence(
+    runs, spawn, visit, tmp_path
+):
+    job = f"--defense {runs}/scripted.py:Defense --workers 5 --dim 5 --rounds 1000000 --pace 0.05"
+    run = spawn(f"simulate {job} --dashboard 0 --out run")
+    page = visit(run.wait_for(r"live page is at (\S+)")[1] + "#worker-3")
+    expect(page.locator("#time-hint")).to_contain_text("--pace 0.05")
+    button = page.locator("#exclusions button", has_text="worker-1")
+    button.focus()
+    page.evaluate("getSelection().selectAllChildren(byId('verdict'))")
+    selected = page.evaluate("String(getSelection())")
+    for _ in range(2):
+        expect(page.locator("#progress")).not_to_have_text(page.inner_text("#progress"))
+    assert "clipped in" in selected and page.evaluate("String(getSelection())") == selected
+    expect(button).to_be_focused()
+    run.wait_for(r"round \S+/.*readmitted: worker-2")
+
+    page.route("**/*.json*", lambda route: route.abort())
+    expect(page.locator("#phase")).to_have_text("offline")
+    expect(page.locator("#headline")).to_contain_text("Contact with the master was lost")
+    page.locator("#picker").select_option("worker-0")
+    expect(page.locator("#evidence-gone")).to_contain_text("before the master went")
+    page.locator("#picker").select_option("worker-3")
+    expect(page.locator("#tests")).to_be_visible()
+    page.close()
+    run.kill()
+    last = lines(tmp_path / "run")[-1]
+    assert last["seconds"] >= 0.05 * (last["round"] - 1)
