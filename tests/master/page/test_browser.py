@@ -94,7 +94,7 @@ def test_a_report_of_two_runs_opens_on_a_dark_phone_with_no_network(tmp_path, vi
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert map_states(page, 5) == ["trusted"] * 3 + ["excluded"] * 2
     page.get_by_role("button", name="plain").click()
-    expect(page.locator("#lead")).to_contain_text("mean combines them, and keeps no evidence")
+    expect(page.locator("#notices")).to_contain_text("the defense mean checks nobody")
     assert map_states(page, 5) == ["unchecked"] * 5
 
 
