@@ -23,6 +23,7 @@ DEFENSES = {
     "geometric-median": "byzmd.common.defenses.baselines:GeometricMedian",
     "centered-clipping": "byzmd.common.defenses.baselines:CenteredClipping",
     "nnm-trimmed-mean": "byzmd.common.defenses.baselines:NnmTrimmedMean",
+    "caf": "byzmd.common.defenses.baselines:Caf",
 }
 """Each is imported when a job names it."""
 

@@ -23,6 +23,8 @@ class Setting:
     """How long the run is, if that is known. A resumed run may be made longer."""
     local_steps: int = 1
     """How many gradients are summed in a report."""
+    warm_start: bool = False
+    """The first weights are those of a trained model."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Round:
     tolerance: int
     """The most attackers to withstand, out of all the seats that are taken."""
     weights: Array
-    """The weights at which the gradients were taken."""
+    """The weights at which the gradients were taken; `start` itself if they are not known."""
     start: Array
     """The weights of round 1."""
     overlap: Array

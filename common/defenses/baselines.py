@@ -17,7 +17,13 @@ class Mean(Baseline):
     traits = Traits(weighs_sites=True, matrices=1)
 
     def aggregate(self, round: Round) -> Verdict:
-        return replace(super().aggregate(round), suspects=0)
+        if round.site_weights is None:
+            return replace(super().aggregate(round), suspects=0)
+        if self.pre != "none":
+            raise InputError(f"mean:pre={self.pre} mixes the sites, so it needs --weighting equal")
+        rows = self._with_momentum(round) if self.momentum else round.gradients
+        shares = round.site_weights * round.present
+        return Verdict(rowwise.blend(shares / shares.sum(), rows), suspects=0)
 
     def combine(self, rows: Array, faulty: int) -> Array:
         return rowwise.trimmed_mean(rows, 0)
@@ -142,6 +148,39 @@ class CenteredClipping(Baseline):
             centre = rowwise.blend(shares, rows) + (1 - shares.sum()) * centre
         self.state["centre"] = centre
         return centre.astype(rows.dtype)
+
+
+@dataclass(eq=False)
+class Caf(Baseline):
+    """The covariance-bound agnostic filter (Allouah et al., 2025). Each turn takes weight from the
+    rows that lie farthest along the top eigenvector of the weighted covariance, until n − 2f is
+    left. The result is the weighted mean whose top eigenvalue was least."""
+
+    momentum: float = 0.9
+
+    def combine(self, rows: Array, faulty: int) -> Array:
+        squares = rowwise.squared_distances(rowwise.gram(rows))
+        weights = np.ones(len(rows))
+        least, best = np.inf, weights / len(rows)
+        while weights.sum() > len(rows) - 2 * faulty:
+            shares, left = weights / weights.sum(), np.flatnonzero(weights)
+            top, projections = _top_direction(squares[np.ix_(left, left)], shares[left])
+            if top < least:
+                least, best = top, shares
+            if top <= 0 or not projections.any():
+                break
+            weights[left] *= 1 - (projections / np.abs(projections).max()) ** 2
+        return rowwise.blend(best, rows)
+
+
+def _top_direction(squares: Array, shares: Array) -> tuple[float, Array]:
+    """From the rows' squared distances: the top eigenvalue of their weighted covariance, and
+    numbers proportional to their offsets from the weighted mean along its eigenvector."""
+    across = squares @ shares
+    products = (across[:, None] + across - squares - shares @ across) / 2
+    roots = np.sqrt(shares)
+    values, vectors = np.linalg.eigh(roots[:, None] * products * roots)
+    return float(values[-1]), products @ (roots * vectors[:, -1])
 
 
 def _at_least(least: int, **settings: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from byzmd.common import specs
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.worker.attacks import adaptive, fixed
+from byzmd.worker.attacks import adaptive, fixed, framing, hiding
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.faults import FAULTS
 
@@ -32,6 +32,11 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
     "inf": lambda: fixed.constant(math.inf),
     "huge": fixed.huge,
     "adaptive": adaptive.adaptive,
+    "frame": framing.frame,
+    "coup": framing.coup,
+    "brake": hiding.brake,
+    "fan": hiding.fan,
+    "rewind": hiding.rewind,
     "overstate": fixed.overstate,
     "hide-violation": fixed.hide_violation,
     "fake-violation": fixed.fake_violation,

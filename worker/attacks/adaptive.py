@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzmd.common.arrays import LARGEST, Array, valid_rows
-from byzmd.common.defenses import ORACLE, check_defense, make_defense, tolerance
-from byzmd.common.defenses.base import Defense, Round, Verdict
+from byzmd.common.arrays import LARGEST, Array
+from byzmd.common.defenses.base import Verdict
 from byzmd.worker.attacks.base import Attack, View, whole
 from byzmd.worker.attacks.moves import AMENDS, HARMFUL, Bearings, Move
+from byzmd.worker.attacks.shadow import Shadow
 
 SAFE_RATIO = 0.6
 """Evidence that the attackers stay under, since next round's noise adds to it."""
@@ -38,7 +38,7 @@ class Trial:
     move: Move
     strength: float
     rows: Array
-    defense: Defense
+    shadow: Shadow
     """The copy of the defense that has seen these rows."""
     excluded: int
     ratio: float
@@ -59,20 +59,16 @@ class Search:
     """A local search over moves and strengths that goes on from round to round."""
 
     def __init__(self, view: View, budget: int) -> None:
-        # The oracle ignores attackers, so any target will do for it.
-        spec = "mean" if check_defense(view.defense) == ORACLE else view.defense
-        self._defense = make_defense(spec, view.target.setting)
+        self._shadow = Shadow(view)
         self._budget = budget
         self._bearings = Bearings(view.weights)
-        self._rounds = 0
         self._move = HARMFUL[0]
         self._strength = 1.0
 
     def play(self, view: View) -> Array:
-        self._rounds += 1
         self._bearings.look(view)
         best = min(itertools.islice(self._trials(view), self._budget), key=lambda trial: trial.cost)
-        self._defense = best.defense
+        self._shadow = best.shadow
         self._bearings.note(view, best.rows)
         if best.move in HARMFUL and best.strength:
             self._move, self._strength = best.move, best.strength
@@ -96,29 +92,10 @@ class Search:
 
     def _try(self, view: View, move: Move, strength: float) -> Trial:
         rows = np.clip(move(view, self._bearings, strength), -LARGEST, LARGEST)
-        defense = copy.deepcopy(self._defense)
-        verdict = defense.aggregate(self._round(view, rows))
+        shadow = copy.deepcopy(self._shadow)
+        verdict = shadow.play(view, rows)
         harm = float(verdict.gradient @ self._bearings.push)
-        return Trial(move, strength, rows, defense, *_exposure(verdict, view.count), harm)
-
-    def _round(self, view: View, rows: Array) -> Round:
-        """This round as the master would see it, if the attackers sent `rows`."""
-        seats = len(view.honest) + view.count
-        gradients = np.empty((seats, view.weights.size), view.weights.dtype)
-        gradients[: -view.count], gradients[-view.count :] = view.honest, rows
-        valid = valid_rows(gradients)
-        gradients[~valid] = 0
-        return Round(
-            number=self._rounds,
-            gradients=gradients,
-            present=valid,
-            invalid=~valid,
-            joined=np.full(seats, self._rounds == 1),
-            tolerance=tolerance(self._defense, seats, view.target.tolerate),
-            weights=view.weights,
-            start=self._bearings.start,
-            overlap=view.target.overlap,
-        )
+        return Trial(move, strength, rows, shadow, *_exposure(verdict, view.count), harm)
 
 
 def _exposure(verdict: Verdict, attackers: int) -> tuple[int, float]:

@@ -84,7 +84,8 @@ class Coalition:
         plan, brief = self.plan, self.members[0].brief
         everyone = [*(self.honest or [self.members[0]] * GUESSES), *self.members]
         overlap = [brief.overlap(0 if plan.shared_rows else one.rows) for one in everyone]
-        setting = Setting(dim, make_geometry(brief.geometry, dim).norm, constants=plan.constants)
+        norm = make_geometry(brief.geometry, dim).norm
+        setting = Setting(dim, norm, constants=plan.constants, local_steps=brief.local_steps)
         return Target(plan.defense, setting, plan.tolerate, np.array(overlap))
 
 

@@ -1,4 +1,4 @@
-"""The vectors that the adaptive attack chooses among: each move is a line, walked by a strength."""
+"""What attackers remember of a run, and the moves that the adaptive attack chooses among."""
 
 from collections.abc import Callable
 
@@ -25,7 +25,7 @@ class Bearings:
     def look(self, view: View) -> None:
         self.trend = MEMORY * self.trend + (1 - MEMORY) * view.mean
         # One round's mean is mostly noise. Harm that adds up opposes the mean of many.
-        self.push = -_unit(self.trend)
+        self.push = -unit(self.trend)
         self.noise = float(dual_norm(view.spread, "l2"))
 
     def note(self, view: View, sent: Array) -> None:
@@ -34,7 +34,38 @@ class Bearings:
         self.debt += offset
 
 
+class Momenta:
+    """The honest workers' momenta, which the attackers follow as the master does."""
+
+    def __init__(self, honest: Array) -> None:
+        self.rows, self.rounds = np.zeros_like(honest), 0
+
+    @staticmethod
+    def follow(view: View) -> "Momenta":
+        """Those in the view's state, with this round taken in."""
+        if "momenta" not in view.state:
+            view.state["momenta"] = Momenta(view.honest)
+        momenta: Momenta = view.state["momenta"]
+        momenta._take(view.honest)
+        return momenta
+
+    def _take(self, honest: Array) -> None:
+        self.rounds += 1
+        self.rows += max(1 - MEMORY, 1 / self.rounds) * (honest - self.rows)
+        self.mean = self.rows.mean(axis=0)
+        self.offsets = self.rows - self.mean
+        self.sigma = float(np.median(dual_norm(self.offsets, "l2")))
+
+
+def zero_sum_noise(view: View, length: float) -> Array:
+    """A random row of about this length for each attacker. The rows add up to zero."""
+    noise = view.rng.random((view.count, view.weights.size), np.float32)
+    noise -= noise.mean(axis=0)
+    return noise * (length / (float(dual_norm(noise[0], "l2")) or 1.0))
+
+
 Move = Callable[[View, Bearings, float], Array]
+"""A line, walked by a strength."""
 
 
 def along(view: View, b: Bearings, strength: float) -> Array:
@@ -71,12 +102,12 @@ def partisan(view: View, b: Bearings, strength: float) -> Array:
 
 def repaying(view: View, b: Bearings, strength: float) -> Array:
     """Against all their lies so far, which lowers evidence that sums the gradients."""
-    return view.mean - strength * b.noise * _unit(b.debt)
+    return view.mean - strength * b.noise * unit(b.debt)
 
 
 def pathwise(view: View, b: Bearings, strength: float) -> Array:
     """Along the path of the weights, which shifts evidence that sums their products with it."""
-    return view.mean + strength * b.noise * _unit(view.weights - b.start)
+    return view.mean + strength * b.noise * unit(view.weights - b.start)
 
 
 HARMFUL: tuple[Move, ...] = (along, disguised, steered, coordinatewise, opposed, partisan)
@@ -90,5 +121,5 @@ AMENDS: tuple[tuple[Move, float], ...] = (
 """Retreats. The first is honesty, for a defense that knows copies when it sees them."""
 
 
-def _unit(vector: Array) -> Array:
+def unit(vector: Array) -> Array:
     return vector / (float(dual_norm(vector, "l2")) or 1.0)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.defenses.auto.jury import Jury, smallest
+from byzmd.common.defenses.auto import thresholds
+from byzmd.common.defenses.auto.majority import Crowd, Majority, smallest
+from byzmd.common.defenses.auto.memory import Memory
 from byzmd.common.defenses.rowwise import squared_distances
 
 NO_SIGN, FULL, COPIES, SCATTER = range(4)
@@ -16,19 +18,38 @@ WARNINGS = (
     "most workers' gradients scatter far more widely than those of the others. "
     "If that majority attacks, the result cannot be trusted",
 )
+LOOK_PERIOD, LEAST_LOOKS = 5, 5
+"""The reports' distances are sampled in one comparison of so many, and judged after so many."""
+TIGHT, WIDE = 1e4, 16.0
+"""Ratios of squared distances: honest majorities are not so much tighter, or wider, than others."""
 
 
-def odd_majority(reports: Array, jury: Jury, rounding: float) -> int:
-    """From the running products of the reports: a majority much tighter or wider than the rest."""
-    every = squared_distances(reports)
-    gaps, few = every[:, jury.seats] + rounding, max(2, len(every) // 4)
-    if jury.honest <= few:
+def look(memory: Memory, surprises: Array, crowd: Crowd, majority: Majority, private: bool) -> None:
+    """Now and then, seek a majority that is much tighter or much wider than the rest.
+
+    Noise that is added for privacy differs honestly, so in a `private` run wide is no sign.
+    """
+    looks, remainder = divmod(memory.comparisons, LOOK_PERIOD)
+    if remainder:
+        return
+    scatter = memory.scatter[majority.pairs]
+    gaps = crowd.gaps + squared_distances(surprises[majority.pairs])
+    scatter += max(thresholds.SHORT_RATE, 1 / looks) * (gaps - scatter)
+    memory.scatter[majority.pairs] = scatter
+    if looks % LEAST_LOOKS == 0:
+        sign = _sign(scatter, majority.honest, crowd.rounding)
+        memory.sign = NO_SIGN if private and sign == SCATTER else sign
+
+
+def _sign(gaps: Array, honest: int, rounding: float) -> int:
+    few = max(2, len(gaps) // 4)
+    if honest <= few:
         return NO_SIGN
-    reach = smallest(gaps, jury.honest)
-    typical = jury.typical(reach)
-    between = every[np.ix_(reach > 1e4 * typical, reach > 1e4 * typical)]
-    if len(between) >= few and typical <= 10 * rounding and np.median(between) > 1e4 * typical:
-        return COPIES
-    close = smallest(gaps[jury.seats], few)
-    distinct = (close > 10 * rounding) & (16 * close < typical)
+    reach = smallest(gaps, honest)
+    typical = max(float(smallest(reach, honest)), rounding)
+    apart = reach > TIGHT * typical
+    if apart.sum() >= few and np.median(gaps[np.ix_(apart, apart)]) > TIGHT * typical:
+        return COPIES if typical == rounding else NO_SIGN
+    close = smallest(gaps, few)
+    distinct = (close > rounding) & (WIDE * close < typical)
     return SCATTER if np.count_nonzero(distinct) >= few else NO_SIGN

@@ -8,8 +8,7 @@ from support.by_hand import make_round
 
 from byzmd.common.arrays import LARGEST
 from byzmd.common.defenses import make_defense
-from byzmd.common.defenses.auto import filter as auto_filter
-from byzmd.common.defenses.auto.momenta import advance_and_multiply
+
 from byzmd.common.defenses.base import Setting
 from byzmd.common.defenses.rowwise import squared_distances
 

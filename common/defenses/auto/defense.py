@@ -1,0 +1,177 @@
+"""One round of `auto`: measure, accuse, share, guard, and take the weighted mean of the momenta."""
+
+import math
+
+import numpy as np
+
+from byzmd.common.arrays import Array, Mask, State
+from byzmd.common.defenses.auto import evidence, guard, outnumbered, passes, thresholds
+from byzmd.common.defenses.auto.majority import Crowd, Majority, ratio
+from byzmd.common.defenses.auto.memory import Memory, mean_rates
+from byzmd.common.defenses.auto.shares import find_shares
+from byzmd.common.defenses.auto.slopes import follow_slopes
+from byzmd.common.defenses.auto.unusual import follow_oddness, unusual
+from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
+from byzmd.common.defenses.rowwise import blend
+from byzmd.common.errors import InputError
+from byzmd.common.seeds import round_rng
+
+
+class Auto:
+    """`momentum` is β. By default a report fades by 0.9 with each local step that follows it."""
+
+    traits = Traits(weighs_sites=True, matrices=2)
+
+    def __init__(self, setting: Setting, momentum: float | None = None) -> None:
+        steps = setting.local_steps
+        if momentum is None:
+            momentum = thresholds.MOMENTUM**steps
+        if type(momentum) not in (int, float) or not 0 <= momentum < 1:
+            raise InputError(f"momentum should be a number, at least 0 and below 1, not {momentum}")
+        self._setting, self._momentum, self._memory = setting, momentum, Memory()
+        self._long_rate = 1 - (1 - thresholds.LONG_RATE) ** steps
+        self._review_period = math.ceil(thresholds.REVIEW_PERIOD / steps)
+
+    @property
+    def state(self) -> State:
+        return self._memory.stored()
+
+    @state.setter
+    def state(self, state: State) -> None:
+        self._memory = Memory.restored(state)
+
+    def aggregate(self, round: Round) -> Verdict:
+        memory, present = self._memory, round.present
+        memory.begin(round.gradients, present, round.joined)
+        majority = Majority(present, round.tolerance)
+        everyone = Majority(memory.reports > 0, round.tolerance)
+        claimed = np.zeros(len(present)) if round.added_noise is None else round.added_noise
+        period = self._period(len(present))
+        review = memory.rounds % period == 0
+
+        squares, limit = self._survey(round, majority, everyone)
+        products = self._advance(round, np.minimum(squares, limit))
+        crowd = Crowd(products.momenta, majority)
+        if products.surprises is not None:
+            evidence.follow_surprises(memory, products.surprises, crowd.rounding, majority)
+            outnumbered.look(memory, products.surprises, crowd, majority, bool(claimed.any()))
+        noise = np.minimum(products.noise, squares)  # One wild report upsets many surprises.
+        evidence.follow_loudness(memory, noise, claimed, majority)
+        if review:
+            self._review(round, claimed, majority, everyone)
+        oversize = squares > limit + thresholds.CLAIM_SLACK * claimed
+        tests = {
+            "strikes": evidence.strikes(memory, round.invalid | oversize, present | round.invalid),
+            "noise": evidence.noise(memory, noise, claimed, majority),
+            "opposition": memory.opposition.copy(),
+            "contradiction": memory.contradiction.copy(),
+            "reversal": memory.reversal.copy(),
+            "amplification": memory.amplification.copy(),
+            "echo": memory.echo.copy(),
+            **round.evidence,
+        }
+        full = self._exclude(round, np.maximum.reduce(list(tests.values())))
+
+        seats, rate = majority.seats, max(self._long_rate, 1 / memory.rounds)
+        shares = find_shares(memory, crowd, majority, rate, review)
+        if review:
+            follow_oddness(memory, shares, seats, min(1, period * self._long_rate))
+        gradient, clipped = self._blend(round, shares.kept, crowd, majority)
+        if round.weights is round.start:
+            memory.path = (memory.path if memory.path.size else np.zeros(1)) - gradient
+        return Verdict(
+            gradient,
+            memory.excluded.copy(),
+            clipped | (squares > limit),
+            tests,
+            evidence.REASONS,
+            warning=outnumbered.WARNINGS[int(memory.sign) or outnumbered.FULL * full],
+            unusual=unusual(memory),
+        )
+
+    def _period(self, seats: int) -> int:
+        """The rounds from one review of the long means to the next."""
+        if self._memory.rounds <= thresholds.EARLY_ROUNDS:
+            return 1
+        return self._review_period * math.ceil(seats / thresholds.CHEAP_SEATS)
+
+    def _survey(self, round: Round, majority: Majority, everyone: Majority) -> tuple[Array, float]:
+        """Shorten the oversize reports. Returns the squared lengths as sent, and their limit."""
+        memory = self._memory
+        unknown = round.weights is round.start and memory.path.size
+        way = memory.path if unknown else round.weights - round.start
+        survey = passes.survey(round.gradients, way)
+        squares, along = survey.squares, survey.along
+        # Where most gradients have been zero so far, nothing says what is too long.
+        limit = thresholds.OVERSIZE * max(majority.typical(squares), memory.peak) or np.inf
+        if squares.max() > limit:
+            factors = np.sqrt(np.minimum(ratio(np.array(limit), squares), 1))
+            passes.shrink(round.gradients, factors)
+            along = along * factors
+        booked = np.minimum(squares, thresholds.PEAK_GROWTH * memory.peak or limit)
+        rates = round.present * mean_rates(thresholds.SHORT_RATE, memory.reports)
+        memory.size += rates * (booked - memory.size)
+        memory.peak = max(memory.peak, everyone.typical(memory.size))
+        if distance := math.sqrt(survey.way):
+            if not memory.distance:  # Only now is it known which way the first gradients are taken.
+                memory.slope = passes.survey(memory.momenta, way).along / distance
+            follow_slopes(memory, along / distance, distance, majority, everyone)
+        return squares, limit
+
+    def _advance(self, round: Round, squares: Array) -> passes.Products:
+        """Take the reports, whose squared lengths these are, into the momenta."""
+        memory, seats = self._memory, len(squares)
+        wide = passes.needs_float64(np.maximum(squares, memory.momentum_squares))
+        if not wide and memory.rounds % passes.REMNANT_PERIOD == 0:
+            passes.drop_remnants(memory.momenta)
+        pairs = seats <= thresholds.CHEAP_SEATS or (
+            seats * round_rng(self._setting.seed, round.number).random() < thresholds.CHEAP_SEATS
+        )
+        memory.mass = self._momentum * memory.mass + round.present
+        rates = round.present / np.maximum(memory.mass, 1)
+        products = passes.advance(memory.momenta, round.gradients, rates, wide, pairs)
+        memory.momentum_squares = products.momenta.diagonal().copy()
+        return products
+
+    def _review(self, round: Round, claimed: Array, majority: Majority, everyone: Majority) -> None:
+        memory = self._memory
+        memory.echo = evidence.echo(memory, majority)
+        memory.amplification = evidence.amplification(memory, round.overlap, everyone)
+        # From a model that is trained already, honest sites gain at each other's cost.
+        if memory.progress > 0 and not (self._setting.warm_start or memory.joined_late):
+            memory.opposition = evidence.opposition(memory, round.overlap, claimed, everyone)
+            memory.contradiction = evidence.contradiction(memory, round.overlap, everyone)
+            memory.reversal = evidence.reversal(memory, claimed, everyone)
+
+    def _exclude(self, round: Round, worst: Array) -> bool:
+        """Exclude the accused, worst first, up to the tolerance. Returns whether they fill it.
+
+        A worker that is away keeps its standing, and takes no place from one that is here.
+        """
+        excluded, here = self._memory.excluded, round.present | round.invalid
+        liable = here & (self._memory.rounds > thresholds.GRACE)
+        if round.vouched is not None:
+            liable &= ~round.vouched
+            excluded &= ~round.vouched
+        accused = (liable & (worst > np.where(excluded, thresholds.READMISSION, 1))).nonzero()[0]
+        excluded[here] = False
+        excluded[accused[np.argsort(-worst[accused], kind="stable")[: round.tolerance]]] = True
+        return len(accused) >= max(round.tolerance, 1)
+
+    def _blend(
+        self, round: Round, shares: Array, crowd: Crowd, majority: Majority
+    ) -> tuple[Array, Mask]:
+        """The step's direction, and who has lost much of their share in it."""
+        seats, excluded = majority.seats, self._memory.excluded[majority.seats]
+        if majority.honest == len(seats):  # With none to withstand, a difference is no danger.
+            shares = np.ones(len(seats))
+        if not excluded.all():
+            shares = shares * ~excluded
+        weights = np.ones(len(seats)) if round.site_weights is None else round.site_weights[seats]
+        vouched = None if round.vouched is None else round.vouched[seats]
+        parts, clipped = np.zeros(len(round.present)), np.zeros(len(round.present), bool)
+        parts[seats] = guard.coefficients(shares, weights, vouched, crowd)
+        clipped[seats] = shares < thresholds.CLIPPED
+        if round.vouched is not None:
+            clipped &= ~round.vouched
+        return blend(parts, self._memory.momenta), clipped

@@ -1,0 +1,61 @@
+"""Attacks on a defense that trusts a majority: join some honest workers, and outvote the rest.
+
+Lengths are in units of σ, the median distance of an honest worker's momentum from their mean.
+"""
+
+import numpy as np
+
+from byzmd.common.arrays import Array, dual_norm
+from byzmd.worker.attacks.base import Attack, View
+from byzmd.worker.attacks.moves import Momenta, unit, zero_sum_noise
+from byzmd.worker.attacks.shadow import Shadow
+
+CHOOSING_ROUNDS = 20
+VICTIMS = 2
+DISGUISE = 0.2
+"""Each attacker's own noise, in honest spreads: enough not to be taken for copies."""
+BLOW = 1e6
+
+
+def frame(k: float = 1.5) -> Attack:
+    """The mean of the most central honest workers, moved Kσ away from the two least central."""
+    return Attack(lambda view: _frame(view, k), colludes=True)
+
+
+def coup(k: float = 2.0) -> Attack:
+    """`frame`, until too few honest workers are left to outvote them; then a huge step uphill."""
+
+    def send(view: View) -> Array:
+        state = view.state
+        if "shadow" not in state:
+            state["shadow"], state["blows"] = Shadow(view), 0
+        if state["blows"]:
+            state["blows"] += 1
+            return -BLOW * state["blows"] * unit(view.mean)
+        rows = _frame(view, k)
+        excluded = state["shadow"].play(view, rows).excluded
+        if excluded is not None:
+            left = np.count_nonzero(~excluded[: -view.count])
+            state["blows"] = int(left < _majority(view))
+        return rows
+
+    return Attack(send, colludes=True)
+
+
+def _majority(view: View) -> int:
+    """q: how many workers the master takes to be honest."""
+    seats, tolerate = len(view.honest) + view.count, view.target.tolerate
+    return seats - min((seats - 1) // 2, seats if tolerate is None else tolerate)
+
+
+def _frame(view: View, k: float) -> Array:
+    momenta = Momenta.follow(view)
+    if momenta.rounds <= CHOOSING_ROUNDS:
+        order = np.argsort(dual_norm(momenta.offsets, "l2"))
+        view.state["sides"] = order[: max(1, _majority(view) - view.count)], order[-VICTIMS:]
+    allies, victims = view.state["sides"]
+    away, friendly = momenta.offsets[victims].sum(axis=0), momenta.rows[allies]
+    # What is orthogonal to the allies' momenta puts the attackers in no conflict with them.
+    away -= np.linalg.lstsq(friendly @ friendly.T, friendly @ away)[0] @ friendly
+    noise = zero_sum_noise(view, DISGUISE * float(dual_norm(view.spread, "l2")))
+    return np.asarray(view.honest[allies].mean(axis=0) - k * momenta.sigma * unit(away) + noise)
