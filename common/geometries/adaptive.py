@@ -1,9 +1,12 @@
 """Diagonal mirror maps ½ Σ hⱼwⱼ² on ℝᵈ, whose scales h follow the filtered gradients."""
 
+import math
+
 import numpy as np
 
-from byzmd.common.arrays import Array, State
+from byzmd.common.arrays import Array, State, dual_norm
 from byzmd.common.errors import InputError
+from byzmd.common.geometries.base import MOST_GROWTH
 from byzmd.common.geometries.euclidean import Euclidean
 
 EPSILON = 1e-8
@@ -20,7 +23,7 @@ class AdaGrad(Euclidean):
         return super().start(weights) | {"squares": np.zeros_like(weights)}
 
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
-        gradient = np.clip(gradient, -CAP, CAP)
+        gradient = _tamed(gradient, state["squares"], 1)
         state["squares"] += gradient**2
         super().step(state, gradient / (np.sqrt(state["squares"]) + EPSILON), size, decay)
 
@@ -47,7 +50,7 @@ class Adam(Euclidean):
         return super().start(weights) | moments | {"count": np.zeros(1, np.int64)}
 
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
-        gradient = np.clip(gradient, -CAP, CAP)
+        gradient = _tamed(gradient, state["squares"], 1 - self.BETA2)
         state["count"] += 1
         state["mean"] *= self.momentum
         state["mean"] += (1 - self.momentum) * gradient
@@ -59,6 +62,14 @@ class Adam(Euclidean):
 
     def auto_step(self, squares: float) -> float:
         return _auto_size(self.dim, 0.5, 0.02)
+
+
+def _tamed(gradient: Array, squares: Array, rate: float) -> Array:
+    """The gradient, shortened if adding its squares at this `rate` would swamp the `squares`."""
+    gradient = np.clip(gradient, -CAP, CAP)
+    most = math.sqrt(MOST_GROWTH * float(squares.sum(dtype=np.float64)) / rate)
+    length = float(dual_norm(gradient, "l2"))
+    return gradient * (most / length) if 0 < most < length else gradient
 
 
 def _auto_size(dim: int, length: float, most: float) -> float:

@@ -4,6 +4,10 @@ from typing import Protocol
 
 from byzmd.common.arrays import Array, Norm, State
 
+MOST_GROWTH = 3.0
+"""A gradient adds at most this many times all earlier ones' squares to a step's memory of them.
+So one wild round halves the later steps at worst, and a lasting change is followed in a few."""
+
 
 class Geometry(Protocol):
     """Made by `NAME(dim, *arguments)`."""

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array, State, dual_norm
-from byzmd.common.geometries.base import Geometry
+from byzmd.common.geometries.base import MOST_GROWTH, Geometry
 from byzmd.common.job import Job
 
 
@@ -22,7 +22,11 @@ class StepRule:
         if self.fixed is None:
             # A sum of K local gradients counts as K steps, each a K-th as long.
             length = dual_norm(gradient, self.geometry.norm)
-            self.state["squares"] += length**2 / self.job.local_steps
+            square, squares = length**2 / self.job.local_steps, self.state["squares"]
+            booked = np.minimum(square, MOST_GROWTH * float(squares[0]) or square)
+            squares += booked
+            # The rest shortens the step along this gradient, and is forgotten at the next.
+            self.state["surplus"] = np.atleast_1d(square - booked)
 
     def size(self, number: int) -> float:
         """The step of round `number`, from the gradients observed so far."""
@@ -36,7 +40,7 @@ class StepRule:
 
     def _auto(self) -> float:
         """Small gradients make it long, but never so long that the decay shoots past zero."""
-        squares = float(self.state["squares"][0])
+        squares = float((self.state["squares"] + self.state.get("surplus", 0))[0])
         size = self.geometry.auto_step(squares) if squares else 0.0
         return size / max(1.0, size * self.decay)
 

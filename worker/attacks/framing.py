@@ -31,7 +31,7 @@ def coup(k: float = 2.0) -> Attack:
             state["shadow"], state["blows"] = Shadow(view), 0
         if state["blows"]:
             state["blows"] += 1
-            return -BLOW * state["blows"] * unit(view.mean)
+            return np.asarray(-BLOW * state["blows"] * unit(view.mean))
         rows = _frame(view, k)
         excluded = state["shadow"].play(view, rows).excluded
         if excluded is not None:

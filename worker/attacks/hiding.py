@@ -7,21 +7,12 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.worker.attacks.base import Attack, View
-from byzmd.worker.attacks.moves import Momenta, unit, zero_sum_noise
-
-
-def brake(k: float = 0.6) -> Attack:
-    """μ, moved Kσ against the honest momenta's mean: the attackers look the most central."""
-
-    def send(view: View) -> Array:
-        momenta = Momenta.follow(view)
-        return np.asarray(view.mean - k * momenta.sigma * unit(momenta.mean))
-
-    return Attack(send, colludes=True)
+from byzmd.worker.attacks.moves import MEMORY, Momenta, unit, zero_sum_noise
 
 
 def fan(k: float = 0.6) -> Attack:
-    """`brake`, plus lasting offsets of length σ that add up to zero and hide what they share."""
+    """μ, moved Kσ against the honest momenta's mean. Lasting offsets of length σ, which add up
+    to zero, hide that the attackers lean the same way."""
 
     def send(view: View) -> Array:
         momenta = Momenta.follow(view)
@@ -33,11 +24,12 @@ def fan(k: float = 0.6) -> Attack:
     return Attack(send, colludes=True)
 
 
-def rewind(k: float = 0.6) -> Attack:
-    """μ, moved Kσ so that the step undoes the way that the weights have come."""
+def creep(k: float = 1.0) -> Attack:
+    """μ, plus Kσ up the loss on each attacker's own rows: like sites whose rows are mislabelled."""
 
     def send(view: View) -> Array:
-        start = view.state.setdefault("start", view.weights.copy())
-        return np.asarray(view.mean + k * Momenta.follow(view).sigma * unit(view.weights - start))
+        trends = view.state["trends"] = MEMORY * view.state.get("trends", 0) + view.own
+        uphill = -np.stack([unit(trend) for trend in trends])
+        return np.asarray(view.mean + k * Momenta.follow(view).sigma * uphill)
 
     return Attack(send, colludes=True)

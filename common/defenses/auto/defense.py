@@ -59,9 +59,9 @@ class Auto:
         evidence.follow_loudness(memory, noise, claimed, majority)
         if review:
             self._review(round, claimed, majority, everyone)
-        oversize = squares > limit + thresholds.CLAIM_SLACK * claimed
         tests = {
-            "strikes": evidence.strikes(memory, round.invalid | oversize, present | round.invalid),
+            "invalid": evidence.invalid(memory, round.invalid, present),
+            "oversize": evidence.oversize(memory, squares - limit, claimed, present),
             "noise": evidence.noise(memory, noise, claimed, majority),
             "opposition": memory.opposition.copy(),
             "contradiction": memory.contradiction.copy(),

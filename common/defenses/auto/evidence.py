@@ -14,7 +14,8 @@ from byzmd.common.defenses.auto.majority import Majority, ratio, smallest
 from byzmd.common.defenses.auto.memory import Memory, mean_rates
 
 REASONS = {
-    "strikes": "its reports keep being invalid, or far longer than the others' have ever been",
+    "invalid": "its reports keep being invalid",
+    "oversize": "its gradients keep being far longer than the others' have ever been",
     "noise": "its gradients keep being far noisier than the others'",
     "opposition": "by its own gradients, the progress that the others made has raised its loss",
     "contradiction": "its gradients keep asking to undo what the others have learned",
@@ -24,9 +25,14 @@ REASONS = {
 }
 
 
-def strikes(memory: Memory, failed: Mask, judged: Mask) -> Array:
-    """Rounds with an invalid or oversize report, less those with a sound one."""
-    return _tally(memory.strikes, failed, judged)
+def invalid(memory: Memory, failed: Mask, present: Mask) -> Array:
+    """Rounds with a report that could not be used, less those with one that could."""
+    return _tally(memory.invalid, failed, present | failed)
+
+
+def oversize(memory: Memory, surplus: Array, claimed: Array, present: Mask) -> Array:
+    """Rounds in which a report's squared length had a `surplus` over the limit, less the others."""
+    return _tally(memory.oversize, surplus > thresholds.CLAIM_SLACK * claimed, present)
 
 
 def noise(memory: Memory, squares: Array, claimed: Array, majority: Majority) -> Array:
@@ -58,7 +64,7 @@ def contradiction(memory: Memory, overlap: Array, everyone: Majority) -> Array:
 
 
 def amplification(memory: Memory, overlap: Array, everyone: Majority) -> Array:
-    """A worker's gradients are several times as noisy as the others', and don't swing with theirs."""
+    """A worker's gradients are several times as noisy as the others', and don't move with them."""
     limit = np.log(thresholds.LOUD * (1 + thresholds.LOUD_OVERLAP * overlap))
     limit *= 1 + thresholds.LOUD_ROUNDS / np.maximum(memory.reports, 1)
     against = ratio(-memory.agreement, thresholds.LOUD_ERRORS * np.sqrt(memory.agreement_noise))
@@ -72,7 +78,10 @@ def reversal(memory: Memory, claimed: Array, everyone: Majority) -> Array:
     strides = mean_rates(thresholds.LONG_RATE, memory.reports) * memory.distance**2
     error = _error(memory, strides, claimed, everyone)
     # Until the majority's losses have flattened, a mere turn of the way can steepen an honest one.
-    least = max(thresholds.RISE * memory.progress, thresholds.CLIMB * memory.progress + everyone.median(steepening))
+    least = max(
+        thresholds.RISE * memory.progress,
+        thresholds.CLIMB * memory.progress + everyone.median(steepening),
+    )
     limit = _limit(steepening, least, error, everyone)
     return ratio(np.maximum(steepening, 0), limit)
 

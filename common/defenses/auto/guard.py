@@ -15,7 +15,7 @@ from byzmd.common.defenses.auto.majority import Crowd
 
 def coefficients(shares: Array, weights: Array, vouched: Mask | None, crowd: Crowd) -> Array:
     """The part of each momentum in the step. The `vouched` keep theirs, whatever their share."""
-    weights = weights / weights.sum()
+    weights = np.asarray(weights / weights.sum())
     if vouched is None:
         return _guard(weights * shares, weights, crowd)
     others = weights * ~vouched

@@ -1,5 +1,7 @@
 """What `auto` remembers between rounds, and how that is stored and grown."""
 
+# ruff: noqa: RUF009 - `_per_seat` returns a `field`, so no default is shared.
+
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
@@ -44,7 +46,9 @@ class Memory:
     unusual: Array = _per_seat(0)
     """Why it is, as a key of `unusual.REASONS`; 0 if it is not."""
     excluded: Mask = _per_seat(False)
-    strikes: Array = _per_seat()
+    invalid: Array = _per_seat()
+    """Failed rounds less sound ones, and likewise the next two."""
+    oversize: Array = _per_seat()
     noisy: Array = _per_seat()
     slope: Array = _per_seat()
     """Of each worker's loss along the way from the start, in its last report."""
@@ -96,7 +100,7 @@ class Memory:
     @property
     def doubt(self) -> Array:
         """The evidence that costs a worker its share before it accuses."""
-        return np.maximum(np.maximum(self.opposition, self.reversal), self.amplification**2)
+        return np.asarray(np.max([self.opposition, self.reversal, self.amplification**2], axis=0))
 
     def stored(self) -> State:
         arrays = {one.name: np.atleast_1d(getattr(self, one.name)) for one in fields(self)}
@@ -118,7 +122,7 @@ class Memory:
             memory.size = memory.momentum_squares + state["offset"]
             memory.peak = float(state["peak"][0])
             # Its reasons are lost, so an excluded worker stays out until the tests have had time.
-            memory.strikes = np.where(memory.excluded, float(thresholds.MOST_STRIKES), 0)
+            memory.noisy = np.where(memory.excluded, float(thresholds.MOST_STRIKES), 0)
             memory.followed[:] = ~memory.excluded
             memory.joined_late = float(memory.rounds > 0)
         return memory
@@ -142,7 +146,9 @@ class Memory:
         for one in fields(self):
             if one.metadata:
                 array, start = getattr(self, one.name), one.metadata["start"]
-                setattr(self, one.name, np.pad(array, (0, len(rows) - known), constant_values=start))
+                setattr(
+                    self, one.name, np.pad(array, (0, len(rows) - known), constant_values=start)
+                )
 
     def _forget(self, seats: Mask) -> None:
         self.momenta[seats] = 0

@@ -53,7 +53,7 @@ def find_shares(
 
 def limit_suspects(ratios: Array) -> Array:
     """A worker loses its share as the evidence of harm grows, so none gains by staying under it."""
-    return np.maximum((1 - np.minimum(ratios, 1) ** 2) ** 2, thresholds.LEAST_SHARE)
+    return np.asarray(np.maximum((1 - np.minimum(ratios, 1) ** 2) ** 2, thresholds.LEAST_SHARE))
 
 
 def limit_pull(lengths: Array, shares: Array) -> Array:
