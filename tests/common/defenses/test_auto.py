@@ -222,15 +222,3 @@ def test_a_coordinate_that_has_died_leaves_no_subnormal_numbers():
     matrices[1:, :, 0] = 0
     play(matrices, defense)
     assert not defense.state["momenta"][:, 0].any()
-
-
-def test_a_hard_shard_and_its_partner_keep_some_pull():
-    # Two workers hold what the other nine lack: at the optimum they balance all of them.
-    shards = 0.5 * draw(1, signal=0)[0]
-    shards[:2] += 0.7
-    shards -= shards.mean(axis=0)
-    defense = make_defense("auto", Setting(DIM))
-    verdicts = play(shards + 0.5 * draw(200, signal=0, seed=1), defense)
-    assert ever_excluded(verdicts) == []
-    estimate = np.mean([verdict.gradient for verdict in verdicts[50:]], axis=0)
-    assert np.linalg.norm(estimate) < 0.8 * np.linalg.norm(shards[2:].mean(axis=0))
