@@ -172,7 +172,10 @@ class Unequal(Clients):
 @pytest.mark.parametrize(
     ("settings", "weights"),
     [
+        ({"tolerate": 0}, [10, 20, 90]),
+        ({"tolerate": 1}, [10, 20, 20]),
         ({"weighting": "equal"}, [1, 1, 1]),
+        ({"weighting": {10: 5, 20: 1, 90: 2}}, [5, 1, 2]),
     ],
 )
 def test_nodes_count_by_their_capped_examples_or_by_your_weights(settings, weights):
