@@ -59,8 +59,8 @@ class Alerts:
         match event["event"]:
             case "slow" if member:
                 return "L" in self._members.letters_of(member, recent)
-            case "unfit":
-                return member is None
+            case "unfit" if member:  # It has left, or it has mended its fault and joined.
+                return not set(COUNTED) & set(self._members.letters_of(member, recent[-1:]))
         return True
 
 

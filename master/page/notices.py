@@ -10,7 +10,7 @@ from byzmd.master.record.state import RunState
 
 UNCHECKED = (
     "the defense mean checks nobody, so one faulty worker can ruin the model unseen. "
-    "--defense auto names such workers and sets them aside"
+    "The default defense, auto, names such workers and sets them aside"
 )
 HIDDEN_FOLDER = "FOLDER"
 """Stands for the run folder in the page's advice, since workers may be able to open the page."""
@@ -31,9 +31,9 @@ def trouble(run: Run, state: RunState) -> Record | None:
 
 def warnings(run: Run) -> list[str]:
     """Those that hold now. A finished run has all that its result repeats."""
-    result = run.result or {}
+    result, decline = run.result or {}, None if run.state.diverged_in else run.decline
     found = [
-        run.decline and f"the model is getting worse: {run.decline}",
+        decline and f"the model is getting worse: {decline}",
         run.job.defense_name == "mean" and run.job.workers > 1 and UNCHECKED,
         *(result["warnings"] if result else run.alerts.holding(run.recent)),
         result.get("infeasible"),

@@ -9,7 +9,7 @@ from byzmd.master.page.buckets import Curve
 
 LOSSES = ("excess_risk", "loss")
 SCORES = ("accuracy", "auc", "r2")
-BETTER = dict.fromkeys((*LOSSES, "calibration", "violation"), "lower") | dict.fromkeys(
+BETTER = dict.fromkeys((*LOSSES, "calibration", "rmse", "violation"), "lower") | dict.fromkeys(
     (*SCORES, "recall", "precision"), "higher"
 )
 """Nothing is known of a metric that a user has named."""

@@ -69,8 +69,8 @@ class RunState:
         if self.diverged_in:
             return (
                 "Start a new run with a lower --step, such as a tenth of this one, or under attack "
-                "with a stronger --defense. Exclusions shortly before a divergence are no evidence "
-                "against those workers."
+                "with a stronger --defense. A divergence makes honest workers disagree, so this "
+                "run's exclusions may mean nothing."
             )
         again = "run the same command again" + (f" with --resume --out {folder}" if done else "")
         return {

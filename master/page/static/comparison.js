@@ -26,7 +26,7 @@ function drawComparison(runs, shown, chooseRun) {
   byId("comparison").hidden = runs.length < 2;
   if (runs.length < 2) return;
   const best = new Map(namesIn(runs, "metrics").map((name) => [name, bestRuns(runs, name)]));
-  const titles = ["run", ...best.keys(), "state", "defense", "test attack", "rounds", "workers", "excluded"];
+  const titles = ["run", ...best.keys(), "state", "defense", "test attack", "rounds", "excluded"];
   const value = (run, [name, winners]) => {
     const text = number(named(run.metrics, name)?.value, SHOWN_DIGITS);
     return winners.includes(run) ? el("b", { className: "best" }, text, " ", el("small", {}, "best")) : text;
@@ -40,8 +40,7 @@ function drawComparison(runs, shown, chooseRun) {
       run.job.defense,
       run.job.attackers.length ? `${run.job.attack} by ${run.job.attackers.length}` : "none",
       whole(run.round) + (run.round === run.job.rounds ? "" : ` of ${whole(run.job.rounds)}`),
-      whole(run.workers.length),
-      whole(run.workers.filter(({ state }) => state === "excluded").length),
+      `${whole(run.workers.filter(({ state }) => state === "excluded").length)} of ${whole(run.workers.length)}`,
     ],
   });
   fill("ranking", "once", () => ranking(runs, best));

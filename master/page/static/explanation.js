@@ -8,9 +8,8 @@ const CHECK_LINK = "that its process runs, that its connection holds, and that i
 const NOTABLE_SHARE = 0.05;
 
 /** Honest workers are clipped now and then; this one, in over a quarter of a fair number of rounds. */
-function oftenClipped({ state, rounds: { clipped = 0, trusted = 0 } }) {
-  return (state === "clipped" || state === "trusted") && clipped >= 10 && 3 * clipped > trusted;
-}
+const muchClipped = ({ rounds: { clipped = 0, trusted = 0 } }) => clipped >= 10 && 3 * clipped > trusted;
+const oftenClipped = (worker) => ["clipped", "trusted"].includes(worker.state) && muchClipped(worker);
 
 const roundsIn = ({ rounds }, states) => states.reduce((sum, state) => sum + (rounds[state] ?? 0), 0);
 
@@ -41,7 +40,7 @@ function stateTexts(worker) {
         "Unusual is no accusation, and the site still counts; a different mix of cases can be the whole reason.",
     clipped &&
       `It was clipped ${during(clipped)}: its gradient lay far from the others', so it was shortened and counted for less. ` +
-        (oftenClipped(worker) ? "That is often, so its data has less say than it should." : "Honest sites are clipped now and then."),
+        (muchClipped(worker) ? "That is often, so its data has had less say." : "Clipping alone is no accusation."),
   ];
 }
 

@@ -2,6 +2,8 @@
 
 const FONT = "11px system-ui, sans-serif";
 const plots = new Map();
+/** uPlot draws no axis for values of more digits than this. A curve that diverges is cut off there. */
+const LARGEST_DRAWN = 1e15;
 
 const colourOf = (name) =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -119,7 +121,7 @@ function powersOfTen(_, __, low, high) {
  * The scale is logarithmic where positive values span a factor of 50.
  */
 function lineChart(node, lines, { last, level, mark, range, height = 150 }) {
-  const drawable = (y) => (y != null && Math.abs(y) < 1e100 ? y : null);
+  const drawable = (y) => y && Math.max(-LARGEST_DRAWN, Math.min(LARGEST_DRAWN, y));
   const tables = lines.map(({ x, y }) => [x, y.map(drawable)]);
   const values = [...tables.flatMap(([, y]) => y), level?.value].filter((y) => y != null);
   const [low, high] = range ?? [Math.min(...values), Math.max(...values)];

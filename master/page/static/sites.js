@@ -16,8 +16,7 @@ function siteColumns(sites) {
       value: ({ metrics }) => named(metrics, name)?.value,
       text: number,
     })),
-    { title: "privacy ε", value: ({ privacy }) => privacy?.epsilon, text: number },
-    { title: "privacy δ", value: ({ privacy }) => privacy?.delta, text: number },
+    { title: "ε", value: ({ privacy }) => privacy?.epsilon, text: number },
   ];
   return columns.filter(({ value }) => sites.some((site) => value(site) != null));
 }
@@ -48,5 +47,7 @@ function drawSites(run, choose) {
   const data = [run.sites, [...marked], run.uncapped, run.metrics.map(({ value }) => value)];
   const titles = ["site", ...columns.map(({ title }) => title)];
   fill("sites", data, () => tableRows(titles, [...pooledRows(run, columns), ...run.sites.map(row)]));
+  const deltas = run.sites.map(({ privacy }) => privacy?.delta).filter((delta) => delta != null);
+  say("privacy-hint", deltas.length ? `ε is the privacy that it says it has spent, at δ ≤ ${number(Math.max(...deltas))}.` : "");
   fill("weighting", run.weighting_note, (note) => (note ? [bold("Weights: "), ...withFlags(note), "."] : []));
 }

@@ -34,7 +34,7 @@ function standing(run, phase) {
   const first = excluded
     ? `${whole(excluded)} of ${count(seated, "worker")} ${be(excluded)} excluded for disagreeing with the rest.`
     : checksWorkers(run)
-      ? `None of ${count(seated, "worker")} ${be(1)} excluded${going ? "" : " at the end"}.`
+      ? `None of ${count(seated, "worker")} ${be(1)} excluded${phase === "finished" ? " at the end" : ""}.`
       : `${count(seated, "worker")} ${going ? (seated === 1 ? "takes" : "take") : "took"} part, and the defense names nobody.`;
   const second =
     (missing && `${whole(missing)} sent nothing usable in the last round.`) ||
@@ -55,7 +55,7 @@ function headline(run, { phase, trouble }) {
 
 function lead(run, { phase, trouble }) {
   if (run.round && (trouble || run.declining) && !trouble?.diverged_in) {
-    return standing(run, phase).replace(" at the end", trouble ? " in the last round" : " at the end");
+    return standing(run, phase);
   }
   if (trouble) return "";
   const then =
@@ -83,7 +83,7 @@ function facts({ name, job, seconds, sites, bytes }) {
 }
 
 /** Flags stay on one line, or a reader would take the hyphens for a break in a word. */
-const withFlags = (text) => text.split(/(--[a-z-]*[a-z])/).map((part, k) => (k % 2 ? el("code", {}, part) : part));
+const withFlags = (text) => text.split(/(--[a-z-]*[a-z](?: --out FOLDER)?)/).map((part, k) => (k % 2 ? el("code", {}, part) : part));
 
 function drawSummary(run, { offline, stored }) {
   const now = condition(run, offline);

@@ -54,7 +54,8 @@ function holdout([metrics, row]) {
   const parts = metrics.slice(0, MOST_HOLDOUT_METRICS).flatMap(({ name, values }) => {
     const [own, others] = [values[row], values.filter((value, k) => k !== row && value != null)];
     const span = `${number(Math.min(...others))} to ${number(Math.max(...others))}`;
-    const rest = others.length > 0 && `; the others ${span}, median ${number(median(others))}`;
+    const middle = number(median(others));
+    const rest = others.length > 1 ? `; the others ${span}, median ${middle}` : others.length && `; the other ${middle}`;
     if (own == null) return [el("h3", {}, `${name}: none from this worker`, rest)];
     return [el("h3", {}, `${name} `, bold(number(own)), rest), strip(own, others)];
   });

@@ -142,7 +142,7 @@ def test_sites_weights_privacy_and_bytes_are_on_the_page_and_in_the_summary(
     page, told = visit(report(tmp_path) + "#worker-1"), summary(result)
     row = page.locator("#sites tr:has-text('worker-0')")
     expect(row.locator("[data-title=weight]")).to_have_text("75%")
-    expect(row.locator("[data-title='privacy ε']")).to_have_text("2.5")
+    expect(row.locator("[data-title='ε']")).to_have_text("2.5")
     expect(page.locator("#weighting")).to_contain_text(result["weighting_note"])
     expect(page.locator("#metrics")).to_contain_text("(95%: ")
     expect(page.locator("#facts")).to_contain_text(

@@ -23,9 +23,10 @@ def test_warnings_about_missing_workers_pass_when_they_are_back():
     alerts = Alerts(members)
     alerts.take({"event": "margin", "round": 4, "message": "no margin", "margin": 0})
     alerts.take({"event": "slow", "round": 4, "message": "e is slow", "worker": "e"})
+    alerts.take({"event": "unfit", "round": 4, "message": "d leaves", "worker": "d"})
     alerts.take_rounds([{"round": 4, "states": "TTTTT"}, {"round": 5, "states": "TTTAL"}])
     held = [alerts.holding([{"round": 9, "states": now}]) for now in ("TTTAL", "TTTTL", "TTTTT")]
-    assert [len(warnings) for warnings in held] == [2, 1, 0] and held[1] == ["e is slow"]
+    assert [len(warnings) for warnings in held] == [3, 1, 0] and held[1] == ["e is slow"]
 
 
 @pytest.mark.parametrize(
