@@ -1,6 +1,6 @@
 """The gauntlets of docs/results.md.
 
-    python benchmarks/results.py [CASE...] [--defenses A,B] [--full]
+    python benchmarks/results.py [CASE...] [--parts auto,baselines] [--full]
 
 Finished runs are kept in --out, so it goes on after a stop, and can be run in parts.
 After a change to a defense, delete its files there: CASE/DEFENSE.jsonl.
@@ -10,7 +10,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from byzmd.gauntlet import report, tables
+from byzmd.gauntlet import tables
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid
 from byzmd.gauntlet.journal import Journal
 from byzmd.gauntlet.runner import run_grid
@@ -21,138 +21,85 @@ from support import datasets
 
 MNIST = {"problem": "logistic", "data": "mnist", "target": "label", "batch_size": 16, "rounds": 400}
 CASES = {
-    "synthetic": (8, {"dim": 1000, "noise": 0.1, "batch_size": 1, "step": 0.5, "rounds": 2000}),
     "mnist": (8, MNIST),
     "mnist-dirichlet-1": (8, MNIST | {"partition": "dirichlet:1"}),
     "mnist-dirichlet-0.1": (4, MNIST | {"partition": "dirichlet:0.1"}),
     "digits": (8, {"problem": "logistic", "data": "digits", "target": "label", "rounds": 1000}),
+    "synthetic": (8, {"dim": 1000, "noise": 0.1, "batch_size": 1, "step": 0.5, "rounds": 2000}),
 }
-DEFENSES = (*ALL_DEFENSES, "centered-clipping:momentum=0.9")
-RIVAL = "nnm-trimmed-mean"
-FULL_DEFENSES = ("oracle", "auto", RIVAL)
-"""These meet every attack. Without --full the others meet only a few, which flatters them."""
-FEW_ATTACKS = ("ipm:2", "adaptive")
-OTHER_STEPS = (0.03, 0.1, 0.3)
+ATTACKS = tuple(attack for attack in ALL_ATTACKS if attack != "backdoor")
+HARDEST = 2
+"""Without --full, `auto` meets each attack with one seed, and so many of them with all seeds."""
+STRONGEST = ("caf", "nnm-trimmed-mean", "centered-clipping:momentum=0.9")
+OTHERS = tuple(
+    name
+    for name in ALL_DEFENSES
+    if name not in ("oracle", "auto", "paper", "mean", "centered-clipping", *STRONGEST)
+)
+TABLE_STEPS, SYNTHETIC_STEPS = (0.01, 0.03, 0.1), (0.5, 0.15, 0.05)
 
 
-def run(name, defense, attacks, options, attackers=None, steps=None):
-    """One defense's runs on a case, and one of their jobs."""
+def run(name, defense, attacks, options, seeds=1, steps=None):
+    """One defense's standing on a case, at the best of the steps, and the metric."""
     count, settings = CASES[name]
     settings = settings | {"workers": 20}
     step = settings.pop("step", "auto")
     if "data" in settings:
         path = options.out / f"{settings['data']}.parquet"
         settings["data"] = path if path.exists() else getattr(datasets, settings["data"])(path)
-    seeds = range(options.seeds)
-    grid = Grid(settings, [defense], attacks, [attackers or count], steps or [step], seeds)
+    grid = Grid(settings, [defense], attacks, [count], steps or [step], range(seeds))
     journal = Journal(options.out / name / f"{defense.split(':')[0]}.jsonl")
     results = run_grid(grid, journal, options.jobs, lambda *progress: None)
-    return results, grid.job(next(grid.cells()))
+    found = {metric for outcome in results.values() for metric in outcome.metrics}
+    metric = choose_metric(None, found or {"score"})
+    return make_board(results, count, metric).standings[0], metric
 
 
-def score(results):
-    metric = choose_metric(None, {m for outcome in results.values() for m in outcome.metrics})
-    return make_board(results, max(cell.byzantine for cell in results), metric)
+def auto_column(name, options):
+    """`auto` under each attack, and the oracle. A star marks a figure from one seed."""
+    standing, metric = run(name, "auto", ATTACKS, options)
+    order = sorted(ATTACKS, key=lambda attack: -badness(standing.scores[attack], metric))
+    hardest = order if options.full else order[:HARDEST]
+    scores = standing.scores | run(name, "auto", hardest, options, options.seeds)[0].scores
+    for label, seeds in ("oracle", options.seeds), ("oracle, first seed", 1):
+        scores[label] = run(name, "oracle", ["zero"], options, seeds)[0].worst
+    return {
+        label: tables.score_text(score)
+        + "*" * (score.seeds == 1)
+        + f" ({score.honest_excluded or 0:.2g})" * bool(score.honest_excluded)
+        for label, score in scores.items()
+    }
 
 
-def run_case(name, options):
-    results = {}
-    for defense in options.defenses:
-        # A table's weights are unbounded, so the published defense has no constants there.
-        if defense == "paper" and name != "synthetic":
-            continue
-        attacks = ("none", *FEW_ATTACKS) if defense == "mean" else FEW_ATTACKS
-        if options.full or defense in FULL_DEFENSES:
-            attacks = ALL_ATTACKS
-        more, job = run(name, defense, attacks, options)
-        results |= more
-    board = score(results)
-    report.write_report(options.out / name, job, results, [board])
-    return board
-
-
-def worst_text(standing):
-    if standing is None or standing.worst.status == "n/a":
-        return "n/a"
-    attack = "" if standing.defense == "oracle" else f" ({standing.worst_attack})"
-    return tables.score_text(standing.worst) + attack
-
-
-def worst_cases(boards):
-    """A row for each defense, a column for each case."""
-    columns = [{s.defense: s for s in board.standings} for board in boards.values()]
-    defenses = dict.fromkeys(defense for column in columns for defense in column)
-    rows = [[d, *(worst_text(column.get(d)) for column in columns)] for d in defenses]
-    return [["defense", *boards], *rows]
-
-
-def cells_of_auto(boards):
-    """Every attack on `auto`, with the honest workers that it excluded in brackets."""
-
-    def text(board, attack):
-        [cell] = (s.scores[attack] for s in board.standings if s.defense == "auto")
-        return tables.score_text(cell) + f" ({cell.honest_excluded:.2g})" * bool(
-            cell.honest_excluded
-        )
-
-    rows = [[attack, *(text(board, attack) for board in boards.values())] for attack in ALL_ATTACKS]
-    return [["attack", *boards], *rows]
-
-
-def losses(boards):
-    """The cells in which a baseline beats `auto` by more than the two spreads together."""
-    rows = [["case", "attack", "auto", "best baseline", "its score"]]
-    for name, board in boards.items():
-        scores = {s.defense: s.scores for s in board.standings if s.defense != "oracle"}
-        for attack, own in scores.pop("auto").items():
-            rivals = {d: s[attack] for d, s in scores.items() if attack in s}
-            best = min(rivals, key=lambda d: badness(rivals[d], board.metric), default=None)
-            if best is None:
-                continue
-            lead = badness(own, board.metric) - badness(rivals[best], board.metric)
-            if lead > (own.spread or 0) + (rivals[best].spread or 0):
-                texts = tables.score_text(own), best, tables.score_text(rivals[best])
-                rows.append([name, attack, *texts])
-    return rows
-
-
-def tuned_rival(options):
-    """Whether another step would mend the strongest baseline's worst case."""
-    rows = [["case", "best other step", RIVAL]]
-    for name in options.cases:
-        if "step" not in CASES[name][1]:
-            [best] = score(run(name, RIVAL, ALL_ATTACKS, options, steps=OTHER_STEPS)[0]).standings
-            rows.append([name, str(best.step), worst_text(best)])
-    return rows
-
-
-def framing(options):
-    """Eight attackers copy one honest worker of very skewed shards, to get the others accused."""
-    results, _ = run("mnist-dirichlet-0.1", "auto", ["mimic"], options, attackers=8)
-    rows = [
-        [str(cell.seed), tables.figure(outcome.metrics["accuracy"]), str(outcome.honest_excluded)]
-        for cell, outcome in results.items()
-    ]
-    return [["seed", "accuracy under 8 mimics", "honest excluded"], *rows]
+def baseline_column(name, options):
+    """Each baseline's worst case at its best step. Fewer attacks than all can only flatter it."""
+    steps = SYNTHETIC_STEPS if name == "synthetic" else TABLE_STEPS
+    column = {}
+    for defense in (*STRONGEST, *OTHERS):
+        attacks = ["ipm:2", "ipm:0.5"] if defense in STRONGEST else ["ipm:2"]
+        if options.full and defense in STRONGEST:
+            attacks = ATTACKS
+        best, _ = run(name, defense, attacks, options, options.seeds if options.full else 1, steps)
+        where = f" ({best.worst_attack}, step {best.step})" * (best.worst.status == "ok")
+        column[defense] = tables.score_text(best.worst) + where
+    return column
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--defenses", type=lambda text: text.split(","), default=DEFENSES)
-    parser.add_argument("--full", action="store_true", help="every defense meets every attack")
+    parser.add_argument("--parts", default="auto,baselines")
+    parser.add_argument("--full", action="store_true", help="every attack with every seed")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("runs/results"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    boards = {name: run_case(name, options) for name in options.cases}
-    pages = [worst_cases(boards)]
-    if options.full and RIVAL in options.defenses:
-        pages.append(tuned_rival(options))
-    if "auto" in options.defenses:
-        pages += [cells_of_auto(boards), losses(boards), framing(options)]
-    print(*map(tables.markdown, pages), sep="\n")
+    for part in options.parts.split(","):
+        make = {"auto": auto_column, "baselines": baseline_column}[part]
+        columns = [make(name, options) for name in options.cases]
+        rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
+        print(tables.markdown([[part, *options.cases], *rows]), flush=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ ALL_DEFENSES = (ORACLE, *DEFENSES)
 ALL_ATTACKS = (
     NO_ATTACK, "sign-flip:1", "sign-flip:5", "gaussian:10", "label-flip", "zero", "stale:10",
     "ipm:0.5", "ipm:2", "noisy-ipm:2", "alie:1.5", "min-max", "mimic", "shift:1.5", "sleeper:5",
-    "burst:50", "nan", "inf", "huge", "adaptive",
+    "burst:50", "nan", "inf", "huge", "adaptive", "frame", "coup", "fan", "creep", "backdoor",
 )
 # fmt: on
 UNTOLD = ("auto", "mean", ORACLE)
@@ -71,8 +71,9 @@ class Grid:
 
     def job(self, cell: Cell) -> Job:
         name = cell.defense.split(":")[0]
-        # The oracle never reads an attacker's report, so one job serves for all attacks.
-        attack = "zero" if name == ORACLE else cell.attack
+        # The oracle never reads an attacker's report, so one job serves for most attacks.
+        plain = name == ORACLE and cell.byzantine and not make_attack(cell.attack).probe
+        attack = "zero" if plain else cell.attack
         told = {} if name in UNTOLD else {"tolerate": cell.byzantine}
         own = {
             "defense": cell.defense,

@@ -74,10 +74,11 @@ def _step(text: str) -> Step:
 
 
 def _usable(names: tuple[str, ...], probe: Mapping[str, Any]) -> list[str]:
-    """Without those that need what this problem lacks: `paper` constants, `label-flip` labels."""
+    """Without those that need what this problem lacks: constants, labels or images."""
     needs: dict[str, dict[str, Any]] = {
         "paper": {"defense": "paper", "tolerate": None},
         "label-flip": {"defense": "mean", "tolerate": None, "attack": "label-flip", "byzantine": 1},
+        "backdoor": {"defense": "mean", "tolerate": None, "attack": "backdoor", "byzantine": 1},
     }
     usable = list(names)
     for name in needs.keys() & names:

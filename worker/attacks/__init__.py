@@ -9,7 +9,7 @@ import numpy as np
 from byzmd.common import specs
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.worker.attacks import adaptive, fixed, framing, hiding
+from byzmd.worker.attacks import adaptive, backdoor, fixed, framing, hiding
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.faults import FAULTS
 
@@ -36,6 +36,7 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
     "coup": framing.coup,
     "fan": hiding.fan,
     "creep": hiding.creep,
+    "backdoor": backdoor.backdoor,
     "overstate": fixed.overstate,
     "hide-violation": fixed.hide_violation,
     "fake-violation": fixed.fake_violation,

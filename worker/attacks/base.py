@@ -40,6 +40,8 @@ class View:
     compute_own: Callable[[], Array]
     count: int
     """F, the number of rows to send."""
+    brief: Brief | None = None
+    """What the master has told the workers of the job."""
 
     @property
     def defense(self) -> str:

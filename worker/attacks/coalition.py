@@ -65,6 +65,7 @@ class Coalition:
             compute_honest=honest or (lambda: self._honest(order)),
             compute_own=lambda: np.stack([reply.gradient for reply in own()]),
             count=len(self.members),
+            brief=self.members[0].brief,
         )
         with np.errstate(all="ignore"):
             lies = np.asarray((attack.gradients or _own)(view), order.weights.dtype)
