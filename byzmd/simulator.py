@@ -87,8 +87,11 @@ class Simulation:
             groups = [attackers] if self.plan.attack.colludes else [[one] for one in attackers]
             self.coalitions = [Coalition(self.plan, group, honest) for group in groups]
         self.feedbacks = [Feedback(job.codec) for _ in names] if job.codec else []
+        self.noises = [0.0] * job.workers
         if job.privacy:
             journal.warn("warning", SEEDED_NOISE)
+            dim = self.training.weights.size
+            self.noises = [one.added_noise(one.planned_release(), dim) for one in self.trainers]
         self.roster: Roster[str] = Roster(job.seats)
         for seat, name in enumerate(names):
             checksum = shards.workers[seat].checksum if job.out else 0
@@ -128,7 +131,7 @@ class Simulation:
             if self.feedbacks and (seat < self.honest or not fault):
                 reports.rows[seat] = unpack(self.feedbacks[seat].pack(reports.rows[seat]))
             if seat < self.honest or effect == "none":
-                reports.admit(seat, own)
+                reports.admit(seat, own, self.noises[seat])
             elif effect == "invalid":
                 reports.reject(seat)
         reports.close(job.workers, range(self.honest, len(values)) if effect == "late" else ())

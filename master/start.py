@@ -65,7 +65,8 @@ def make_core(
     guarantee = Guarantee(job, problem, geometry, weights)
     seed = sub_seed(job.seed, "/defense")
     steps = EPOCH_STEPS if job.local_epochs else job.local_steps
-    setting = Setting(weights.size, geometry.norm, seed, guarantee.constants, job.rounds, steps)
+    constants, warm = guarantee.constants, job.init is not None
+    setting = Setting(weights.size, geometry.norm, seed, constants, job.rounds, steps, warm)
     defense = defend(job.defense, setting)
     check_tolerance(defense, job.workers, job.tolerate)
     core = Core(job, weights, geometry, defense, guarantee.step, problem.constraint_names)

@@ -70,6 +70,12 @@ class Trainer:
 
         return planned_release(self.brief, self.rows)
 
+    def added_noise(self, release: Release, dim: int) -> float:
+        """The expected squared length of a report's noise. AdamW leaves none that stands out."""
+        assert self.brief.privacy is not None
+        deviation = release.noise * self.brief.privacy.clip_norm / (release.rate * self.rows)
+        return 0.0 if self.brief.local.adamw else self.brief.steps(self.rows) * dim * deviation**2
+
     def _sample(self, weights: Array, order: Order, rng: np.random.Generator) -> Reply:
         """The gradient of f + Σ λⱼgⱼ on one batch, and the gⱼ."""
         if privacy := self.brief.privacy:

@@ -119,6 +119,7 @@ class Workload:
         head.values.extend(values.tolist())
         if self._budget and (privacy := self._trainer.brief.privacy):
             head.spent.epsilon, head.spent.delta = self._budget.spent(), privacy.delta
+            head.added_noise = self._trainer.added_noise(self._budget.latest, gradient.size)
         return self._feedback.pack(gradient) if self._feedback and packed else gradient
 
     def _measure(self, order: Order, head: pb.Report) -> Array:

@@ -658,12 +658,17 @@ class Report(google.protobuf.message.Message):
     METRICS_FIELD_NUMBER: builtins.int
     TALLY_FIELD_NUMBER: builtins.int
     SPENT_FIELD_NUMBER: builtins.int
+    ADDED_NOISE_FIELD_NUMBER: builtins.int
     task: global___Task.ValueType
     """The round's."""
     number: builtins.int
     tally: builtins.bytes
     """Under TASK_MEASURE, for linear and logistic, and optional: sums over the held-out rows as
     little-endian float64, laid out as in common/scores.
+    """
+    added_noise: builtins.float
+    """Under privacy: the expected squared length of the noise in the tensor. The defense allows for
+    it, and gives a worker that claims much of it less weight.
     """
     @property
     def tensor(self) -> global___Tensor:
@@ -691,9 +696,10 @@ class Report(google.protobuf.message.Message):
         metrics: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         tally: builtins.bytes = ...,
         spent: global___Privacy | None = ...,
+        added_noise: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["spent", b"spent", "tensor", b"tensor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["metrics", b"metrics", "number", b"number", "spent", b"spent", "tally", b"tally", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["added_noise", b"added_noise", "metrics", b"metrics", "number", b"number", "spent", b"spent", "tally", b"tally", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
 
 global___Report = Report
 

@@ -58,7 +58,7 @@ class Round:
     """How much each seat's gradient should count, above 0 and on any scale; None for equally."""
     added_noise: Array | None = None
     """The expected squared 2-norm of the noise that each worker adds for privacy, by its own
-    word and within the job's limit; None without privacy."""
+    word; None without privacy."""
 
 
 @dataclass(frozen=True)

@@ -128,6 +128,7 @@ class Core:
             evidence=lies,
             vouched=np.isin(seating.names, self.job.trust) if self.job.trust else None,
             site_weights=self.site_weights(seating),
+            added_noise=reports.added_noise[:m] if self.job.privacy else None,
         )
         verdict = self.defense.aggregate(round)
         excluded[:] = False if verdict.excluded is None else verdict.excluded

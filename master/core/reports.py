@@ -20,6 +20,8 @@ class Reports:
         self.rows: Array = np.zeros((seats, dim), dtype)
         self.values: Array = np.full((seats, constraints), np.nan)
         """Sampled constraint values; NaN where a batch gave none."""
+        self.added_noise: Array = np.zeros(seats)
+        """The squared length that each worker says its noise for privacy has."""
         self._masks = np.zeros((4, seats), bool)
         self.present: Mask = self._masks[0]
         self.invalid: Mask = self._masks[1]
@@ -32,9 +34,10 @@ class Reports:
         self.used = used
         self._masks[:] = False
 
-    def admit(self, seat: int, values: Sequence[float] | Array = ()) -> bool:
-        """Count the row that was written for `seat`, if its numbers and `values` are usable."""
-        valid = is_valid(self.rows[seat])
+    def admit(self, seat: int, values: Sequence[float] | Array = (), noise: float = 0.0) -> bool:
+        """Count the row that was written for `seat`, if its numbers and the others are usable."""
+        valid = 0 <= noise <= LARGEST and is_valid(self.rows[seat])
+        self.added_noise[seat] = noise if valid else 0
         if self.values.size:
             self.values[seat] = values
             valid = valid and not (np.abs(self.values[seat]) > LARGEST).any()

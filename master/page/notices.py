@@ -34,7 +34,7 @@ def warnings(run: Run) -> list[str]:
     result, decline = run.result or {}, None if run.state.diverged_in else run.decline
     found = [
         decline and f"the model is getting worse: {decline}",
-        run.job.defense_name == "mean" and run.job.workers > 1 and UNCHECKED,
+        UNCHECKED if run.job.defense_name == "mean" and run.job.workers > 1 else None,
         *(result["warnings"] if result else run.alerts.holding(run.recent)),
         result.get("infeasible"),
         run.result_damage,

@@ -82,7 +82,7 @@ class Exchange:
         if not self.open:
             return
         self._release(now, seat)
-        if not self._reports.admit(seat, report.values):
+        if not self._reports.admit(seat, report.values, report.added_noise):
             raise PeerError("numbers that are not finite, or beyond float32's range")
         self.heads[seat] = report
         if self._majority_time is None:

@@ -75,6 +75,10 @@ class Budget:
         self._noise = release.noise
         return release
 
+    @property
+    def latest(self) -> Release:
+        return Release(self._rate, self._noise)
+
     def charge_summary(self) -> float:
         """Enter a description of the table, and return its noise for a sensitivity of 1."""
         with self._ledger.transaction():

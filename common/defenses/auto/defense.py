@@ -6,6 +6,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array, Mask, State
 from byzmd.common.defenses.auto import evidence, guard, outnumbered, passes, thresholds
+from byzmd.common.defenses.auto.claims import discounted
 from byzmd.common.defenses.auto.majority import Crowd, Majority, ratio
 from byzmd.common.defenses.auto.memory import Memory, mean_rates
 from byzmd.common.defenses.auto.shares import find_shares
@@ -167,10 +168,12 @@ class Auto:
             shares = np.ones(len(seats))
         if not excluded.all():
             shares = shares * ~excluded
-        weights = np.ones(len(seats)) if round.site_weights is None else round.site_weights[seats]
+        weights = np.ones(len(round.present)) if round.site_weights is None else round.site_weights
+        if round.added_noise is not None:
+            weights = discounted(weights, round.added_noise, majority)
         vouched = None if round.vouched is None else round.vouched[seats]
         parts, clipped = np.zeros(len(round.present)), np.zeros(len(round.present), bool)
-        parts[seats] = guard.coefficients(shares, weights, vouched, crowd)
+        parts[seats] = guard.coefficients(shares, weights[seats], vouched, crowd)
         clipped[seats] = shares < thresholds.CLIPPED
         if round.vouched is not None:
             clipped &= ~round.vouched
