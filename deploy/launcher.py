@@ -31,6 +31,8 @@ WATCH_PERIOD = 0.1
 
 
 def launch(job: Job, door: Door | None = None) -> dict[str, Any]:
+    if sys.platform == "win32":
+        raise InputError("run does not work on Windows: use simulate, or master and worker")
     attack = plan.attack if (plan := attack_plan(job, None)) and job.byzantine else None
     colluding, punctual = bool(attack and attack.colludes), not (attack and attack.fault)
     # Colluders redo everyone's work. That stands for knowledge, and should not make them late.

@@ -8,9 +8,9 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
-import uvloop
 from threadpoolctl import threadpool_limits
 
+from byzmd.common import event_loop
 from byzmd.common.errors import ByzmdError, DivergedError, InputError
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
@@ -107,7 +107,7 @@ class Master:
 
         def serve() -> None:
             try:
-                outcome.set_result(uvloop.run(self._serve()))
+                outcome.set_result(event_loop.run(self._serve()))
             except BaseException as error:
                 outcome.set_exception(error)
 
