@@ -1,7 +1,9 @@
 """Writing files so that a crash leaves the old content or the new, never a part."""
 
 import os
+import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +11,9 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from byzmd.common.errors import InputError, RunError
+
+READER_SECONDS, READER_PAUSE = 5.0, 0.02
+"""Windows replaces no file that is open elsewhere, as in a page's reader or a virus scanner."""
 
 
 @contextmanager
@@ -27,16 +32,14 @@ def replacing(path: Path) -> Iterator[Path]:
     with writing(path):
         try:
             yield draft
-            _sync(draft)
-            draft.replace(path)
-            _sync(path.parent)
+            _put_in_place(draft, path)
         finally:
             draft.unlink(missing_ok=True)
 
 
 def replace_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", newline="\n")
 
 
 def check_writable(folder: Path, flag: str) -> None:
@@ -55,8 +58,30 @@ def remove_drafts(folder: Path) -> None:
         draft.unlink()
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+if sys.platform == "win32":
+
+    def _put_in_place(draft: Path, path: Path) -> None:
+        _sync(draft, os.O_RDWR)
+        last_try = time.monotonic() + READER_SECONDS
+        while True:
+            try:
+                draft.replace(path)
+                return
+            except PermissionError:
+                if time.monotonic() > last_try:
+                    raise
+            time.sleep(READER_PAUSE)
+
+else:
+
+    def _put_in_place(draft: Path, path: Path) -> None:
+        _sync(draft, os.O_RDONLY)
+        draft.replace(path)
+        _sync(path.parent, os.O_RDONLY)
+
+
+def _sync(path: Path, access: int) -> None:
+    descriptor = os.open(path, access)
     try:
         os.fsync(descriptor)
     finally:

@@ -4,19 +4,22 @@ import os
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 import grpc
 
 from byzmd.common import wire
-from byzmd.common.errors import InputError, RunError
+from byzmd.common.errors import RunError
 from byzmd.common.names import printable
+from byzmd.worker.proxies import proxy_for
 
 if TYPE_CHECKING:
     from byzmd.common.credentials.invite import Invite
 
-PROXY_VARIABLES = ("grpc_proxy", "https_proxy", "http_proxy")
-"""What gRPC reads, in its order."""
+# gRPC's own resolver reads only resolv.conf, and so misses the names of a VPN or a split DNS.
+os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
+
+HEALTH, PROBE_SECONDS = "/grpc.health.v1.Health/Check", 5
+HUNG_UP = "Socket closed|reset by peer|Connection reset|Broken pipe|forcibly closed|End of TCP"
 
 # gRPC reports every failure to connect as UNAVAILABLE, so only its text tells them apart.
 LASTING = {
@@ -38,9 +41,7 @@ PASSING = {
     "Connection refused": "connection refused (the master is not up, or the address is wrong)",
     "unreachable|No route": "no route to the host (is the address right?)",
     "[Tt]ime(d )?out|Deadline": "no answer (a firewall, or a wrong address?)",
-    "Socket closed|reset by peer|Broken pipe": (
-        "the other end hung up (a forwarded port with no master behind it?)"
-    ),
+    HUNG_UP: "the other end hung up (a forwarded port with no master behind it?)",
 }
 
 
@@ -62,7 +63,8 @@ class Link:
         if self.invite is None:
             return grpc.aio.insecure_channel(self.address, self._options())
         # Whichever way leads there, the master must prove to be the one that the invite names.
-        options = [*self._options(), ("grpc.default_authority", self.invite.address)]
+        host, port = wire.split_address(self.invite.address)
+        options = [*self._options(), ("grpc.default_authority", f"{host}:{port}")]
         return grpc.aio.secure_channel(self.address, self.invite.channel_credentials(), options)
 
     async def explain(self, error: grpc.aio.AioRpcError) -> str:
@@ -74,8 +76,17 @@ class Link:
             return cause
         if cause := _first_match(LASTING, details):
             raise RunError(f"refused to talk to {self.address}: {cause}")
-        if self.invite is None and re.search("Socket closed|reset by peer", details):
-            await self._check_for_tls()
+        if re.search(HUNG_UP, details) and await self._speaks_tls():
+            if self.invite is None:
+                raise RunError(
+                    f"the master at {self.address} uses TLS, and a certificate is missing: "
+                    "a worker needs --invite FILE, and the operator --cluster DIR"
+                )
+            if await _fault_of(self.channel()):  # Or the master has come up just now.
+                return (
+                    "the master is there, but it refuses this certificate, which is valid "
+                    f"{self.invite.period} (is the master's clock right?)"
+                )
         return _first_match(PASSING, details) or printable(details)
 
     def _options(self) -> wire.Options:
@@ -85,16 +96,12 @@ class Link:
             ("grpc.enable_retries", 0),  # Or gRPC keeps what was sent, in case it must resend it.
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 1000),
-            ("grpc.enable_http_proxy", int(self._proxy_url is not None)),
-            *([("grpc.http_proxy", self.proxy)] if self.proxy else []),
+            ("grpc.http_proxy", url) if (url := self._proxy_url) else ("grpc.enable_http_proxy", 0),
         ]
 
     @property
     def _proxy_url(self) -> str | None:
-        """Plain text that is meant for this machine does not leave it unasked."""
-        if self.proxy or (self.invite is None and wire.is_loopback(self.address)):
-            return self.proxy
-        return next((os.environ[name] for name in PROXY_VARIABLES if name in os.environ), None)
+        return self.proxy or proxy_for(self.address)
 
     def _proxy_fault(self, details: str) -> str | None:
         if not self._proxy_url:
@@ -103,42 +110,35 @@ class Link:
         if answer := re.search(r"HTTP proxy returned response code (\d+)", details):
             if answer[1].startswith("5"):
                 return f"the proxy {proxy} cannot reach the master (HTTP {answer[1]})"
-            advice = "have it allow CONNECT to that port, or list the master in no_proxy"
+            advice = "have it allow CONNECT to that port, or list the master in NO_PROXY"
             if answer[1] == "407":
                 advice = "it wants a user and a password, as in http://USER:PASSWORD@HOST:PORT"
             raise RunError(f"the proxy {proxy} refused {self.address} (HTTP {answer[1]}): {advice}")
-        # Under no_proxy gRPC dials the master itself; the text says which of the two it tried.
+        # gRPC has its own look at no_proxy; the text says which of the two it has dialled.
         host, _, port = proxy.rpartition(":")
         dialled = f":{port}: " in details or f"resolving {host}" in details
         if dialled and _first_match(PASSING, details):
             return f"the proxy {proxy} does not answer"
         return None
 
-    async def _check_for_tls(self) -> None:
-        """A TLS server hangs up on plain text without a word, so ask it for its certificate."""
-        anyone = grpc.ssl_channel_credentials()
-        async with grpc.aio.secure_channel(self.address, anyone, self._options()) as channel:
-            check: Any = channel.unary_unary("/grpc.health.v1.Health/Check")
-            try:
-                await check(b"", timeout=5)
-            except grpc.aio.AioRpcError as error:
-                if "CERTIFICATE_VERIFY_FAILED" in (error.details() or ""):
-                    raise RunError(
-                        f"the master at {self.address} uses TLS, and a certificate is missing: "
-                        "a worker needs --invite FILE, and the operator --cluster DIR"
-                    ) from None
+    async def _speaks_tls(self) -> bool:
+        """A TLS server hangs up without a word on a caller that it refuses, but shows its own
+        certificate to anyone."""
+        anyone = grpc.aio.secure_channel(
+            self.address, grpc.ssl_channel_credentials(), self._options()
+        )
+        return "CERTIFICATE_VERIFY_FAILED" in await _fault_of(anyone)
 
 
-def check_proxy(url: str) -> str:
-    """gRPC ignores a proxy that it cannot use, and would dial the master directly."""
-    url = url.strip() if "://" in url else f"http://{url.strip()}"
-    try:
-        parts = urlsplit(url)
-        if parts.scheme == "http" and parts.hostname and parts.port:
-            return url
-    except ValueError:
-        pass
-    raise InputError("--proxy is written http://HOST:PORT or http://USER:PASSWORD@HOST:PORT")
+async def _fault_of(channel: grpc.aio.Channel) -> str:
+    """gRPC's words for why a health check fails; none if it is answered."""
+    async with channel:
+        check: Any = channel.unary_unary(HEALTH)
+        try:
+            await check(b"", timeout=PROBE_SECONDS)
+        except grpc.aio.AioRpcError as error:
+            return error.details() or error.code().name
+    return ""
 
 
 def _first_match(causes: dict[str, str], details: str) -> str | None:

@@ -1,12 +1,13 @@
 """Running the workers of one process."""
 
 import asyncio
+import os
 import signal
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-import uvloop
-
+from byzmd.common import event_loop
 from byzmd.common.heap import keep_freed_memory
 from byzmd.common.problems import Source
 from byzmd.worker.client import Worker
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from byzmd.worker.attacks.coalition import Plan
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
+EVICTED = 128 + signal.SIGTERM
+"""The exit status by which shells and supervisors know a process that SIGTERM has ended."""
 
 
 def make_worker(
@@ -57,10 +60,11 @@ async def _forever() -> None:
     await asyncio.Event().wait()
 
 
-def run_workers(workers: Sequence[Worker], linger: bool = False) -> None:
+def run_workers(workers: Sequence[Worker], linger: bool = False, keep_seat: bool = False) -> None:
     """Run until the job is over. SIGINT or SIGTERM makes them leave; a second one ends at once.
 
-    With `linger` only a signal or an error ends it.
+    With `linger` only a signal or an error ends it. With `keep_seat` SIGTERM ends the process
+    without a word to the master, and as a failure, so that a supervisor starts it again.
     """
 
     async def main() -> None:
@@ -73,16 +77,17 @@ def run_workers(workers: Sequence[Worker], linger: bool = False) -> None:
             for task in tasks:
                 task.cancel()
 
-        def on_signal(*_: object) -> None:
+        def on_signal(received: int, _frame: object) -> None:
             # A plain handler, since the loop's own would wait for a long gradient to end.
+            if keep_seat and received == signal.SIGTERM:
+                os._exit(EVICTED)  # A container's first process cannot die of the signal itself.
             for number in SIGNALS:
                 signal.signal(number, signal.SIG_DFL)
             loop.call_soon_threadsafe(leave)
 
         for number in SIGNALS:
-            loop.add_signal_handler(
-                number, lambda: None
-            )  # Wakes the loop, whichever thread is hit.
+            if sys.platform != "win32":  # There the loop does this by itself.
+                loop.add_signal_handler(number, lambda: None)  # Wakes it, whichever thread is hit.
             signal.signal(number, on_signal)
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
         for task in done:
@@ -90,4 +95,4 @@ def run_workers(workers: Sequence[Worker], linger: bool = False) -> None:
                 task.result()
 
     keep_freed_memory()
-    uvloop.run(main())
+    event_loop.run(main())

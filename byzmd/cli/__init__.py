@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from byzmd.cli.console import start_logging
-from byzmd.common.errors import ByzmdError
+from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.heap import keep_freed_memory
 from byzmd.common.version import VERSION
 
@@ -29,6 +29,8 @@ COMMAND_MODULES = (
     "report",
     "gauntlet",
 )
+OMISSIBLE = ("docker", "joblib", "matplotlib", "openpyxl", "polars")
+"""The dependencies that an image may be built without; see deploy/Dockerfile."""
 
 
 def _show_version(wanted: bool) -> None:
@@ -75,7 +77,12 @@ def main() -> None:
     keep_freed_memory()
     start_logging()
     try:
-        make_app()(prog_name="byzmd")
+        make_app()(prog_name="byzmd", windows_expand_args=False)  # A * or $ may be in a name.
     except ByzmdError as error:
         logging.getLogger("byzmd").error("%s", error)
         sys.exit(error.exit_status)
+    except ModuleNotFoundError as error:
+        if error.name not in OMISSIBLE:
+            raise
+        logging.getLogger("byzmd").error("this needs %s, which is not installed here", error.name)
+        sys.exit(InputError.exit_status)

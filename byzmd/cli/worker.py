@@ -79,12 +79,18 @@ def worker(
     stay: Annotated[
         bool, typer.Option("--stay", help="Serve run after run.", rich_help_panel=CONTROL)
     ] = False,
+    keep_seat: Annotated[
+        bool,
+        typer.Option(
+            "--keep-seat", help="On SIGTERM keep the seat and exit with 143, to be started again."
+        ),
+    ] = False,
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Plain text, for a trusted network.")
     ] = False,
     proxy: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="An HTTP proxy; by default that of $https_proxy."),
+        typer.Option(metavar="URL", help="An HTTP proxy; by default that of $HTTPS_PROXY."),
     ] = None,
     wait: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How long to go on dialling the master.")
@@ -100,7 +106,8 @@ def worker(
     """Run one worker. It exits when the run ends, unless told to --stay."""
     from byzmd.worker.attacks import make_attack
     from byzmd.worker.attacks.coalition import Plan
-    from byzmd.worker.connection import Link, check_proxy
+    from byzmd.worker.connection import Link
+    from byzmd.worker.proxies import check_proxy
     from byzmd.worker.runner import make_worker, run_workers
     from byzmd.worker.site.audit import Audit
     from byzmd.worker.site.policy import Policy
@@ -132,7 +139,7 @@ def worker(
         from byzmd.worker.attacks.impostor import Impostor
 
         kind = Impostor
-    run_workers([make_worker(name, link, source, plan, site, kind=kind)])
+    run_workers([make_worker(name, link, source, plan, site, kind=kind)], keep_seat=keep_seat)
 
 
 def _plain_address(address: str | None, insecure: bool) -> str:

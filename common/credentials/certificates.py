@@ -17,7 +17,9 @@ from byzmd.common.errors import InputError
 CA_DAYS = 3650
 CLOCK_SLACK = timedelta(days=1)
 """A certificate counts from this long ago, for a machine whose clock is behind."""
+WHEN = "%Y-%m-%d %H:%M UTC"
 
+Validity = tuple[datetime, datetime]
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 
@@ -97,14 +99,21 @@ def is_signed_by(certificate: x509.Certificate, ca: x509.Certificate) -> bool:
     return True
 
 
+def validity(certificate: x509.Certificate) -> Validity:
+    return certificate.not_valid_before_utc, certificate.not_valid_after_utc
+
+
 def out_of_date(certificate: x509.Certificate) -> str | None:
-    """What is wrong with its dates, as the end of a sentence."""
+    return date_fault(*validity(certificate))
+
+
+def date_fault(start: datetime, end: datetime) -> str | None:
+    """What is wrong with a certificate's dates, as the end of a sentence."""
     now = datetime.now(UTC)
-    if now > (end := certificate.not_valid_after_utc):
-        return f"expired on {end:%Y-%m-%d %H:%M} UTC"
-    if now < (start := certificate.not_valid_before_utc):
-        return f"is not valid before {start:%Y-%m-%d %H:%M} UTC (is this machine's clock right?)"
-    return None
+    if start <= now <= end:
+        return None
+    fault = f"expired on {end:{WHEN}}" if now > end else f"is not valid before {start:{WHEN}}"
+    return f"{fault} (the clock says {now:%Y-%m-%d})"
 
 
 def common_name(certificate: x509.Certificate) -> str:

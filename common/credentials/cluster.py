@@ -1,8 +1,9 @@
 """The cluster folder: the CA, the master's and the operator's credentials, and the register."""
 
-import fcntl
+import ipaddress
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +13,12 @@ from pydantic import BaseModel
 
 from byzmd.common import specs
 from byzmd.common.credentials import certificates
-from byzmd.common.credentials.certificates import Pair, fingerprint
+from byzmd.common.credentials.certificates import Pair, Validity, fingerprint, validity
 from byzmd.common.credentials.files import read_text, write_private
 from byzmd.common.credentials.invite import Invite
-from byzmd.common.errors import InputError
+from byzmd.common.errors import InputError, RunError
 from byzmd.common.files import writing
+from byzmd.common.locks import close_lock, open_lock, take_lock
 from byzmd.common.model_folder import check_format
 from byzmd.common.names import check_name
 from byzmd.common.wire import split_address
@@ -25,6 +27,8 @@ FORMAT = 1
 REGISTER = "cluster.json"
 DEFAULT_FOLDER = Path("cluster")
 INVITE_DAYS = 365
+EDIT_SECONDS = 60.0
+"""How long to wait for another command that is changing the register."""
 
 
 class Register(BaseModel):
@@ -36,6 +40,8 @@ class Register(BaseModel):
     invited: dict[str, str] = {}
     """The worker's name for each certificate; so too in `revoked`."""
     revoked: dict[str, str] = {}
+    dates: dict[str, Validity] = {}
+    """When each invite is valid. The first release did not note it."""
 
 
 class Cluster:
@@ -57,6 +63,8 @@ class Cluster:
         host, port = split_address(address.lower())
         if host in ("0.0.0.0", "[::]") or port == 0:
             raise InputError(f"workers cannot dial {address}: give the address as they see it")
+        if not _is_host(host):
+            raise InputError(f"{host} is neither a host's name nor an IP address")
         ca = ca or certificates.new_ca()
         pairs = {
             "ca": ca,
@@ -115,7 +123,9 @@ class Cluster:
         ca = self.pair("ca")
         pairs = {name: certificates.issue(ca, check_name(name), days) for name in names}
         with self._editing() as register:
-            register.invited |= {fingerprint(one.certificate): name for name, one in pairs.items()}
+            for name, pair in pairs.items():
+                mark = fingerprint(pair.certificate)
+                register.invited[mark], register.dates[mark] = name, validity(pair.certificate)
         return [Invite(self.address, ca.chain_text, pair) for pair in pairs.values()]
 
     def revoke(self, names: Sequence[str]) -> None:
@@ -131,13 +141,24 @@ class Cluster:
     @contextmanager
     def _editing(self) -> Iterator[Register]:
         """One at a time, or an invite written meanwhile could undo a revocation."""
-        lock = os.open(self.folder, os.O_RDONLY)
+        with writing(self.folder):
+            lock = open_lock(self.folder)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not take_lock(lock, EDIT_SECONDS):
+                raise RunError(f"another command is changing {self.folder}, and does not finish")
             yield (register := self.register())
             _store(self.folder, register)
         finally:
-            os.close(lock)
+            close_lock(lock, self.folder)
+
+
+def _is_host(host: str) -> bool:
+    """A resolver takes 127.1 for an address, but TLS would look for it among the names."""
+    try:
+        ipaddress.ip_address(host.strip("[]"))
+    except ValueError:
+        return bool(re.fullmatch(r"([\w-]+\.)*(?!\d+\.?$)[\w-]+\.?", host))
+    return True
 
 
 def _store(folder: Path, register: Register) -> None:

@@ -21,8 +21,11 @@ def read_text(path: Path) -> str:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Write a file that nobody but its owner can read, at any moment."""
+    """Write a file that nobody but its owner can read, at any moment.
+
+    On Windows it has the permissions of its folder.
+    """
     with replacing(path) as draft:
         draft.unlink(missing_ok=True)
         draft.touch(0o600, exist_ok=False)
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", newline="\n")

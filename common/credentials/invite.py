@@ -49,6 +49,11 @@ class Invite:
     def name(self) -> str:
         return certificates.common_name(self.bearer.certificate)
 
+    @property
+    def period(self) -> str:
+        start, end = certificates.validity(self.bearer.certificate)
+        return f"from {start:%Y-%m-%d} to {end:%Y-%m-%d}"
+
     def text(self) -> str:
         fields = {
             "format": FORMAT,

@@ -1,7 +1,9 @@
 """What both ends of a connection must agree on, beyond protos/byzmd.proto."""
 
+import contextlib
 import ipaddress
 import re
+import socket
 from dataclasses import asdict
 from typing import Any
 
@@ -49,19 +51,27 @@ def keepalive_options(seconds: float, silence: float) -> Options:
 
 
 def split_address(address: str) -> tuple[str, int]:
-    """The host, with the brackets of an IPv6 one, and the port."""
+    """The host and the port. An IPv6 host has its brackets, and is written in its shortest form."""
     match = re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):([0-9]{1,5})", address.strip(), re.ASCII)
-    if not match or int(match[2]) > 65535:
-        raise InputError(f"{address!r} is not an address: write HOST:PORT, as in {DEFAULT_ADDRESS}")
-    return match[1], int(match[2])
+    if match and int(match[2]) <= 65535:
+        with contextlib.suppress(OSError):
+            return _shortest(match[1]), int(match[2])
+    raise InputError(f"{address!r} is not an address: write HOST:PORT, as in {DEFAULT_ADDRESS}")
+
+
+def _shortest(host: str) -> str:
+    """gRPC compares a host with a certificate's addresses as text, which inet_ntop has written."""
+    if not host.startswith("["):
+        return host
+    return f"[{socket.inet_ntop(socket.AF_INET6, socket.inet_pton(socket.AF_INET6, host[1:-1]))}]"
 
 
 def is_loopback(address: str) -> bool:
-    host = split_address(address)[0].strip("[]").lower()
+    host = split_address(address)[0].strip("[]").lower().removeprefix("::ffff:")
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.removesuffix(".") == "localhost"
 
 
 def encode_problem(settings: ProblemSettings) -> pb.Problem:

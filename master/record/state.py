@@ -1,28 +1,26 @@
 """A run's one state, as anyone can read it from the run folder. See docs/monitoring.md.
 
 The master stores what it knows in state.json. What it cannot tell, that it was killed or is
-frozen, shows in the lock that it holds on that file, and in the file's time, which it keeps fresh.
+frozen, shows in its lock on state.lock, and in the time of state.json, which it keeps fresh.
 """
 
-import fcntl
 import json
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from byzmd.common.errors import ByzmdError, DivergedError, RunError
+from byzmd.common.locks import is_locked
+from byzmd.common.locks import take_lock as take_lock
 from byzmd.common.model_folder import check_format
 
-STATE = "state.json"
+STATE, STATE_LOCK = "state.json", "state.lock"
 FORMAT = 1
 RUN_STATES = ("starting", "training", "waiting", "stalled", "stopped", "failed", "finished")
 ENDED = ("stopped", "failed", "finished")
 SILENCE = 6.0
 """Seconds without a heartbeat after which a master is stalled. A busy one misses a few."""
-LOCK_TRIES, LOCK_PAUSE = 10, 0.02
-"""A reader holds a lock for an instant to see if it is free, so a master asks more than once."""
 
 
 @dataclass(frozen=True)
@@ -89,8 +87,8 @@ def read_state(folder: Path) -> RunState:
     """The state now, unless the folder holds a final result: that alone makes a run finished."""
     path = folder / STATE
     # The lock is looked at first: a master stores its last state before it lets go.
-    running, stored = _is_locked(path), _stored(path)
-    if not running and _is_locked(folder):  # A master has come, and has not yet begun its rounds.
+    running, stored = is_locked(folder / STATE_LOCK), _stored(path)
+    if not running and is_locked(folder):  # A master has come, and has not yet begun its rounds.
         return RunState("starting")
     if stored is None or stored.name == "finished":  # The first release kept no state.
         return RunState("stopped")
@@ -120,33 +118,6 @@ def age_of(path: Path) -> float | None:
         return max(0.0, time.time() - path.stat().st_mtime)
     except OSError:
         return None
-
-
-def take_lock(descriptor: int) -> bool:
-    """Lock an open file or folder until it is closed. False if a master has it already."""
-    for _ in range(LOCK_TRIES):
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(LOCK_PAUSE)
-        else:
-            return True
-    return False
-
-
-def _is_locked(path: Path) -> bool:
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-    except OSError:
-        return False
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        replaced = os.fstat(descriptor).st_nlink == 0
-    except OSError as error:  # Another error is a file system that has no locks.
-        return isinstance(error, BlockingIOError)
-    finally:
-        os.close(descriptor)
-    return replaced and _is_locked(path)
 
 
 def _duration(seconds: float) -> str:

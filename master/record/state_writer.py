@@ -9,8 +9,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from byzmd.common.errors import RunError
-from byzmd.common.files import replacing
-from byzmd.master.record.state import FORMAT, STATE, RunState, take_lock
+from byzmd.common.files import replace_text
+from byzmd.common.locks import close_lock, open_lock, take_lock
+from byzmd.master.record.state import FORMAT, STATE, STATE_LOCK, RunState
 
 HEARTBEAT = 1.0
 """Seconds between two signs of life. They come from a thread, so a round pays nothing."""
@@ -26,8 +27,8 @@ class StateWriter:
 
     def __init__(self, folder: Path) -> None:
         self.current = RunState("starting")
-        self._path = folder / STATE
-        self._descriptor: int | None = None
+        self._path, self._lock_path = folder / STATE, folder / STATE_LOCK
+        self._lock: int | None = None
         self._changing, self._closed = threading.RLock(), threading.Event()
         self._heart: threading.Thread | None = None
 
@@ -37,6 +38,9 @@ class StateWriter:
             target=self._beat, args=(number, pace), name="byzmd-heartbeat", daemon=True
         )
         self.set(TRAINING)
+        with contextlib.suppress(OSError):  # Only now, or a reader would trust an older state.
+            self._lock = open_lock(self._lock_path)
+            take_lock(self._lock)
         self._heart.start()
 
     def set(self, state: RunState) -> None:
@@ -50,24 +54,14 @@ class StateWriter:
         self._closed.set()
         if self._heart and self._heart.is_alive():
             self._heart.join()
-        self._hold(None)
+        if self._lock is not None:
+            close_lock(self._lock, self._lock_path)
+        self._lock = None
 
     def _write(self, state: RunState) -> None:
         fields = asdict(state)
         text = json.dumps({"format": FORMAT, "state": fields.pop("name"), **fields}, indent=2)
-        with contextlib.ExitStack() as undo:
-            with replacing(self._path) as draft:
-                draft.write_text(text + "\n", encoding="utf-8")
-                descriptor = os.open(draft, os.O_RDWR)
-                undo.callback(os.close, descriptor)
-                take_lock(descriptor)  # Before it has its name, so no reader finds it unlocked.
-            undo.pop_all()
-        self._hold(descriptor)
-
-    def _hold(self, descriptor: int | None) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-        self._descriptor = descriptor
+        replace_text(self._path, text + "\n")
 
     def _beat(self, number: Callable[[], int], pace: float) -> None:
         """Time is counted in beats, so that a suspended machine wakes with no round overdue."""

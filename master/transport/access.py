@@ -27,6 +27,10 @@ class Access(Protocol):
         """An Ending, unless the caller may see the status and dismiss workers."""
         ...
 
+    def review(self) -> None:
+        """Warn of callers that would be cut off before they can say anything."""
+        ...
+
 
 class OpenAccess:
     """Plain text, and everyone is who they say they are: for loopback or a trusted network."""
@@ -44,3 +48,6 @@ class OpenAccess:
 
     def check_operator(self, context: Context) -> None:
         """Anyone who can reach the port may."""
+
+    def review(self) -> None:
+        """Nobody is."""

@@ -1,6 +1,7 @@
 """Where the master listens, and the limits on what connects."""
 
-import resource
+import asyncio
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -16,6 +17,8 @@ from byzmd.master.transport.access import Access, OpenAccess
 SPARE_CONNECTIONS = 1024
 """Beyond two for each seat: operators, probes, and connections that have not said who they are."""
 SPARE_FILES = 256
+REVIEW_PERIOD = 10.0
+"""Seconds between two looks at the dates of the certificates."""
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,19 @@ async def listen(
         ) from None
     await server.start()
     log.info("listening on %s:%d%s", host, port, " (TLS)" if credentials else "")
+    _keep_reviewing(door.access)
     return server, f"{host}:{port}"
 
 
+def _keep_reviewing(access: Access) -> None:
+    access.review()
+    asyncio.get_running_loop().call_later(REVIEW_PERIOD, _keep_reviewing, access)
+
+
 def _allow_files(wanted: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))
+    if sys.platform != "win32":  # Windows has no such limit on sockets.
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, allowed), hard))

@@ -6,7 +6,7 @@ import functools
 import grpc
 from cryptography import x509
 
-from byzmd.common.credentials.certificates import common_name, fingerprint, out_of_date
+from byzmd.common.credentials.certificates import common_name, date_fault, fingerprint, out_of_date
 from byzmd.common.credentials.cluster import REGISTER, Cluster, Register
 from byzmd.common.errors import InputError
 from byzmd.common.job import MAX_WORKERS
@@ -26,6 +26,7 @@ class TlsAccess:
             require_client_auth=True,
         )
         self._register, self._stamp = cluster.register(), (0, 0, 0)
+        self._own, self._warned = master.chain, set[str]()
         log.info("credentials from %s; invites lead to %s", cluster.folder, cluster.address)
 
     def worker_name(self, context: Context, claimed: str) -> str:
@@ -47,6 +48,26 @@ class TlsAccess:
     def check_operator(self, context: Context) -> None:
         if _caller(context)[1] != self._current_register().operator:
             raise _denied("this needs the operator's credentials; a worker's are not enough")
+
+    def review(self) -> None:
+        """TLS hangs up on a certificate that is out of date, and gRPC tells the master nothing."""
+        register = self._current_register()
+        faults: dict[str, list[str | None]] = {}
+        for mark, name in register.invited.items():
+            dates = register.dates.get(mark)
+            faults.setdefault(name, []).append(date_fault(*dates) if dates else None)
+        for name, found in faults.items():
+            if all(found):
+                advice = f"Check this machine's clock, or run byzmd invite {name}"
+                self._warn_once(name, f"{name} cannot connect: its invite {found[-1]}. {advice}")
+        for fault in filter(None, map(out_of_date, self._own)):
+            advice = "Check this machine's clock, or start again with byzmd init"
+            self._warn_once("", f"nobody can connect: the master's certificate {fault}. {advice}")
+
+    def _warn_once(self, name: str, text: str) -> None:
+        if name not in self._warned:
+            self._warned.add(name)
+            log.warning("%s", text)
 
     def _current_register(self) -> Register:
         """Read again whenever the file changes. While it cannot be read, the last one holds."""

@@ -3,7 +3,9 @@
 import asyncio
 import socket
 from dataclasses import replace
+from urllib.parse import unquote
 
+import grpc
 import pytest
 from support.credentials import saved
 from support.processes import BYZMD, Process, free_address
@@ -13,15 +15,19 @@ from support.relay import Relay
 from byzmd.cli.master import _door
 from byzmd.cli.worker import worker as worker_command
 from byzmd.common.credentials.cluster import Cluster
+from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.problems import Source
-from byzmd.worker.connection import PROXY_VARIABLES, Link, check_proxy
+from byzmd.deploy.operator import Operator
+from byzmd.master.transport.tls import TlsAccess
+from byzmd.worker.connection import Link
+from byzmd.worker.proxies import EXEMPTION_VARIABLES, PROXY_VARIABLES, check_proxy, proxy_for
 from byzmd.worker.runner import make_worker
 
 
 @pytest.fixture(autouse=True)
 def direct(monkeypatch):
-    for name in (*PROXY_VARIABLES, "no_proxy", "no_grpc_proxy"):
+    for name in (*PROXY_VARIABLES, *EXEMPTION_VARIABLES):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -56,16 +62,16 @@ def test_a_forwarded_port_and_a_proxy_both_lead_to_the_master(spawn, tmp_path):
             saved(invite, tmp_path)
         master = spawn(f"master --listen {listen} --workers 4 --rounds 20 --json")
         master.wait_for("listening")
-        url = f"http://ann:s3cret@{through}"
+        url, far = f"http://ann:s3cret@{through}", "master.invalid:1"  # Only the proxy knows it.
         crew = [
             spawn("worker --invite forwarded.invite"),
             spawn(f"worker --invite flag.invite --proxy {url}"),
-            spawn("worker --invite variable.invite", env={"https_proxy": url}),
-            spawn(f"worker {listen} --invite inside.invite"),
+            spawn(f"worker {far} --invite variable.invite", env={"HTTPS_PROXY": url[7:]}),
+            spawn(f"worker {listen} --invite inside.invite", env={"https_proxy": url}),
         ]
         assert master.result()["workers"] == 4
         assert all("has finished after 20 rounds" in one.wait().log for one in crew)
-        assert asked == [outside.address] * 2
+        assert sorted(asked) == [outside.address, far]
         assert outside.connections == 3
 
 
@@ -104,6 +110,46 @@ def test_each_wrong_certificate_is_named(cluster, invite, tmp_path):
     assert "certificate is for another address" in complaint(cluster.address, elsewhere)
 
 
+def test_a_master_that_finds_an_invite_expired_is_named_and_says_so(spawn, tmp_path, monkeypatch):
+    monkeypatch.setattr(Invite, "check_dates", lambda _: None)  # This machine's clock is behind.
+    cluster = Cluster.create(tmp_path / "cluster", free_address())
+    old, _ = cluster.invite(["north", "south"], -0.5)
+    cluster.invite(["south"])
+    master = spawn("master")
+    master.wait_for("north cannot connect: its invite expired on .* Check this machine's clock")
+    assert "is the master's clock right?" in complaint(cluster.address, old)
+    assert "south" not in master.log
+
+
+@pytest.mark.parametrize(
+    "host", ["[0:0:0:0:0:0:0:1]", "[2001:DB8:0::00A]", "[::ffff:102:304]", "Master.Invalid.", "a_b"]
+)
+def test_every_spelling_of_a_host_makes_credentials_that_work(host, tmp_path):
+    cluster = Cluster.create(tmp_path / "cluster", f"{host}:1")
+    credentials = TlsAccess(cluster).credentials
+
+    async def dial():
+        server = grpc.aio.server()
+        address = f"127.0.0.1:{server.add_secure_port('127.0.0.1:0', credentials)}"
+        await server.start()
+        # The first release wrote the address into an invite as it was typed.
+        invite = replace(cluster.invite(["north"])[0], address=f"{host.lower()}:1")
+        try:
+            async with Link(address, invite).channel() as channel:
+                await channel.unary_unary("/no/Method")(b"")
+        finally:
+            await server.stop(0)
+
+    with pytest.raises(grpc.aio.AioRpcError, match="UNIMPLEMENTED"):
+        asyncio.run(dial())
+
+
+@pytest.mark.parametrize("host", ["[0:0::0]", "[1.2.3.4]", "[:::]", "127.1", "10.0.0.01", "a..b"])
+def test_a_host_that_workers_could_not_verify_is_refused(host, tmp_path):
+    with pytest.raises(InputError):
+        Cluster.create(tmp_path / "cluster", f"{host}:1")
+
+
 def test_a_server_of_another_kind_is_named(invite, spawn):
     plain = spawn("master --listen 127.0.0.1:0").address
     assert "does not speak TLS" in complaint(plain, invite)
@@ -113,17 +159,57 @@ def test_a_server_of_another_kind_is_named(invite, spawn):
 
 def test_plain_text_off_loopback_needs_insecure_on_both_sides(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("byzmd.worker.runner.run_workers", (started := []).extend)
+    monkeypatch.setattr(
+        "byzmd.worker.runner.run_workers", lambda workers, **_: started.extend(workers)
+    )
+    started = []
     with pytest.raises(InputError, match=r"not loopback.*--insecure"):
         _door("0.0.0.0:1", None, insecure=False)
     with pytest.raises(InputError, match=r"not loopback.*--insecure"):
         worker_command("master.invalid:1")
     assert _door("0.0.0.0:1", None, insecure=True).access.credentials is None
     worker_command("master.invalid:1", insecure=True)
-    assert [worker.link.invite for worker in started] == [None]
+    assert [worker._link.invite for worker in started] == [None]
 
 
 @pytest.mark.parametrize("url", ["socks5://host:1", "https://host:1", "host", "http://host:x"])
-def test_a_proxy_that_grpc_would_ignore_is_refused(url):
+def test_a_proxy_that_grpc_would_ignore_is_refused(url, monkeypatch):
     with pytest.raises(InputError, match="--proxy is written"):
         check_proxy(url)
+    monkeypatch.setenv("https_proxy", url)
+    with pytest.raises(InputError, match=r"\$https_proxy is written"):
+        proxy_for("master.invalid:1")
+
+
+@pytest.mark.parametrize(
+    ("exempt", "address", "is_direct"),
+    [
+        ("", "master.invalid:1", False),
+        ("", "LocalHost:1", True),
+        ("", "[0::1]:1", True),
+        ("*", "master.invalid:1", True),
+        ("a, .Site.invalid", "master.site.invalid:1", True),
+        ("*.site.invalid", "master.site.invalid:1", True),
+        ("site.invalid", "offsite.invalid:1", False),
+        ("site.invalid:1", "site.invalid:1", True),
+        ("site.invalid:2", "site.invalid:1", False),
+        ("192.0.2.0/24", "192.0.2.7:1", True),
+        ("192.0.2.0/30", "192.0.2.7:1", False),
+        ("2001:db8::1", "[2001:db8:0::1]:1", True),
+    ],
+)
+def test_no_proxy_is_read_in_capitals_too(exempt, address, is_direct, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://proxy.invalid/")
+    monkeypatch.setenv("NO_PROXY", exempt)
+    assert proxy_for(address) == (None if is_direct else "http://proxy.invalid:80")
+
+
+@pytest.mark.parametrize("password", ["p%40ss%2F", "p@ss"])
+def test_the_operator_takes_the_proxy_with_any_password_but_not_to_loopback(
+    cluster, password, monkeypatch
+):
+    with proxy(cluster.address, f"ann:{unquote(password)}") as (through, asked):
+        monkeypatch.setenv("https_proxy", f"http://ann:{password}@{through}")
+        for address in cluster.address, "master.invalid:1":
+            assert Operator(address, cluster).status()["round"] == 0
+    assert asked == ["master.invalid:1"]
