@@ -22,11 +22,14 @@ items:
     metadata: {name: byzmd-master}
     spec:
       podReplacementPolicy: Failed # Never two masters on one run folder.
+      podFailurePolicy:
+        rules:
+          - &evicted {action: Ignore, onPodConditions: [{type: DisruptionTarget, status: "True"}]}
       template:
         metadata:
           labels: {app.kubernetes.io/name: byzmd-master}
         spec:
-          restartPolicy: OnFailure
+          restartPolicy: Never
           automountServiceAccountToken: false
           enableServiceLinks: false
           securityContext: &unprivileged
@@ -73,6 +76,10 @@ items:
       completions: 7
       parallelism: 7
       backoffLimitPerIndex: 6 # One pod that keeps failing does not end the others.
+      # An evicted or deleted pod is replaced once it has ended, and however often that happens.
+      podReplacementPolicy: Failed
+      podFailurePolicy: &comes-back
+        rules: [*evicted, {action: Ignore, onExitCodes: {operator: In, values: [143]}}]
       template:
         spec: &member
           restartPolicy: Never
@@ -84,7 +91,7 @@ items:
               name: worker
               image: byzmd
               imagePullPolicy: IfNotPresent
-              command: [byzmd, worker, --invite=/invite]
+              command: [byzmd, worker, --invite=/invite, --keep-seat]
               env:
                 - {name: OMP_NUM_THREADS, value: "1"}
                 - name: JOB
@@ -108,6 +115,7 @@ items:
       completionMode: Indexed
       completions: 3
       parallelism: 3
+      podFailurePolicy: *comes-back
       template:
         spec:
           <<: *member
@@ -124,7 +132,9 @@ items:
       template:
         spec:
           <<: *member
-          containers: [{<<: *worker, args: ["--attack=gaussian:10"]}]
+          # Without --keep-seat: suspending this Job frees its seats.
+          containers:
+            - {<<: *worker, command: [byzmd, worker, --invite=/invite, "--attack=gaussian:10"]}
 
   # A finished master has no container to copy the run folder from.
   - apiVersion: apps/v1

@@ -1,15 +1,19 @@
 """The manifests against Kubernetes' schemas, and against the commands that they run."""
 
 import copy
+import signal
 from pathlib import Path
 
 import kubernetes_validate
 import pytest
 import typer
 import yaml
+from support.credentials import saved
+from support.processes import free_address
 
 from byzmd.api import merged_settings
 from byzmd.cli import make_app
+from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.job import make_job
 
 FOLDER = Path(__file__).parents[2] / "deploy/kubernetes"
@@ -47,3 +51,30 @@ def test_the_job_waits_for_the_pods_that_start_and_has_seats_for_the_rest():
     assert all(JOBS[name]["parallelism"] == count for name, count in pods.items())
     assert job.workers == pods["worker"] + pods["attacker"]
     assert sum(pods.values()) <= min(job.seats, 2 * pods["worker"] - 1)
+
+
+def test_an_evicted_pod_counts_as_failed_and_its_successor_has_its_seat_and_evidence(
+    spawn, tmp_path
+):
+    def pod(job, name):
+        (container,) = JOBS[job]["template"]["spec"]["containers"]
+        _, *words = container["command"] + container.get("args", [])
+        return spawn(" ".join(words).replace("/invite", f"{name}.invite"))
+
+    cluster = Cluster.create(tmp_path / "cluster", free_address())
+    for invite in cluster.invite(["a", "b", "c", "liar"]):
+        saved(invite, tmp_path)
+    master = spawn("master --workers 4 --rounds 1000000 --pace 0.01")
+    honest, *_ = [pod("worker", name) for name in "abc"]
+    liar = pod("attacker", "liar")
+    caught = master.wait_for(r"round (\d+): liar is excluded")[1]
+
+    for job, evicted in ("attacker", liar), ("worker", honest):
+        evicted.signal(signal.SIGTERM)
+        _, by_status = JOBS[job]["podFailurePolicy"]["rules"]
+        assert by_status["action"] == "Ignore"
+        evicted.wait(*by_status["onExitCodes"]["values"])
+    pod("attacker", "liar").wait_for(f"excluded since round {caught}:")
+    pod("worker", "a")
+    master.wait_for(r"\ba is back")
+    assert " left" not in master.log
