@@ -13,6 +13,24 @@ Norm: TypeAlias = Literal["l2", "max"]
 
 LARGEST = float(np.finfo(np.float32).max)
 """A report with a larger magnitude is invalid, in float64 runs too."""
+SAFE_SQUARES = (1e-24, 1e30)
+"""Squared lengths between these neither overflow nor lose digits in float32."""
+RUN = 2**16
+"""So many values stay in the cache, and their sum keeps six digits in float32."""
+
+
+def squared_length(vector: Array) -> float:
+    """In the vector's own precision, which is much quicker, where that is safe."""
+    runs = (vector[start : start + RUN] for start in range(0, vector.size, RUN))
+    square = sum(float(np.vdot(run, run)) for run in runs)
+    safe = SAFE_SQUARES[0] < square < SAFE_SQUARES[1]
+    return square if safe else float(np.einsum("j,j->", vector, vector, dtype=np.float64))
+
+
+def subtract_multiple(target: Array, factor: float, vector: Array) -> None:
+    """`target -= factor * vector`, without a temporary of their size."""
+    for start in range(0, target.size, RUN):
+        target[start : start + RUN] -= factor * vector[start : start + RUN]
 
 
 def dual_norm(vectors: Array, norm: Norm) -> Array:

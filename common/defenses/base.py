@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from byzmd.common.arrays import Array, Mask, Norm, State
+from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.theory import Constants
 
 
@@ -25,6 +26,8 @@ class Setting:
     """How many gradients are summed in a report."""
     warm_start: bool = False
     """The first weights are those of a trained model."""
+    columns: Columns = WHOLE
+    """For a defense that is `sliceable`, whose arrays may then hold only some of the columns."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,8 @@ class Traits:
     """The iterates that make the model, unless the job says otherwise."""
     weighs_sites: bool = False
     """It follows `Round.site_weights`."""
+    sliceable: bool = False
+    """It takes every sum over the columns through `Setting.columns`."""
     matrices: int = 4
     """Arrays with a row for each worker: the reports, and what the defense keeps of them."""
 

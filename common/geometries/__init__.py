@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from byzmd.common import specs
+from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.geometries.adaptive import AdaGrad, Adam
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.geometries.entropic import L1Ball, Simplex
@@ -20,6 +21,8 @@ GEOMETRIES: dict[str, Callable[..., Geometry]] = {
 }
 
 
-def make_geometry(spec: str, dim: int) -> Geometry:
+def make_geometry(spec: str, dim: int, columns: Columns = WHOLE) -> Geometry:
     """The geometry that `NAME[:NUMBER...]` names, in `dim` dimensions."""
-    return specs.build("geometry", spec, GEOMETRIES, dim)
+    geometry = specs.build("geometry", spec, GEOMETRIES, dim)
+    geometry.columns = columns
+    return geometry

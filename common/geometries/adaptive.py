@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from byzmd.common.arrays import Array, State, dual_norm
+from byzmd.common.arrays import Array, State
+from byzmd.common.columns import Columns
 from byzmd.common.errors import InputError
 from byzmd.common.geometries.base import MOST_GROWTH
 from byzmd.common.geometries.euclidean import Euclidean
@@ -23,7 +24,7 @@ class AdaGrad(Euclidean):
         return super().start(weights) | {"squares": np.zeros_like(weights)}
 
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
-        gradient = _tamed(gradient, state["squares"], 1)
+        gradient = _tamed(gradient, state["squares"], 1, self.columns)
         state["squares"] += gradient**2
         super().step(state, gradient / (np.sqrt(state["squares"]) + EPSILON), size, decay)
 
@@ -50,7 +51,7 @@ class Adam(Euclidean):
         return super().start(weights) | moments | {"count": np.zeros(1, np.int64)}
 
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
-        gradient = _tamed(gradient, state["squares"], 1 - self.BETA2)
+        gradient = _tamed(gradient, state["squares"], 1 - self.BETA2, self.columns)
         state["count"] += 1
         state["mean"] *= self.momentum
         state["mean"] += (1 - self.momentum) * gradient
@@ -64,11 +65,11 @@ class Adam(Euclidean):
         return _auto_size(self.dim, 0.5, 0.02)
 
 
-def _tamed(gradient: Array, squares: Array, rate: float) -> Array:
+def _tamed(gradient: Array, squares: Array, rate: float, columns: Columns) -> Array:
     """The gradient, shortened if adding its squares at this `rate` would swamp the `squares`."""
     gradient = np.clip(gradient, -CAP, CAP)
-    most = math.sqrt(MOST_GROWTH * float(squares.sum(dtype=np.float64)) / rate)
-    length = float(dual_norm(gradient, "l2"))
+    most = math.sqrt(MOST_GROWTH * columns.total(squares.sum(dtype=np.float64)) / rate)
+    length = columns.length(gradient)
     return gradient * (most / length) if 0 < most < length else gradient
 
 

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from byzmd.common.arrays import Array, Norm, State
+from byzmd.common.columns import Columns
 
 MOST_GROWTH = 3.0
 """A gradient adds at most this many times all earlier ones' squares to a step's memory of them.
@@ -18,6 +19,9 @@ class Geometry(Protocol):
     """Whether the set is the probability simplex."""
     fixed_map: bool
     """Whether the mirror map stays the same for the whole run, as the theorem assumes."""
+    sliceable: bool
+    """Whether `start` and `step` work on some of the coordinates, through `columns`."""
+    columns: Columns
 
     @property
     def diameter(self) -> float | None:

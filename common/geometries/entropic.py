@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array, Norm, State
+from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.geometries.euclidean import checked_radius
 
 SLACK = 1e-6
@@ -16,11 +17,11 @@ LOG_FLOOR = -69.0
 """Weights are reported as at least 1e-30: arithmetic on subnormal numbers is very slow."""
 
 
-def _normalize(logs: Array) -> Array:
+def _normalize(logs: Array, columns: Columns) -> Array:
     """Shift `logs` in place so that their exponentials sum to 1, and return those."""
-    logs -= logs.max()
+    logs -= columns.greatest(logs.max(initial=-np.inf))
     shares: Array = np.exp(np.maximum(logs, LOG_FLOOR))
-    total = shares.sum()
+    total = columns.total(shares.sum())
     logs -= math.log(total)
     shares /= total
     return shares
@@ -32,20 +33,20 @@ class Simplex:
     norm: Norm = "max"
     diameter: float | None = 2.0
     radius: float | None = 1.0
-    simplex = True
-    fixed_map = True
+    simplex = fixed_map = sliceable = True
+    columns = WHOLE
 
     def __init__(self, dim: int) -> None:
         self.dim = dim
 
     def start(self, weights: Array) -> State:
         mass = np.maximum(weights, 0, dtype=np.float64)
-        logs = np.log(np.maximum(mass / (mass.sum() or 1), SLACK / self.dim))
-        return {"weights": _normalize(logs).astype(weights.dtype), "logs": logs}
+        logs = np.log(np.maximum(mass / (self.columns.total(mass.sum()) or 1), SLACK / self.dim))
+        return {"weights": _normalize(logs, self.columns).astype(weights.dtype), "logs": logs}
 
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
         state["logs"] -= size * (gradient.astype(np.float64) + decay * state["weights"])
-        state["weights"][:] = _normalize(state["logs"])
+        state["weights"][:] = _normalize(state["logs"], self.columns)
 
     def divergence_bound(self, state: State) -> float:
         return -float(state["logs"].min())
@@ -59,7 +60,8 @@ class L1Ball:
 
     norm: Norm = "max"
     simplex = False
-    fixed_map = True
+    fixed_map = sliceable = True
+    columns = WHOLE
 
     def __init__(self, dim: int, radius: float) -> None:
         self.dim, self.r = dim, checked_radius(radius)
@@ -68,8 +70,8 @@ class L1Ball:
 
     def start(self, weights: Array) -> State:
         point = weights.astype(np.float64)
-        point /= max(np.abs(point).sum(), self.r)
-        spare = max(1 - np.abs(point).sum(), SLACK) / (2 * self.dim)
+        point /= max(self.columns.total(np.abs(point).sum()), self.r)
+        spare = max(1 - self.columns.total(np.abs(point).sum()), SLACK) / (2 * self.dim)
         logs = np.log(np.maximum(np.stack([point, -point]), 0) + spare)
         return {"weights": self._weights(logs).astype(weights.dtype), "logs": logs}
 
@@ -80,7 +82,7 @@ class L1Ball:
         state["weights"][:] = self._weights(state["logs"])
 
     def _weights(self, logs: Array) -> Array:
-        plus, minus = _normalize(logs)
+        plus, minus = _normalize(logs, self.columns)
         return np.asarray(self.r * (plus - minus))
 
     def divergence_bound(self, state: State) -> float:

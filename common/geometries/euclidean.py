@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from byzmd.common.arrays import LARGEST, Array, Norm, State, dual_norm
+from byzmd.common.arrays import LARGEST, Array, Norm, State, dual_norm, subtract_multiple
+from byzmd.common.columns import WHOLE
 from byzmd.common.errors import InputError
 
 
@@ -17,6 +18,8 @@ class Euclidean:
     radius: float | None = None
     simplex = False
     fixed_map = True
+    sliceable = True
+    columns = WHOLE
 
     def __init__(self, dim: int) -> None:
         self.dim = dim
@@ -27,7 +30,7 @@ class Euclidean:
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
         if decay:
             state["weights"] *= 1 - size * decay
-        state["weights"] -= size * gradient
+        subtract_multiple(state["weights"], size, gradient)
 
     def divergence_bound(self, state: State) -> float | None:
         return None
@@ -73,7 +76,7 @@ class Ball(Projected):
         self.diameter = 2 * radius
 
     def project(self, point: Array) -> Array:
-        return point * (self.radius / max(float(dual_norm(point, "l2")), self.radius))
+        return point * (self.radius / max(self.columns.length(point), self.radius))
 
     def farthest(self, point: Array) -> float:
         return self.radius + float(dual_norm(point, "l2"))
@@ -102,6 +105,7 @@ class EuclideanSimplex(Projected):
     diameter = math.sqrt(2)
     radius = 1.0
     simplex = True
+    sliceable = False
 
     def project(self, point: Array) -> Array:
         """max(point − θ, 0), with the θ that makes the sum 1 (Held, Wolfe and Crowder, 1974)."""

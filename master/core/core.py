@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State, dual_norm, is_valid
+from byzmd.common.arrays import Array, Mask, State, is_valid
 from byzmd.common.defenses import tolerance
 from byzmd.common.defenses.base import Defense, Round, Verdict
 from byzmd.common.errors import DivergedError, InputError
@@ -42,6 +42,7 @@ class Core:
         if job.patience and constraints:
             raise InputError("the lowest loss may break the constraints: leave out --patience")
         self.job, self.geometry, self.defense = job, geometry, defense
+        self.columns = geometry.columns
         decay = job.weight_decay - job.local.weight_decay
         self.rule = StepRule(job.model_copy(update={"weight_decay": decay}), geometry, fixed_step)
         self.average = Average(job, weights.size)
@@ -51,7 +52,7 @@ class Core:
         self.values = Values(job.seats, np.array(floors or [-np.inf] * len(constraints)))
         self.point = _Point(geometry.start(weights))
         self.stopping = Stopping(job, self.weights) if job.patience else None
-        self.outer = make_outer(job.outer_optimizer)
+        self.outer = make_outer(job.outer_optimizer, self.columns)
         self.reference = Reference(job.codec, self.weights) if job.codec else None
         self._weighed: tuple[Seating | None, Array | None] = None, None
         self.state: State = {
@@ -139,7 +140,7 @@ class Core:
         if suspects is None:
             suspects = max(0, f - int(np.count_nonzero(excluded & seating.taken)))
         estimates = self.values.mean(values, seating.taken & ~excluded, suspects)
-        length = float(dual_norm(verdict.gradient, self.geometry.norm)) / self.job.local_steps
+        length = self.columns.length(verdict.gradient, self.geometry.norm) / self.job.local_steps
         self.dual.step(round.number, estimates, length)
         evidence, reasons = {**lies, **verdict.evidence}, {**REASONS, **verdict.reasons}
         return replace(verdict, evidence=evidence, reasons=reasons)
@@ -159,7 +160,7 @@ class Core:
         size = self.rule.size(number)
         with np.errstate(all="ignore"):
             self.geometry.step(self.point.state, gradient, size, self.rule.decay)
-        if not is_valid(self.weights):
+        if self.columns.greatest(not is_valid(self.weights)):
             raise DivergedError(
                 f"training diverged in round {number}: the weights overflowed. "
                 "Lower --step, or choose a stronger --defense"

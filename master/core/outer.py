@@ -8,11 +8,13 @@ import numpy as np
 
 from byzmd.common import specs
 from byzmd.common.arrays import Array, State
+from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.errors import InputError
 
 
 class Outer(Protocol):
     state: State
+    columns: Columns
 
     def direction(self, update: Array) -> Array:
         """What the master steps along in place of the filtered `update`."""
@@ -26,6 +28,7 @@ class Nesterov:
     rate: float = 0.7
     momentum: float = 0.7
     state: State = field(default_factory=dict, init=False)
+    columns = WHOLE
 
     def __post_init__(self) -> None:
         _check(self.rate, self.momentum)
@@ -46,6 +49,7 @@ class Adam:
     rate: float = 1.5
     momentum: float = 0.5
     state: State = field(default_factory=dict, init=False)
+    columns = WHOLE
 
     def __post_init__(self) -> None:
         _check(self.rate, self.momentum)
@@ -56,7 +60,8 @@ class Adam:
         for name, memory, new in ("first", self.momentum, wide), ("second", MEMORY, wide**2):
             share, old = (1 - memory) / (1 - memory**count), state.get(name, 0)
             state[name] = old + share * (new - old)
-        typical = np.sqrt(state["second"].mean()) or 1.0
+        total, dim = self.columns.sum(np.array([state["second"].sum(), update.size]))
+        typical = np.sqrt(total / dim) or 1.0
         scales = np.sqrt(state["second"]) / typical + TAU
         return np.asarray((self.rate * state["first"] / scales).astype(update.dtype))
 
@@ -67,10 +72,12 @@ TAU = 0.3
 """Keeps a coordinate that has hardly moved from being blown up with its noise."""
 
 
-def make_outer(spec: str) -> Outer | None:
+def make_outer(spec: str, columns: Columns = WHOLE) -> Outer | None:
     registry: dict[str, Callable[..., Outer | None]]
     registry = {"none": lambda: None, "nesterov": Nesterov, "adam": Adam}
-    return specs.build("outer optimizer", spec, registry)
+    if outer := specs.build("outer optimizer", spec, registry):
+        outer.columns = columns
+    return outer
 
 
 def _check(rate: float, momentum: float) -> None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from byzmd.common.arrays import Array, State, dual_norm
+from byzmd.common.arrays import Array, State
 from byzmd.common.geometries.base import MOST_GROWTH, Geometry
 from byzmd.common.job import Job
 
@@ -21,7 +21,7 @@ class StepRule:
     def observe(self, gradient: Array) -> None:
         if self.fixed is None:
             # A sum of K local gradients counts as K steps, each a K-th as long.
-            length = dual_norm(gradient, self.geometry.norm)
+            length = self.geometry.columns.length(gradient, self.geometry.norm)
             square, squares = length**2 / self.job.local_steps, self.state["squares"]
             booked = np.minimum(square, MOST_GROWTH * float(squares[0]) or square)
             squares += booked
@@ -60,7 +60,3 @@ class Average:
         if number >= self.first:
             total += weights
             count += 1
-
-    def model(self, last: Array) -> Array:
-        count = int(self.state["count"][0])
-        return (self.state["sum"] / count if count else last).astype(last.dtype)

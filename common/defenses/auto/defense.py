@@ -21,7 +21,7 @@ from byzmd.common.seeds import round_rng
 class Auto:
     """`momentum` is β. By default a report fades by 0.9 with each local step that follows it."""
 
-    traits = Traits(weighs_sites=True, matrices=2)
+    traits = Traits(weighs_sites=True, sliceable=True, matrices=2)
 
     def __init__(self, setting: Setting, momentum: float | None = None) -> None:
         steps = setting.local_steps
@@ -39,7 +39,7 @@ class Auto:
 
     @state.setter
     def state(self, state: State) -> None:
-        self._memory = Memory.restored(state)
+        self._memory = Memory.restored(state, self._setting.columns)
 
     def aggregate(self, round: Round) -> Verdict:
         memory, present = self._memory, round.present
@@ -98,10 +98,10 @@ class Auto:
 
     def _survey(self, round: Round, majority: Majority, everyone: Majority) -> tuple[Array, float]:
         """Shorten the oversize reports. Returns the squared lengths as sent, and their limit."""
-        memory = self._memory
+        memory, columns = self._memory, self._setting.columns
         unknown = round.weights is round.start and memory.path.size
         way = memory.path if unknown else round.weights - round.start
-        survey = passes.survey(round.gradients, way)
+        survey = passes.survey(round.gradients, way, columns)
         squares, along = survey.squares, survey.along
         # Where most gradients have been zero so far, nothing says what is too long.
         limit = thresholds.OVERSIZE * max(majority.typical(squares), memory.peak) or np.inf
@@ -115,7 +115,7 @@ class Auto:
         memory.peak = max(memory.peak, everyone.typical(memory.size))
         if distance := math.sqrt(survey.way):
             if not memory.distance:  # Only now is it known which way the first gradients are taken.
-                memory.slope = passes.survey(memory.momenta, way).along / distance
+                memory.slope = passes.survey(memory.momenta, way, columns).along / distance
             follow_slopes(memory, along / distance, distance, majority, everyone)
         return squares, limit
 
@@ -130,7 +130,8 @@ class Auto:
         )
         memory.mass = self._momentum * memory.mass + round.present
         rates = round.present / np.maximum(memory.mass, 1)
-        products = passes.advance(memory.momenta, round.gradients, rates, wide, pairs)
+        columns = self._setting.columns
+        products = passes.advance(memory.momenta, round.gradients, rates, wide, pairs, columns)
         memory.momentum_squares = products.momenta.diagonal().copy()
         return products
 
@@ -177,4 +178,4 @@ class Auto:
         clipped[seats] = shares < thresholds.CLIPPED
         if round.vouched is not None:
             clipped &= ~round.vouched
-        return blend(parts, self._memory.momenta), clipped
+        return blend(self._setting.columns.agreed(parts), self._memory.momenta), clipped

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask, State, dual_norm
+from byzmd.common.columns import Columns
 from byzmd.common.defenses.auto import thresholds
 
 VERSION = 2
@@ -107,7 +108,7 @@ class Memory:
         return arrays | {"version": np.array([VERSION])}
 
     @classmethod
-    def restored(cls, state: State) -> Self:
+    def restored(cls, state: State, columns: Columns) -> Self:
         """What the state lacks starts afresh, and what is no longer used is dropped."""
         memory = cls()
         memory._grow(state["momenta"])
@@ -118,7 +119,7 @@ class Memory:
         if "version" not in state:
             memory.reports[:] = memory.rounds
             memory.mass[:] = min(memory.rounds, 1 / (1 - thresholds.MOMENTUM))
-            memory.momentum_squares = dual_norm(memory.momenta, "l2") ** 2
+            memory.momentum_squares = columns.sum(dual_norm(memory.momenta, "l2") ** 2)
             memory.size = memory.momentum_squares + state["offset"]
             memory.peak = float(state["peak"][0])
             # Its reasons are lost, so an excluded worker stays out until the tests have had time.

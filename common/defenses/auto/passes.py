@@ -5,14 +5,22 @@ Nothing else in `auto` reads a gradient, apart from the final weighted mean.
 """
 
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 
-from byzmd.common.arrays import Array, dual_norm
+from byzmd.common.arrays import SAFE_SQUARES, Array, squared_length
+from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.defenses.rowwise import BLOCK_VALUES, column_blocks
 
-SAFE_SQUARES = (1e-24, 1e30)
-"""Squared lengths between these neither overflow nor lose digits in float32."""
+kernel: ModuleType | None
+try:
+    from byzmd.common.defenses.auto import kernel
+except ImportError:  # It was installed without a C compiler.
+    kernel = None
+
+KERNEL_SEATS = 64
+"""With more, BLAS multiplies faster than the kernel."""
 REMNANT = 1e-27
 """A float32 momentum that decays below this would soon be subnormal, and slow to compute with."""
 REMNANT_PERIOD = 32
@@ -45,7 +53,7 @@ class Products:
     """⟨xᵢ − Sᵢ, xⱼ − Sⱼ⟩, with the same S, if it was asked for."""
 
 
-def survey(rows: Array, way: Array) -> Survey:
+def survey(rows: Array, way: Array, columns: Columns = WHOLE) -> Survey:
     """In the rows' own precision, and again in float64 for the rows that need it."""
     with np.errstate(over="ignore", invalid="ignore"):
         squares = np.asarray((rows[:, None, :] @ rows[:, :, None]).ravel(), np.float64)
@@ -54,7 +62,8 @@ def survey(rows: Array, way: Array) -> Survey:
     for seat in ((squares < low) | (squares > high) | ~np.isfinite(along)).nonzero()[0]:
         row = rows[seat].astype(np.float64)
         squares[seat], along[seat] = row @ row, row @ way
-    return Survey(squares, along, float(dual_norm(way, "l2")) ** 2)
+    sums = columns.sum(np.concatenate([squares, along, [squared_length(way)]]))
+    return Survey(sums[: len(rows)], sums[len(rows) : -1], float(sums[-1]))
 
 
 def needs_float64(squares: Array) -> bool:
@@ -69,31 +78,41 @@ def shrink(rows: Array, factors: Array) -> None:
         rows[seat] = factors[seat] * rows[seat].astype(np.float64)
 
 
-def advance(momenta: Array, rows: Array, rates: Array, wide: bool, pairs: bool) -> Products:
+def advance(
+    momenta: Array, rows: Array, rates: Array, wide: bool, pairs: bool, columns: Columns = WHOLE
+) -> Products:
     """Move each momentum toward its row by its rate, and multiply while a block is in the cache.
 
     The arithmetic is in float64 if `wide`. The products of the surprises are taken if `pairs`.
     """
+    seats, kind = len(rows), np.float64 if wide else rows.dtype
+    totals = np.zeros((2 * seats if pairs else seats + 1, seats))
+    plain = all(x.dtype == np.float32 and x.flags.c_contiguous for x in (momenta, rows))
+    if kernel and plain and pairs and not wide and seats <= KERNEL_SEATS:
+        kernel.advance(momenta, rows, rates.astype(np.float32), totals)
+    else:
+        _advance(momenta, rows, rates.astype(kind), totals, pairs)
+    totals = columns.sum(totals)
+    if pairs:
+        return Products(totals[:seats], totals[seats:].diagonal(), totals[seats:])
+    return Products(totals[:seats], totals[seats], None)
+
+
+def _advance(momenta: Array, rows: Array, rates: Array, totals: Array, pairs: bool) -> None:
+    """In the precision of the `rates`."""
     seats, dim = rows.shape
-    kind = np.float64 if wide else rows.dtype
     width = min(max(BLOCK_VALUES // seats, BLOCK_WIDTHS[0]), BLOCK_WIDTHS[1])
-    steps = rates.astype(kind)[:, None]
-    total = np.zeros((seats, seats))
-    surprises = np.zeros((seats, seats) if pairs else seats)
     for start in range(0, dim, width):
         block = momenta[:, start : start + width]
-        change = np.subtract(rows[:, start : start + width], block, dtype=kind)
-        surprises += change @ change.T if pairs else np.einsum("ij,ij->i", change, change)
-        change *= steps
+        change = np.subtract(rows[:, start : start + width], block, dtype=rates.dtype)
+        totals[seats:] += change @ change.T if pairs else np.einsum("ij,ij->i", change, change)
+        change *= rates[:, None]
         np.add(block, change, out=block, casting="same_kind")
-        block = block.astype(kind, copy=False)
-        total += block @ block.T
-    if pairs:
-        return Products(total, surprises.diagonal(), surprises)
-    return Products(total, surprises, None)
+        block = block.astype(rates.dtype, copy=False)
+        totals[:seats] += block @ block.T
 
 
 def drop_remnants(momenta: Array) -> None:
-    for columns in column_blocks(momenta):
-        block = momenta[:, columns]
+    for some in column_blocks(momenta):
+        block = momenta[:, some]
         block *= np.abs(block) > REMNANT
