@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from numbers import Real
 from typing import Any
@@ -47,6 +47,7 @@ class Aggregator:
 
     `defense`, `tolerate` and `weighting` are as in a job. `norm` is "max" for entropic steps.
     `constants` are for the `paper` defense, and `seed` for one that draws random numbers.
+    `local_steps` is about how many gradients each vector sums: the more, the shorter the memory.
     """
 
     def __init__(
@@ -58,11 +59,14 @@ class Aggregator:
         seed: int = 0,
         constants: Constants | None = None,
         weighting: str | Mapping[Any, float] = EQUAL,
+        local_steps: int = 1,
     ) -> None:
         if norm not in ("l2", "max"):
             raise InputError(f"norm should be 'l2' or 'max', not {norm!r}")
         if tolerate is not None and not (isinstance(tolerate, int | np.integer) and tolerate >= 0):
             raise InputError(f"tolerate should be a number of workers, not {tolerate!r}")
+        if not (isinstance(local_steps, int | np.integer) and local_steps >= 1):
+            raise InputError(f"local_steps should be a whole number above 0, not {local_steps!r}")
         check_defense(defense)
         self._weighting = spell_weighting(weighting)
         if self._weighting != EQUAL and not traits(defense).weighs_sites:
@@ -70,7 +74,7 @@ class Aggregator:
         self._fixed_seats = constants.workers if traits(defense).fixed_roster and constants else 0
         self._roster: Roster[Hashable] = Roster(self._fixed_seats or MAX_SEATS)
         self._spec, self._tolerate = defense, tolerate
-        self._norm, self._seed, self._constants = norm, seed, constants
+        self._setting = Setting(0, norm, seed, constants, local_steps=int(local_steps))
         self._defense: Defense | None = None
         self._start: Array | None = None
         self._rounds = 0
@@ -102,9 +106,7 @@ class Aggregator:
         if not valid:
             name, fault = next(iter(invalid.items()))
             raise RunError(f"no worker sent a usable vector; for one, {name!r}: {fault}")
-        defense = self._defense or make_defense(
-            self._spec, Setting(point.size, self._norm, self._seed, self._constants)
-        )
+        defense = self._defense_for(point.size)
         check_tolerance(defense, len(seats), self._tolerate)
         start = point if self._start is None else self._start
 
@@ -136,6 +138,15 @@ class Aggregator:
         if self._roster.holds_seat(name):
             self._roster.forget(name)
         self._excluded.pop(name, None)
+
+    def least_workers(self, dim: int) -> int:
+        """The fewest workers among whom the defense withstands `tolerate`, for `dim` weights."""
+        defense, wanted = self._defense_for(dim), self._tolerate or 0
+        check_tolerance(defense, MAX_SEATS, wanted)
+        return next(m for m in range(1, MAX_SEATS + 1) if tolerance(defense, m, wanted) == wanted)
+
+    def _defense_for(self, dim: int) -> Defense:
+        return self._defense or make_defense(self._spec, replace(self._setting, dim=dim))
 
     def _point(self, weights: ArrayLike | None, vectors: Mapping[Hashable, Array]) -> Array:
         """The weights as the defense sees them. The first round's fix the length and dtype."""

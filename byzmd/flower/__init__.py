@@ -3,7 +3,9 @@
 try:
     import flwr  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ImportError("byzmd.flower needs Flower: pip install 'byzmd[flower]'") from error
+    raise ImportError(
+        "byzmd.flower needs Flower: in byzmd's source folder, pip install '.[flower]'"
+    ) from error
 
 from byzmd.flower.strategy import RobustFedAvg
 

@@ -12,6 +12,8 @@ from byzmd.common.errors import InputError
 
 STATISTICS = ("running_mean", "running_var", "moving_mean", "moving_variance")
 """How PyTorch and Keras end the names of BatchNorm's statistics."""
+HUGE = 1e18
+"""No weight is this large, and its square would overflow. A mask may have float32's least value."""
 
 
 class UnusableReply(Exception):
@@ -25,17 +27,21 @@ class Update(NamedTuple):
 
 
 class GlobalModel:
-    """Trained arrays go through the defense. Statistics and counters get a median instead:
+    """Trained arrays go through the defense. Statistics, counters and masks get a median instead:
     their scale is not the weights', and one variance that is nudged below zero ruins a model.
+
+    The model of the round `before` decides which are which: a running minimum starts at infinity.
     """
 
-    def __init__(self, record: ArrayRecord) -> None:
-        self.arrays = {key: array.numpy() for key, array in record.items()}
-        self._trained = [
-            key
-            for key, array in self.arrays.items()
-            if array.dtype.kind == "f" and not key.endswith(STATISTICS)
-        ]
+    def __init__(self, record: ArrayRecord, before: "GlobalModel | None" = None) -> None:
+        sent = {key: array.numpy() for key, array in record.items()}
+        self._forms = {key: (array.dtype, array.shape) for key, array in sent.items()}
+        self.arrays = {key: _real(array) for key, array in sent.items()}
+        self._trained: list[str] = (
+            before._trained
+            if before and before._forms == self._forms
+            else [key for key, array in self.arrays.items() if _is_trained(key, array)]
+        )
         if not self._trained:
             raise InputError("initial_arrays should hold the model's floating-point weights")
         self._dtype = np.result_type(np.float32, *{self.arrays[k].dtype for k in self._trained})
@@ -47,7 +53,7 @@ class GlobalModel:
             raise UnusableReply(f"it holds {len(records)} ArrayRecords, not one")
         if set(records[0]) != set(self.arrays):
             raise UnusableReply("its arrays do not have the names of those that were sent")
-        arrays = {key: _like(sent, records[0][key], key) for key, sent in self.arrays.items()}
+        arrays = {key: self._checked(key, records[0][key]) for key in self.arrays}
         with np.errstate(over="ignore"):  # The aggregator refuses what overflows.
             gradient = self.weights - self._flatten(arrays)
         return Update(gradient, {key: arrays[key] for key in arrays.keys() - self._trained})
@@ -59,26 +65,42 @@ class GlobalModel:
         for key in trusted[0].statistics:
             values = np.sort([update.statistics[key] for update in trusted], axis=0)
             arrays[key] = values[len(values) // 2]  # Of two middles the upper: integers stay whole.
-        return ArrayRecord(
-            {
-                key: FlowerArray(np.asarray(arrays[key], sent.dtype).reshape(sent.shape))
-                for key, sent in self.arrays.items()
-            }
-        )
+        return ArrayRecord({key: self._packed(key, arrays[key]) for key in self.arrays})
+
+    def _packed(self, key: str, numbers: Array) -> FlowerArray:
+        dtype, shape = self._forms[key]
+        flat = np.asarray(numbers, self.arrays[key].dtype).ravel()
+        return FlowerArray(flat.view(dtype).reshape(shape))
+
+    def _checked(self, key: str, returned: FlowerArray) -> Array:
+        dtype, shape = self._forms[key]
+        try:
+            array = returned.numpy()
+        except Exception:  # NumPy has no one error for bytes that are not an array.
+            raise UnusableReply(f"its array {key!r} cannot be read") from None
+        kinds, name = ("c", "complex") if dtype.kind == "c" else ("biuf", "real")
+        if not isinstance(array, np.ndarray) or array.dtype.kind not in kinds:
+            raise UnusableReply(f"its array {key!r} is not of {name} numbers")
+        if array.shape != shape:
+            raise UnusableReply(f"its array {key!r} has shape {array.shape}, not {shape}")
+        array = _real(array)
+        if (
+            not (finite := np.isfinite(array)).all()
+            and np.isfinite(self.arrays[key][~finite]).any()
+        ):
+            raise UnusableReply(f"its array {key!r} holds NaN or infinity")
+        return array
 
     def _flatten(self, arrays: dict[str, Array]) -> Array:
         return np.concatenate([arrays[key].ravel() for key in self._trained], dtype=self._dtype)
 
 
-def _like(sent: Array, returned: FlowerArray, key: str) -> Array:
-    try:
-        array = returned.numpy()
-    except Exception:  # NumPy has no one error for bytes that are not an array.
-        raise UnusableReply(f"its array {key!r} cannot be read") from None
-    if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
-        raise UnusableReply(f"its array {key!r} is not of real numbers")
-    if array.shape != sent.shape:
-        raise UnusableReply(f"its array {key!r} has shape {array.shape}, not {sent.shape}")
-    if not np.isfinite(array).all():
-        raise UnusableReply(f"its array {key!r} holds NaN or infinity")
-    return array
+def _is_trained(key: str, array: Array) -> bool:
+    if array.dtype.kind != "f" or key.endswith(STATISTICS):
+        return False
+    return float(np.abs(array).max(initial=0)) < HUGE
+
+
+def _real(array: Array) -> Array:
+    """A complex number counts as two real ones."""
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array

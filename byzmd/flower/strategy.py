@@ -5,19 +5,20 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 
 from byzmd.aggregator import Aggregate, Aggregator
 from byzmd.common.defenses import traits
-from byzmd.common.errors import InputError, RunError
+from byzmd.common.errors import InputError, RunError, ToleranceError
 from byzmd.common.weighting import EQUAL, ROWS
 from byzmd.flower.arrays import GlobalModel, UnusableReply, Update
 from byzmd.flower.metrics import comparable, example_counts, medians
+from byzmd.flower.sampling import Sampler
 
-DEFENSE = "auto:momentum=0"
+LOCAL_STEPS = 50
 """An update is whole epochs of training already: averaging them over rounds would overshoot."""
 OVERLAP = 1.0
 """A client trains on the same rows every round, so its lean from the others does not fade."""
@@ -34,6 +35,7 @@ class RobustFedAvg(FedAvg):
     `quorum` of its trusted nodes sent a usable update. Evidence is kept for up to `max_nodes`
     nodes. `weighting` is "rows" (the claimed example counts, capped; the default where the defense
     can weigh nodes), "equal" or {node id: weight}. Metrics are medians unless you give functions.
+    `local_steps` is about how many steps a client takes in a round.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class RobustFedAvg(FedAvg):
         weighting: str | Mapping[int, float] | None = None,
         quorum: float = 0.5,
         max_nodes: int | None = None,
+        local_steps: int = LOCAL_STEPS,
         **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
@@ -57,11 +60,15 @@ class RobustFedAvg(FedAvg):
             self.evaluate_metrics_aggr_fn = medians
         self.excluded: dict[int, str] = {}
         """The ids of the nodes that are filtered out now, each with the reason."""
-        self._defense = DEFENSE if defense.strip().lower() == "auto" else defense
+        self._defense = defense
         if weighting is None:
             weighting = ROWS if traits(self._defense).weighs_sites else EQUAL
         self._weighting = weighting if isinstance(weighting, str) else "your own"
-        self._aggregator = Aggregator(self._defense, tolerate=tolerate, weighting=weighting)
+        self._aggregator = Aggregator(
+            defense, tolerate=tolerate, weighting=weighting, local_steps=local_steps
+        )
+        self._sampler = Sampler(tolerate)
+        self._needed = 1
         self._quorum, self._max_nodes = quorum, max_nodes
         self._model: GlobalModel | None = None
         self._asked: set[int] = set()
@@ -74,10 +81,28 @@ class RobustFedAvg(FedAvg):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        self._model = GlobalModel(arrays)
-        messages = list(super().configure_train(server_round, arrays, config, grid))
-        self._asked = {message.metadata.dst_node_id for message in messages}
-        return messages
+        """FedAvg sizes its sample before it waits for the nodes, and knows of no attackers."""
+        self._model = GlobalModel(arrays, self._model)
+        self._needed = self._aggregator.least_workers(self._model.weights.size)
+        nodes = self._sampler.draw(
+            grid, self.fraction_train, self.min_train_nodes, self.min_available_nodes, self._needed
+        )
+        self._asked = set(nodes)
+        return self._messages(server_round, arrays, config, nodes, MessageType.TRAIN)
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        fraction, least = self.fraction_evaluate, self.min_evaluate_nodes
+        nodes = self._sampler.draw(grid, fraction, least, self.min_available_nodes, self._needed)
+        return self._messages(server_round, arrays, config, nodes, MessageType.EVALUATE)
+
+    def _messages(
+        self, number: int, arrays: ArrayRecord, config: ConfigRecord, nodes: list[int], kind: str
+    ) -> list[Message]:
+        config["server-round"] = number
+        record = RecordDict({self.arrayrecord_key: arrays, self.configrecord_key: config})
+        return list(self._construct_messages(record, nodes, kind))
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -86,6 +111,8 @@ class RobustFedAvg(FedAvg):
         if model is None:
             raise RunError("configure_train has to come first: updates are taken from its arrays")
         contents = self._contents(replies, is_train=True)
+        if not self._enough(contents):
+            return None, None
         updates, faults = _read(model, contents)
         self._make_room(contents, server_round, model.weights.size)
         outcome = self._judge(
@@ -96,8 +123,7 @@ class RobustFedAvg(FedAvg):
         trusted = [node for node in updates if node not in faults and node not in self.excluded]
         expected = len(self._asked - self.excluded.keys())
         if outcome is None or len(trusted) <= self._quorum * expected:
-            if self._asked:
-                log.warning("The model stays: %d of %d updates are usable", len(trusted), expected)
+            log.warning("The model stays: %d of %d updates are usable", len(trusted), expected)
             return None, None
         metrics = self._metrics([contents[node] for node in trusted], self.train_metrics_aggr_fn)
         metrics.update({"excluded-nodes": len(self.excluded), "invalid-updates": len(faults)})
@@ -109,6 +135,17 @@ class RobustFedAvg(FedAvg):
         contents = self._contents(replies, is_train=False)
         trusted = [content for node, content in contents.items() if node not in self.excluded]
         return self._metrics(trusted, self.evaluate_metrics_aggr_fn) or None
+
+    def _enough(self, answered: Collection[int]) -> bool:
+        """The silent nodes may all be honest, but for those that are excluded already."""
+        count = len({*answered, *(self._asked & self.excluded.keys())})
+        if self._asked and count < self._needed:
+            log.warning(
+                "The model stays: %d nodes answered, and the tolerance needs %d",
+                count,
+                self._needed,
+            )
+        return count >= self._needed
 
     def _contents(self, replies: Iterable[Message], is_train: bool) -> dict[int, RecordDict]:
         """By node id, in its order. FedAvg's own check lets one odd reply end the run."""
@@ -139,7 +176,7 @@ class RobustFedAvg(FedAvg):
         vectors |= {node: update.gradient for node, update in updates.items()}
         try:
             outcome = self._aggregator.aggregate(vectors, model.weights, OVERLAP, rows=rows)
-        except RunError:  # Not one vector was usable.
+        except (RunError, ToleranceError):  # No usable vector, or too few nodes are known yet.
             return None
         faults |= outcome.invalid | faults
         self._announce(outcome)

@@ -60,8 +60,7 @@ def main(nodes, configs):
         Path(home, "config.toml").write_text(
             f'[superlink.loopback]\naddress = "127.0.0.1:{link}"\ninsecure = true\n'
         )
-        flag = "--disable-runtime-dependency-installation"
-        stack.enter_context(service("flower-superlink", link, flag, env=env))
+        stack.enter_context(service("flower-superlink", link, env=env))
         for index, port in enumerate(ports):
             share = f"--node-config=partition-id={index} num-partitions={nodes}"
             address = f"--superlink=127.0.0.1:{link}"

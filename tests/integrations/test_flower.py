@@ -8,8 +8,9 @@ import pytest
 pytest.importorskip("flwr")
 
 from flwr.app import Array, ArrayRecord, Error, Message, MetricRecord, RecordDict
-from flwr.serverapp.strategy import FedAvg
+from flwr.serverapp.strategy import FedAvg, strategy_utils
 from flwr.supercore.task_identity import TaskIdentity
+from scipy.stats import hypergeom
 
 from byzmd.common.errors import InputError
 from byzmd.flower import RobustFedAvg
@@ -83,6 +84,78 @@ def test_evidence_adds_up_over_rounds_that_sample_a_third_of_the_nodes():
     result = strategy.start(clients, packed(FIRST), 80)
     assert set(strategy.excluded) == {3, 9, 27}
     np.testing.assert_allclose(result.arrays["bias"].numpy(), 1, atol=0.05)
+
+
+class Arriving(Clients):
+    """Two nodes are there when the ServerApp starts, and four more at each later look."""
+
+    looks = 0
+
+    def get_node_ids(self):
+        self.looks += 1
+        return self.nodes[: 4 * self.looks - 2]
+
+    def send_and_receive(self, messages, timeout):
+        self.sizes = [*getattr(self, "sizes", ()), len(messages)]
+        return super().send_and_receive(messages, timeout)
+
+
+def test_the_sample_is_sized_after_the_wait_for_nodes(monkeypatch):
+    monkeypatch.setattr(strategy_utils, "sleep", lambda seconds: None)
+    clients = Arriving(pull_back)
+    RobustFedAvg(min_available_nodes=10).start(clients, packed(FIRST), 1)
+    assert clients.sizes == [10, 10]
+
+
+@pytest.mark.parametrize("defense", ["auto", "median", "krum"])
+def test_a_round_too_small_for_the_tolerance_is_skipped(defense, caplog):
+    clients = Arriving(pull_back)
+    strategy = RobustFedAvg(defense=defense, tolerate=3, fraction_evaluate=0)
+    result = strategy.start(clients, packed(FIRST), 20)
+    assert clients.sizes[:6:2] == [0, 0, 10] and error(result) < 0.1
+    assert "The round is skipped: 2 nodes are connected" in caplog.text
+
+
+@pytest.mark.parametrize(("failing", "moves"), [(3, True), (4, False)])
+def test_the_model_stays_if_too_few_answer_for_the_tolerance(failing, moves):
+    clients = Clients(lambda reply, sent: Error(1, "out of memory"), liars=NODES[:failing])
+    assert bool(RobustFedAvg(tolerate=3).start(clients, packed(FIRST), 1).arrays) == moves
+
+
+def test_a_small_sample_grows_with_the_tolerance_or_is_warned_of(caplog):
+    def sizes(**settings):
+        clients = Arriving(pull_back, range(2, 32), {3, 9, 27})
+        clients.looks = 10
+        RobustFedAvg(fraction_train=0.1, **settings).start(clients, packed(FIRST), 3)
+        return clients.sizes[::2]
+
+    assert sizes(tolerate=3) == [10] * 3 and "half or more" not in caplog.text
+    assert sizes() == [3] * 3
+    odds = 1 / hypergeom(30, 9, 3).sf(1)
+    assert caplog.text.count(f"half or more of 1 in {odds:.0f} samples of 3") == 1
+
+
+@pytest.mark.parametrize("blocked", [-np.inf, np.nan, np.finfo(np.float32).min, 1j])
+def test_a_mask_or_a_complex_buffer_stays_as_it_is_while_the_weights_train(blocked):
+    mask = np.triu(np.full((3, 3), blocked), 1)
+
+    class Masked(Clients):
+        def answer(self, message):
+            reply = super().answer(message)
+            lie = message.metadata.dst_node_id in LIARS
+            reply["arrays"]["mask"] = Array(np.ones_like(mask) if lie else mask)
+            return reply
+
+    with np.errstate(invalid="ignore"):
+        result = RobustFedAvg().start(Masked(), packed(FIRST | {"mask": mask}), 15)
+    assert error(result) < 0.05 and result.arrays["mask"].numpy().dtype == mask.dtype
+    np.testing.assert_allclose(result.arrays["mask"].numpy(), mask, atol=0.1 * (blocked == 1j))
+
+
+def test_a_running_minimum_may_start_at_infinity():
+    clients = Clients(putting("arrays", "least", Array(np.array(-2.0))), liars=NODES)
+    result = RobustFedAvg().start(clients, packed(FIRST | {"least": np.array(np.inf)}), 15)
+    assert result.arrays["least"].numpy() == -2 and error(result) < 0.05
 
 
 def test_nodes_that_come_and_go_are_forgotten_before_the_excluded():
@@ -206,6 +279,7 @@ def test_with_the_mean_for_a_defense_it_is_fedavg():
         {"quorum": 1},
         {"max_nodes": 0},
         {"weighting": "size"},
+        {"local_steps": 0},
     ],
 )
 def test_bad_settings_are_refused_before_the_run(settings):
