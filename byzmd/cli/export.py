@@ -35,7 +35,9 @@ def export(
     if form.strip().lower() not in FORMATS:
         raise specs.unknown("format", form, FORMATS)
     if importlib.util.find_spec("onnx") is None:
-        raise InputError("export needs the onnx extra: pip install 'byzmd[onnx]'")
+        raise InputError(
+            "export needs the onnx extra: in byzmd's source folder, pip install '.[onnx]'"
+        )
     out = out or folder / "model.onnx"
     if out.is_dir() or (out.exists() and out.suffix.lower() != ".onnx"):
         raise InputError(f"--out {out} exists and is no .onnx file; choose another name")

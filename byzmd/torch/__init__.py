@@ -3,7 +3,9 @@
 try:
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ImportError("byzmd.torch needs PyTorch: pip install 'byzmd[torch]'") from error
+    raise ImportError(
+        "byzmd.torch needs PyTorch: in byzmd's source folder, pip install '.[torch]'"
+    ) from error
 
 from byzmd.torch.batches import split
 from byzmd.torch.problem import TorchProblem

@@ -29,6 +29,8 @@ BIND_PAUSE = 0.1
 @contextlib.contextmanager
 def serving(address: str, job: Job) -> Iterator[str]:
     """Serve the page of `job` at [HOST:]PORT, and yield its URL."""
+    if sys.platform == "win32":  # The page's process inherits its socket.
+        raise InputError("--dashboard does not work on Windows: byzmd report writes the same page")
     assert job.out is not None
     host, port = _split(address)
     with _listen(host, port) as listener:

@@ -185,7 +185,7 @@ def _event(event: Record) -> Record:
 
 
 def _without_folders(spec: str) -> str:
-    return re.sub(r"/(.*?/)??(?=[^/]*\.py:)", "", spec)
+    return re.sub(r"(/|[A-Za-z]:\\|\\\\)(.*?[/\\])??(?=[^/\\]*\.py:)", "", spec)
 
 
 def _curve(curve: Curve) -> Record:

@@ -15,9 +15,9 @@ from byzmd.common.errors import InputError
 from byzmd.common.files import check_writable, remove_drafts, replace_text, writing
 from byzmd.common.job import Job, flag, make_job
 from byzmd.common.job_file import job_text, read_stored_job, stored_settings
+from byzmd.common.locks import close_lock, open_lock, take_lock
 from byzmd.common.model_folder import MODEL, SCHEMA
 from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from byzmd.master.record.state import take_lock
 from byzmd.master.record.state_writer import StateWriter
 
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
@@ -34,13 +34,13 @@ class RunFolder:
         self._logs: dict[str, IO[bytes]] = {}
         self._new = not path.exists()
         check_writable(path, "--out")
-        self._lock = os.open(path, os.O_RDONLY)
+        self._lock = open_lock(path)
         try:
             self._claim(resume)
             found = resume and (path / CHECKPOINT).exists()
             self.checkpoint = read_checkpoint(path / CHECKPOINT) if found else None
         except InputError:
-            os.close(self._lock)
+            close_lock(self._lock, path)
             raise
         self._sizes: dict[str, int] = self.checkpoint.notes["logs"] if self.checkpoint else {}
         self.roster: list[dict[str, Any]] | None = (
@@ -141,8 +141,8 @@ class RunFolder:
         for log in self._logs.values():
             with contextlib.suppress(OSError):  # A full disk has been reported already.
                 log.close()
-        os.close(self._lock)
         self.state.close()
+        close_lock(self._lock, self.path)
         if self._new and not any(self.path.iterdir()):
             self.path.rmdir()
 

@@ -12,7 +12,6 @@ from typing import Self
 
 from byzmd.common.errors import ByzmdError, DivergedError, RunError
 from byzmd.common.locks import is_locked
-from byzmd.common.locks import take_lock as take_lock
 from byzmd.common.model_folder import check_format
 
 STATE, STATE_LOCK = "state.json", "state.lock"

@@ -2,11 +2,10 @@
 
 import asyncio
 import contextlib
-import os
-import signal
 from typing import Any
 
 import numpy as np
+import psutil
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
@@ -37,7 +36,7 @@ class FaultySender(Sender):
                 if tensor.nbytes > chunks.CHUNK_BYTES:
                     with contextlib.suppress(*BROKEN):
                         await call.write(next(frames.encode(head, tensor)))
-                os.kill(os.getpid(), signal.SIGKILL)
+                psutil.Process().kill()
             case "slow":
                 await asyncio.sleep(argument)
                 await super().report(call, head, tensor)
