@@ -30,6 +30,11 @@ from support.processes import BYZMD, Process
 
 NAMES = ("north", "south", "east", "west", "island")
 OWN_WEIGHTS = ",".join(f"{name}={rows}" for name, rows in zip(NAMES, CONSORTIUM, strict=True))
+HINDSIGHT = (
+    *("fac_sfdm2", "fac_dnr", "num_adlp", "num_adls"),
+    *("num_surv2m", "num_surv6m", "num_sps"),
+)
+"""Later interviews and orders, and the study's own prognoses, which were fitted to the outcome."""
 LIE = "overstate+sign-flip:3"
 CASES = {
     "default": ("", None),
@@ -95,7 +100,7 @@ def deal(table, seed):
 
 
 def support(seeds):
-    table = survival("support2", (pl.col("event") == 1) & (pl.col("time") <= 10))
+    table = survival("support2", (pl.col("event") == 1) & (pl.col("time") <= 10)).drop(HINDSIGHT)
     for seed in range(seeds):
         sites, test = deal(table, seed)
         alone, pooled = (pooled_auc(x, test) for x in (sites["north"], pl.concat(sites.values())))
