@@ -43,6 +43,6 @@ def adapter(run, folder):
 
 
 if __name__ == "__main__":
-    job = {"workers": 3, "rounds": 30, "geometry": "adam", "step": 0.002}
+    job = {"workers": 3, "rounds": 10, "local_optimizer": "adamw", "local_steps": 3}
     print(byzmd.run(problem=f"{__file__}:problem", batch_size=4, out="runs/lora", **job)["metrics"])
     adapter("runs/lora", "runs/lora-adapter").print_trainable_parameters()

@@ -142,6 +142,14 @@ def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path):
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
 
 
+def test_a_run_that_did_not_finish_gives_its_latest_state(tmp_path):
+    byzmd.simulate(**JOB | {"rounds": 3}, problem=f"{HERE}:problem", out=tmp_path)
+    finished = dict(loaded(tmp_path).named_parameters())
+    for name in "model.safetensors", "result.json":
+        (tmp_path / name).unlink()
+    torch.testing.assert_close(dict(loaded(tmp_path).named_parameters()), finished)
+
+
 def test_frozen_parameters_are_not_among_the_weights_and_eval_fixes_a_layer():
     model, (inputs, labels) = network().eval(), blobs().tensors
     before = copy.deepcopy(model.state_dict())
