@@ -22,6 +22,8 @@ MAX_BYTES = 2**20
 PATH_KEYS = ("data", "schema", "test_data", "init", "out", "tensorboard")
 NOT_STORED = ("out", "resume", "allow_changed_data")
 CODE_KEYS = ("problem", "defense", "attack")
+_UNDECODED = "[\ud800-\udfff]"
+"""What Python makes of the bytes of a path or an argument that are not UTF-8."""
 
 
 def read_job_file(path: Path) -> dict[str, Any]:
@@ -104,4 +106,10 @@ def stored_settings(job: Job) -> dict[str, Any]:
 
 
 def job_text(job: Job) -> str:
-    return tomli_w.dumps({"format": FORMAT} | stored_settings(job))
+    text = tomli_w.dumps({"format": FORMAT} | stored_settings(job))
+    if line := re.search(f"(?m)^.*{_UNDECODED}.*$", text):
+        raise InputError(
+            f"job.toml cannot hold {line[0].strip()!a}, which is not UTF-8; rename that file, "
+            "folder or column"
+        )
+    return text

@@ -18,6 +18,7 @@ from byzmd.common.problems import Source, make_problem
 from byzmd.common.tables.schema import Schema
 from byzmd.common.wire.chunks import Payload, PeerError, checksum
 from byzmd.common.wire.packing import Feedback
+from byzmd.worker.site.policy import Policy
 from byzmd.worker.site.site import Site
 from byzmd.worker.trainer import Reply, Trainer
 
@@ -57,7 +58,7 @@ class Workload:
         self._last: tuple[object, Reply] | None = None
 
     def answer(self, question: pb.Question) -> str:
-        brief = self._agree(wire.question_brief(question), None, None)
+        brief = self._agree(wire.question_brief(question), None, None, reads_table=True)
         table = self._open_table(brief)
         if not question.text:
             return ""
@@ -68,23 +69,32 @@ class Workload:
     def set_up(self, setup: pb.Setup) -> pb.Ready:
         asked = wire.decode_brief(setup)
         schema = Schema.from_json(asked.schema) if asked.schema else None
-        brief = self._agree(asked, setup.seed, schema)
+        brief = self._agree(asked, setup.seed, schema, reads_table=schema is not None)
         if setup != self._setup:
+            self._unload()
             self.site.note_job(brief, schema)
             self._load(brief, setup, self._rows(brief, schema, setup.seed))
         if self._budget:
             self._budget.check()
         return self._ready
 
-    def _agree(self, asked: Brief, seed: int | None, schema: Schema | None) -> Brief:
-        brief, is_new = self.site.agree(asked, seed, schema)
+    def _agree(
+        self, asked: Brief, seed: int | None, schema: Schema | None, reads_table: bool
+    ) -> Brief:
+        brief, is_new = self.site.agree(asked, seed, schema, reads_table)
+        if is_new:
+            self._unload()
         if is_new and self.site.stay:  # The file may have changed since the last run.
-            self._table = self._setup = None
+            self._table = None
         self._private |= brief.privacy is not None
         return brief
 
-    def _load(self, brief: Brief, setup: pb.Setup, source: Source) -> None:
+    def _unload(self) -> None:
+        """No round is served until the job that the site has last agreed to is set up."""
         self._setup = self._budget = self._last = None
+        self._ready = pb.Ready()
+
+    def _load(self, brief: Brief, setup: pb.Setup, source: Source) -> None:
         problem = make_problem(brief, source, setup.index)
         self._trainer = Trainer(brief, problem, setup.seed)
         self._reply = self._conduct(self._trainer)
@@ -110,7 +120,7 @@ class Workload:
         """Fill in `head`, and return its tensor: `packed` if the job says so, or else as it is."""
         if self._setup is None or order.weights.size != self._ready.dim:
             raise PeerError("weights that fit no problem here")
-        self.site.begin_training()
+        self.site.begin_report(measures=task == pb.TASK_MEASURE)
         if task == pb.TASK_MEASURE:
             return self._measure(order, head)
         gradient, values = (
@@ -201,12 +211,14 @@ class Workload:
             raise InputError(f"the master trains {settings.name} on tables: give yours by --data")
         self._private = True
         if self._table is None or self._table[0] != (settings, brief.privacy):
+            is_guarded = brief.privacy is not None or policy != Policy()
             table = LocalTable(
                 self.source.data,
                 settings,
                 self.source.encoding,
                 lambda name: policy.allows_column(name, settings.target),
                 (lambda rows: self.site.charge_summary(brief, rows)) if brief.privacy else None,
+                policy.header_names if is_guarded else None,
             )
             policy.check_spelling(table.all_names)
             self._table = (settings, brief.privacy), table

@@ -27,12 +27,6 @@ class Portfolio(SampledProblem):
         growth = np.maximum(1 + returns @ weights, _LEAST_GROWTH)
         return np.asarray((-1 / len(returns) / growth) @ returns + self._settings.ridge * weights)
 
-    def row_gradients(self, weights: Array, rows: Array) -> Array:
-        assert self._train is not None
-        returns = self._returns(self._train[rows])
-        growth = np.maximum(1 + returns @ weights, _LEAST_GROWTH)
-        return np.asarray(self._settings.ridge * weights - returns / growth[:, None])
-
     def _returns(self, batch: Rows) -> Array:
         returns = batch.features(self._width)
         return 1 / (1 + returns) - 1 if self._flipped else returns

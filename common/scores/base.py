@@ -34,6 +34,14 @@ class Scorer(Protocol):
     def figures(self, tally: Array, positive: str | None = None) -> Figures: ...
 
 
+MOST_ROWS = 2**50
+"""Sums of such counts are still exact in float64."""
+
+
+def are_counts(*parts: Array) -> bool:
+    return all(((part >= 0) & (part <= MOST_ROWS) & (part % 1 == 0)).all() for part in parts)
+
+
 FAR = 3.0
 """A site's mean counts as at most this many times the (f + 1)-th largest."""
 
@@ -49,7 +57,6 @@ def wilson(share: float, count: float) -> tuple[float, float]:
     """Wilson's interval for a share that was measured on `count` trials."""
     if count <= 0:
         return 0.0, 1.0
-    pull = Z**2 / count
-    centre = (share + pull / 2) / (1 + pull)
-    half = math.sqrt(max(0.0, pull * share * (1 - share)) + pull**2 / 4) / (1 + pull)
+    centre = (share * count + Z**2 / 2) / (count + Z**2)
+    half = Z * math.sqrt(max(0.0, count * share * (1 - share)) + Z**2 / 4) / (count + Z**2)
     return max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, limit_means, wilson
+from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, are_counts, limit_means, wilson
 
 MOST_BINS, FEWEST_BINS, ALL_BINS = 512, 16, 4096
 """Bins in one class's histogram of scores, and in all together. 512 give the AUC to about 1e-4."""
@@ -63,14 +63,16 @@ class ClassScorer:
         return tally
 
     def is_consistent(self, tally: Array) -> bool:
-        (actual, predicted, correct), (rows, *sums), histograms = self._parts(tally)
+        counts, (rows, claimed, true), histograms = self._parts(tally)
+        actual, predicted, correct = counts
         own, total = actual[self._scored], tally[ROWS]
         totals = [actual.sum(), predicted.sum(), rows.sum()]
         return bool(
             (tally >= 0).all()
+            and are_counts(tally[[ROWS, SCORED]], counts, rows, true, histograms)
             and totals == [tally[SCORED], total, total]
             and (correct <= np.minimum(actual, predicted)).all()
-            and (np.array(sums) <= rows * (1 + 1e-9)).all()
+            and (np.array([claimed, true]) <= rows * (1 + 1e-9)).all()
             and np.array_equal(histograms.sum(2), np.c_[total - own, own])
         )
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, limit_means
+from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, are_counts, limit_means
 
 TARGETS, SQUARES = 3, 4
 
@@ -22,7 +22,8 @@ class NumberScorer:
         return np.array([len(target), len(target), losses.sum(), target.sum(), target @ target])
 
     def is_consistent(self, tally: Array) -> bool:
-        return bool(tally[SCORED] == tally[ROWS] and tally[LOSS] >= 0 and tally[SQUARES] >= 0)
+        counted = are_counts(tally[[ROWS]]) and tally[SCORED] == tally[ROWS]
+        return bool(counted and tally[LOSS] >= 0 and tally[SQUARES] >= 0)
 
     def bounded(self, tallies: Array, tolerance: int) -> Array:
         tallies = tallies.copy()

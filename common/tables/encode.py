@@ -57,7 +57,7 @@ def encode(
         rows = Rows.blank(len(values), schema.width, 0, 0)
         rows.records["numbers"] = values
         return rows, positions
-    target, usable = _target(table, schema.target, training)
+    target, usable = encode_target(table, schema.target, training)
     constraints = parse_constraints(settings)
     rows = encode_features(table, schema, len(constraints))
     rows.target[:] = target
@@ -113,7 +113,8 @@ def _fill_numbers(matrix: Array, table: Table, columns: list[Column]) -> None:
         matrix[start : start + _BLOCK, :-1] = block.T
 
 
-def _target(table: Table, column: Column, training: bool) -> tuple[Array, Array]:
+def encode_target(table: Table, column: Column, training: bool) -> tuple[Array, Array]:
+    """Every row's target, and whether the row can be used."""
     if column.categories is None:
         target = (table.numbers(column.name) - column.center) / column.scale
         usable = ~np.isnan(target)

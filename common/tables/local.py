@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ class LocalTable:
 
     Only the columns that `allows` lets through are there at all. With `charge` the answers are
     differentially private: given the rows to train on, it books a release and returns its noise.
+    The header is the line with one of the `header_names`. By default that is the master's target,
+    with which a master could have a row of data taken for the header.
     """
 
     def __init__(
@@ -42,9 +44,12 @@ class LocalTable:
         encoding: str | None = None,
         allows: Callable[[str], bool] = lambda name: True,
         charge: Callable[[int], float] | None = None,
+        header_names: Collection[str] | None = None,
     ) -> None:
         self._settings = settings
-        table = read_table(Path(path), [settings.target or "date"], encoding)
+        if header_names is None:
+            header_names = [settings.target or "date"]
+        table = read_table(Path(path), header_names, encoding)
         self.all_names, self._table = table.names, table.only(allows)
         # Without this a file with no header would send its first row as the columns' names.
         if settings.name != "portfolio":
@@ -77,13 +82,13 @@ class LocalTable:
     def split(self, schema: Schema, seed: int) -> tuple[Rows, Rows]:
         """The rows to train on, and those held out."""
         if self._private:
-            rows = encode_every_row(self._table, schema, self._settings)
+            rows = encode_every_row(self._table, schema)
         else:
             rows, _ = encode(self._table, schema, self._settings, training=True)
         self._report_misfits(schema, rows)
         rng = np.random.default_rng(sub_seed(seed, "holdout"))
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
-        return rows[train], without_blanks(rows[held], schema)
+        return rows[train], without_blanks(rows[held]) if self._private else rows[held]
 
     def _report_misfits(self, schema: Schema, rows: Rows) -> None:
         """Only here can the values be named: the master never saw them."""

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.errors import InputError
 from byzmd.common.privacy import columns
 from byzmd.common.privacy.randomness import secret_uniform
 from byzmd.common.problems.base import ProblemSettings
-from byzmd.common.tables.encode import NoUsableRows, encode
+from byzmd.common.tables.encode import NoUsableRows, encode_features, encode_target
 from byzmd.common.tables.names import key
 from byzmd.common.tables.questions import digest, digests_per_column
 from byzmd.common.tables.rows import Rows
@@ -77,25 +76,22 @@ class PrivateSummary:
             self._values[name] = [text for text in found if 0 < len(text) <= MAX_TEXT]
 
 
-def encode_every_row(table: Table, schema: Schema, settings: ProblemSettings) -> Rows:
+def encode_every_row(table: Table, schema: Schema) -> Rows:
     """A row that cannot be trained on is blank, and adds nothing to a gradient.
 
-    Leaving such rows out would tell the master how many rows have the classes that it names.
+    The master names the classes, so neither the number of rows nor any error may depend on
+    which rows have them.
     """
-    if schema.target is None:
-        return encode(table, schema, settings, training=True)[0]
-    if settings.constraints:
-        raise InputError(
-            "constraints do not work with privacy", "constraints do not work with privacy"
-        )
-    rows = Rows.blank(len(table), len(schema.numbers) + 1, len(schema.texts), 0)
+    assert schema.target is not None
+    rows = encode_features(table, schema)
     try:
-        usable, positions = encode(table, schema, settings, training=True)
-        rows.records[positions] = usable.records
+        rows.target[:], usable = encode_target(table, schema.target, training=True)
     except NoUsableRows as error:
         logging.getLogger("byzmd").warning("%s; this site sends only noise", error)
+        usable = np.zeros(len(table), bool)
+    rows.records[~usable] = 0
     return rows
 
 
-def without_blanks(rows: Rows, schema: Schema) -> Rows:
-    return rows if schema.target is None else rows[np.flatnonzero(rows.records["numbers"][:, -1])]
+def without_blanks(rows: Rows) -> Rows:
+    return rows[np.flatnonzero(rows.records["numbers"][:, -1])]

@@ -99,6 +99,11 @@ def test_a_stored_job_reads_back_the_same_from_any_folder(tmp_path):
     assert stored_settings(read(tmp_path, job_text(job))) == stored_settings(job)
 
 
+def test_a_path_that_is_not_utf8_cannot_be_stored():
+    with pytest.raises(InputError, match=r"data = .*b\\udce4d.csv.*not UTF-8"):
+        job_text(make_job(problem="linear", data="b\udce4d.csv", target="y"))
+
+
 @pytest.mark.parametrize(
     "name",
     ["", "<script>alert(1)</script>", "=1+1", "-rf", "a b", "a\n", "\x1b[2J", "../a", "a" * 65],

@@ -9,7 +9,7 @@ from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError, SiteDeclines
 from byzmd.common.names import printable
 from byzmd.common.privacy.settings import DELTA, Privacy
-from byzmd.common.problems.base import BUILT_IN_PROBLEMS
+from byzmd.common.problems.base import BUILT_IN_PROBLEMS, TABLE_PROBLEMS
 from byzmd.common.tables.constraints import parse_constraints
 from byzmd.common.tables.names import key, listing, quote
 
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 FORMAT = 1
 OWN_PROBLEM = "own"
 """Among `problems`, the one that the worker loads by --problem."""
+REPEATS, SPARE_REPORTS = 0.5, 10
+"""Beyond `max_rounds`, as a share of it and in number: rounds are asked again after a broken
+connection or a --resume."""
 
 
 class Refusal(SiteDeclines):
@@ -77,6 +80,11 @@ class Policy:
     def names_columns(self) -> bool:
         return bool(self.target or self.columns or self.ignore)
 
+    @property
+    def header_names(self) -> tuple[str, ...]:
+        """Names that the owner knows to stand in the table's header."""
+        return self.target or self.columns or self.ignore
+
     def allows_column(self, name: str, target: str) -> bool:
         listed = not self.columns or key(name) in map(key, (*self.columns, target))
         return listed and key(name) not in map(key, self.ignore)
@@ -98,14 +106,24 @@ class Policy:
             raise Refusal(f"its policy does not allow the problem {problem}")
         if self.max_rounds is not None and brief.rounds > self.max_rounds:
             raise Refusal(f"its policy allows {self.max_rounds:,} rounds, not {brief.rounds:,}")
-        targets = [settings.target, *([schema.target.name] if schema and schema.target else [])]
-        for target in targets if settings.name else ():
-            if not self._allows_target(target) or not self._allows_as_target(target):
-                raise Refusal(f"its policy does not allow the target {quote(target)}")
+        if settings.name == "portfolio" and self.target:
+            raise Refusal("its policy allows only a target, and a portfolio has none")
+        target = settings.target
+        is_allowed = self._allows_target(target) and self._allows_as_target(target)
+        if not is_allowed and (target or settings.name in TABLE_PROBLEMS):
+            raise Refusal(f"its policy does not allow the target {quote(target)}")
         used = [column.name for column in schema.columns] if schema else []
         used += [limit.column for limit in parse_constraints(settings) if limit.column]
         if withheld := [name for name in used if not self.allows_column(name, settings.target)]:
             raise Refusal(f"its policy does not allow the use of {listing(withheld)}")
+
+    def check_reports(self, count: int) -> None:
+        """The master numbers the rounds as it likes, so the site counts what it has sent."""
+        if self.max_rounds is not None and count > (1 + REPEATS) * self.max_rounds + SPARE_REPORTS:
+            raise Refusal(
+                f"its policy allows {self.max_rounds:,} rounds, and with repeats it has been "
+                f"asked for {count:,}"
+            )
 
     def _allows_target(self, name: str) -> bool:
         return not self.target or key(name) in map(key, self.target)

@@ -1,5 +1,8 @@
 """The site's own side of a worker: what it allows, and the account of what it has given away."""
 
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +16,7 @@ from byzmd.common.tables.names import key
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.consent import Consent
 from byzmd.worker.site.policy import Policy, Refusal
+from byzmd.worker.site.soundness import check_soundness
 
 if TYPE_CHECKING:
     from byzmd.common.tables.schema import Schema
@@ -38,6 +42,8 @@ class Site:
         self._ledger: Ledger | None = None
         self._consent: Consent | None = None
         self._finished: str | None = None
+        self._reports: Counter[bool] = Counter()
+        """This run's measurements, under True, and its gradients."""
 
     def check(self) -> None:
         """Mistakes show now, and not when the master has at last come up."""
@@ -49,12 +55,16 @@ class Site:
             library()
             self._open_ledger()
 
-    def agree(self, brief: Brief, seed: int | None, schema: "Schema | None") -> tuple[Brief, bool]:
+    def agree(
+        self, brief: Brief, seed: int | None, schema: "Schema | None", reads_table: bool
+    ) -> tuple[Brief, bool]:
         """The job under this site's own ceiling, and whether its run is new. Or a Refusal."""
         columns = frozenset(key(column.name) for column in schema.columns) if schema else None
         old, asked = self._consent, Consent.of(brief, seed, columns)
         difference = old.difference(asked) if old else None
-        try:
+        ceiling = self.policy.ceiling
+        own = replace(brief, privacy=brief.privacy.within(ceiling) if brief.privacy else ceiling)
+        with self._noting_refusal(brief.problem.target):
             if difference and not self.stay:
                 raise Refusal(
                     f"it has joined one run, and this is another: {difference}. Its owner can "
@@ -62,20 +72,31 @@ class Site:
                 )
             if brief.privacy and not brief.run:
                 raise Refusal("it has a privacy budget, and names no run to keep that for")
+            check_soundness(own, schema, reads_table)
             self.policy.check(brief, schema)
-        except Refusal as refusal:
-            self.audit.tell("refused", str(refusal), target=brief.problem.target)
-            raise
         self._consent = old.after(asked) if old and not difference else asked
-        ceiling = self.policy.ceiling
-        privacy = brief.privacy.within(ceiling) if brief.privacy else ceiling
         is_new = old is None or difference is not None or old.run != self._consent.run
-        return replace(brief, privacy=privacy), is_new
+        if is_new:
+            self._reports.clear()
+        return own, is_new
 
-    def begin_training(self) -> None:
+    @contextlib.contextmanager
+    def _noting_refusal(self, target: str) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            self.audit.tell("refused", str(refusal), target=target)
+            raise
+
+    def begin_report(self, measures: bool) -> None:
+        """Bind the site to this run, and count a gradient or a measurement. Or a Refusal."""
         assert self._consent is not None
         if not self._consent.trained:
             self._consent = replace(self._consent, trained=True)
+        if self.policy.max_rounds is not None:
+            with self._noting_refusal(self._consent.problem.target):
+                self.policy.check_reports(self._reports[measures] + 1)
+            self._reports[measures] += 1
 
     def charge_summary(self, brief: Brief, rows: int) -> float:
         assert self._consent is not None

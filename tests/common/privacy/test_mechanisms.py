@@ -36,7 +36,6 @@ SCHEMAS = {
     "binary": Schema("logistic", (Column("x"), Column("c", ("a", "b"))), Column("y", ("0", "1"))),
     "classes": Schema("logistic", (Column("x"),), Column("y", ("0", "1", "2"))),
     "linear": Schema("linear", (Column("x"), Column("z")), Column("y")),
-    "portfolio": Schema("portfolio", (Column("x"), Column("z"))),
 }
 
 

@@ -5,6 +5,7 @@ import pytest
 from sklearn import metrics
 
 from byzmd.common.problems.logistic import softmax
+from byzmd.common.scores.base import wilson
 from byzmd.common.scores.classes import ClassScorer
 from byzmd.common.scores.numbers import NumberScorer
 from byzmd.common.scores.pooling import is_usable, pool
@@ -92,3 +93,18 @@ def test_a_tally_that_no_rows_could_give_is_unusable_and_a_vast_loss_is_cut():
     sites = np.array([honest] * 3)
     sites[2, 2] = 1e30
     assert scorer.bounded(sites, 1)[2, 2] == pytest.approx(3 * honest[2])
+
+
+@pytest.mark.parametrize("share", [1e-200, 0.5, 1e20])
+def test_counts_are_whole_and_exact(share):
+    scorer = ClassScorer(("a", "b"))
+    one_row = [
+        tally(scorer, np.array([[p], [1 - p]]), np.array([c])) for p, c in ((0.9, 0), (0.1, 1))
+    ]
+    assert is_usable(scorer, 5 * one_row[0] + one_row[1])
+    assert not is_usable(scorer, 5 * one_row[0] + share * one_row[1])
+    assert not is_usable(NumberScorer(1.0), np.array([1 + 1e-9 + share] * 2 + [1, 0, 1]))
+
+
+def test_an_interval_on_next_to_no_rows_is_the_whole_range():
+    assert wilson(0.5, 1e-200) == (0, 1)

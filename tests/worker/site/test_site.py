@@ -5,6 +5,7 @@ import sqlite3
 from dataclasses import replace
 
 import numpy as np
+import openpyxl
 import polars as pl
 import pytest
 
@@ -16,6 +17,7 @@ from byzmd.common.order import Order
 from byzmd.common.problems import Source
 from byzmd.common.tables.questions import digest, question
 from byzmd.common.tables.schema import Column, Schema
+from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.policy import Policy
 from byzmd.worker.site.site import Site
@@ -205,3 +207,113 @@ def test_nothing_leaves_without_a_sound_ledger(worker, tmp_path):
     (tmp_path / "ledger").write_bytes(b"not a ledger" * 100)
     with pytest.raises(InputError, match="cannot use the privacy ledger"):
         worker().set_up(setup(epsilon=3))
+
+
+@pytest.mark.parametrize("guard", [{"ignore": ("hiv",)}, {"epsilon": 3}, {"max_rounds": 99}])
+@pytest.mark.parametrize("name", ["logistic", "portfolio"])
+def test_the_master_cannot_have_a_row_read_as_the_header(worker, tmp_path, guard, name):
+    rows = "".join(f"{age},well,no\n" for age in range(30, 60))
+    (tmp_path / "rows.csv").write_text(f"age,outcome,hiv\n{rows}77,Smith,hiv\n{rows}")
+    workload, job = worker(**guard), setup(target="Smith")
+    job.problem.name = name
+    try:
+        said = str(ask(workload, job, "columns"))
+    except (InputError, SiteDeclines) as error:
+        said = workload.excuse(error)
+        assert "no column 'Smith'" in said or "a portfolio" in said
+    assert "77" not in said
+
+
+def test_the_policy_and_not_the_master_chooses_the_sheet(worker, tmp_path):
+    book = openpyxl.Workbook()
+    for sheet, names in (book.active, ["age", "outcome"]), (book.create_sheet(), ["pay", "hiv"]):
+        for row in [names, *([[1, "a"], [2, "b"]] * 3)]:
+            sheet.append(row)
+    book.save(tmp_path / "rows.csv")
+    with pytest.raises(InputError, match="no column 'hiv'"):
+        ask(worker(epsilon=3), setup(target="hiv"), "columns")
+    assert list(ask(worker(target=("hiv",)), setup(target="hiv"), "columns")["kinds"]) == ["pay"]
+
+
+@pytest.mark.parametrize("columns", [("absent",), ("outcome",)])
+def test_no_error_tells_whether_some_row_has_a_class(worker, columns):
+    told = set()
+    for classes in ("yes", "x"), ("y", "x"):
+        workload = worker(epsilon=3)
+        with pytest.raises(InputError) as error:
+            workload.set_up(setup(target="hiv", classes=classes, columns=columns))
+        told.add(workload.excuse(error.value))
+    assert len(told) == 1
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        Schema("portfolio", (Column("age"),), quotes="percent"),
+        Schema("linear", (Column("hiv", ("no",)),), Column("age")),
+        Schema("logistic", (Column("age"),), Column("hiv", ("no", "yes"))),
+    ],
+)
+def test_a_schema_for_another_job_is_refused_before_the_table_is_read(worker, tmp_path, schema):
+    (tmp_path / "rows.csv").unlink()
+    job = setup()
+    job.schema = schema.to_json()
+    with pytest.raises(SiteDeclines, match="another problem or target"):
+        worker().set_up(job)
+
+
+@pytest.mark.parametrize("name", ["", "own", "synthetic", "Logistic"])
+def test_only_a_table_problem_gets_at_the_table(worker, name):
+    job = setup(target="hiv", classes=("no", "yes"))
+    job.problem.name = name
+    with pytest.raises(SiteDeclines, match="its problem has none"):
+        worker(target=("outcome",)).set_up(job)
+    with pytest.raises(SiteDeclines, match="its problem has none"):
+        ask(worker(target=("outcome",)), job, "columns")
+    with pytest.raises(SiteDeclines, match="the target 'hiv'"):
+        worker(target=("outcome",)).set_up(job)
+
+
+@pytest.mark.parametrize(
+    ("policy", "settings", "reason"),
+    [
+        ({"target": ("outcome",)}, {"name": "portfolio"}, "a portfolio has none"),
+        ({"epsilon": 3}, {"name": "portfolio"}, "does not cover a portfolio"),
+        ({"epsilon": 3}, {"constraints": ["loss<=1"]}, "does not cover the values"),
+        ({"epsilon": 3}, {"balanced": True}, "does not cover --class-weight"),
+    ],
+)
+def test_a_job_that_the_site_cannot_hold_to_its_terms_is_refused(worker, policy, settings, reason):
+    job = setup()
+    job.problem.MergeFrom(type(job.problem)(**settings))
+    with pytest.raises(SiteDeclines, match=reason):
+        ask(worker(**policy), job, "columns")
+
+
+@pytest.mark.parametrize("task", [pb.TASK_GRADIENT, pb.TASK_MEASURE])
+def test_max_rounds_counts_what_was_served_however_the_rounds_are_numbered(worker, task):
+    workload, served = worker(stay=True, max_rounds=40), 0
+    with pytest.raises(SiteDeclines, match="allows 40 rounds"):
+        while served < 100:
+            workload.set_up(setup(rounds=39 + served % 2))
+            workload.report(task, Order(1, WEIGHTS + served), pb.Report(), False)
+            served += 1
+    assert served == 70
+    workload.set_up(setup("2"))
+    assert train(workload, [1])[1].shape == WEIGHTS.shape
+
+
+@pytest.mark.parametrize("stay", [False, True])
+def test_a_question_of_another_run_ends_the_first_runs_setup(worker, stay):
+    (workload := worker(stay=stay)).set_up(setup("1", epsilon=3))
+    ask(workload, setup("2", epsilon=3), "columns")
+    with pytest.raises(PeerError):
+        train(workload, [1])
+
+
+def test_a_setup_that_fails_ends_the_one_before(worker):
+    (workload := worker()).set_up(setup())
+    with pytest.raises(InputError, match="no column"):
+        workload.set_up(setup(columns=("absent",)))
+    with pytest.raises(PeerError):
+        train(workload, [1])
