@@ -22,7 +22,6 @@ from torch import Tensor, nn
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.model_folder import MODEL, check_format
-from byzmd.master.record.latest import latest_model
 
 FORMAT = 1
 LAYOUT = "/layout"
@@ -124,6 +123,8 @@ def loss_state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:
 
 
 def _stored(folder: str | PathLike[str]) -> dict[str, Tensor]:
+    from byzmd.master.record.latest import latest_model  # A worker loads none of the master.
+
     stored = latest_model(Path(folder))
     if stored.fixed is None:
         raise InputError(f"the model in {folder} is not of a TorchProblem; byzmd.load reads it")

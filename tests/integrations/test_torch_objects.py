@@ -11,7 +11,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
-from support.networks import blobs
+from support.networks import DEVICES, blobs
 from torch import nn
 from torch.nn.functional import cross_entropy, one_hot
 from torch.nn.utils import parameters_to_vector
@@ -43,12 +43,14 @@ class Head(nn.Module):
         return cross_entropy(self.classes(self.dropout(features)), target)
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("as_method", [False, True])
-def test_the_parameters_of_a_loss_follow_the_modules(as_method):
+def test_the_parameters_of_a_loss_follow_the_modules(as_method, device):
     module, head, (inputs, labels) = nn.Linear(4, 2), Head(), blobs().tensors
     parameters = [*module.parameters(), *head.parameters()]
     expected = parameters_to_vector(torch.autograd.grad(head(module(inputs), labels), parameters))
-    problem = TorchProblem(WORKER, module, head.forward if as_method else head, blobs())
+    loss = head.forward if as_method else head
+    problem = TorchProblem(WORKER, module, loss, blobs(), device=device)
     rows = problem.row_gradients(problem.initial_weights(), np.arange(240))
     for found in gradient(problem), rows.mean(0):
         np.testing.assert_allclose(found, expected, atol=1e-3)

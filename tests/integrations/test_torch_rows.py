@@ -8,7 +8,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
-from support.networks import blobs
+from support.networks import DEVICES, blobs
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
 from torch.nn.utils import parameters_to_vector
@@ -21,7 +21,6 @@ from byzmd.torch import TorchProblem
 
 WORKER = Shard(0, 1, None, 4)
 ROWS = [5, 0, 3, 2, 7]
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 
 @pytest.fixture(autouse=True)
@@ -153,6 +152,15 @@ def test_each_row_has_the_gradient_that_autograd_gives_it_alone(case, device):
     tolerance = 1e-4 if device == "cpu" else 1e-2  # cuDNN multiplies in TensorFloat-32.
     np.testing.assert_allclose(row_gradients(problem), expected, atol=tolerance)
     np.testing.assert_allclose(row_gradients(problem, ROWS[:1]), expected[:1], atol=tolerance)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_packed_batch_has_the_mean_of_its_rows_gradients(device):
+    module, loss, loader = packed()
+    whole = DataLoader(loader.dataset, 8, collate_fn=loader.collate_fn)
+    problem = TorchProblem(Shard(0, 1, None, 8), module, loss, whole, device=device)
+    found = problem.gradient(problem.initial_weights(), np.random.default_rng(0))
+    np.testing.assert_allclose(found, row_gradients(problem, range(8)).mean(0), atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:Full backward hook")

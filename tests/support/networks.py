@@ -12,6 +12,7 @@ from torch.utils.data import Dataset, TensorDataset
 from byzmd.torch import TorchProblem, split
 
 HERE = str(Path(__file__))
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 
 def blobs(count=240, seed=0):
