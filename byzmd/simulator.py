@@ -17,6 +17,7 @@ from byzmd.common.job import Job
 from byzmd.common.order import Order
 from byzmd.common.problems import make_problem
 from byzmd.common.seeds import sub_seed
+from byzmd.common.signals import Interrupts
 from byzmd.common.wire.packing import Feedback, unpack
 from byzmd.deploy.shards import Shards, attack_plan, deal_shards, supplies
 from byzmd.master.core.reports import Reports
@@ -67,7 +68,7 @@ class Simulation:
     def __init__(self, job: Job, shards: Shards, journal: Journal) -> None:
         self.job, brief, names = job, shards.brief, job.worker_names
         self.honest = job.workers - job.byzantine
-        self.accounts = Accounts()
+        self.accounts, self.interrupts = Accounts(), Interrupts()
         self.training = Training(job, supplies(job, shards), journal, self.accounts, self._defend)
         self.trainers = [
             Trainer(
@@ -107,7 +108,8 @@ class Simulation:
     def run(self) -> dict[str, Any]:
         """Nothing here suspends, so one `send` runs it all, with no event loop."""
         try:
-            Loop(self.training, self.roster, self).run(test=True).send(None)
+            with self.interrupts:
+                Loop(self.training, self.roster, self).run(test=True).send(None)
         except StopIteration as end:
             result: dict[str, Any] = end.value
         return result
@@ -119,6 +121,7 @@ class Simulation:
         standing: Standing,
         on_stall: Callable[[], Awaitable[Any]],
     ) -> Seating:
+        self.interrupts.release()
         job, order = self.job, replace(order, weights=order.weights.copy())
         reports.open(job.workers)
         values = self._fill(order, reports.rows)
@@ -179,7 +182,13 @@ class Simulation:
             self.accounts.note_spent(name, epsilon_of(releases, delta), delta)
 
     async def compute(self, kind: str, work: Callable[[], T]) -> T:
+        """Ctrl-C waits from the start of a step until it is recorded, or it could not be saved."""
+        if kind == "advance":
+            self.interrupts.hold()
+        elif kind == "finish":
+            self.interrupts.release()
         return work()
 
     async def pause(self, seconds: float) -> None:
+        self.interrupts.release()
         time.sleep(max(0.0, seconds))

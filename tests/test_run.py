@@ -178,7 +178,7 @@ def test_workers_train_from_private_tables_and_each_can_keep_the_model(spawn, tm
     assert "unlabelled.csv" in misfit.log and "label" in misfit.log
     files = "a.csv", "b.tsv", "c.parquet"
     workers = [spawn(f"worker {master.address} --data {file} --out {file[0]}") for file in files]
-    assert "what the trusted workers report" in master.wait().stdout
+    assert "over the rows that the trusted sites held out" in master.wait().stdout
     for worker in workers:
         worker.wait()
     result = json.loads((tmp_path / "run" / "result.json").read_text())

@@ -58,9 +58,37 @@ def test_ctrl_c_saves_and_a_sigterm_after_it_does_no_harm(spawn, site, table, tm
     assert (tmp_path / "run" / "checkpoint.safetensors").exists()
 
 
+IMPATIENT = """
+import signal
+from byzmd.common.defenses.base import Verdict
+
+class Defense:
+    def __init__(self, setting, presses):
+        self.state, self.presses = {}, presses
+
+    def aggregate(self, round):
+        for _ in range(self.presses * (round.number == 7)):
+            signal.raise_signal(signal.SIGINT)
+        return Verdict(round.gradients[0], ~round.present)
+"""
+
+
+@pytest.mark.parametrize("presses", [1, 2])
+def test_a_simulation_finishes_and_saves_its_step_unless_ctrl_c_comes_twice(tmp_path, presses):
+    (tmp_path / "impatient.py").write_text(IMPATIENT)
+    job = {"defense": f"{tmp_path}/impatient.py:Defense:presses={presses}", "workers": 1}
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        byzmd.simulate(**job, rounds=9, out=tmp_path / "run")
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert len(lines(tmp_path / "run")) == 8 - presses
+    if presses == 1:  # Round 7 would interrupt it again.
+        assert byzmd.simulate(resume=True, out=tmp_path / "run")["rounds"] == 9
+
+
 def test_the_rest_start_without_the_workers_that_cannot_take_part(spawn, site, table, tmp_path):
     column = table.columns[0]
-    table.rename({column: "private heading"}).write_csv(tmp_path / "renamed.csv")
+    table.rename({column: "other heading"}).write_csv(tmp_path / "renamed.csv")
     table.clear().write_csv(tmp_path / "empty.csv")
     master = spawn(f"master {TABLE} --listen 127.0.0.1:0 --workers 5 --rounds 20 --wait 25 --json")
     unfit = [site(master.address, name) for name in ("renamed", "empty")]
@@ -71,7 +99,8 @@ def test_the_rest_start_without_the_workers_that_cannot_take_part(spawn, site, t
     causes = sorted(w for w in result["warnings"] if w.startswith("going on without"))
     assert "empty: its table has no rows" in causes[0]
     assert f"renamed: its table has no column '{column}'" in causes[1]
-    assert "private heading" not in master.log
+    assert "left out the columns 'other heading'" in master.log
+    assert ".csv" not in master.log  # A site discloses its columns' names, and not its file's.
     for worker in unfit:
         worker.wait(2)
 

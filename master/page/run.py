@@ -50,6 +50,8 @@ class Run:
         self.result_damage: str | None = None
 
         self.metrics: dict[str, Curve] = defaultdict(_curve)
+        self.measured_round = 0
+        """The latest round that has metrics."""
         self.times = {part: _curve() for part in PARTS}
         self.excesses: dict[int, Curve] = defaultdict(_curve)
         self.multipliers: dict[int, Curve] = defaultdict(_curve)
@@ -146,6 +148,7 @@ class Run:
         points = defaultdict(list)
         for line in lines:
             if not line.keys() <= FIELDS:
+                self.measured_round = line["round"]
                 for key in (key for key in line if key not in FIELDS):
                     points[metric_name(key)].append((line["round"], line[key]))
         for name, values in points.items():

@@ -30,7 +30,9 @@ def _blank(job: Job, phase: str, taken: int, warnings: list[str]) -> dict[str, A
         "tolerance": None,
         "round_ms": None,
         "metrics": {},
+        "measured_round": 0,
         "excluded": [],
+        "readmitted": [],
         "unusual": {},
         "constraints": [],
         "warnings": warnings,
@@ -109,7 +111,10 @@ def stored_status(folder: Path) -> dict[str, Any]:
     state |= _told(run.state, run.round, run.age, folder)
     state |= {"round": run.round, "metrics": run.latest_metrics(), "workers": workers}
     state["excluded"] = [worker["name"] for worker in workers if worker["exclusion"]]
+    state["measured_round"] = run.measured_round
     members = run.members.by_name.items()
+    lifted = (name for name, one in members if one.spells and one.spells[-1]["until"] is not None)
+    state["readmitted"] = list(lifted)
     state["unusual"] = {name: one.unusual for name, one in members if letters[one.row] == "U"}
     if run.result:
         state |= {key: run.result[key] for key in ("round_ms", "constraints")}

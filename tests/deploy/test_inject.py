@@ -63,6 +63,7 @@ def test_two_attackers_join_ten_workers_are_excluded_and_are_removed(spawn, inje
     stored = json.loads(spawn("status run --json").wait().stdout)
     assert stored["phase"] == "unfinished" and stored["round"] >= state["round"]
     assert stored.keys() == state.keys()
+    assert 0 < state["measured_round"] <= stored["measured_round"] <= stored["round"]
 
 
 def test_injecting_and_revoking_while_private_tables_train_over_tls(spawn, injected, tmp_path):

@@ -1,4 +1,4 @@
-"""One browser and a few prepared runs, shared by the page's tests."""
+"""A browser and a table, shared by the page's tests."""
 
 import shutil
 
@@ -13,8 +13,9 @@ from byzmd.master.page.report import make_report
 expect.set_options(timeout=1000 * PATIENCE)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
+    """Playwright keeps an event loop running in this thread, which other modules must not meet."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
@@ -55,7 +56,7 @@ def report(tmp_path):
     return report
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def table(tmp_path_factory):
     """A file with a class `sick` and a number `level`, both of which its other columns predict."""
     rng, path = np.random.default_rng(0), tmp_path_factory.mktemp("table") / "table.csv"

@@ -10,6 +10,7 @@ import polars as pl
 import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from support.folders import lines
 from support.limited import HERE
 from support.processes import PATIENCE
 
@@ -30,10 +31,12 @@ def scrape(address):
     return {(s.name, *s.labels.values()): s.value for one in families for s in one.samples}
 
 
-def test_a_kept_page_serves_the_result_as_metrics_and_every_line_of_the_log_is_json(spawn):
+def test_a_kept_page_serves_the_result_as_metrics_and_every_line_of_the_log_is_json(
+    spawn, tmp_path
+):
     run = spawn(
         f"run --problem {HERE}:Capped --workers 3 --byzantine 1 --attack gaussian:100 --rounds 60 "
-        "--seed 1 --deadline 100 --dashboard 0 --keep-dashboard --json --json-logs"
+        "--seed 1 --deadline 100 --dashboard 0 --keep-dashboard --json --json-logs --out run"
     )
     address = run.wait_for(PAGE)[1]
     run.wait_for("the page stays up")
@@ -49,7 +52,9 @@ def test_a_kept_page_serves_the_result_as_metrics_and_every_line_of_the_log_is_j
     assert metrics["byzmd_round",] == 60 and metrics["byzmd_phase", "finished"] == 1
     assert [metrics["byzmd_worker_excluded", f"worker-{k}"] for k in range(3)] == [0, 0, 1]
     assert metrics["byzmd_worker_rounds_total", "excluded"] == 61 - why["round"]
-    assert metrics["byzmd_worker_evidence_ratio", why["test"], "worker-2"] > 0.5
+    latest = lines(tmp_path / "run", "evidence")[-1]["evidence"]
+    shown = {test: metrics["byzmd_worker_evidence_ratio", test, "worker-2"] for test in latest}
+    assert shown == {test: ratios[2] for test, ratios in latest.items()} and max(shown.values()) > 1
     assert metrics["byzmd_metric", "w1"] == result["metrics"]["w1"]
     multiplier = result["constraints"][0]["multiplier"]
     assert metrics["byzmd_constraint_multiplier", "tight"] == pytest.approx(multiplier, rel=1e-5)

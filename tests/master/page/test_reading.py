@@ -9,6 +9,7 @@ from support.folders import lines
 
 import byzmd
 from byzmd.cli.summary import summary
+from byzmd.master.record.status import stored_status
 
 pytestmark = pytest.mark.browser
 
@@ -124,9 +125,10 @@ def test_the_copied_explanation_is_fit_to_send(runs, visit, report, name, words)
     assert [word for word in words if word not in text] == []
 
 
-def test_a_lifted_exclusion_is_in_the_summary(runs):
+def test_a_lifted_exclusion_is_in_the_summary_and_the_status(runs):
     told = summary(json.loads((runs / "scripted" / "result.json").read_text()))
     assert re.search("readmitted +worker-2 in round 20, after its exclusion in round 10", told)
+    assert stored_status(runs / "scripted")["readmitted"] == ["worker-2"]
 
 
 def test_sites_weights_privacy_and_bytes_are_on_the_page_and_in_the_summary(

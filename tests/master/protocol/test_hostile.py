@@ -58,13 +58,13 @@ def test_no_bad_report_reaches_the_model_or_stalls_its_round(master, tmp_path, d
     constants = "--deviation-bound 1 --diameter 1 --divergence-bound 1"
     process, channel = master(
         f"--workers 3 --dim {DIM} --rounds {len(BAD_REPORTS)} --defense {defense} {constants} "
-        "--deadline 1000 --step 1"
+        "--deadline 1000 --step 1 --quorum 1"
     )
-    *honest, hostile = puppets = [Puppet(channel, name).ready() for name in "abz"]
+    first, last, hostile = puppets = [Puppet(channel, name).ready() for name in "abz"]
     for bad in BAD_REPORTS.values():
+        first.answer(ONES)  # A round that lacks its quorum for a second asks the hostile one again.
         hostile.send(*bad(hostile.round().number))
-        for puppet in honest:
-            puppet.answer(ONES)
+        last.answer(ONES)
     for puppet in puppets:
         assert puppet.round().task == pb.TASK_FINISH
         puppet.hang_up()
