@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 PATCH = 3
 """Pixels along each side."""
-MARGIN = 1
-"""Pixels between the patch and the edges."""
 
 
 def backdoor(k: float = 0.3) -> Attack:
@@ -48,7 +46,7 @@ def _success(brief: Brief, source: Source) -> Probe:
     center, scale = np.array([(column.center, column.scale) for column in schema.numbers]).T
     white = (features[:, :-1] * scale + center).max()
     patched = features[source.held.target > 0]
-    patched[:, pixels] = (white - center[pixels]) / np.where(scale, scale, np.inf)[pixels]
+    patched[:, pixels] = (white - center[pixels]) / scale[pixels]
 
     def measure(weights: Array) -> dict[str, float]:
         scores = class_scores(weights.reshape(-1, schema.width) @ patched.T)
@@ -58,17 +56,23 @@ def _success(brief: Brief, source: Source) -> Probe:
 
 
 def _image(brief: Brief | None) -> tuple["Schema", Array]:
-    """The table's schema, and the features of the patch."""
+    """The table's schema, and the features of the patch.
+
+    The model cannot see a pixel that never varies, so the patch is as near the top left corner as
+    it can be without one.
+    """
     from byzmd.common.tables.schema import Schema
 
     if brief and brief.schema:
         schema = Schema.from_json(brief.schema)
         side = math.isqrt(len(schema.columns))
-        square = side**2 == len(schema.numbers) == len(schema.columns)
-        if schema.classes and square and side >= MARGIN + PATCH:
-            along = np.arange(MARGIN, MARGIN + PATCH)
-            return schema, (side * along[:, None] + along).ravel()
+        if schema.classes and side**2 == len(schema.numbers) == len(schema.columns):
+            for corner in range(side - PATCH + 1):
+                along = np.arange(corner, corner + PATCH)
+                pixels = (side * along[:, None] + along).ravel()
+                if all(schema.numbers[pixel].scale for pixel in pixels):
+                    return schema, pixels
     raise InputError(
         "the backdoor attack needs --problem logistic, on a table whose columns are the pixels "
-        f"of a square image at least {MARGIN + PATCH} wide"
+        f"of a square image, with {PATCH} × {PATCH} of them on its diagonal that all vary"
     )
