@@ -66,7 +66,10 @@ def make_core(
     seed = sub_seed(job.seed, "/defense")
     steps = EPOCH_STEPS if job.local_epochs else job.local_steps
     constants, warm = guarantee.constants, job.init is not None
-    setting = Setting(weights.size, geometry.norm, seed, constants, job.rounds, steps, warm)
+    constrained = bool(problem.constraint_names)
+    setting = Setting(
+        weights.size, geometry.norm, seed, constants, job.rounds, steps, warm, constrained
+    )
     defense = defend(job.defense, setting)
     check_tolerance(defense, job.workers, job.tolerate)
     core = Core(job, weights, geometry, defense, guarantee.step, problem.constraint_names)

@@ -26,6 +26,8 @@ class Setting:
     """How many gradients are summed in a report."""
     warm_start: bool = False
     """The first weights are those of a trained model."""
+    constrained: bool = False
+    """The gradients include the constraints', under multipliers that change."""
     columns: Columns = WHOLE
     """For a defense that is `sliceable`, whose arrays may then hold only some of the columns."""
 

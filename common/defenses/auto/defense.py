@@ -63,7 +63,7 @@ class Auto:
         tests = {
             "invalid": evidence.invalid(memory, round.invalid, present),
             "oversize": evidence.oversize(memory, squares - limit, claimed, present),
-            "noise": evidence.noise(memory, noise, claimed, majority),
+            "noise": evidence.noise(memory, noise, round.overlap, claimed, majority),
             "opposition": memory.opposition.copy(),
             "contradiction": memory.contradiction.copy(),
             "reversal": memory.reversal.copy(),
@@ -74,7 +74,7 @@ class Auto:
         full = self._exclude(round, np.maximum.reduce(list(tests.values())))
 
         seats, rate = majority.seats, max(self._long_rate, 1 / memory.rounds)
-        shares = find_shares(memory, crowd, majority, rate, review)
+        shares = find_shares(memory, crowd, majority, rate, review, self._setting.constrained)
         if review:
             follow_oddness(memory, shares, seats, min(1, period * self._long_rate))
         gradient, clipped = self._blend(round, shares.kept, crowd, majority)
@@ -143,7 +143,8 @@ class Auto:
         if memory.progress > 0 and not (self._setting.warm_start or memory.joined_late):
             memory.opposition = evidence.opposition(memory, round.overlap, claimed, everyone)
             memory.contradiction = evidence.contradiction(memory, round.overlap, everyone)
-            memory.reversal = evidence.reversal(memory, claimed, everyone)
+            if not self._setting.constrained:  # A rising multiplier steepens an honest loss.
+                memory.reversal = evidence.reversal(memory, claimed, everyone)
 
     def _exclude(self, round: Round, worst: Array) -> bool:
         """Exclude the accused, worst first, up to the tolerance. Returns whether they fill it.

@@ -35,14 +35,16 @@ def oversize(memory: Memory, surplus: Array, claimed: Array, present: Mask) -> A
     return _tally(memory.oversize, surplus > thresholds.CLAIM_SLACK * claimed, present)
 
 
-def noise(memory: Memory, squares: Array, claimed: Array, majority: Majority) -> Array:
+def noise(
+    memory: Memory, squares: Array, overlap: Array, claimed: Array, majority: Majority
+) -> Array:
     """Rounds in which a worker's surprise, whose `squares` these are, was far beyond the others'.
 
     Late in a run the few who hold hard rows are honestly far noisier than the rest. So the
     surprise must also be longer than the typical gradient has ever been.
     """
-    limit = max(thresholds.NOISY * majority.typical(squares), thresholds.NOISY_PEAK * memory.peak)
-    failed = squares > (limit or np.inf) + thresholds.CLAIM_SLACK * claimed
+    usual = max(thresholds.NOISY * majority.typical(squares), thresholds.NOISY_PEAK * memory.peak)
+    failed = squares > (usual or np.inf) * _few_rows(overlap) + thresholds.CLAIM_SLACK * claimed
     return _tally(memory.noisy, failed, majority.present)
 
 
@@ -65,11 +67,13 @@ def contradiction(memory: Memory, overlap: Array, everyone: Majority) -> Array:
 
 def amplification(memory: Memory, overlap: Array, everyone: Majority) -> Array:
     """A worker's gradients are several times as noisy as the others', and don't move with them."""
-    limit = np.log(thresholds.LOUD * (1 + thresholds.LOUD_OVERLAP * overlap))
+    limit = np.log(thresholds.LOUD * _few_rows(overlap))
     limit *= 1 + thresholds.LOUD_ROUNDS / np.maximum(memory.reports, 1)
-    against = ratio(-memory.agreement, thresholds.LOUD_ERRORS * np.sqrt(memory.agreement_noise))
+    against = ratio(-memory.agreement, thresholds.ERRORS * np.sqrt(memory.agreement_noise))
     loud = (memory.loudness - everyone.typical(memory.loudness)) / limit
-    return np.maximum(np.where(memory.followed, np.minimum(loud, against), loud), 0)
+    # Quiet attackers can make the holders of hard rows seem loud, but cannot lower the peak.
+    excused = memory.followed | (memory.size < memory.peak)
+    return np.maximum(np.where(excused, np.minimum(loud, against), loud), 0)
 
 
 def reversal(memory: Memory, claimed: Array, everyone: Majority) -> Array:
@@ -78,11 +82,10 @@ def reversal(memory: Memory, claimed: Array, everyone: Majority) -> Array:
     strides = mean_rates(thresholds.LONG_RATE, memory.reports) * memory.distance**2
     error = _error(memory, strides, claimed, everyone)
     # Until the majority's losses have flattened, a mere turn of the way can steepen an honest one.
-    least = max(
-        thresholds.RISE * memory.progress,
-        thresholds.CLIMB * memory.progress + everyone.median(steepening),
-    )
-    limit = _limit(steepening, least, error, everyone)
+    usual = everyone.median(steepening)
+    least = max(thresholds.RISE * memory.progress, thresholds.CLIMB * memory.progress + usual)
+    # However unlike the sites are, none steepens. So their spread, which liars widen, is no excuse.
+    limit = np.maximum(usual + thresholds.ERRORS * error, least)
     return ratio(np.maximum(steepening, 0), limit)
 
 
@@ -122,6 +125,11 @@ def _tally(counts: Array, failed: Mask, judged: Mask) -> Array:
     counts += np.where(failed, 1, -1) * judged
     np.minimum(np.maximum(counts, 0), thresholds.MOST_STRIKES, out=counts)
     return counts / thresholds.STRIKES
+
+
+def _few_rows(overlap: Array) -> Array:
+    """The factor on a limit for noise, since one hard row can rule a small shard."""
+    return np.asarray(1 + thresholds.LOUD_OVERLAP * overlap)
 
 
 def _error(memory: Memory, strides: Array | float, claimed: Array, everyone: Majority) -> Array:

@@ -1,5 +1,6 @@
 """How much of its share each worker keeps. Nothing here accuses anyone."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,7 +32,7 @@ class Shares:
 
 
 def find_shares(
-    memory: Memory, crowd: Crowd, majority: Majority, rate: float, review: bool
+    memory: Memory, crowd: Crowd, majority: Majority, rate: float, review: bool, constrained: bool
 ) -> Shares:
     """Take this round's offsets into the long means at this `rate`; in a `review`, seek blocs."""
     seats, q = majority.seats, majority.honest
@@ -45,10 +46,15 @@ def find_shares(
     leans += rate * (offsets / lengths / lengths[:, None] - leans)
     memory.leans[majority.pairs] = leans
     if review:
-        memory.bloc_share[seats] = limit_blocs(leans, counted, q)
-    bloc, lengths = memory.bloc_share[seats], lengths / typical
-    doubt = limit_suspects(memory.doubt[seats])
-    return Shares(lengths, bloc, doubt, limit_pull(lengths, bloc * doubt * counted))
+        # The excluded would set the median along each direction, and make a bloc of the honest.
+        kept = seats[counted == counted.max()]
+        blocs = limit_blocs(memory.leans[np.ix_(kept, kept)], len(seats) - q)
+        memory.bloc_share[kept] = blocs * limit_drivers(memory, kept, majority, rate)
+    bloc, doubt = memory.bloc_share[seats], limit_suspects(memory.doubt[seats])
+    # A constraint can hang on a few hard rows, long after the other gradients have died down.
+    unit = max(typical, math.sqrt(memory.peak)) if constrained else typical
+    pull = limit_pull(lengths / unit, bloc * doubt * counted)
+    return Shares(lengths / typical, bloc, doubt, pull)
 
 
 def limit_suspects(ratios: Array) -> Array:
@@ -69,30 +75,43 @@ def limit_pull(lengths: Array, shares: Array) -> Array:
     return np.asarray((1 + extra) / lengths)
 
 
-def limit_blocs(leans: Array, counted: Array, honest: int) -> Array:
+def limit_drivers(memory: Memory, kept: Array, majority: Majority, rate: float) -> Array:
+    """Shares that cut back those who drive the model outward, when several do.
+
+    An honest site's pull eases as the model gives way to it. A lasting lie does not: the model
+    goes ever farther its way, so the liars' slopes stay the steepest, however unlike their lies.
+    """
+    error = math.sqrt(rate * majority.typical(memory.slope_noise))
+    limit = majority.typical(np.abs(memory.mean_slope)) + error
+    excess = (ratio(-memory.mean_slope[kept], limit) - 1).clip(0, 1)
+    # At an optimum the slopes cancel, and to cut those on one side would only shift it.
+    outward = min(float(np.sign(memory.mean_slope[kept]).mean()), 0) ** 2
+    company = np.minimum(excess.sum() - excess, thresholds.DRIVE_POWER)
+    return np.asarray((1 + excess) ** (-outward * company))
+
+
+def limit_blocs(leans: Array, tolerance: int) -> Array:
     """Shares that cut back the minorities that lean one way together.
 
     A bloc makes a direction of large variance, which no noise that its members add can hide.
     Along that direction the median is honest, so the bloc is whoever lies far from it. The search
     starts from equal shares each time, so that an earlier mistake cannot keep itself alive.
     """
-    products, roots = _centred(leans, counted), np.sqrt(counted)
-    strengths, vectors = _leading(roots[:, None] * products * roots)
+    shares, honest = np.ones(len(leans)), max(len(leans) - tolerance, len(leans) // 2 + 1)
+    strengths, vectors = _leading(_centred(leans, shares))
     strong = strengths > 1
-    shares = np.ones(len(leans))
     if not strong.any():
         return shares
-    places = (vectors[:, strong].T * roots) @ products / np.sqrt(strengths[strong, None])
+    places = vectors[:, strong].T * np.sqrt(strengths[strong, None])
     places -= smallest(places, len(leans) // 2 + 1)[:, None]
     gaps, above = places**2, places > 0
-    upper = ((gaps * above) @ counted)[:, None]
-    sides = np.where(above, upper, (gaps @ counted)[:, None] - upper)
+    upper = (gaps * above).sum(axis=1, keepdims=True)
+    sides = np.where(above, upper, gaps.sum(axis=1, keepdims=True) - upper)
     outside = ratio(gaps, smallest(gaps, honest)[:, None]) - 1
     membership = (outside / (thresholds.BLOC_EDGE - 1)).clip(0, 1)
     for _ in range(thresholds.BLOC_TURNS):
-        weights = shares * counted
-        products = _centred(leans, weights)
-        crowding = ratio(products**2 @ weights, products.diagonal())
+        products = _centred(leans, shares)
+        crowding = ratio(products**2 @ shares, products.diagonal())
         limit = thresholds.BLOC * max(float(smallest(crowding, honest)), 1)
         excess = (membership * np.log(np.maximum(sides / limit, 1))).sum(axis=0)
         shares = np.maximum(np.exp(-thresholds.BLOC_POWER * excess), thresholds.LEAST_SHARE)

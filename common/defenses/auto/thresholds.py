@@ -41,6 +41,8 @@ BLOC_POWER = 3.0
 """Above 1, a bloc that leans harder keeps less pull in all."""
 BLOC_TURNS = 2
 """A bloc raises the very limit that it is held to. The second turn measures that without it."""
+DRIVE_POWER = 4.0
+"""At most. Among several, a worker that drives twice as hard as a typical one keeps a 16th."""
 LEAST_SHARE = 1e-4
 """Keeps the shares from adding up to nothing."""
 
@@ -59,7 +61,7 @@ NOISY_PEAK = 2.0
 LOUD, LOUD_ROUNDS = 4.0, 10
 """Typical squared surprises that are loud on average; after so few rounds it takes their square."""
 LOUD_ERRORS = 2.5
-"""Standard errors of agreement that clear a loud worker, and of disagreement that undo that."""
+"""Standard errors of agreement that clear a loud worker. It takes `ERRORS` to undo that."""
 LOUD_OVERLAP = 20.0
 """Small shards differ in their noise: the limit doubles for one of this many batches."""
 CLAIM_SLACK = 10.0

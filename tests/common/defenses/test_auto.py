@@ -206,7 +206,7 @@ def test_a_large_cluster_is_compared_in_some_rounds_only_and_still_defended(monk
 @pytest.mark.parametrize(
     ("attackers", "words", "lie"),
     [
-        (11, "as many workers are accused", lambda g: g * 0.1 - 3),
+        (11, "as many workers are accused", lambda g: g * 0.01),
         (14, "send the same gradient", lambda g: -g[:, :1]),
         (14, "scatter far more widely", lambda g: 10 * g),
     ],

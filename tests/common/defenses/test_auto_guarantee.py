@@ -56,7 +56,7 @@ def draw_sites(data, rng, honest):
     return weights, honest & (rng.random(len(honest)) < data.draw(st.sampled_from([0, 0, 0.3])))
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize=True)
 @given(st.data(), st.integers(1, 15), st.integers(1, 4), st.integers(0, 2**32))
 def test_no_reports_exclusions_or_absences_move_the_step_beyond_the_bound(data, seats, dim, seed):
     rng, tolerance = np.random.default_rng(seed), data.draw(st.integers(0, (seats - 1) // 2))

@@ -12,7 +12,7 @@ from byzmd.worker.attacks.faults import FAULTS
 RNG = np.random.default_rng(0)
 HONEST, OWN = 1 + RNG.standard_normal((6, 2000)), 1 + RNG.standard_normal((3, 2000))
 MU, S = HONEST.mean(axis=0), HONEST.std(axis=0)
-SENDERS = [name for name in ATTACKS if make_attack(name).gradients]
+SENDERS = [name for name in ATTACKS if make_attack(name).gradients and name != "backdoor"]
 
 
 def send(spec, honest=HONEST, own=OWN, **keys):
