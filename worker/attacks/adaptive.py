@@ -59,7 +59,7 @@ class Search:
     """A local search over moves and strengths that goes on from round to round."""
 
     def __init__(self, view: View, budget: int) -> None:
-        self._shadow = Shadow(view)
+        self._shadow = Shadow(view, wary=True)
         self._budget = budget
         self._bearings = Bearings(view.weights)
         self._move = HARMFUL[0]

@@ -9,9 +9,14 @@ from byzmd.worker.attacks.base import View
 
 
 class Shadow:
-    def __init__(self, view: View) -> None:
-        # The oracle ignores attackers, so any target will do for it.
-        spec = "mean" if check_defense(view.defense) == ORACLE else view.defense
+    """A `wary` copy of `auto` judges in every round, so it shows evidence as it builds up."""
+
+    def __init__(self, view: View, wary: bool = False) -> None:
+        name, spec = check_defense(view.defense), view.defense
+        if name == ORACLE:  # It ignores attackers, so any target will do for it.
+            spec = "mean"
+        elif name == "auto" and wary and "review" not in spec:
+            spec += ":review=1"
         self._defense = make_defense(spec, view.target.setting)
         self._start = view.weights.copy()
         self._rounds = 0

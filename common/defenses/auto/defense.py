@@ -19,19 +19,29 @@ from byzmd.common.seeds import round_rng
 
 
 class Auto:
-    """`momentum` is β. By default a report fades by 0.9 with each local step that follows it."""
+    """`momentum` is β. By default a report fades by 0.9 with each local step that follows it.
+
+    The long means are judged once in `review` local steps.
+    """
 
     traits = Traits(weighs_sites=True, sliceable=True, matrices=2)
 
-    def __init__(self, setting: Setting, momentum: float | None = None) -> None:
+    def __init__(
+        self,
+        setting: Setting,
+        momentum: float | None = None,
+        review: int = thresholds.REVIEW_PERIOD,
+    ) -> None:
         steps = setting.local_steps
         if momentum is None:
             momentum = thresholds.MOMENTUM**steps
         if type(momentum) not in (int, float) or not 0 <= momentum < 1:
             raise InputError(f"momentum should be a number, at least 0 and below 1, not {momentum}")
+        if type(review) is not int or review < 1:
+            raise InputError(f"review should be a whole number, at least 1, not {review}")
         self._setting, self._momentum, self._memory = setting, momentum, Memory()
         self._long_rate = 1 - (1 - thresholds.LONG_RATE) ** steps
-        self._review_period = math.ceil(thresholds.REVIEW_PERIOD / steps)
+        self._review_period = math.ceil(review / steps)
 
     @property
     def state(self) -> State:
