@@ -63,6 +63,7 @@ def test_settings_are_read_however_they_are_typed(spec):
         ("krum:0.9", "is written key=value"),
         ("krum:momentum=high", "should be a number"),
         ("krum:momentum=nan", "not a finite number"),
+        ("auto:review=0", "at least 1"),
         ("krum:momentum=1", "below 1"),
         ("krum:momentum=0:momentum=0", "set twice"),
         ("krum:pre=buckets", "did you mean 'bucketing'"),
