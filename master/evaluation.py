@@ -62,13 +62,16 @@ class Evaluation:
         }
 
     def update(self, weights: Array, seating: Seating, more: Metrics) -> None:
-        """Measure `weights`. A problem's own metric of the same name comes before `more`."""
+        """Measure `weights`. A problem's own metric of the same name comes before `more`.
+
+        Under --slices `weights` is empty until the final model, and only the workers measure.
+        """
         trusted, measured, problem = self._core.trusted(seating), self.measured, self.problem
         rows = measured.rows[: trusted.size][measured.present[: trusted.size] & trusted]
         if rows.size:
             self.load_buffers(np.median(rows.astype(np.float64), axis=0).astype(rows.dtype))
         self._figures, self._uncapped = Figures({}), None
-        if own := problem.evaluate(weights):
+        if own := problem.evaluate(weights) if weights.size else {}:
             tally = problem.tally(weights)
             if problem.scorer and is_usable(problem.scorer, tally):
                 self._figures = problem.scorer.figures(tally)
@@ -76,7 +79,7 @@ class Evaluation:
         else:
             self._pool(seating, trusted)
             metrics = self._figures.metrics | self._medians(trusted) | self._figures.metrics
-        metrics |= self._probe(weights) if self._probe else {}
+        metrics |= self._probe(weights) if self._probe and weights.size else {}
         self.metrics = more | {name: finite(value) for name, value in metrics.items()}
         self.source = "master" if own else "workers" if metrics else None
         self.round = self._core.done

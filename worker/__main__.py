@@ -3,6 +3,7 @@
 Its orders come on standard input. Its one argument, for a table, is the descriptor of the rows.
 """
 
+import gc
 import mmap
 import os
 import signal
@@ -15,6 +16,7 @@ from byzmd.worker.orders import Orders, follow
 def main(descriptor: str | None = None) -> None:
     if not (line := sys.stdin.buffer.readline()):
         return
+    gc.freeze()  # The libraries hold no garbage, and searching them makes the exit slow.
     rows = mmap.mmap(int(descriptor), 0, access=mmap.ACCESS_READ) if descriptor else b""
     try:
         follow(Orders.parse(line), memoryview(rows), _end_with_launcher)

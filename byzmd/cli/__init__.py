@@ -1,11 +1,13 @@
 """The command line. Each module of commands imports what it needs only when a command runs."""
 
+import gc
 import importlib
 import io
 import logging
 import os
 import signal
 import sys
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -29,6 +31,11 @@ COMMAND_MODULES = (
     "report",
     "gauntlet",
 )
+MODULE_OF = {
+    **dict.fromkeys(("run", "simulate"), "train"),
+    **dict.fromkeys(("init", "invite", "revoke"), "credentials"),
+}
+"""The commands that are not named like their module."""
 OMISSIBLE = ("docker", "joblib", "matplotlib", "openpyxl", "polars")
 """The dependencies that an image may be built without; see deploy/Dockerfile."""
 
@@ -47,7 +54,7 @@ def _root(
     """Federated training that still works when workers crash, corrupt messages or lie."""
 
 
-def make_app() -> typer.Typer:
+def make_app(modules: Iterable[str] = COMMAND_MODULES) -> typer.Typer:
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -55,9 +62,16 @@ def make_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in COMMAND_MODULES:
+    for name in modules:
         importlib.import_module(f"byzmd.cli.{name}").register(app)
     return app
+
+
+def _modules_for(arguments: list[str]) -> Iterable[str]:
+    """Only the module of the command that is asked for, so that a worker loads no master."""
+    command = arguments[0] if arguments else ""
+    module = MODULE_OF.get(command, command)
+    return [module] if module in COMMAND_MODULES else COMMAND_MODULES
 
 
 def _allow_any_text() -> None:
@@ -77,7 +91,9 @@ def main() -> None:
     keep_freed_memory()
     start_logging()
     try:
-        make_app()(prog_name="byzmd", windows_expand_args=False)  # A * or $ may be in a name.
+        app = make_app(_modules_for(sys.argv[1:]))
+        gc.freeze()  # Searching the libraries for garbage takes a fifth of a short command's time.
+        app(prog_name="byzmd", windows_expand_args=False)  # A * or $ may be in a name.
     except ByzmdError as error:
         logging.getLogger("byzmd").error("%s", error)
         sys.exit(error.exit_status)

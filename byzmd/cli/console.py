@@ -5,7 +5,9 @@ import logging
 import sys
 import time
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from byzmd.common.names import listed, printable
 
@@ -21,6 +23,17 @@ def start_logging(as_json: bool = False) -> None:
     kind = JsonLines if as_json else Terminal if sys.stderr.isatty() else PlainLines
     log.handlers, log.propagate = [kind()], False
     log.setLevel(logging.DEBUG)
+
+
+JsonLogs = Annotated[
+    bool,
+    typer.Option(
+        "--json-logs",
+        callback=lambda wanted: start_logging(as_json=wanted),
+        help="Write the log as one JSON object a line.",
+        rich_help_panel="Output",
+    ),
+]
 
 
 class PlainLines(logging.Handler):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from byzmd.cli.options import JsonLogs
+from byzmd.cli.console import JsonLogs
 from byzmd.common.errors import InputError
 from byzmd.common.files import check_writable
 from byzmd.common.model_folder import MODEL

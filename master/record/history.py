@@ -202,7 +202,7 @@ class History:
         }
         if self._seating and self._seating.count <= MOST_SITES:
             sample |= self.evaluation.details(self._seating) | self.accounts.stated()
-        if self.core.geometry.simplex:
+        if self.core.geometry.simplex and weights.size:
             names = self.evaluation.problem.weight_names
             top = np.argpartition(-weights, min(HEAVIEST, weights.size) - 1)[:HEAVIEST]
             sample["heaviest"] = [
