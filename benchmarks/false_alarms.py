@@ -7,7 +7,6 @@ The runs of each kind are spread over several tables, and each has a seed of its
 
 import argparse
 import itertools
-import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -24,18 +23,7 @@ TABLES = {
     "diabetes": {"problem": "linear", "target": "progression"},
 }
 HOSPITALS = {"problem": "logistic", "target": "disease", "ignore": ["site", "split"], "workers": 4}
-
-
-class Alarms(logging.Handler):
-    """Collects the exclusions, which a result would miss once the worker is readmitted."""
-
-    def __init__(self):
-        super().__init__()
-        self.found = []
-
-    def emit(self, record):
-        if " is excluded: " in record.getMessage():
-            self.found.append(record.getMessage())
+LONG = 20_000
 
 
 def kinds(folder, heart):
@@ -52,25 +40,28 @@ def kinds(folder, heart):
         yield "hospitals", [job, job | {"step": 0.1}, job | {"weighting": "equal"}]
 
 
+def count(kind, jobs, runs, rounds, first_seed):
+    alarms = 0
+    for seed, job in zip(range(first_seed, first_seed + runs), itertools.cycle(jobs)):
+        result = byzmd.simulate(**job, rounds=rounds, seed=seed)
+        if found := result["exclusions"] | result["lifted"]:
+            alarms += 1
+            print(f"  seed {seed}, {job}: {found}", flush=True)
+    print(f"{kind}: someone excluded in {alarms} of {runs} runs of {rounds} rounds", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=50, help="of each kind")
     parser.add_argument("--rounds", type=int, default=200)
+    parser.add_argument("--long-runs", type=int, default=3, help=f"of {LONG:,} rounds")
+    parser.add_argument("--seed", type=int, default=0, help="the first")
     parser.add_argument("--heart", type=Path, help="the four hospitals, with a `site` column")
     options = parser.parse_args()
-    alarms, log = Alarms(), logging.getLogger("byzmd")
-    log.handlers, log.propagate = [alarms], False
-    log.setLevel(logging.INFO)
     with tempfile.TemporaryDirectory() as folder:
         for kind, jobs in kinds(folder, options.heart):
-            count = 0
-            for seed, job in zip(range(options.runs), itertools.cycle(jobs)):
-                alarms.found.clear()
-                byzmd.simulate(**job, rounds=options.rounds, seed=seed)
-                if alarms.found:
-                    count += 1
-                    print(f"  seed {seed}, {job}: {alarms.found[0]}", flush=True)
-            print(f"{kind}: someone excluded in {count} of {options.runs} runs", flush=True)
+            count(kind, jobs, options.runs, options.rounds, options.seed)
+    count("long, three workers", [{"workers": 3}], options.long_runs, LONG, options.seed)
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def _recall(result):
 
 
 def hospitals(folder, options):
-    """The workers get the sites in order of size: Cleveland, Hungary, Long Beach, Switzerland."""
+    """Cleveland is worker-0, Hungary worker-1, Switzerland worker-2 and Long Beach worker-3."""
     table = pl.read_csv(options.heart)
     for site in (None, "cleveland", "hungarian"):
         lies = pl.col("site") == (site or "")

@@ -1,6 +1,6 @@
 """The gauntlets of docs/results.md.
 
-    python benchmarks/results.py [CASE...] [--parts auto,baselines] [--full]
+    python benchmarks/results.py [CASE...] [--parts auto,strongest,others] [--hardest N] [--screen]
 
 Finished runs are kept in --out, so it goes on after a stop, and can be run in parts.
 After a change to a defense, delete its files there: CASE/DEFENSE.jsonl.
@@ -14,7 +14,7 @@ from byzmd.gauntlet import tables
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid
 from byzmd.gauntlet.journal import Journal
 from byzmd.gauntlet.runner import run_grid
-from byzmd.gauntlet.scores import badness, choose_metric, make_board
+from byzmd.gauntlet.scores import Metric, badness, make_board
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import datasets
@@ -28,76 +28,90 @@ CASES = {
     "synthetic": (8, {"dim": 1000, "noise": 0.1, "batch_size": 1, "step": 0.5, "rounds": 2000}),
 }
 ATTACKS = tuple(attack for attack in ALL_ATTACKS if attack != "backdoor")
-HARDEST = 2
-"""Without --full, `auto` meets each attack with one seed, and so many of them with all seeds."""
+SCREEN = ("ipm:0.5", "fan")
+"""A baseline meets these first, since they are quick and rule out most steps."""
 STRONGEST = ("caf", "nnm-trimmed-mean", "centered-clipping:momentum=0.9")
 OTHERS = tuple(
     name
     for name in ALL_DEFENSES
     if name not in ("oracle", "auto", "paper", "mean", "centered-clipping", *STRONGEST)
 )
-TABLE_STEPS, SYNTHETIC_STEPS = (0.01, 0.03, 0.1), (0.5, 0.15, 0.05)
+TABLE_STEPS, SYNTHETIC_STEPS = (0.003, 0.01, 0.03, 0.1), (0.05, 0.15, 0.5)
 
 
-def run(name, defense, attacks, options, seeds=1, steps=None):
-    """One defense's standing on a case, at the best of the steps, and the metric."""
-    count, settings = CASES[name]
-    settings = settings | {"workers": 20}
-    step = settings.pop("step", "auto")
-    if "data" in settings:
-        path = options.out / f"{settings['data']}.parquet"
-        settings["data"] = path if path.exists() else getattr(datasets, settings["data"])(path)
-    grid = Grid(settings, [defense], attacks, [count], steps or [step], range(seeds))
-    journal = Journal(options.out / name / f"{defense.split(':')[0]}.jsonl")
-    results = run_grid(grid, journal, options.jobs, lambda *progress: None)
-    found = {metric for outcome in results.values() for metric in outcome.metrics}
-    metric = choose_metric(None, found or {"score"})
-    return make_board(results, count, metric).standings[0], metric
+class Case:
+    def __init__(self, name, options):
+        self.name, self.options = name, options
+        self.count, settings = CASES[name]
+        self.settings = settings | {"workers": 20}
+        self.step = self.settings.pop("step", "auto")
+        self.metric, self.steps = Metric("excess_risk", False), SYNTHETIC_STEPS
+        if data := settings.get("data"):
+            path = options.out / f"{data}.parquet"
+            self.settings["data"] = path if path.exists() else getattr(datasets, data)(path)
+            self.metric, self.steps = Metric("accuracy", True), TABLE_STEPS
+
+    def run(self, defense, attacks, step, seeds=1):
+        """A defense's standing under these attacks."""
+        grid = Grid(self.settings, [defense], attacks, [self.count], [step], range(seeds))
+        journal = Journal(self.options.out / self.name / f"{defense.split(':')[0]}.jsonl")
+        results = run_grid(grid, journal, self.options.jobs, lambda *progress: None)
+        return make_board(results, self.count, self.metric).standings[0]
+
+    def tuned(self, defense, attacks):
+        """At the step with the best worst case. A step meets no more attacks once it is behind."""
+        standings = {step: self.run(defense, attacks[:1], step) for step in self.steps}
+        while True:
+            best = min(standings.values(), key=lambda one: badness(one.worst, self.metric))
+            if len(best.scores) == len(attacks):
+                return best
+            standings[best.step] = self.run(defense, attacks[: len(best.scores) + 1], best.step)
+
+    def auto(self):
+        """`auto` under each attack, and the oracle. A star marks a figure from one seed."""
+        scores, seeds = self.run("auto", ATTACKS, self.step).scores, self.options.seeds
+        order = sorted(ATTACKS, key=lambda attack: -badness(scores[attack], self.metric))
+        scores |= self.run("auto", order[: self.options.hardest], self.step, seeds).scores
+        for label, count in ("oracle", seeds), ("oracle, first seed", 1):
+            scores[label] = self.run("oracle", ["zero"], self.step, count).worst
+        return {label: _text(score) for label, score in scores.items()}
+
+    def baselines(self, defenses, attacks, seeds):
+        """The first seed picks each one's step and worst attack. That can only flatter it."""
+        column = {}
+        for defense in defenses:
+            best = self.tuned(defense, attacks)
+            worst = self.run(defense, [best.worst_attack], best.step, seeds).worst
+            where = f" ({best.worst_attack}, step {best.step})" * (worst.status == "ok")
+            column[defense] = _text(worst) + where
+        return column
+
+    def strongest(self):
+        attacks = SCREEN if self.options.screen else tuple(dict.fromkeys((*SCREEN, *ATTACKS)))
+        return self.baselines(STRONGEST, attacks, self.options.seeds)
+
+    def others(self):
+        return self.baselines(OTHERS, ["ipm:2"], seeds=1)
 
 
-def auto_column(name, options):
-    """`auto` under each attack, and the oracle. A star marks a figure from one seed."""
-    standing, metric = run(name, "auto", ATTACKS, options)
-    order = sorted(ATTACKS, key=lambda attack: -badness(standing.scores[attack], metric))
-    hardest = order if options.full else order[:HARDEST]
-    scores = standing.scores | run(name, "auto", hardest, options, options.seeds)[0].scores
-    for label, seeds in ("oracle", options.seeds), ("oracle, first seed", 1):
-        scores[label] = run(name, "oracle", ["zero"], options, seeds)[0].worst
-    return {
-        label: tables.score_text(score)
-        + "*" * (score.seeds == 1)
-        + f" ({score.honest_excluded or 0:.2g})" * bool(score.honest_excluded)
-        for label, score in scores.items()
-    }
-
-
-def baseline_column(name, options):
-    """Each baseline's worst case at its best step. Fewer attacks than all can only flatter it."""
-    steps = SYNTHETIC_STEPS if name == "synthetic" else TABLE_STEPS
-    column = {}
-    for defense in (*STRONGEST, *OTHERS):
-        attacks = ["ipm:2", "ipm:0.5"] if defense in STRONGEST else ["ipm:2"]
-        if options.full and defense in STRONGEST:
-            attacks = ATTACKS
-        best, _ = run(name, defense, attacks, options, options.seeds if options.full else 1, steps)
-        where = f" ({best.worst_attack}, step {best.step})" * (best.worst.status == "ok")
-        column[defense] = tables.score_text(best.worst) + where
-    return column
+def _text(score):
+    excluded = f" ({score.honest_excluded:.2g})" if score.honest_excluded else ""
+    return tables.score_text(score) + "*" * (score.seeds == 1) + excluded
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--parts", default="auto,baselines")
-    parser.add_argument("--full", action="store_true", help="every attack with every seed")
+    parser.add_argument("--parts", default="auto,strongest,others")
+    parser.add_argument("--hardest", type=int, help="`auto` meets only so many with every seed")
+    parser.add_argument("--screen", action="store_true", help=f"the strongest meet only {SCREEN}")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("runs/results"))
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     for part in options.parts.split(","):
-        make = {"auto": auto_column, "baselines": baseline_column}[part]
-        columns = [make(name, options) for name in options.cases]
+        columns = [getattr(Case(name, options), part)() for name in options.cases]
         rows = [[label, *(column[label] for column in columns)] for label in columns[0]]
         print(tables.markdown([[part, *options.cases], *rows]), flush=True)
 
