@@ -24,8 +24,7 @@ def cluster(spawn):
 
     def start(count, flags, address="127.0.0.1:0"):
         master = spawn(
-            f"master {QUADRATIC} --listen {address} --workers {count} --out run --json "
-            f"--seed 1 {flags}"
+            f"master {QUADRATIC} --listen {address} --workers {count} --out run --json {flags}"
         )
 
         def worker(index, more=QUADRATIC, address=master.address):

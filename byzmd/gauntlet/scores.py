@@ -50,7 +50,7 @@ class Score:
     spread: float | None = None
     """The sample standard deviation, where there are two seeds or more."""
     honest_excluded: float | None = None
-    """At the end of a run, on average."""
+    """At any time in a run, on average."""
 
 
 @dataclass(frozen=True)

@@ -96,9 +96,7 @@ def test_injecting_and_revoking_while_private_tables_train_over_tls(spawn, injec
 
 
 def test_a_worker_is_trusted_until_the_round_that_it_turns_in(spawn, tmp_path):
-    master = spawn(
-        "master --listen 127.0.0.1:0 --workers 3 --rounds 120 --deadline 60 --seed 1 --out run"
-    )
+    master = spawn("master --listen 127.0.0.1:0 --workers 3 --rounds 120 --deadline 60 --out run")
     for flags in "--name a", "--name b", "--name turncoat --attack nan --attack-from 60":
         spawn(f"worker {master.address} {flags}")
     master.wait()

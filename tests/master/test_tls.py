@@ -97,7 +97,7 @@ def test_a_revoked_worker_that_hangs_up_at_once_still_loses_its_seat(cluster, sp
 def test_evidence_follows_an_identity_and_revoking_frees_its_seat(cluster, spawn, tmp_path):
     for invite in cluster.invite(["a", "b", "c", "liar"]):
         saved(invite, tmp_path)
-    master = spawn("master --workers 4 --rounds 100000 --pace 0.01 --seed 1 --out run --json-logs")
+    master = spawn("master --workers 4 --rounds 100000 --pace 0.01 --out run --json-logs")
     crew = {name: spawn(f"worker --invite {name}.invite") for name in "abc"}
     liar = spawn("worker --invite liar.invite --attack gaussian:10 --attack-from 20")
     caught = int(master.wait_for(r"round (\d+): liar is excluded")[1])

@@ -139,6 +139,9 @@ def _error(memory: Memory, strides: Array | float, claimed: Array, everyone: Maj
     usual = everyone.median(variance)
     # A liar could hide in noise of its own, so that counts only as far as it was claimed.
     widest = thresholds.OWN_NOISE * usual + (memory.stride_squares + strides) * claimed
+    # One that fails every round hides nowhere, and is better named for its noise than by chance.
+    rounds = np.clip(memory.reports - 1, 1, thresholds.MOST_STRIKES)
+    widest[np.maximum(memory.noisy, memory.oversize) >= rounds] = np.inf
     return np.asarray(_unsure(memory) * np.sqrt(np.maximum(np.minimum(variance, widest), usual)))
 
 

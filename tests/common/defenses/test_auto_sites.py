@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.by_hand import make_round
+from support.problems import HERE
 
+import byzmd
 from byzmd.common.defenses import make_defense
 from byzmd.common.defenses.base import Setting
 
@@ -49,6 +51,14 @@ def test_false_alarms_are_rare_from_three_workers_to_twenty():
         optima = sites((3, 3, 4, 5, 20)[seed % 5], (0, 0.3)[seed % 2], seed, (2, 5, 20)[seed % 3])
         alarms += bool(ever_excluded(train(optima, noise=1.0, rounds=40, seed=seed)[1]))
     assert alarms <= 1
+
+
+@pytest.mark.parametrize("problem", ["synthetic", f"{HERE}:Quadratic"])
+def test_whole_runs_of_three_or_four_honest_workers_exclude_nobody(problem):
+    """The tests of processes run these jobs with random seeds, and expect no exclusion."""
+    for seed in range(12):
+        result = byzmd.simulate(problem=problem, workers=3 + seed % 2, rounds=40, seed=seed)
+        assert not result["exclusions"] | result["lifted"]
 
 
 def test_a_site_that_only_differs_is_unusual_and_keeps_a_bounded_pull():
@@ -107,6 +117,19 @@ def test_a_sign_flip_is_a_reversal_and_reversed_labels_are_a_contradiction():
     evidence = train(optima, lie=flip_last(1, 1))[1][-1].evidence
     assert np.flatnonzero(evidence["reversal"] > 1).tolist() == [6]
     assert np.flatnonzero(evidence["contradiction"] > 1).tolist() == [5]
+
+
+def test_pure_noise_is_named_as_noise():
+    loud = ("noise", "oversize", "amplification")
+
+    def wild(rows, number):
+        rows[-1] = 100 * rng.standard_normal(DIM)
+
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        verdicts = train(sites(3), lie=wild, rounds=10, seed=seed)[1]
+        ratios = next(verdict for verdict in verdicts if verdict.excluded[2]).evidence
+        assert max(ratios, key=lambda test: ratios[test][2]) in loud
 
 
 def test_a_noisy_site_that_follows_the_model_stays_and_one_that_does_not_is_named():

@@ -36,7 +36,7 @@ def test_a_kept_page_serves_the_result_as_metrics_and_every_line_of_the_log_is_j
 ):
     run = spawn(
         f"run --problem {HERE}:Capped --workers 3 --byzantine 1 --attack gaussian:100 --rounds 60 "
-        "--seed 1 --deadline 100 --dashboard 0 --keep-dashboard --json --json-logs --out run"
+        "--deadline 100 --dashboard 0 --keep-dashboard --json --json-logs --out run"
     )
     address = run.wait_for(PAGE)[1]
     run.wait_for("the page stays up")
