@@ -11,15 +11,22 @@ from byzmd.master.core.outer import make_outer
 from byzmd.master.record.folder import resumed_job
 
 
-def run(job_file: str | PathLike[str] | None = None, **settings: Any) -> dict[str, Any]:
+def run(
+    job_file: str | PathLike[str] | None = None,
+    *,
+    slices: int | None = None,
+    ray: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
     """Train with a master and worker processes on this machine, and return the result.
 
     `settings` are the job's flags, such as `batch_size=16`; they override `job_file`.
     A run folder is written only if `out` is given.
     """
     from byzmd.deploy.launcher import launch
+    from byzmd.master.slices.slicing import Slicing
 
-    return launch(resolve_job(merged_settings(job_file, settings)))
+    return launch(resolve_job(merged_settings(job_file, settings)), slicing=Slicing(slices, ray))
 
 
 def simulate(job_file: str | PathLike[str] | None = None, **settings: Any) -> dict[str, Any]:

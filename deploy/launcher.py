@@ -21,6 +21,7 @@ from byzmd.deploy.shards import attack_plan, deal_shards, supplies, write_orders
 from byzmd.master.protocol.deadline import LONGEST, Waits
 from byzmd.master.record.folder import LEDGERS, open_folder
 from byzmd.master.server import Local, Master
+from byzmd.master.slices.slicing import UNSLICED, Slicing
 from byzmd.master.transport.listener import Door
 from byzmd.worker.orders import Orders
 
@@ -30,9 +31,10 @@ WATCH_PERIOD = 0.1
 """Seconds between two looks for processes that have died."""
 
 
-def launch(job: Job, door: Door | None = None) -> dict[str, Any]:
+def launch(job: Job, door: Door | None = None, slicing: Slicing = UNSLICED) -> dict[str, Any]:
     if sys.platform == "win32":
         raise InputError("run does not work on Windows: use simulate, or master and worker")
+    slicing.check(job)
     attack = plan.attack if (plan := attack_plan(job, None)) and job.byzantine else None
     colluding, punctual = bool(attack and attack.colludes), not (attack and attack.fault)
     # Colluders redo everyone's work. That stands for knowledge, and should not make them late.
@@ -49,7 +51,7 @@ def launch(job: Job, door: Door | None = None) -> dict[str, Any]:
         stack.callback(fleet.stop)
         local = Local(supplies(job, shards), fleet.start, waits)
         del shards
-        return Master(job, folder, door or Door("127.0.0.1:0"), local).run()
+        return Master(job, folder, door or Door("127.0.0.1:0"), local, slicing=slicing).run()
 
 
 @contextlib.contextmanager

@@ -2,21 +2,24 @@
 
 import asyncio
 import contextlib
+import logging
 import threading
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from byzmd.common import event_loop
-from byzmd.common.errors import ByzmdError, DivergedError, InputError
+from byzmd.common.errors import ByzmdError, DivergedError, InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
 from byzmd.common.tables.findings import Finding
 from byzmd.common.theory import Constants
 from byzmd.master.core.roster import Roster
+from byzmd.master.holding import HERE, SliceLost
 from byzmd.master.loop import Loop
 from byzmd.master.memory import log_memory
 from byzmd.master.protocol.deadline import MARGIN, Waits
@@ -25,7 +28,9 @@ from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.startup import GRACE
 from byzmd.master.record.events import Journal, log
 from byzmd.master.record.folder import RunFolder, new_run
+from byzmd.master.record.state import RunState
 from byzmd.master.record.status import status
+from byzmd.master.slices.slicing import UNSLICED, Slicing
 from byzmd.master.start import Supplies, inherited_schema
 from byzmd.master.training import Training
 from byzmd.master.transport.driver import Driver
@@ -37,6 +42,8 @@ from byzmd.master.transport.service import OperatorService, TrainService
 SIGNAL_PERIOD = 0.1
 """Seconds between the main thread's looks at signals. Polars sets SA_RESTART on SIGINT, so a wait
 without a timeout would never be interrupted."""
+MOST_LOSSES = 20
+"""Times that a run goes back to the same checkpoint. Then the cause is taken to be its own."""
 
 
 @dataclass(frozen=True)
@@ -61,19 +68,26 @@ class Master:
         door: Door,
         local: Local | None = None,
         serve_for: float = 0.0,
+        slicing: Slicing = UNSLICED,
     ) -> None:
         self._job, self._folder, self._door = job, folder, door
-        self._local, self._serve_for = local, serve_for
+        self._local, self._serve_for, self._slicing = local, serve_for, slicing
+        self._holding, self._scheduler = HERE, Scheduler(lambda: self._holding.check())
+        self._supplies = local.supplies if local else None
+        self._launched = False
+        self._start_over()
+
+    def _start_over(self) -> None:
+        """From what the folder holds."""
+        job, folder, local = self._job, self._folder, self._local
         self._roster: Roster[str] = Roster(job.seats, folder.roster if folder else None)
-        self._machine = Machine(
-            job,
+        run, waits = (
             folder.run if folder else new_run(),
-            self._roster,
             local.waits if local else Waits(job.deadline),
         )
-        self._journal, self._scheduler = Journal(folder), Scheduler()
+        self._machine = Machine(job, run, self._roster, waits, self._slicing.features)
+        self._journal = Journal(folder)
         self._driver = Driver(self._machine, self._journal, self._scheduler)
-        self._network = Network(self._driver, self._scheduler)
         self._training: Training | None = None
 
     @property
@@ -116,7 +130,10 @@ class Master:
                 pass
 
         # BLAS threads would spin against the workers, and their number changes the rounding.
-        with threadpool_limits(1, "blas"):
+        with (
+            threadpool_limits(1, "blas"),
+            self._slicing.holding(self._job, self._door) as self._holding,
+        ):
             try:
                 threading.Thread(target=serve, name="byzmd-master", daemon=True).start()
                 await_outcome()
@@ -126,7 +143,7 @@ class Master:
             return outcome.result()
 
     async def _serve(self) -> dict[str, Any]:
-        job, door, local = self._job, self._door, self._local
+        job, local = self._job, self._local
         if job.privacy and job.is_table and not (local or job.test_data):
             if job.patience:
                 raise InputError(
@@ -135,16 +152,48 @@ class Master:
             log.info(
                 "under --epsilon each site keeps its metrics; give --test-data to have some here"
             )
-        if local:
-            self._prepare(local.supplies)
-        elif (schema := inherited_schema(job, self._folder)) or not job.is_table:
-            self._prepare(_own_supplies(job, schema, []))
+        if not local and ((schema := inherited_schema(job, self._folder)) or not job.is_table):
+            self._supplies = _own_supplies(job, schema, [])
+        losses: Counter[int] = Counter()
+        while True:
+            try:
+                return await self._attempt()
+            except SliceLost:
+                self._go_back(losses)
+
+    def _go_back(self, losses: Counter[int]) -> None:
+        """To the last checkpoint, as a resume would. `losses` counts them for each checkpoint."""
+        folder = self._folder
+        assert folder is not None
+        folder.rewind()
+        self._start_over()
+        done = int(folder.checkpoint.arrays["core/done"][0]) if folder.checkpoint else 0
+        losses[done] += 1
+        self._journal.round = done
+        if losses[done] > MOST_LOSSES:
+            error = RunError(
+                f"slices were lost {losses[done]} times without a new checkpoint: do their nodes "
+                f"have enough memory? Go on with --resume --out {folder.path}"
+            )
+            self._journal.end(error, done)
+            raise error
+        text = f"a slice was lost; going back to the checkpoint of round {done:,}"
+        self._journal.tell("slice", text, logging.WARNING)
+        folder.state.set(RunState("waiting", text))
+
+    async def _attempt(self) -> dict[str, Any]:
+        job, door, local = self._job, self._door, self._local
+        self._holding.gather(self._scheduler.check_stopped)
+        if self._supplies:
+            self._prepare(self._supplies)
         service = TrainService(self._driver, door.access, job.seats)
         operator = OperatorService(self._driver, door.access, self._status)
         server, address = await listen(door, job.seats, [service.handler()], operator)
         ending = Ending(Status.UNAVAILABLE, "the master has stopped")
         try:
-            if local:
+            self._door = replace(door, address=address)  # Workers come back to the same port.
+            if local and not self._launched:
+                self._launched = True
                 local.start_workers(address, self)
             return await self._train()
         except (DivergedError, InputError) as error:
@@ -161,7 +210,8 @@ class Master:
 
     async def _train(self) -> dict[str, Any]:
         decide, machine, local = self._driver.decide, self._machine, self._local
-        training = self._training or await self._agree()
+        network = Network(self._driver, self._scheduler, self._holding)
+        training = self._training or await self._agree(network)
         result, serve_for = training.stored_result(), 0.0
         if result is None:
             if not self._roster.seats:
@@ -169,26 +219,28 @@ class Master:
             # After a resume, a worker may still be at a gradient that it began before.
             grace = GRACE + MARGIN * (training.round_ms or 0) / 1e3
             await decide(machine.fill_seats, self._job.wait if local else grace)
-            loop = Loop(training, self._roster, self._network)
+            loop = Loop(training, self._roster, network)
             result = await loop.run(test=bool(local and local.test))
         elif serve_for := self._serve_for:
             log.info(
                 "the run has finished; a worker that missed the model can fetch it for the next "
                 "%g s (--wait)", serve_for,
             )  # fmt: skip
+        self._holding.release()
         with contextlib.suppress(KeyboardInterrupt, ByzmdError):  # The result is safe already.
             parting = training.parting_model()
             await decide(machine.finish, training.done, parting, training.standing, serve_for)
         return result
 
-    async def _agree(self) -> Training:
+    async def _agree(self, network: Network) -> Training:
         findings: list[Finding] = []
-        schema = await self._network.agree_on_schema(self._job, findings)
-        return self._prepare(_own_supplies(self._job, schema.to_json(), findings))
+        schema = await network.agree_on_schema(self._job, findings)
+        self._supplies = _own_supplies(self._job, schema.to_json(), findings)
+        return self._prepare(self._supplies)
 
     def _prepare(self, supplies: Supplies) -> Training:
         training = self._training = Training(
-            self._job, supplies, self._journal, self._machine.accounts
+            self._job, supplies, self._journal, self._machine.accounts, holding=self._holding
         )
         log_memory(self._job, training.weights)
         self._driver.feed(self._machine.prepare, training.terms)

@@ -1,12 +1,11 @@
 """Where a run starts from, and the round core that a job describes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
-from byzmd.common.defenses import check_tolerance, make_defense
-from byzmd.common.defenses.base import Defense, Setting
+from byzmd.common.defenses import make_defense
+from byzmd.common.defenses.base import Setting
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
@@ -14,16 +13,15 @@ from byzmd.common.problems import Probe, Source
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.findings import Finding
+from byzmd.master.blueprint import Blueprint, DefenseMaker
 from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
-from byzmd.master.memory import check_memory
+from byzmd.master.holding import HERE, Holding
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.record.latest import latest_model
 
 EPOCH_STEPS = 20
 """What a defense is told under --local-epochs, where each site takes its own number of steps."""
-
-DefenseMaker = Callable[[str, Setting], Defense]
 
 
 @dataclass(frozen=True)
@@ -57,10 +55,9 @@ def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:
 
 
 def make_core(
-    job: Job, problem: CompleteProblem, defend: DefenseMaker = make_defense
+    job: Job, problem: CompleteProblem, defend: DefenseMaker = make_defense, holding: Holding = HERE
 ) -> tuple[Core, Guarantee]:
     weights = _first_weights(job, problem)
-    check_memory(job, weights)
     geometry = make_geometry(job.geometry, weights.size)
     guarantee = Guarantee(job, problem, geometry, weights)
     seed = sub_seed(job.seed, "/defense")
@@ -70,10 +67,9 @@ def make_core(
     setting = Setting(
         weights.size, geometry.norm, seed, constants, job.rounds, steps, warm, constrained
     )
-    defense = defend(job.defense, setting)
-    check_tolerance(defense, job.workers, job.tolerate)
-    core = Core(job, weights, geometry, defense, guarantee.step, problem.constraint_names)
-    return core, guarantee
+    blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names)
+    with holding.starting(blueprint, weights) as own:
+        return blueprint.core(own, holding.columns, defend), guarantee
 
 
 def _first_weights(job: Job, problem: CompleteProblem) -> Array:

@@ -4,6 +4,7 @@ import json
 import time
 from collections import deque
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,21 +18,24 @@ from byzmd.common.model_folder import MODEL, StoredModel, model_hash, read_model
 from byzmd.common.order import Order
 from byzmd.common.problems import make_problem
 from byzmd.common.theory import Constants
+from byzmd.master.blueprint import DefenseMaker
 from byzmd.master.chore import Chore
 from byzmd.master.constraints.feasibility import current_violation
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Evaluation, Measures
+from byzmd.master.holding import HERE, Holding, SliceLost
 from byzmd.master.protocol.accounts import Accounts
 from byzmd.master.protocol.members import Terms
 from byzmd.master.protocol.standing import Standing
-from byzmd.master.record.checkpoint import Checkpoint
+from byzmd.master.record.checkpoint import PARTS, Checkpoint
 from byzmd.master.record.events import Journal, log
 from byzmd.master.record.folder import RESULT, is_final, read_result
 from byzmd.master.record.history import History
+from byzmd.master.record.parts import stored_dim
 from byzmd.master.record.result import make_result
 from byzmd.master.record.tensorboard import Board
-from byzmd.master.start import DefenseMaker, Supplies, make_core
+from byzmd.master.start import Supplies, make_core
 from byzmd.master.weighting_notes import weighting_warnings
 
 TIMED_ROUNDS = 50_000
@@ -48,10 +52,12 @@ class Training:
         journal: Journal,
         accounts: Accounts,
         defend: DefenseMaker = make_defense,
+        holding: Holding = HERE,
     ) -> None:
+        self._holding, self._accounts = holding, accounts
         self.job, self._journal, self._folder = job, journal, journal.folder
         self._brief, problem = supplies.brief, make_problem(supplies.brief, supplies.metrics, None)
-        self.core, self._guarantee = make_core(job, problem, defend)
+        self.core, self._guarantee = make_core(job, problem, defend, holding)
         weights = self.core.weights
         self.reports = Reports(job.seats, weights.size, weights.dtype, len(self.core.dual.names))
         self._evaluation = Evaluation(problem, self.core, supplies.probe)
@@ -70,19 +76,24 @@ class Training:
             if self.fixed:  # First, as it can say which tensor has changed.
                 self.fixed = self._folder.fixed_state()
                 problem.load_fixed_state(self.fixed)
-            self._restore(self._folder.checkpoint)
+            self._restore(self._folder.path, self._folder.checkpoint)
         self._board = Board(job.tensorboard, self.done + 1) if job.tensorboard else None
         for finding in supplies.findings:
             journal.warn("column", finding.text, worker=finding.site, column=finding.column)
 
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        stored, weights = checkpoint.arrays["point/weights"], self.core.weights
-        if (stored.shape, stored.dtype) != (weights.shape, weights.dtype):
+    def _restore(self, folder: Path, checkpoint: Checkpoint) -> None:
+        dim, dtype, core = (
+            stored_dim(checkpoint),
+            checkpoint.arrays["point/weights"].dtype,
+            self.core,
+        )
+        if (dim, dtype) != (core.dim, core.weights.dtype):
             raise InputError(
-                f"the problem has changed: the checkpoint holds {stored.size:,} {stored.dtype} "
-                f"weights, and the problem now has {weights.size:,} {weights.dtype}"
+                f"the problem has changed: the checkpoint holds {dim:,} {dtype} "
+                f"weights, and the problem now has {core.dim:,} {core.weights.dtype}"
             )
-        self.core.restore(checkpoint.arrays)
+        with self._holding.restoring(folder, checkpoint) as state:
+            core.restore(state)
         self._evaluation.load_buffers(checkpoint.arrays.get("buffers"))
         notes = checkpoint.notes
         self._history.restore(notes)
@@ -113,7 +124,7 @@ class Training:
 
     @property
     def terms(self) -> Terms:
-        sizes = self.weights.size, self.buffers.rows.shape[1], self.reports.values.shape[1]
+        sizes = self.core.dim, self.buffers.rows.shape[1], self.reports.values.shape[1]
         return Terms(self._brief.schema, *sizes, self.fixed, self.core.tolerance)
 
     @property
@@ -149,7 +160,7 @@ class Training:
         self._journal.tell(
             "resumed" if core.done else "started",
             (f"going on from round {core.done:,}" if core.done else "training")
-            + f": {seating.count} workers, {core.weights.size:,} weights, "
+            + f": {seating.count} workers, {core.dim:,} weights, "
             f"{job.rounds:,} rounds, defense {job.defense} "
             f"tolerating {core.tolerance(seating.count)}",
             workers=seating.names,
@@ -176,10 +187,12 @@ class Training:
         """Filter this round's reports and take the step."""
         self._journal.round, self._between_rounds = self.core.done + 1, False
         gathered = time.monotonic()
-        verdict = self.core.filter(self.reports, seating)
-        filtered = time.monotonic()
-        size = self.core.step(verdict.gradient)
+        with self._holding.advancing(self.reports, seating):
+            verdict = self.core.filter(self.reports, seating)
+            filtered = time.monotonic()
+            size = self.core.step(verdict.gradient)
         stepped = time.monotonic()
+        self._holding.count_bytes(self._accounts)
         self._verdict = verdict
         self._line = {
             "round": self.core.done,
@@ -246,6 +259,7 @@ class Training:
         }
         with self._saving.doing():
             buffers = {} if (held := self._evaluation.buffers) is None else {"buffers": held}
+            notes[PARTS] = self._holding.save(self.done)
             self._folder.save(Checkpoint(self.core.snapshot() | buffers, notes))
 
     def leave(self, roster: list[dict[str, Any]], resumable: bool) -> None:
@@ -256,12 +270,13 @@ class Training:
             log.info("saved after round %d%s", self.done, advice)
 
     def end(self, error: BaseException | None) -> None:
-        self._journal.end(error, self.done)
+        if not isinstance(error, SliceLost):
+            self._journal.end(error, self.done)
         if self._board:
             self._board.close()
 
     def model(self) -> Array:
-        return self.core.model()
+        return self._holding.model(self.core.model())
 
     def parting_model(self) -> Array:
         """What the workers get at the end: the model, followed by its buffers."""

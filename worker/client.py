@@ -5,6 +5,7 @@ import logging
 import random
 import secrets
 import time
+from typing import Any
 
 import grpc
 from grpc import StatusCode
@@ -17,6 +18,7 @@ from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.connection import Link
 from byzmd.worker.conversation import Conversation
 from byzmd.worker.sender import Sender
+from byzmd.worker.slices import SliceFailed
 from byzmd.worker.workload import Workload
 
 log = logging.getLogger("byzmd")
@@ -73,16 +75,19 @@ class Worker:
     async def _serve_run(self) -> None:
         link, pause, contact, said = self._link, FIRST_PAUSE, time.monotonic(), ""
         while True:
-            talk = Conversation(self._hello, link.address, self._workload, self._sender)
             try:
                 async with link.channel() as channel:
-                    return await talk.hold(channel.stream_stream(TRAIN)())
+                    call: Any = channel.stream_stream(TRAIN)()
+                    talk = Conversation(call, self._hello, link, self._workload, self._sender)
+                    return await talk.hold()
             except grpc.aio.AioRpcError as error:
                 if talk.heard:
                     pause, contact, said = FIRST_PAUSE, time.monotonic(), ""
                 why = await self._cause(error, talk.heard, time.monotonic() - contact)
-            except PeerError as error:
-                why = f"the master sent {error}"
+            except (PeerError, SliceFailed) as error:
+                if talk.has_reported:
+                    pause, contact = FIRST_PAUSE, time.monotonic()
+                why = f"the master sent {error}" if isinstance(error, PeerError) else str(error)
             if time.monotonic() - contact > link.wait:
                 raise RunError(f"{self.name} gave up after {link.wait:g} s (--wait): {why}")
             if why != said:

@@ -3,13 +3,11 @@
 import asyncio
 import contextlib
 import logging
-import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import grpc
 import numpy as np
-from google.protobuf.message import DecodeError
-from grpc import StatusCode
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
@@ -17,13 +15,18 @@ from byzmd.common.arrays import Array
 from byzmd.common.errors import SiteDeclines
 from byzmd.common.names import printable
 from byzmd.common.order import Order
-from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import DTYPES, Assembler, Payload, PeerError
+from byzmd.common.wire.chunks import DTYPES, Payload, PeerError
 from byzmd.common.wire.frames import Piece
+from byzmd.worker.connection import Link
+from byzmd.worker.incoming import Incoming
+from byzmd.worker.reference import Reference
 from byzmd.worker.sender import Call, Sender
+from byzmd.worker.slices import SliceFailed, Slices
 from byzmd.worker.workload import Workload
 
 log = logging.getLogger("byzmd")
+
+Send = Callable[["Call[Any, Any]", pb.WorkerMessage, Payload], Awaitable[None]]
 
 LAST_WORD = 1.0
 """Seconds that a worker which ends gives its last message."""
@@ -32,64 +35,57 @@ LAST_WORD = 1.0
 class Conversation:
     """Gradients are computed on the event loop; gRPC's own threads answer pings meanwhile."""
 
-    _call: "Call[Any, Any]"
-
-    def __init__(self, hello: pb.Hello, address: str, workload: Workload, sender: Sender) -> None:
-        self._hello, self._name, self._address = hello, hello.name, address
+    def __init__(
+        self,
+        call: "Call[Any, Any]",
+        hello: pb.Hello,
+        link: Link,
+        workload: Workload,
+        sender: Sender,
+    ) -> None:
+        self._call, self._hello, self._name, self._address = call, hello, hello.name, link.address
         self._workload, self._sender = workload, sender
-        self.heard = self._leaving = False
-        self._writing = asyncio.Lock()
+        self._incoming, self._slices = Incoming(call, hello.name), Slices(hello.name, link)
+        self._reference, self._writing = Reference(), asyncio.Lock()
+        self.has_reported = False
+        self._failure: Exception | None = None
+        """Why this side has cancelled the stream."""
         self._sending: asyncio.Task[None] | None = None
+        self._delivering: asyncio.Task[None] | None = None
         self._beating: asyncio.Task[None] | None = None
-        self._incoming: Assembler | None = None
-        self._reference: Array | None = None
-        """The weights of the last round on this stream, to which a difference is added."""
 
-    async def hold(self, call: "Call[Any, Any]") -> None:
-        self._call = call
+    @property
+    def heard(self) -> bool:
+        return self._incoming.heard
+
+    async def hold(self) -> None:
         # Cancelling a read would cancel the stream, and with it the last word.
         talking = asyncio.create_task(self._converse())
         try:
             await asyncio.shield(talking)
         except asyncio.CancelledError:
-            self._leaving = True
+            self._incoming.leaving = True
             await self._last_word(pb.WorkerMessage(leave=pb.Leave()))
             raise
-        except (grpc.aio.AioRpcError, PeerError):
-            raise
+        except (grpc.aio.AioRpcError, PeerError, SliceFailed) as error:
+            raise self._failure or error from None
         except Exception as error:
             text = printable(self._workload.excuse(error))
             failure = pb.Failure(text=text, leaves=isinstance(error, SiteDeclines))
             await self._last_word(pb.WorkerMessage(failure=failure))
             raise
         finally:
-            for task in filter(None, (talking, self._sending, self._beating)):
+            for task in filter(None, (talking, self._sending, self._delivering, self._beating)):
                 task.cancel()
+            await self._slices.close()
 
     async def _converse(self) -> None:
         await self._say(pb.WorkerMessage(hello=self._hello))
-        while (heard := await self._read()) is not None:
+        while (heard := await self._incoming.message()) is not None:
             if await self._answer(*heard):
                 return
-        if not self._leaving:
+        if not self._incoming.leaving:
             log.info("%s: the master has let this worker go", self._name)
-
-    async def _read(self) -> tuple[pb.MasterMessage, Piece] | None:
-        """The next message; None once the stream has ended well, or this worker is leaving."""
-        try:
-            raw = await self._call.read()
-        except asyncio.CancelledError:
-            task = asyncio.current_task()
-            if task and task.cancelling():
-                raise
-            raise _ended(StatusCode.CANCELLED) from None
-        if not isinstance(raw, bytes) or self._leaving:
-            return None
-        self.heard = True
-        try:
-            return frames.decode(pb.MasterMessage, raw)
-        except DecodeError:
-            raise PeerError("bytes that are no message") from None
 
     async def _answer(self, message: pb.MasterMessage, piece: Piece) -> bool:
         """Do what the master asks. True when the run is over."""
@@ -124,50 +120,60 @@ class Conversation:
             final = await self._tensor(round.weights, piece) if workload.wants_model else None
             workload.finish(round.number, final)
             return True
-        weights = await self._tensor(round.weights, piece, round.unpacked)
-        if workload.compresses:
-            self._add_reference(round, weights)
-        order = Order(round.number, weights, round.step, tuple(round.multipliers))
         head = pb.WorkerMessage()
         head.report.task, head.report.number = round.task, round.number
+        weights, reference = self._room(round.weights, round.unpacked), self._reference
+        if not round.slices:
+            await self._incoming.fill(weights, round.weights, piece)
+            reference.complete(round, weights)
+        elif not await self._slices.fetch(
+            round, weights, reference if workload.compresses else None
+        ):
+            await self._start_sending(self._sender.report, head, weights[:0])
+            return False
+        is_gradient = round.task == pb.TASK_GRADIENT
+        if workload.compresses and is_gradient:
+            reference.keep(round.number, weights)
+        order = Order(round.number, weights, round.step, tuple(round.multipliers))
         tensor = workload.report(round.task, order, head.report, self._sender.packs)
-        # Not awaited: a late worker must be reading when it learns that the stream has ended,
-        # or the news that the run has finished would be lost with it.
-        await self._writing.acquire()
-        self._sending = asyncio.create_task(self._send_report(head, tensor))
+        if round.slices and is_gradient:
+            self._delivering = asyncio.create_task(self._deliver(head, tensor, weights[:0].copy()))
+        else:
+            await self._start_sending(self._sender.report, head, tensor)
+        self.has_reported = True
         return False
 
-    def _add_reference(self, round: pb.Round, weights: Array) -> None:
-        """Make `weights` whole in place, if they came as a difference."""
-        if round.unpacked and not round.from_zero:
-            if self._reference is None or self._reference.shape != weights.shape:
-                raise PeerError("a difference from weights that it never sent")
-            weights += self._reference
-        if round.task == pb.TASK_GRADIENT:
-            self._reference = weights.copy()  # A user's problem may write to its argument.
-
-    async def _tensor(self, head: pb.Tensor, first: Piece, unpacked: Any = 0) -> Array:
+    def _room(self, head: pb.Tensor, unpacked: Any = 0) -> Array:
         dtype = DTYPES.get(unpacked or head.dtype)
         if dtype is None or head.size > self._workload.largest_tensor:
             raise PeerError(f"a tensor of {head.size:,} numbers that fits nothing here")
-        array, told = np.empty(head.size, dtype), time.monotonic()
-        assembler = self._incoming = Assembler(head, array, may_be_packed=dtype.kind == "f")
-        assembler.add(0, first)
-        while not assembler.done:
-            if time.monotonic() - told >= wire.HEARTBEAT:
-                told = time.monotonic()
-                log.info("%s: has received %s", self._name, wire.progress(assembler.heartbeat()))
-            if (heard := await self._read()) is None:
-                raise _ended(StatusCode.UNAVAILABLE)
-            assembler.add(heard[0].chunk.offset, heard[1])
-        self._incoming = None
+        return np.empty(head.size, dtype)
+
+    async def _tensor(self, head: pb.Tensor, first: Piece) -> Array:
+        await self._incoming.fill(array := self._room(head), head, first)
         return array
 
-    async def _send_report(self, head: pb.WorkerMessage, tensor: Payload) -> None:
+    async def _deliver(self, head: pb.WorkerMessage, gradient: Payload, empty: Array) -> None:
         try:
-            await self._sender.report(self._call, head, tensor)
-        finally:
-            self._writing.release()
+            await self._slices.deliver(self._sender, head.report, gradient)
+        except (SliceFailed, PeerError) as error:
+            self._failure = error
+            self._call.cancel()
+        else:  # A planned fault has been acted out at the slices.
+            await self._start_sending(Sender().report, head, empty)
+
+    async def _start_sending(self, send: Send, head: pb.WorkerMessage, tensor: Payload) -> None:
+        """Not awaited to its end: a late worker must be reading when it learns that the stream has
+        ended, or the news that the run has finished would be lost with it."""
+
+        async def sending() -> None:
+            try:
+                await send(self._call, head, tensor)
+            finally:
+                self._writing.release()
+
+        await self._writing.acquire()
+        self._sending = asyncio.create_task(sending())
 
     async def _say(self, message: pb.WorkerMessage) -> None:
         async with self._writing:
@@ -177,15 +183,10 @@ class Conversation:
         """The master's pings may wait behind megabytes of its own; these show that all is well."""
         while True:
             await asyncio.sleep(wire.HEARTBEAT)
-            beat = self._incoming.heartbeat() if self._incoming else pb.Heartbeat()
-            await self._say(pb.WorkerMessage(heartbeat=beat))
+            await self._say(pb.WorkerMessage(heartbeat=self._incoming.heartbeat()))
 
     async def _last_word(self, message: pb.WorkerMessage) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(LAST_WORD):
                 await self._say(message)
                 await self._call.code()
-
-
-def _ended(code: StatusCode) -> grpc.aio.AioRpcError:
-    return grpc.aio.AioRpcError(code, grpc.aio.Metadata(), grpc.aio.Metadata())

@@ -31,6 +31,19 @@ How the stream ends tells the worker what to do:
   ABORTED               the run has failed: give up
 
 The master also serves grpc.health.v1.Health.
+
+Under --slices a Round has no weights, but a ticket and a list of slices. The worker opens a
+Slice.Exchange stream to each of them at once, with the credentials that it uses for the master:
+
+  worker                                  slice
+                              <-          Round, Chunk...     that slice's columns of the weights
+  Report, Chunk...            ->                      its columns of the gradient, if that is the task
+                              <-          Receipt
+
+Then it sends the master its Report, with the receipts and an empty tensor of the weights' dtype.
+Under TASK_MEASURE that Report is the ordinary one. A stream that ends with OK before its Round or
+Receipt says that the round has closed: send the master a Report with an empty tensor all the same.
+If a stream fails, end the one to the master too, and dial again.
 """
 
 import builtins
@@ -168,6 +181,7 @@ class MasterMessage(google.protobuf.message.Message):
     NOTICE_FIELD_NUMBER: builtins.int
     FIXED_STATE_FIELD_NUMBER: builtins.int
     HEARTBEAT_FIELD_NUMBER: builtins.int
+    RECEIPT_FIELD_NUMBER: builtins.int
     @property
     def question(self) -> global___Question: ...
     @property
@@ -186,6 +200,10 @@ class MasterMessage(google.protobuf.message.Message):
 
     @property
     def heartbeat(self) -> global___Heartbeat: ...
+    @property
+    def receipt(self) -> global___Receipt:
+        """From a slice only."""
+
     def __init__(
         self,
         *,
@@ -196,10 +214,11 @@ class MasterMessage(google.protobuf.message.Message):
         notice: global___Notice | None = ...,
         fixed_state: global___Tensor | None = ...,
         heartbeat: global___Heartbeat | None = ...,
+        receipt: global___Receipt | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "kind", b"kind", "notice", b"notice", "question", b"question", "round", b"round", "setup", b"setup"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "kind", b"kind", "notice", b"notice", "question", b"question", "round", b"round", "setup", b"setup"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["question", "setup", "round", "chunk", "notice", "fixed_state", "heartbeat"] | None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "kind", b"kind", "notice", b"notice", "question", b"question", "receipt", b"receipt", "round", b"round", "setup", b"setup"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "kind", b"kind", "notice", b"notice", "question", b"question", "receipt", b"receipt", "round", b"round", "setup", b"setup"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["question", "setup", "round", "chunk", "notice", "fixed_state", "heartbeat", "receipt"] | None: ...
 
 global___MasterMessage = MasterMessage
 
@@ -281,6 +300,7 @@ class Hello(google.protobuf.message.Message):
           epsilon           Setup.privacy
           local-optimizer   Setup.local
           compress          Setup.compress; a worker without it is sent whole weights instead
+          slices            Round.slices
         """
 
     def __init__(
@@ -600,6 +620,8 @@ class Round(google.protobuf.message.Message):
     MULTIPLIERS_FIELD_NUMBER: builtins.int
     UNPACKED_FIELD_NUMBER: builtins.int
     FROM_ZERO_FIELD_NUMBER: builtins.int
+    SLICES_FIELD_NUMBER: builtins.int
+    TICKET_FIELD_NUMBER: builtins.int
     task: global___Task.ValueType
     number: builtins.int
     """From 1. A number comes again after the master resumes, or when it asks again."""
@@ -609,11 +631,17 @@ class Round(google.protobuf.message.Message):
     TASK_GRADIENT on this stream, unless it is from zero.
     """
     from_zero: builtins.bool
+    ticket: builtins.bytes
+    """Good for one stream to each slice. A worker passes it on unread."""
     @property
     def weights(self) -> global___Tensor: ...
     @property
     def multipliers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """One for each constraint."""
+
+    @property
+    def slices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Columns]:
+        """Under --slices, in the order of their columns."""
 
     def __init__(
         self,
@@ -625,11 +653,93 @@ class Round(google.protobuf.message.Message):
         multipliers: collections.abc.Iterable[builtins.float] | None = ...,
         unpacked: global___DType.ValueType = ...,
         from_zero: builtins.bool = ...,
+        slices: collections.abc.Iterable[global___Columns] | None = ...,
+        ticket: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["from_zero", b"from_zero", "multipliers", b"multipliers", "number", b"number", "step", b"step", "task", b"task", "unpacked", b"unpacked", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["from_zero", b"from_zero", "multipliers", b"multipliers", "number", b"number", "slices", b"slices", "step", b"step", "task", b"task", "ticket", b"ticket", "unpacked", b"unpacked", "weights", b"weights"]) -> None: ...
 
 global___Round = Round
+
+@typing.final
+class Columns(google.protobuf.message.Message):
+    """A slice holds the columns from `start` up to, and without, `stop`. Under int8 each starts a block."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ADDRESS_FIELD_NUMBER: builtins.int
+    START_FIELD_NUMBER: builtins.int
+    STOP_FIELD_NUMBER: builtins.int
+    address: builtins.str
+    start: builtins.int
+    stop: builtins.int
+    def __init__(
+        self,
+        *,
+        address: builtins.str = ...,
+        start: builtins.int = ...,
+        stop: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["address", b"address", "start", b"start", "stop", b"stop"]) -> None: ...
+
+global___Columns = Columns
+
+@typing.final
+class Ticket(google.protobuf.message.Message):
+    """What Round.ticket holds. This is between the master and its slices, and may change."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SEAT_FIELD_NUMBER: builtins.int
+    SERIAL_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
+    SEAL_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    seat: builtins.int
+    serial: builtins.int
+    task: global___Task.ValueType
+    number: builtins.int
+    seal: builtins.bytes
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        seat: builtins.int = ...,
+        serial: builtins.int = ...,
+        task: global___Task.ValueType = ...,
+        number: builtins.int = ...,
+        seal: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "number", b"number", "seal", b"seal", "seat", b"seat", "serial", b"serial", "task", b"task"]) -> None: ...
+
+global___Ticket = Ticket
+
+@typing.final
+class Receipt(google.protobuf.message.Message):
+    """A slice's answer to its part of a gradient."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SEAL_FIELD_NUMBER: builtins.int
+    FINITE_FIELD_NUMBER: builtins.int
+    FAULT_FIELD_NUMBER: builtins.int
+    seal: builtins.bytes
+    """Proves to the master that the slice has the whole part. Empty if it has refused it."""
+    finite: builtins.bool
+    fault: builtins.str
+    """Why it has refused it, for the worker's log."""
+    def __init__(
+        self,
+        *,
+        seal: builtins.bytes = ...,
+        finite: builtins.bool = ...,
+        fault: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fault", b"fault", "finite", b"finite", "seal", b"seal"]) -> None: ...
+
+global___Receipt = Receipt
 
 @typing.final
 class Report(google.protobuf.message.Message):
@@ -659,6 +769,7 @@ class Report(google.protobuf.message.Message):
     TALLY_FIELD_NUMBER: builtins.int
     SPENT_FIELD_NUMBER: builtins.int
     ADDED_NOISE_FIELD_NUMBER: builtins.int
+    RECEIPTS_FIELD_NUMBER: builtins.int
     task: global___Task.ValueType
     """The round's."""
     number: builtins.int
@@ -686,6 +797,10 @@ class Report(google.protobuf.message.Message):
     def spent(self) -> global___Privacy:
         """Under privacy: the epsilon that this run has cost so far, and its delta."""
 
+    @property
+    def receipts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Receipt]:
+        """Under --slices: each slice's, in their order."""
+
     def __init__(
         self,
         *,
@@ -697,9 +812,10 @@ class Report(google.protobuf.message.Message):
         tally: builtins.bytes = ...,
         spent: global___Privacy | None = ...,
         added_noise: builtins.float = ...,
+        receipts: collections.abc.Iterable[global___Receipt] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["spent", b"spent", "tensor", b"tensor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["added_noise", b"added_noise", "metrics", b"metrics", "number", b"number", "spent", b"spent", "tally", b"tally", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["added_noise", b"added_noise", "metrics", b"metrics", "number", b"number", "receipts", b"receipts", "spent", b"spent", "tally", b"tally", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
 
 global___Report = Report
 

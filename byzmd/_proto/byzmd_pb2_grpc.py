@@ -97,6 +97,80 @@ class Master(object):
             _registered_method=True)
 
 
+class SliceStub(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Exchange = channel.stream_stream(
+                '/byzmd.v1.Slice/Exchange',
+                request_serializer=byzmd_dot___proto_dot_byzmd__pb2.WorkerMessage.SerializeToString,
+                response_deserializer=byzmd_dot___proto_dot_byzmd__pb2.MasterMessage.FromString,
+                _registered_method=True)
+
+
+class SliceServicer(object):
+    """Missing associated documentation comment in .proto file."""
+
+    def Exchange(self, request_iterator, context):
+        """Its metadata has `ticket-bin`, which is Round.ticket. A worker that keeps the weights of an
+        earlier TASK_GRADIENT adds `holds`, that round's number, or else 0: it may then get a difference.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_SliceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Exchange': grpc.stream_stream_rpc_method_handler(
+                    servicer.Exchange,
+                    request_deserializer=byzmd_dot___proto_dot_byzmd__pb2.WorkerMessage.FromString,
+                    response_serializer=byzmd_dot___proto_dot_byzmd__pb2.MasterMessage.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'byzmd.v1.Slice', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('byzmd.v1.Slice', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class Slice(object):
+    """Missing associated documentation comment in .proto file."""
+
+    @staticmethod
+    def Exchange(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/byzmd.v1.Slice/Exchange',
+            byzmd_dot___proto_dot_byzmd__pb2.WorkerMessage.SerializeToString,
+            byzmd_dot___proto_dot_byzmd__pb2.MasterMessage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+
 class OperatorStub(object):
     """For the cluster's operator. Under TLS it needs the operator's certificate.
     """

@@ -31,6 +31,19 @@ How the stream ends tells the worker what to do:
   ABORTED               the run has failed: give up
 
 The master also serves grpc.health.v1.Health.
+
+Under --slices a Round has no weights, but a ticket and a list of slices. The worker opens a
+Slice.Exchange stream to each of them at once, with the credentials that it uses for the master:
+
+  worker                                  slice
+                              <-          Round, Chunk...     that slice's columns of the weights
+  Report, Chunk...            ->                      its columns of the gradient, if that is the task
+                              <-          Receipt
+
+Then it sends the master its Report, with the receipts and an empty tensor of the weights' dtype.
+Under TASK_MEASURE that Report is the ordinary one. A stream that ends with OK before its Round or
+Receipt says that the round has closed: send the master a Report with an empty tensor all the same.
+If a stream fails, end the one to the master too, and dial again.
 """
 
 import abc
@@ -69,6 +82,38 @@ class MasterServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[collections.abc.Iterator[byzmd._proto.byzmd_pb2.MasterMessage], collections.abc.AsyncIterator[byzmd._proto.byzmd_pb2.MasterMessage]]: ...
 
 def add_MasterServicer_to_server(servicer: MasterServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
+
+class SliceStub:
+    def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
+    Exchange: grpc.StreamStreamMultiCallable[
+        byzmd._proto.byzmd_pb2.WorkerMessage,
+        byzmd._proto.byzmd_pb2.MasterMessage,
+    ]
+    """Its metadata has `ticket-bin`, which is Round.ticket. A worker that keeps the weights of an
+    earlier TASK_GRADIENT adds `holds`, that round's number, or else 0: it may then get a difference.
+    """
+
+class SliceAsyncStub:
+    Exchange: grpc.aio.StreamStreamMultiCallable[
+        byzmd._proto.byzmd_pb2.WorkerMessage,
+        byzmd._proto.byzmd_pb2.MasterMessage,
+    ]
+    """Its metadata has `ticket-bin`, which is Round.ticket. A worker that keeps the weights of an
+    earlier TASK_GRADIENT adds `holds`, that round's number, or else 0: it may then get a difference.
+    """
+
+class SliceServicer(metaclass=abc.ABCMeta):
+    @abc.abstractmethod
+    def Exchange(
+        self,
+        request_iterator: _MaybeAsyncIterator[byzmd._proto.byzmd_pb2.WorkerMessage],
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[byzmd._proto.byzmd_pb2.MasterMessage], collections.abc.AsyncIterator[byzmd._proto.byzmd_pb2.MasterMessage]]:
+        """Its metadata has `ticket-bin`, which is Round.ticket. A worker that keeps the weights of an
+        earlier TASK_GRADIENT adds `holds`, that round's number, or else 0: it may then get a difference.
+        """
+
+def add_SliceServicer_to_server(servicer: SliceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...
 
 class OperatorStub:
     """For the cluster's operator. Under TLS it needs the operator's certificate."""

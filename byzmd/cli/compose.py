@@ -7,7 +7,8 @@ from typing import Any
 
 import typer
 
-from byzmd.cli.options import Json, JsonLogs, job_command
+from byzmd.cli.console import JsonLogs
+from byzmd.cli.options import Json, job_command
 from byzmd.cli.train import train
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import KEYS

@@ -37,6 +37,8 @@ MetricName = Annotated[str | None, _option(
     "NAME[:max|:min]", "What to compare; by default accuracy, r2, excess_risk or loss.")]
 Jobs = Annotated[int | None, _option(
     "N", "Runs at a time; by default one for each core.", min=1, max=1024)]
+Ray = Annotated[str | None, _option(
+    "ADDRESS", "Spread the runs over this Ray cluster, whose nodes see the same files.")]
 # fmt: on
 
 
@@ -49,18 +51,21 @@ def gauntlet(
     seeds: Seeds = 3,
     metric: MetricName = None,
     jobs: Jobs = None,
+    ray: Ray = None,
     json: Json = False,
 ) -> None:
     """Simulate defenses against attacks, and write a table and a heat map."""
     from rich.console import Console
 
     from byzmd.gauntlet import contest, plan, report, tables
+    from byzmd.gauntlet.ray_pool import on_ray
 
     with contextlib.redirect_stdout(sys.stderr):
         grid = plan.plan_grid(settings, defenses, attacks, byzantine, steps, seeds)
         folder = plan.output_folder(settings.get("out"), grid)
-        with _progress() as show:
-            results, boards = contest.hold(grid, folder, metric, jobs, show)
+        pool = on_ray(ray, jobs) if ray else contextlib.nullcontext(jobs)
+        with pool as processes, _progress() as show:
+            results, boards = contest.hold(grid, folder, metric, processes, show)
     job = grid.job(next(iter(results)))
     summary = report.write_report(folder, job, results, boards)
     if json:

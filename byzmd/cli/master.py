@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from byzmd.cli.console import JsonLogs
 from byzmd.cli.credentials import ClusterFolder, Insecure, chosen_cluster
-from byzmd.cli.options import Dashboard, Json, JsonLogs, KeepDashboard, job_command
+from byzmd.cli.options import Dashboard, Json, KeepDashboard, Ray, Slices, job_command
 from byzmd.cli.train import train
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
@@ -36,6 +37,8 @@ def master(
     ] = None,
     cluster: ClusterFolder = None,
     insecure: Insecure = False,
+    slices: Slices = None,
+    ray: Ray = None,
     dashboard: Dashboard = None,
     keep_dashboard: KeepDashboard = False,
     json: Json = False,
@@ -44,6 +47,7 @@ def master(
     """Run the master alone. It starts training once --workers have joined."""
     from byzmd.master.record.folder import open_folder
     from byzmd.master.server import Master
+    from byzmd.master.slices.slicing import Slicing
 
     if settings.get("attack") or str(settings.get("byzantine", 0)) != "0":
         raise InputError(
@@ -57,7 +61,9 @@ def master(
             raise InputError("each worker brings its own --data; a master takes --test-data only")
         with open_folder(job) as folder:
             serve_for = job.wait if "wait" in settings else SERVE_FOR
-            return Master(job, folder, door, serve_for=serve_for).run()
+            return Master(
+                job, folder, door, serve_for=serve_for, slicing=Slicing(slices, ray)
+            ).run()
 
     train(settings, serve, json, dashboard, keep_dashboard)
 

@@ -9,7 +9,6 @@ import typer
 from pydantic.fields import FieldInfo
 
 from byzmd.api import merged_settings
-from byzmd.cli.console import start_logging
 from byzmd.common.job import KEYS, flag
 
 Json = Annotated[
@@ -17,15 +16,6 @@ Json = Annotated[
     typer.Option(
         "--json",
         help="Print the result, and nothing else, on standard output.",
-        rich_help_panel="Output",
-    ),
-]
-JsonLogs = Annotated[
-    bool,
-    typer.Option(
-        "--json-logs",
-        callback=lambda wanted: start_logging(as_json=wanted),
-        help="Write the log as one JSON object a line.",
         rich_help_panel="Output",
     ),
 ]
@@ -43,6 +33,22 @@ KeepDashboard = Annotated[
         "--keep-dashboard",
         help="Keep the page up after training, until Ctrl-C.",
         rich_help_panel="Output",
+    ),
+]
+Slices = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        help="Split the model's coordinates over N Ray actors, for one too large for a machine.",
+        rich_help_panel="Network",
+    ),
+]
+Ray = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="The Ray cluster for --slices; by default one is started on this machine.",
+        rich_help_panel="Network",
     ),
 ]
 _JobFile = Annotated[

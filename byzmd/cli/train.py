@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import typer
 
 from byzmd.api import resolve_job
-from byzmd.cli.options import Dashboard, Json, JsonLogs, KeepDashboard, job_command
+from byzmd.cli.console import JsonLogs
+from byzmd.cli.options import Dashboard, Json, KeepDashboard, Ray, Slices, job_command
 from byzmd.cli.summary import print_result
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
@@ -38,6 +39,8 @@ def register(app: typer.Typer) -> None:
 def run(
     settings: dict[str, Any],
     listen: Listen = "127.0.0.1:0",
+    slices: Slices = None,
+    ray: Ray = None,
     dashboard: Dashboard = None,
     keep_dashboard: KeepDashboard = False,
     json: Json = False,
@@ -46,11 +49,13 @@ def run(
     """Train with a master and worker processes on this machine, over gRPC."""
     from byzmd.common.wire import is_loopback
     from byzmd.deploy.launcher import launch
+    from byzmd.master.slices.slicing import Slicing
     from byzmd.master.transport.listener import Door
 
     if not is_loopback(listen):
         raise InputError("run listens on loopback only; for other machines use byzmd master")
-    train(settings, lambda job: launch(job, Door(listen)), json, dashboard, keep_dashboard)
+    slicing = Slicing(slices, ray)
+    train(settings, lambda job: launch(job, Door(listen), slicing), json, dashboard, keep_dashboard)
 
 
 def simulate(

@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -49,14 +51,21 @@ def run_grid(grid: Grid, journal: Journal, processes: int, watch: Watcher) -> Re
 
 
 def _run_all(jobs: dict[str, Job], processes: int) -> Iterator[tuple[str, Outcome]]:
-    with joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS):
+    """On the back end that the caller has chosen for joblib, or else in local processes."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(joblib.parallel.get_active_backend()[0], joblib.parallel.LokyBackend):
+            options = {"inner_max_num_threads": 1, "idle_worker_timeout": IDLE_SECONDS}
+            stack.enter_context(joblib.parallel_config("loky", **options))
         pool = joblib.Parallel(
             max(1, min(processes, len(jobs))), return_as="generator_unordered", batch_size=1
         )
-    yield from pool(joblib.delayed(_run_keyed)(key, job) for key, job in jobs.items())
+    yield from pool(joblib.delayed(_run_keyed)(key, job, Path.cwd()) for key, job in jobs.items())
 
 
-def _run_keyed(key: str, job: Job) -> tuple[str, Outcome]:
+def _run_keyed(key: str, job: Job, folder: Path) -> tuple[str, Outcome]:
+    """The job's paths may be relative to `folder`. A job without any needs none on another node."""
+    with contextlib.suppress(OSError):
+        os.chdir(folder)
     return key, run_job(job)
 
 
@@ -86,7 +95,7 @@ def run_job(job: Job) -> Outcome:
     return Outcome(
         "ok",
         metrics=result["metrics"],
-        honest_excluded=len(excluded - attackers),
+        honest_excluded=len((excluded | set(result["lifted"])) - attackers),
         attackers_excluded=len(excluded & attackers),
         seconds=_since(began),
     )

@@ -26,6 +26,10 @@ WORKER_SILENCE, MASTER_SILENCE = 40.0, 120.0
 rounds go on without the worker, and one of the first release sends no heartbeats."""
 HEARTBEAT = 5.0
 """Seconds between two heartbeats, and between two lines about a long transfer."""
+MOST_SLICES = 256
+"""A worker holds a connection to each."""
+TICKET, HOLDS = "ticket-bin", "holds"
+"""The metadata of a stream to a slice."""
 _NEVER = 2**31 - 2
 ASSUMED_ROUNDS = 1000
 """For a master of the first release, which does not say while it asks about tables."""

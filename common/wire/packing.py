@@ -19,6 +19,15 @@ class Packed(NamedTuple):
     data: Array
     """As bytes: each number's upper two; or all the float32 scales, then all the integers."""
 
+    def part(self, start: int, stop: int) -> "Packed":
+        """Some of the numbers. For int8, `start` is the first of a block."""
+        if self.codec == BF16:
+            return Packed(BF16, stop - start, self.data[2 * start : 2 * stop])
+        scales = self.data[4 * (start // BLOCK) : 4 * -(-stop // BLOCK)]
+        return Packed(
+            INT8, stop - start, np.concatenate([scales, self.data[-self.size :][start:stop]])
+        )
+
 
 def packed_bytes(codec: str, size: int) -> int:
     return 2 * size if codec == BF16 else 4 * -(-size // BLOCK) + size

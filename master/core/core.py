@@ -33,6 +33,7 @@ class Core:
     def __init__(
         self,
         job: Job,
+        dim: int,
         weights: Array,
         geometry: Geometry,
         defense: Defense,
@@ -42,7 +43,8 @@ class Core:
         if job.patience and constraints:
             raise InputError("the lowest loss may break the constraints: leave out --patience")
         self.job, self.geometry, self.defense = job, geometry, defense
-        self.columns = geometry.columns
+        self.dim, self.columns = dim, geometry.columns
+        """Under --slices, `weights` are only some of the model's `dim` columns."""
         decay = job.weight_decay - job.local.weight_decay
         self.rule = StepRule(job.model_copy(update={"weight_decay": decay}), geometry, fixed_step)
         self.average = Average(job, weights.size)
@@ -94,8 +96,9 @@ class Core:
         return Order(number, weights, self.rule.size(number), multipliers, difference)
 
     def order_to_measure(self, weights: Array) -> Order:
-        difference = self.reference.toward(weights) if self.reference else None
-        return Order(self.done, weights, difference=difference)
+        if self.reference and weights.size == self.weights.size:
+            return Order(self.done, weights, difference=self.reference.toward(weights))
+        return Order(self.done, weights)
 
     def site_weights(self, seating: Seating) -> Array | None:
         if self._weighed[0] is not seating:

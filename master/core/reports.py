@@ -34,9 +34,18 @@ class Reports:
         self.used = used
         self._masks[:] = False
 
-    def admit(self, seat: int, values: Sequence[float] | Array = (), noise: float = 0.0) -> bool:
-        """Count the row that was written for `seat`, if its numbers and the others are usable."""
-        valid = 0 <= noise <= LARGEST and is_valid(self.rows[seat])
+    def admit(
+        self,
+        seat: int,
+        values: Sequence[float] | Array = (),
+        noise: float = 0.0,
+        finite: bool = True,
+    ) -> bool:
+        """Count the row that was written for `seat`, if its numbers and the others are usable.
+
+        `finite` speaks for the columns that are held elsewhere.
+        """
+        valid = finite and 0 <= noise <= LARGEST and is_valid(self.rows[seat])
         self.added_noise[seat] = noise if valid else 0
         if self.values.size:
             self.values[seat] = values
@@ -55,6 +64,10 @@ class Reports:
         self.used = used
         for seat in late:
             self.late[seat] = True
+
+    def follow(self, other: "Reports") -> None:
+        """Count what `other` counts, which has other columns of the same round."""
+        self.used, self._masks[:], self.added_noise[:] = other.used, other._masks, other.added_noise
 
     def check_divergence(self, taken: int, number: int) -> None:
         """A minority may send NaN on purpose. When most workers do, waiting will not help."""

@@ -1,6 +1,7 @@
 """A tensor's messages, encoded once for all the workers that get them."""
 
 from functools import cached_property
+from typing import Protocol
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
@@ -15,6 +16,21 @@ def encode(round: pb.Round | None, tensor: Payload) -> list[bytes]:
     return list(frames.encode(head, tensor))
 
 
+class Request(Protocol):
+    """How an exchange asks for reports: by a `Broadcast`, or under --slices by `Tickets`."""
+
+    task: "pb.Task.ValueType"
+    number: int
+
+    def ask(self, name: str, seat: int, holds: int | None) -> list[bytes]:
+        """The messages for that worker's stream, which `holds` the weights of that round."""
+        ...
+
+    def is_finite_elsewhere(self, seat: int, report: pb.Report) -> bool:
+        """Of the columns that the report does not carry. A PeerError if some are missing."""
+        ...
+
+
 class Broadcast:
     """A round's weights, whole or as a `difference` from those of the gradients' round before."""
 
@@ -22,6 +38,12 @@ class Broadcast:
         self.task, self.number = order.task, order.number
         self._order, self._weights, self._difference = order, weights, difference
         self._base = order.number - (order.task == pb.TASK_GRADIENT)
+
+    def ask(self, name: str, seat: int, holds: int | None) -> list[bytes]:
+        return self.messages(holds)
+
+    def is_finite_elsewhere(self, seat: int, report: pb.Report) -> bool:
+        return True
 
     def messages(self, holds: int | None) -> list[bytes]:
         """For a stream that `holds` that round's weights: 0 for none, None if it cannot unpack."""

@@ -5,7 +5,7 @@ import numpy as np
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.master.core.reports import Reports
-from byzmd.master.protocol.broadcast import Broadcast
+from byzmd.master.protocol.broadcast import Request
 from byzmd.master.protocol.deadline import Deadline
 
 MAX_METRICS = 64
@@ -17,14 +17,14 @@ class Exchange:
     def __init__(
         self,
         now: float,
-        broadcast: Broadcast,
+        request: Request,
         reports: Reports,
         deadline: Deadline,
         excluded: frozenset[int],
         majority: int,
     ) -> None:
-        self.task, self.number, self.started = broadcast.task, broadcast.number, now
-        self._broadcast: Broadcast | None = broadcast
+        self.task, self.number, self.started = request.task, request.number, now
+        self._request: Request | None = request
         self.open = True
         self.heads: dict[int, pb.Report] = {}
         """The valid reports, without their tensors."""
@@ -59,11 +59,11 @@ class Exchange:
         end = self._quorum_at + deadline.allowance(seat, self.majority_time)
         return now + deadline.steady(seat) > end
 
-    def ask(self, now: float, seat: int, holds: int | None) -> list[bytes]:
+    def ask(self, now: float, name: str, seat: int, holds: int | None) -> list[bytes]:
         """The messages to send to a stream that `holds` the weights of that round."""
-        assert self._broadcast is not None
+        assert self._request is not None
         self.owed[seat] = now
-        return self._broadcast.messages(holds)
+        return self._request.ask(name, seat, holds)
 
     def begin_report(self, seat: int, report: pb.Report) -> Assembler:
         """What takes the report's tensor. A PeerError says what is wrong with its head."""
@@ -74,15 +74,23 @@ class Exchange:
             raise PeerError(f"{len(report.values)} constraint values, not {constraints}")
         if len(report.metrics) > MAX_METRICS:
             raise PeerError(f"more than {MAX_METRICS} metrics")
-        return Assembler(report.tensor, self._reports.rows[seat], self.task == pb.TASK_GRADIENT)
+        row = self._reports.rows[seat]
+        if not (self.open or report.tensor.size):  # A slice has told it that the round has closed.
+            row = row[:0]
+        return Assembler(report.tensor, row, self.task == pb.TASK_GRADIENT)
 
     def end_report(self, now: float, seat: int, report: pb.Report, seconds: float) -> None:
         """The tensor is whole. A PeerError says that its numbers are unusable."""
         self._deadline.replied(seat, seconds)
-        if not self.open:
+        if self._request is None:
             return
         self._release(now, seat)
-        if not self._reports.admit(seat, report.values, report.added_noise):
+        try:
+            finite = self._request.is_finite_elsewhere(seat, report)
+        except PeerError:
+            self._reports.reject(seat)
+            raise
+        if not self._reports.admit(seat, report.values, report.added_noise, finite):
             raise PeerError("numbers that are not finite, or beyond float32's range")
         self.heads[seat] = report
         if self._majority_time is None:
@@ -136,7 +144,7 @@ class Exchange:
         if self._trusted_at is not None:
             self._deadline.earn(self._excluded, self._trusted_at - self.started)
         self._reports.close(seats, late)
-        self.open, self._broadcast = False, None
+        self.open, self._request = False, None
 
     def _limit(self, seat: int) -> float:
         """Until when a round that has its quorum waits for a seat."""

@@ -5,6 +5,7 @@ starts, and which ends with a decision. `take_outputs` gives all that the inputs
 """
 
 import logging
+from collections.abc import Set
 from typing import Protocol
 
 from google.protobuf.message import DecodeError
@@ -20,7 +21,7 @@ from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
 from byzmd.master.protocol.absences import Absences
 from byzmd.master.protocol.accounts import Accounts
-from byzmd.master.protocol.broadcast import Broadcast
+from byzmd.master.protocol.broadcast import Request
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Deadline, Waits
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import Members, Terms
@@ -38,7 +39,16 @@ class Stage(Protocol):
 
 
 class Machine:
-    def __init__(self, job: Job, run: str, roster: Roster[str], waits: Waits) -> None:
+    def __init__(
+        self,
+        job: Job,
+        run: str,
+        roster: Roster[str],
+        waits: Waits,
+        features: Set[str] = frozenset(),
+    ) -> None:
+        """A worker must know the job's features, and these."""
+        self._features = job.features | features
         self._job, self._roster, self._outputs = job, roster, Outputs()
         self._members = Members(job, run, roster, self._outputs)
         # One that is late for a measurement misses rounds, so --deadline can only add to its time.
@@ -58,7 +68,7 @@ class Machine:
         self, now: float, name: str, hello: pb.Hello, fingerprint: str | None = None
     ) -> Session:
         """An Ending refuses the stream."""
-        if lacking := sorted(self._job.features - set(hello.features)):
+        if lacking := sorted(self._features - set(hello.features)):
             cause = f"{name} runs a release of byzmd that lacks --{lacking[0]}: upgrade it"
             self._members.fail(name, cause)
             raise Ending(Status.FAILED_PRECONDITION, cause)
@@ -154,13 +164,13 @@ class Machine:
             self._members.seat_everyone()
         self._stage = Regathering(now, self._members, grace)
 
-    def open(self, now: float, broadcast: Broadcast, reports: Reports, standing: Standing) -> None:
+    def open(self, now: float, request: Request, reports: Reports, standing: Standing) -> None:
         """Ask every seat for a gradient or a measurement, to be written into `reports`."""
         members, outputs = self._members, self._outputs
-        is_round = broadcast.task == pb.TASK_GRADIENT
+        is_round = request.task == pb.TASK_GRADIENT
         reports.open(len(self._roster.seats))
         deadline = self._deadline if is_round else self._measuring
-        exchange = Exchange(now, broadcast, reports, deadline, standing.excluded, self._majority)
+        exchange = Exchange(now, request, reports, deadline, standing.excluded, self._majority)
         stage: Gradients | Measurement
         if is_round:
             stage = Gradients(members, outputs, exchange, standing.notices, reports)

@@ -135,7 +135,7 @@ class Session:
 
     def ask(self, now: float, exchange: Exchange, seat: int) -> None:
         self._debt = _Debt(exchange, seat, now)
-        self.send(*exchange.ask(now, seat, self._holds))
+        self.send(*exchange.ask(now, self.name, seat, self._holds))
         if self._holds is not None and exchange.task == pb.TASK_GRADIENT:
             self._holds = exchange.number
         self._unsent_round = len(self._outbox)

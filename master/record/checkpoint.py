@@ -15,7 +15,10 @@ from byzmd.common.errors import InputError
 from byzmd.common.files import replacing
 from byzmd.common.model_folder import check_format
 
-FORMAT = 1
+WHOLE_FORMAT, FORMAT = 1, 2
+"""Only a checkpoint in parts has the later one, so the first release still opens the others."""
+PARTS = "parts"
+"""The key of the notes that lists them."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,8 @@ class Checkpoint:
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays = {key: np.asarray(array, order="C") for key, array in checkpoint.arrays.items()}
     notes = json.dumps(checkpoint.notes)
-    metadata = {"format": str(FORMAT), "notes": notes, "checksum": _checksum(arrays, notes)}
+    version = FORMAT if checkpoint.notes.get(PARTS) else WHOLE_FORMAT
+    metadata = {"format": str(version), "notes": notes, "checksum": _checksum(arrays, notes)}
     with replacing(path) as draft:
         save_file(arrays, draft, metadata)
 

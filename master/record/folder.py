@@ -18,6 +18,7 @@ from byzmd.common.job_file import job_text, read_stored_job, stored_settings
 from byzmd.common.locks import close_lock, open_lock, take_lock
 from byzmd.common.model_folder import MODEL, SCHEMA
 from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from byzmd.master.record.parts import remove_other_parts
 from byzmd.master.record.state_writer import StateWriter
 
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
@@ -37,20 +38,33 @@ class RunFolder:
         self._lock = open_lock(path)
         try:
             self._claim(resume)
-            found = resume and (path / CHECKPOINT).exists()
-            self.checkpoint = read_checkpoint(path / CHECKPOINT) if found else None
+            self._read_checkpoint()
         except InputError:
             close_lock(self._lock, path)
             raise
-        self._sizes: dict[str, int] = self.checkpoint.notes["logs"] if self.checkpoint else {}
-        self.roster: list[dict[str, Any]] | None = (
-            self.checkpoint.notes["roster"] if self.checkpoint else None
-        )
         self.run = _stored_run(path) if resume else new_run()
         self.undone_joins: list[dict[str, Any]] = []
         """Joins after the checkpoint. The rounds are done again, but these did happen."""
         if resume:
             remove_drafts(path)
+
+    def _read_checkpoint(self) -> None:
+        path = self.path / CHECKPOINT
+        self.checkpoint = read_checkpoint(path) if path.exists() else None
+        self._sizes: dict[str, int] = self.checkpoint.notes["logs"] if self.checkpoint else {}
+        self.roster: list[dict[str, Any]] | None = (
+            self.checkpoint.notes["roster"] if self.checkpoint else None
+        )
+
+    def rewind(self) -> None:
+        """Be as if just opened for a resume, without letting go of the lock."""
+        self._close_logs()
+        self._read_checkpoint()
+
+    def _close_logs(self) -> None:
+        while self._logs:
+            with contextlib.suppress(OSError):  # A full disk has been reported already.
+                self._logs.popitem()[1].close()
 
     def _claim(self, resume: bool) -> None:
         if not take_lock(self._lock):
@@ -133,14 +147,13 @@ class RunFolder:
                 os.fsync(log.fileno())
         notes = checkpoint.notes | {"logs": sizes}
         write_checkpoint(self.path / CHECKPOINT, Checkpoint(checkpoint.arrays, notes))
+        remove_other_parts(self.path, checkpoint)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        for log in self._logs.values():
-            with contextlib.suppress(OSError):  # A full disk has been reported already.
-                log.close()
+        self._close_logs()
         self.state.close()
         close_lock(self._lock, self.path)
         if self._new and not any(self.path.iterdir()):

@@ -11,6 +11,7 @@ from byzmd.common.model_folder import MODEL, SCHEMA, StoredModel, read_model
 from byzmd.master.core.core import model_of
 from byzmd.master.record.checkpoint import read_checkpoint
 from byzmd.master.record.folder import CHECKPOINT, FIXED, JOB, is_final, read_fixed, read_result
+from byzmd.master.record.parts import read_columns
 
 
 def latest_model(folder: Path) -> StoredModel:
@@ -21,7 +22,7 @@ def latest_model(folder: Path) -> StoredModel:
         make_job(**read_stored_job(folder / JOB)),
         read_checkpoint(folder / CHECKPOINT),
     )
-    arrays = checkpoint.arrays
+    arrays = read_columns(folder, checkpoint, keys=("point/weights", "average/sum"))
     logging.getLogger("byzmd").warning(
         "%s has not finished: this is its model after round %s of %s",
         folder, f"{arrays['core/done'][0]:,}", f"{job.rounds:,}",

@@ -34,8 +34,12 @@ class StateWriter:
 
     def begin(self, number: Callable[[], int], pace: float) -> None:
         """`number` gives the current round, and `pace` is the least time that one takes."""
+        self._number = number
+        if self._heart:  # The run has gone back to a checkpoint.
+            self.set(TRAINING)
+            return
         self._heart = threading.Thread(
-            target=self._beat, args=(number, pace), name="byzmd-heartbeat", daemon=True
+            target=self._beat, args=[pace], name="byzmd-heartbeat", daemon=True
         )
         self.set(TRAINING)
         with contextlib.suppress(OSError):  # Only now, or a reader would trust an older state.
@@ -63,14 +67,14 @@ class StateWriter:
         text = json.dumps({"format": FORMAT, "state": fields.pop("name"), **fields}, indent=2)
         replace_text(self._path, text + "\n")
 
-    def _beat(self, number: Callable[[], int], pace: float) -> None:
+    def _beat(self, pace: float) -> None:
         """Time is counted in beats, so that a suspended machine wakes with no round overdue."""
-        seen, taken, limit = number(), 0.0, float("inf")
+        seen, taken, limit = self._number(), 0.0, float("inf")
         while not self._closed.wait(HEARTBEAT):
             taken += HEARTBEAT
-            if number() != seen:
+            if self._number() != seen:
                 limit = max(OVERDUE_SECONDS, OVERDUE_FACTOR * max(taken, pace))
-                seen, taken = number(), 0.0
+                seen, taken = self._number(), 0.0
             with self._changing, contextlib.suppress(OSError):
                 if self.current in (TRAINING, HANGING):
                     self.set(HANGING if taken > limit else TRAINING)

@@ -33,7 +33,7 @@ async def listen(
     door: Door,
     seats: int,
     handlers: Sequence[grpc.GenericRpcHandler],
-    operator: OperatorServicer,
+    operator: OperatorServicer | None = None,
 ) -> tuple[grpc.aio.Server, str]:
     """A started server, and its address with the port that it got."""
     connections = 2 * seats + SPARE_CONNECTIONS
@@ -51,7 +51,8 @@ async def listen(
             ("grpc.max_connection_idle_ms", 30_000),
         ],
     )
-    add_OperatorServicer_to_server(operator, server)
+    if operator:
+        add_OperatorServicer_to_server(operator, server)
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     (host, port), credentials = wire.split_address(door.address), door.access.credentials
     try:

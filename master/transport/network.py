@@ -12,7 +12,8 @@ from byzmd.common.tables.findings import Finding
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Measures
-from byzmd.master.protocol.broadcast import Broadcast
+from byzmd.master.holding import Holding
+from byzmd.master.protocol.broadcast import Request
 from byzmd.master.protocol.outputs import Answered, Closed
 from byzmd.master.protocol.standing import Standing
 from byzmd.master.transport.driver import Driver
@@ -25,7 +26,8 @@ T = TypeVar("T")
 
 
 class Network:
-    def __init__(self, driver: Driver, scheduler: Scheduler) -> None:
+    def __init__(self, driver: Driver, scheduler: Scheduler, holding: Holding) -> None:
+        self._holding = holding
         self._driver, self._machine, self._scheduler = driver, driver.machine, scheduler
 
     async def agree_on_schema(self, job: Job, findings: list[Finding]) -> "Schema":
@@ -57,8 +59,8 @@ class Network:
             step=order.step,
             multipliers=order.multipliers,
         )
-        broadcast = Broadcast(head, order.weights, order.difference)
-        end = await self._driver.decide(self._machine.open, broadcast, reports, standing)
+        request = await self._request(head, order)
+        end = await self._driver.decide(self._machine.open, request, reports, standing)
         while not isinstance(end, Closed):
             await on_stall()
             end = await self._driver.next_decision()
@@ -70,13 +72,16 @@ class Network:
         if not self._machine.measures:
             return {}
         head = pb.Round(task=pb.TASK_MEASURE, number=order.number)
-        broadcast = Broadcast(head, order.weights, order.difference)
-        end = await self._driver.decide(self._machine.open, broadcast, buffers, standing)
+        request = await self._request(head, order)
+        end = await self._driver.decide(self._machine.open, request, buffers, standing)
         assert isinstance(end, Closed)
         return {
             seat: Measures(head.metrics, np.frombuffer(head.tally, "<f8", len(head.tally) // 8))
             for seat, head in end.heads.items()
         }
+
+    async def _request(self, head: pb.Round, order: Order) -> Request:
+        return await self.compute("request", lambda: self._holding.request(head, order))
 
     async def compute(self, kind: str, work: Callable[[], T]) -> T:
         return await self._scheduler.compute(kind, work)

@@ -14,7 +14,9 @@ QUICK = 0.005
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, look: Callable[[], None]) -> None:
+        """`look` is called before each wait, and may raise."""
+        self._look = look
         self._failure: BaseException | None = None
         self._sleeper: asyncio.Future[None] | None = None
         self._took: dict[str, float] = {}
@@ -23,9 +25,13 @@ class Scheduler:
         """From any thread. The task raises `failure` when it next waits, so between two steps."""
         self._failure = self._failure or failure
 
-    def check(self) -> None:
+    def check_stopped(self) -> None:
         if self._failure:
             raise self._failure
+
+    def check(self) -> None:
+        self.check_stopped()
+        self._look()
 
     def wake(self) -> None:
         if self._sleeper and not self._sleeper.done():

@@ -72,7 +72,7 @@ class TrainService:
                 text = f"refused a worker: {ending}"
                 self._driver.feed(self._machine.remark, "refused", text, logging.WARNING)
             if ending.status != Status.OK:
-                await _abort(context, ending)
+                await abort(context, ending)
         finally:
             if name is not None:
                 self._streams -= Counter([name])
@@ -169,8 +169,8 @@ class OperatorService(OperatorServicer):
         try:
             self._access.check_operator(context)
         except Ending as ending:
-            await _abort(context, ending)
+            await abort(context, ending)
 
 
-async def _abort(context: Context, ending: Ending) -> None:
+async def abort(context: Context, ending: Ending) -> None:
     await context.abort(grpc.StatusCode[ending.status.name], str(ending))

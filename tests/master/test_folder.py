@@ -115,7 +115,7 @@ def test_a_damaged_checkpoint_is_named(folder, damage):
 
 def test_a_checkpoint_that_is_missing_or_from_a_later_release_is_named(folder):
     path = folder / "checkpoint.safetensors"
-    path.write_bytes(path.read_bytes().replace(b'"format":"1"', b'"format":"2"'))
+    path.write_bytes(path.read_bytes().replace(b'"format":"1"', b'"format":"3"'))
     assert "upgrade byzmd" in refusal(folder, resume=True)
     path.unlink()
     assert "lost its checkpoint" in refusal(folder, resume=True)

@@ -1,0 +1,68 @@
+"""Where the model's columns are held. Ordinarily they are all in the master's own process.
+
+`byzmd.master.slices` has the other case, in which the master's own core has no columns, and each
+step below is also taken by every slice.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.arrays import Array, State
+from byzmd.common.columns import WHOLE, Columns
+from byzmd.common.order import Order
+from byzmd.master.blueprint import Blueprint
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating
+from byzmd.master.protocol.accounts import Accounts
+from byzmd.master.protocol.broadcast import Broadcast, Request
+from byzmd.master.record.checkpoint import Checkpoint
+from byzmd.master.record.parts import Part, read_columns
+
+
+class SliceLost(Exception):
+    """Some columns are gone from memory, so the run must go back to its last checkpoint."""
+
+
+class Holding:
+    columns: Columns = WHOLE
+
+    def gather(self, stopped: Callable[[], None]) -> None:
+        """Wait until every slice has a place, and is blank. `stopped` may raise meanwhile."""
+
+    def starting(self, blueprint: Blueprint, weights: Array) -> AbstractContextManager[Array]:
+        """Around making the core. It gives the columns of `weights` that stay here."""
+        return nullcontext(weights)
+
+    def restoring(self, folder: Path, checkpoint: Checkpoint) -> AbstractContextManager[State]:
+        """Around restoring the core. It gives the state with the columns that stay here."""
+        return nullcontext(read_columns(folder, checkpoint))
+
+    def request(self, head: pb.Round, order: Order) -> Request:
+        """Put the weights of `order` where the workers can get them."""
+        return Broadcast(head, order.weights, order.difference)
+
+    def advancing(self, reports: Reports, seating: Seating) -> AbstractContextManager[None]:
+        """Around the core's filter and step."""
+        return nullcontext()
+
+    def count_bytes(self, accounts: Accounts) -> None:
+        """Add what was sent and received elsewhere."""
+
+    def save(self, number: int) -> list[Part]:
+        """Store the columns that are elsewhere, for the checkpoint of that round."""
+        return []
+
+    def model(self, own: Array) -> Array:
+        """The whole model, given this core's columns of it."""
+        return own
+
+    def check(self) -> None:
+        """Raise SliceLost if one is."""
+
+    def release(self) -> None:
+        """The model is stored, so a slice is no loss from now on."""
+
+
+HERE = Holding()

@@ -1,0 +1,1 @@
+"""--slices: the model's columns, spread over Ray actors. See docs/slices.md."""

@@ -1,0 +1,153 @@
+"""The master's side of --slices: each step of the run, as calls to the actors."""
+
+import itertools
+import secrets
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import wire
+from byzmd.common.arrays import Array, State
+from byzmd.common.errors import ByzmdError, InputError, RunError
+from byzmd.common.files import writing
+from byzmd.common.job import Job
+from byzmd.common.order import Order
+from byzmd.common.wire.chunks import dtype_code
+from byzmd.master.blueprint import Blueprint
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating
+from byzmd.master.holding import Holding, SliceLost
+from byzmd.master.protocol.accounts import Accounts
+from byzmd.master.protocol.broadcast import Request
+from byzmd.master.protocol.tickets import Seal, Tickets
+from byzmd.master.record.checkpoint import Checkpoint
+from byzmd.master.record.events import log
+from byzmd.master.record.parts import FOLDER, Part, read_columns
+from byzmd.master.slices import layout
+from byzmd.master.slices.actor import Post, Slice
+from byzmd.master.slices.meeting import Leader
+from byzmd.master.transport.listener import Door
+from byzmd.master.transport.tls import TlsAccess
+
+CPUS = 0.01
+"""What a slice reserves: next to nothing, so that it always finds a place after a node has died,
+but enough to keep it off a head node that offers no CPU."""
+LOOK_PERIOD, REMINDER = 0.25, 15.0
+"""Seconds between looks at Ctrl-C, and between lines in the log, while slices have no place."""
+
+
+class Slices(Holding):
+    columns: Leader
+
+    def __init__(self, job: Job, count: int, door: Door) -> None:
+        assert job.out is not None
+        self._job, self._folder = job, job.out.resolve()
+        cluster = (
+            door.access.cluster.folder.resolve() if isinstance(door.access, TlsAccess) else None
+        )
+        host = wire.split_address(door.address)[0]
+        local = (host, socket.gethostname()) if wire.is_loopback(door.address) else None
+        actor = ray.remote(num_cpus=CPUS, max_restarts=-1, scheduling_strategy="SPREAD")(Slice)
+        posts = (Post(index, job.seats, self._folder, cluster, local) for index in range(count))
+        self._slices: list[Any] = [actor.remote(post) for post in posts]
+        self.columns = Leader(self._slices, _results)
+        self._watches: list[Future[None]] = []
+        self._serials = itertools.count(1)
+
+    def close(self) -> None:
+        for one in self._slices:
+            ray.kill(one)
+
+    def gather(self, stopped: Callable[[], None]) -> None:
+        self._watches, self._seal = [], Seal(secrets.token_bytes(32))
+        with writing(self._folder), tempfile.NamedTemporaryFile(dir=self._folder) as probe:
+            place = (one.place.options(max_task_retries=-1) for one in self._slices)
+            calls = [call.remote(Path(probe.name), self._seal) for call in place]
+            began = reminded = time.monotonic()
+            while missing := len(ray.wait(calls, num_returns=len(calls), timeout=LOOK_PERIOD)[1]):
+                stopped()
+                waiting, now = f"Ray has no place for {missing} of the slices", time.monotonic()
+                if now > began + self._job.wait:
+                    raise RunError(f"gave up after {self._job.wait:g} s (--wait): {waiting}")
+                if now > reminded + REMINDER:
+                    reminded = now
+                    log.warning("%s yet", waiting)
+            self._addresses: list[str] = _results(calls)
+
+    @contextmanager
+    def starting(self, blueprint: Blueprint, weights: Array) -> Iterator[Array]:
+        if blueprint.constraints:
+            raise InputError(layout.NO_CONSTRAINTS)
+        self._spans = layout.spans(weights.size, len(self._slices), self._job.codec)
+        self._tensor = pb.Tensor(dtype=dtype_code(weights), size=weights.size)
+        calls = [
+            one.start.remote(blueprint, span, weights[span.start : span.stop])
+            for one, span in zip(self._slices, self._spans, strict=True)
+        ]
+        with self.columns.leading(calls):
+            yield weights[:0].copy()
+        self._watches = [one.watch.remote().future() for one in self._slices]
+        for index, (span, address) in enumerate(zip(self._spans, self._addresses, strict=True)):
+            log.info("slice %d holds %s weights at %s", index, f"{len(span):,}", address)
+
+    @contextmanager
+    def restoring(self, folder: Path, checkpoint: Checkpoint) -> Iterator[State]:
+        with self.columns.leading([one.restore.remote() for one in self._slices]):
+            yield read_columns(folder, checkpoint, range(0))
+
+    def request(self, head: pb.Round, order: Order) -> Request:
+        final = order.weights.size > 0  # Only the final model is ever whole here.
+        _results([one.open.remote(head.SerializeToString(), final) for one in self._slices])
+        listing = pb.Round(weights=self._tensor)
+        listing.MergeFrom(head)
+        for span, address in zip(self._spans, self._addresses, strict=True):
+            listing.slices.add(address=address, start=span.start, stop=span.stop)
+        return Tickets(listing, self._seal, self._serials)
+
+    def advancing(self, reports: Reports, seating: Seating) -> AbstractContextManager[None]:
+        return self.columns.leading([one.advance.remote(reports, seating) for one in self._slices])
+
+    def count_bytes(self, accounts: Accounts) -> None:
+        for theirs in self.columns.results:
+            accounts.count(theirs.up, theirs.down)
+
+    def save(self, number: int) -> list[Part]:
+        # Names are never used again, so a node that Ray took for dead cannot overwrite a part.
+        name = f"{number}-{secrets.token_hex(4)}"
+        parts = [Part(f"{name}-{k}", span.start, span.stop) for k, span in enumerate(self._spans)]
+        with writing(self._folder / FOLDER):
+            (self._folder / FOLDER).mkdir(exist_ok=True)
+        _results([one.save.remote(part) for one, part in zip(self._slices, parts, strict=True)])
+        return parts
+
+    def model(self, own: Array) -> Array:
+        turns = _results([one.model.remote() for one in self._slices])
+        return np.concatenate([turn.value for turn in turns])
+
+    def check(self) -> None:
+        if any(watch.done() for watch in self._watches):
+            raise SliceLost
+
+    def release(self) -> None:
+        self._watches = []
+
+
+def _results(calls: list[Any]) -> list[Any]:
+    try:
+        results: list[Any] = ray.get(calls)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, ByzmdError | SliceLost):
+            raise error.cause from None
+        raise
+    except ray.exceptions.RayError:  # The actor has died, or the node that held its answer.
+        raise SliceLost from None
+    return results

@@ -1,0 +1,48 @@
+"""The options --slices and --ray, and the holding that they ask for."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from byzmd.common.errors import InputError
+from byzmd.common.job import Job
+from byzmd.common.version import SLICES
+from byzmd.master.holding import HERE, Holding
+from byzmd.master.slices.layout import check_job
+from byzmd.master.transport.listener import Door
+
+
+@dataclass(frozen=True)
+class Slicing:
+    """These say where a run is computed, not what: they are no part of the stored job."""
+
+    count: int | None = None
+    ray: str | None = None
+
+    @property
+    def features(self) -> set[str]:
+        """What a worker must know for it."""
+        return {SLICES} if self.count else set()
+
+    def check(self, job: Job) -> None:
+        if self.count is not None:
+            check_job(job, self.count)
+        elif self.ray:
+            raise InputError("--ray needs --slices N")
+
+    @contextlib.contextmanager
+    def holding(self, job: Job, door: Door) -> Iterator[Holding]:
+        self.check(job)
+        if self.count is None:
+            yield HERE
+            return
+        from byzmd.master.slices.cluster import connected
+
+        with connected(self.ray):
+            from byzmd.master.slices.coordinator import Slices
+
+            with contextlib.closing(Slices(job, self.count, door)) as slices:
+                yield slices
+
+
+UNSLICED = Slicing()
