@@ -131,20 +131,21 @@ def large(ray: RayCluster, dim: int) -> None:
 
 
 def kills(ray: RayCluster, count: int) -> None:
-    job, rng, ends = f"--dim 100000 --rounds {40 * count} --pace 0.05", random.Random(), []
+    job, rng, ends = f"--dim 100000 --rounds {20 * count} --pace 0.05", random.Random(), []
     for losses in 0, count:
         with running(ray, NODES, job) as run:
             for loss in range(losses):
                 # Half of them come at any moment of the recovery from the last.
                 if loss % 2 == 0:
-                    run.wait_for_round(35 * loss + 1)
+                    run.wait_for_round(18 * loss + 1)
                 time.sleep(rng.uniform(0, 3))
                 while not (holders := [node for node in ray.nodes if ray.slices_on(node)]):
                     time.sleep(POLL)
                 ray.kill(rng.choice(holders))
                 ray.add_node()
+            run.wait_for_round(20 * count)
             result = run.master.result()
-            assert [line["round"] for line in lines(run.folder)] == [*range(1, 40 * count + 1)]
+            assert [line["round"] for line in lines(run.folder)] == [*range(1, 20 * count + 1)]
             ends.append((weights(run.folder).tobytes(), result["exclusions"]))
     went_back = re.findall(r"going back to the checkpoint of round (\S+)", run.master.log)
     print(f"{count} nodes killed; it went back to rounds {', '.join(went_back)}")

@@ -1,12 +1,15 @@
-"""The cost of a round: byzmd beside plain TCP, a bare gRPC stream and Flower, on loopback.
+"""The cost of a round: byzmd beside a bare gRPC stream and Flower, on loopback.
 
-Run it alone on the machine: python benchmarks/speed.py [--shapes 8x1000,...] [--only mean,...]
+Run it alone on the machine: python benchmarks/speed.py [--shapes 8x1000,...] [--plot FILE]
+The contenders take turns, and each ratio is of two runs in the same turn.
 """
 
 import argparse
 import contextlib
 import json
+import math
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -16,16 +19,27 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+from contenders import shaping
+from contenders.speed_plot import draw
+
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.processes import BYZMD, free_address
 
 HERE = Path(__file__).resolve().parent / "contenders"
-SHAPES = "8x1000,32x1000,8x100000,8x1000000,4x10000000"
-OTHERS = {"tcp": "tcp", "grpc": "bare_grpc", "fedavg": "flower", "krum": "flower"}
-CONTENDERS = (*OTHERS, "mean", "auto", "mean-tls", "auto-tls")
+SHAPES = "4x1000,6x5000,32x1000,8x100000,6x600000,32x100000,8x1000000,4x10000000"
+OTHERS = {"grpc": "bare_grpc", "fedavg": "flower", "krum": "flower"}
+CONTENDERS = "grpc,krum,mean,auto"
+"""Also fedavg; and mean or auto with -tls or -int8."""
+RATIOS = ("krum", "auto"), ("krum", "auto-int8"), ("auto", "mean"), ("mean", "grpc")
 QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+"""For the workers, which outnumber the cores."""
+MOST_VALUES = 40_000_000
+"""Of the matrix at a random shape: with more, one of Flower's rounds takes many seconds."""
 
 Command = list[object]
+Shape = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -34,24 +48,25 @@ class Figures:
     peak_mib: float
 
 
-def commands(name: str, workers: int, dim: int, rounds: int, folder: str) -> list[Command]:
-    """The master's command, then each worker's."""
-    address = free_address()
-    if name in OTHERS:
-        script, port = [sys.executable, HERE / f"{OTHERS[name]}.py"], address.split(":")[1]
-        master = [*script, "master", port, dim, workers, rounds]
-        return [master, *([*script, "worker", port, dim, index] for index in range(workers))]
-    defense, _, tls = name.partition("-")
-    names = [f"worker-{index}" for index in range(workers)]
+def commands(name: str, shape: Shape, rounds: int, address: str, folder: str) -> list[Command]:
+    """The master's command, and the one that starts the workers."""
+    (workers, dim), many = shape, [sys.executable, HERE / "many.py"]
+    if script := OTHERS.get(name):
+        port = address.split(":")[1]
+        master = [sys.executable, HERE / f"{script}.py", "master", port, dim, workers, rounds]
+        return [master, [*many, script, workers, "worker", port, dim, "{}"]]
+    defense, *options = name.split("-")
     problem = ["--problem", f"{HERE / 'trivial.py'}:problem"]
     job = f"--workers {workers} --batch-size {dim} --rounds {rounds} --defense {defense} --json"
     master = [*BYZMD, "master", "--listen", address, *problem, *job.split()]
-    if not tls:
-        return [master, *([*BYZMD, "worker", address, "--name", n, *problem] for n in names)]
+    master += ["--compress", "int8"] * ("int8" in options)
+    worker = [*many, "byzmd", workers, "worker", *problem]
+    if "tls" not in options:
+        return [master, [*worker, address, "--name", "worker-{}"]]
+    names = [f"worker-{index}" for index in range(workers)]
     for step in ["init", "--address", address], ["invite", *names]:
         subprocess.run([*BYZMD, *step], cwd=folder, check=True, capture_output=True)
-    joins = ([*BYZMD, "worker", "--invite", f"{name}.invite", *problem] for name in names)
-    return [[*master, "--cluster", "cluster"], *joins]
+    return [master, [*worker, "--invite", "worker-{}.invite"]]
 
 
 @contextlib.contextmanager
@@ -60,51 +75,92 @@ def started(command: Command, **options: object) -> Iterator[subprocess.Popen[st
         try:
             yield process
         finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(process.pid).children():
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        child.kill()
             process.kill()
 
 
-def measure(name: str, workers: int, dim: int) -> Figures:
-    """The median round of one run of a few seconds, and the master's peak memory."""
-    estimate = workers * (0.4 + dim / 1e5) * (5 if OTHERS.get(name) == "flower" else 1)
-    rounds = max(10, int(3000 / estimate))
+def round_count(name: str, shape: Shape, seconds: float, mbit: float) -> int:
+    """From a guess at a round's time. There are enough for a median that is past the warm-up."""
+    (workers, dim), flower = shape, OTHERS.get(name) == "flower"
+    link = 64e-3 * dim / mbit / (4 if "int8" in name else 1) if mbit else 0
+    guess = workers * ((0.25 + dim / 3e5) * (5 if flower else 1) + link)
+    return max(6 if flower else 10, int(1e3 * seconds / guess))
+
+
+def measure(name: str, shape: Shape, seconds: float, mbit: float = 0) -> Figures:
+    """The median round of one run, and the master's peak memory."""
+    address, rounds = free_address(), round_count(name, shape, seconds, mbit)
+    if mbit:
+        shaping.limit([int(address.split(":")[1])], mbit)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        first, *rest = commands(name, workers, dim, rounds, folder)
-        options = {"cwd": folder, "env": os.environ | QUIET | {"STRATEGY": name}}
+        first, rest = commands(name, shape, rounds, address, folder)
+        env = os.environ | QUIET | {"STRATEGY": name}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        master, log = stack.enter_context(started(first, **options, **pipes)), []
+        master, log = stack.enter_context(started(first, cwd=folder, env=env, **pipes)), []
         while (line := master.stderr.readline()) and "listening" not in line:
             log.append(line)
         threading.Thread(target=log.extend, args=[master.stderr], daemon=True).start()
-        for command in rest:
-            stack.enter_context(started(command, **options, stderr=subprocess.DEVNULL))
+        quietly = {"env": env | ONE_THREAD, "stderr": subprocess.DEVNULL}
+        stack.enter_context(started(rest, cwd=folder, **quietly))
         output = master.stdout.read()
         _, status, usage = os.wait4(master.pid, 0)
         if status:
             sys.exit(f"{name} failed:\n{''.join(log)}")
         for path in Path(folder).glob("runs/*/history.jsonl"):
             present = [json.loads(line)["present"] for line in path.read_text().splitlines()]
-            if statistics.mean(present) < 0.98 * workers:
+            if statistics.mean(present) < 0.98 * shape[0]:
                 sys.exit(f"{name} was quick by leaving workers out: is the machine busy?")
         return Figures(json.loads(output)["round_ms"], usage.ru_maxrss / 1024)
 
 
+def random_shape() -> Shape:
+    while True:
+        workers, dim = round(2 ** random.uniform(2, 5)), round(10 ** random.uniform(3, 7))
+        if workers * dim <= MOST_VALUES:
+            return workers, dim
+
+
+def spread(values: list[float]) -> str:
+    return f"{statistics.median(values):.2f} ({min(values):.2f}–{max(values):.2f})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", default=SHAPES, help="WORKERSxPARAMETERS,...")
-    parser.add_argument("--only", default=",".join(CONTENDERS))
-    parser.add_argument("--repeats", type=int, default=1, help="take the median of this many runs")
-    arguments = parser.parse_args()
-    names = arguments.only.split(",")
-    print("| ms a round (master's peak MiB) |", *(f"{name} |" for name in names), "ratios |")
-    for shape in arguments.shapes.split(","):
-        workers, dim = map(int, shape.split("x"))
-        runs = [{n: measure(n, workers, dim) for n in names} for _ in range(arguments.repeats)]
-        ms = {name: statistics.median(run[name].round_ms for run in runs) for name in names}
-        peak = {name: max(run[name].peak_mib for run in runs) for name in names}
-        pairs = [pair for pair in (("krum", "auto"), ("mean", "grpc")) if set(pair) <= set(names)]
-        ratios = ", ".join(f"{a}/{b} {ms[a] / ms[b]:.2f}" for a, b in pairs)
-        cells = (f"{ms[name]:.4g} ({peak[name]:.0f}) |" for name in names)
-        print(f"| {workers} × {dim:,} |", *cells, ratios, "|", flush=True)
+    parser.add_argument("--shapes", default=SHAPES, help="WORKERSxWEIGHTS,...")
+    parser.add_argument("--random", type=int, default=3, help="shapes drawn beside those")
+    parser.add_argument("--only", default=CONTENDERS)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1.5, help="of rounds in a run, roughly")
+    parser.add_argument("--mbit", type=float, default=0, help="limit the master's link (Linux)")
+    parser.add_argument("--plot", type=Path)
+    given = parser.parse_args()
+    if given.mbit:
+        shaping.enter_own_network()
+    names = given.only.split(",")
+    pairs = [pair for pair in RATIOS if set(pair) <= set(names)]
+    shapes = [tuple(map(int, shape.split("x"))) for shape in given.shapes.split(",") if shape]
+    shapes += [random_shape() for _ in range(given.random)]
+    heads = [*names, *(f"{a} / {b}" for a, b in pairs), f"peak MiB of {names[-1]}"]
+    print("| workers × weights |", *(f"{head} |" for head in heads))
+    ratios: dict[Shape, dict[str, list[float]]] = {}
+    for shape in sorted(shapes, key=math.prod):
+        turns = [
+            {n: measure(n, shape, given.seconds, given.mbit) for n in random.sample(names, len(names))}
+            for _ in range(given.repeats)
+        ]
+        ms = {name: [turn[name].round_ms for turn in turns] for name in names}
+        ratios[shape] = {
+            f"{a} / {b}": [x / y for x, y in zip(ms[a], ms[b], strict=True)] for a, b in pairs
+        }
+        cells = [f"{statistics.median(times):.4g}" for times in ms.values()]
+        cells += map(spread, ratios[shape].values())
+        cells.append(f"{max(turn[names[-1]].peak_mib for turn in turns):.0f}")
+        print(f"| {shape[0]} × {shape[1]:,} |", *(f"{cell} |" for cell in cells), flush=True)
+        if given.plot:
+            draw(ratios, given.plot)
 
 
 if __name__ == "__main__":
