@@ -86,7 +86,7 @@ def round_count(name: str, shape: Shape, seconds: float, mbit: float) -> int:
     """From a guess at a round's time. There are enough for a median that is past the warm-up."""
     (workers, dim), flower = shape, OTHERS.get(name) == "flower"
     link = 64e-3 * dim / mbit / (4 if "int8" in name else 1) if mbit else 0
-    guess = workers * ((0.25 + dim / 3e5) * (5 if flower else 1) + link)
+    guess = workers * ((0.25 + dim / 1.5e5) * (5 if flower else 1) + link)
     return max(6 if flower else 10, int(1e3 * seconds / guess))
 
 
@@ -148,7 +148,10 @@ def main() -> None:
     ratios: dict[Shape, dict[str, list[float]]] = {}
     for shape in sorted(shapes, key=math.prod):
         turns = [
-            {n: measure(n, shape, given.seconds, given.mbit) for n in random.sample(names, len(names))}
+            {
+                n: measure(n, shape, given.seconds, given.mbit)
+                for n in random.sample(names, len(names))
+            }
             for _ in range(given.repeats)
         ]
         ms = {name: [turn[name].round_ms for turn in turns] for name in names}

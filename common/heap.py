@@ -4,7 +4,7 @@ import ctypes
 import sys
 
 MIB = 2**20
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
 
 
 def keep_freed_memory() -> None:
@@ -13,3 +13,4 @@ def keep_freed_memory() -> None:
         mallopt(M_TRIM_THRESHOLD, 64 * MIB)
         mallopt(M_TOP_PAD, 16 * MIB)
         mallopt(M_MMAP_THRESHOLD, 16 * MIB)
+        mallopt(M_ARENA_MAX, 1)  # Or each of gRPC's threads would keep a heap of its own.

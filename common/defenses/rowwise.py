@@ -1,13 +1,34 @@
 """Statistics of an n × d matrix that stay finite near float32's ends and copy it only in blocks."""
 
+import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from byzmd.common.arrays import LARGEST, Array
 
+T = TypeVar("T")
+
 BLOCK_VALUES = 1 << 16
 """A block of this many values stays in the processor's cache."""
+BAND_VALUES = 1 << 20
+"""A band of fewer values is done before a thread has started."""
+MOST_BANDS = 4
+"""More threads than this only wait for the memory."""
+
+
+def over_bands(rows: Array, work: Callable[[slice], T]) -> list[T]:
+    """Do `work` on a few bands of columns at once. The bands are the same on every machine."""
+    count = min(MOST_BANDS, rows.size // (2 * BAND_VALUES) * 2)
+    if not count:
+        return [work(slice(0, rows.shape[1]))]
+    bands = [
+        slice(rows.shape[1] * i // count, rows.shape[1] * (i + 1) // count) for i in range(count)
+    ]
+    with ThreadPoolExecutor(min(count, os.cpu_count() or 1)) as pool:
+        return list(pool.map(work, bands))
 
 
 def column_blocks(rows: Array) -> Iterator[slice]:
@@ -17,10 +38,17 @@ def column_blocks(rows: Array) -> Iterator[slice]:
 
 def blend(shares: Array, rows: Array) -> Array:
     """`shares @ rows`, for shares that add up to at most 1."""
-    with np.errstate(over="ignore"):
-        mixed: Array = shares.astype(rows.dtype) @ rows
-    # Rounding can carry a mean of the largest float32 values over the end.
-    return np.clip(mixed, -LARGEST, LARGEST, out=mixed)
+    mixed = np.empty((*shares.shape[:-1], rows.shape[1]), rows.dtype)
+    factors = shares.astype(rows.dtype)
+
+    def mix(band: slice) -> None:
+        with np.errstate(over="ignore"):
+            part = np.matmul(factors, rows[:, band], out=mixed[..., band])
+        # Rounding can carry a mean of the largest float32 values over the end.
+        part.clip(-LARGEST, LARGEST, out=part)
+
+    over_bands(rows, mix)
+    return mixed
 
 
 def gram(rows: Array) -> Array:

@@ -110,8 +110,10 @@ class Auto:
         """Shorten the oversize reports. Returns the squared lengths as sent, and their limit."""
         memory, columns = self._memory, self._setting.columns
         unknown = round.weights is round.start and memory.path.size
-        way = memory.path if unknown else round.weights - round.start
-        survey = passes.survey(round.gradients, way, columns)
+        ends = (
+            (memory.path, np.zeros_like(memory.path)) if unknown else (round.weights, round.start)
+        )
+        survey = passes.survey(round.gradients, *ends, columns)
         squares, along = survey.squares, survey.along
         # Where most gradients have been zero so far, nothing says what is too long.
         limit = thresholds.OVERSIZE * max(majority.typical(squares), memory.peak) or np.inf
@@ -125,7 +127,7 @@ class Auto:
         memory.peak = max(memory.peak, everyone.typical(memory.size))
         if distance := math.sqrt(survey.way):
             if not memory.distance:  # Only now is it known which way the first gradients are taken.
-                memory.slope = passes.survey(memory.momenta, way, columns).along / distance
+                memory.slope = passes.survey(memory.momenta, *ends, columns).along / distance
             follow_slopes(memory, along / distance, distance, majority, everyone)
         return squares, limit
 

@@ -21,7 +21,7 @@ typedef struct {
     const float *rows, *rates;
     double *products, *surprises;
     float *changes, *moved; /* A block of each, with zero rows up to a multiple of TALL. */
-    Py_ssize_t seats, dim;
+    Py_ssize_t seats, dim, first, stop; /* Only the columns from `first` to `stop` are swept. */
 } Work;
 
 /* Add the inner products of a block's rows to the lower triangle of `total`. */
@@ -46,8 +46,8 @@ INLINE void multiply(const float *block, Py_ssize_t seats, Py_ssize_t width, dou
 
 INLINE void sweep(const Work *w) {
     Py_ssize_t stride = w->seats <= FEW ? NARROW : WIDTH;
-    for (Py_ssize_t start = 0; start < w->dim; start += stride) {
-        Py_ssize_t width = w->dim - start < stride ? w->dim - start : stride;
+    for (Py_ssize_t start = w->first; start < w->stop; start += stride) {
+        Py_ssize_t width = w->stop - start < stride ? w->stop - start : stride;
         Py_ssize_t whole = width / LANES * LANES, padded = (width + LANES - 1) / LANES * LANES;
         for (Py_ssize_t seat = 0; seat < w->seats; seat++) {
             float *momentum = w->momenta + seat * w->dim + start, rate = w->rates[seat];
@@ -92,10 +92,13 @@ static void sweep_fastest(const Work *w) {
 
 static PyObject *advance(PyObject *module, PyObject *arguments) {
     Py_buffer momenta, rows, rates, totals;
-    if (!PyArg_ParseTuple(arguments, "w*y*y*w*", &momenta, &rows, &rates, &totals)) return NULL;
+    Py_ssize_t first, stop;
+    if (!PyArg_ParseTuple(arguments, "w*y*y*w*nn", &momenta, &rows, &rates, &totals, &first, &stop))
+        return NULL;
     Py_ssize_t seats = rates.len / sizeof(float), block = (seats + TALL - 1) / TALL * TALL * PITCH;
     float *scratch = NULL;
     if (!seats || rows.len != momenta.len || rows.len % rates.len ||
+        first < 0 || stop > rows.len / rates.len ||
         totals.len != 2 * seats * seats * (Py_ssize_t)sizeof(double))
         PyErr_SetString(PyExc_ValueError, "the arrays' sizes do not fit each other");
     else if (!(scratch = PyMem_Calloc(2 * block + 2 * LANES, sizeof(float))))
@@ -104,7 +107,7 @@ static PyObject *advance(PyObject *module, PyObject *arguments) {
         double *sums = totals.buf;
         float *aligned = (float *)(((uintptr_t)scratch + 63) & ~(uintptr_t)63);
         Work work = {momenta.buf, rows.buf, rates.buf, sums, sums + seats * seats,
-                     aligned, aligned + block, seats, rows.len / rates.len};
+                     aligned, aligned + block, seats, rows.len / rates.len, first, stop};
         Py_BEGIN_ALLOW_THREADS
         sweep_fastest(&work);
         Py_END_ALLOW_THREADS

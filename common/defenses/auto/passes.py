@@ -4,6 +4,7 @@ Each result is a sum over the columns, so the results of blocks of columns add u
 Nothing else in `auto` reads a gradient, apart from the final weighted mean.
 """
 
+import functools
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from byzmd.common.arrays import SAFE_SQUARES, Array, squared_length
 from byzmd.common.columns import WHOLE, Columns
-from byzmd.common.defenses.rowwise import BLOCK_VALUES, column_blocks
+from byzmd.common.defenses.rowwise import BLOCK_VALUES, column_blocks, over_bands
 
 kernel: ModuleType | None
 try:
@@ -25,6 +26,8 @@ REMNANT = 1e-27
 """A float32 momentum that decays below this would soon be subnormal, and slow to compute with."""
 REMNANT_PERIOD = 32
 """Rounds between sweeps for those. At β = 0.9 they take 240 rounds to become subnormal."""
+SURVEY_WIDTH = 1 << 15
+"""Columns that are read twice while they are in the cache."""
 BLOCK_WIDTHS = (1024, 8192)
 """Narrower blocks multiply slowly, and wider ones add up too much rounding in float32."""
 
@@ -53,17 +56,29 @@ class Products:
     """⟨xᵢ − Sᵢ, xⱼ − Sⱼ⟩, with the same S, if it was asked for."""
 
 
-def survey(rows: Array, way: Array, columns: Columns = WHOLE) -> Survey:
+def survey(rows: Array, weights: Array, start: Array, columns: Columns = WHOLE) -> Survey:
     """In the rows' own precision, and again in float64 for the rows that need it."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        squares = np.asarray((rows[:, None, :] @ rows[:, :, None]).ravel(), np.float64)
-        along = np.asarray(rows @ way.astype(rows.dtype, copy=False), np.float64)
-    low, high = SAFE_SQUARES
+    seats = len(rows)
+
+    def measure(band: slice) -> Array:
+        sums = np.zeros(2 * seats + 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for first in range(band.start, band.stop, SURVEY_WIDTH):
+                some = slice(first, min(first + SURVEY_WIDTH, band.stop))
+                block, way = rows[:, some], weights[some] - start[some]
+                sums[:seats] += (block[:, None, :] @ block[:, :, None]).ravel()
+                sums[seats:-1] += block @ way.astype(rows.dtype, copy=False)
+                sums[-1] += squared_length(way)
+        return sums
+
+    with np.errstate(invalid="ignore"):
+        sums = functools.reduce(np.add, over_bands(rows, measure))
+    squares, along, (low, high) = sums[:seats], sums[seats:-1], SAFE_SQUARES
     for seat in ((squares < low) | (squares > high) | ~np.isfinite(along)).nonzero()[0]:
         row = rows[seat].astype(np.float64)
-        squares[seat], along[seat] = row @ row, row @ way
-    sums = columns.sum(np.concatenate([squares, along, [squared_length(way)]]))
-    return Survey(sums[: len(rows)], sums[len(rows) : -1], float(sums[-1]))
+        squares[seat], along[seat] = row @ row, row @ (weights - start)
+    sums = columns.sum(sums)
+    return Survey(sums[:seats], sums[seats:-1], float(sums[-1]))
 
 
 def needs_float64(squares: Array) -> bool:
@@ -86,13 +101,17 @@ def advance(
     The arithmetic is in float64 if `wide`. The products of the surprises are taken if `pairs`.
     """
     seats, kind = len(rows), np.float64 if wide else rows.dtype
-    totals = np.zeros((2 * seats if pairs else seats + 1, seats))
     plain = all(x.dtype == np.float32 and x.flags.c_contiguous for x in (momenta, rows))
-    if kernel and plain and pairs and not wide and seats <= KERNEL_SEATS:
-        kernel.advance(momenta, rows, rates.astype(np.float32), totals)
-    else:
-        _advance(momenta, rows, rates.astype(kind), totals, pairs)
-    totals = columns.sum(totals)
+
+    def sweep(band: slice) -> Array:
+        totals = np.zeros((2 * seats if pairs else seats + 1, seats))
+        if kernel and plain and pairs and not wide and seats <= KERNEL_SEATS:
+            kernel.advance(momenta, rows, rates.astype(np.float32), totals, band.start, band.stop)
+        else:
+            _advance(momenta[:, band], rows[:, band], rates.astype(kind), totals, pairs)
+        return totals
+
+    totals = columns.sum(functools.reduce(np.add, over_bands(rows, sweep)))
     if pairs:
         return Products(totals[:seats], totals[seats:].diagonal(), totals[seats:])
     return Products(totals[:seats], totals[seats], None)

@@ -7,7 +7,7 @@ import pytest
 from support.by_hand import make_round
 
 from byzmd.common.arrays import LARGEST
-from byzmd.common.defenses import make_defense
+from byzmd.common.defenses import make_defense, rowwise
 from byzmd.common.defenses.auto import passes, thresholds
 from byzmd.common.defenses.base import Setting
 
@@ -37,18 +37,22 @@ def ever_excluded(verdicts):
     return sorted({seat for verdict in verdicts for seat in excluded(verdict)})
 
 
-def test_the_passes_over_blocks_of_columns_add_up_to_the_plain_products():
+@pytest.mark.parametrize("band", [1000, rowwise.BAND_VALUES], ids=["in threads", "in one"])
+def test_the_passes_over_blocks_of_columns_add_up_to_the_plain_products(band, monkeypatch):
+    monkeypatch.setattr(rowwise, "BAND_VALUES", band)
     rng = np.random.default_rng(0)
-    old, rows = (3 + rng.standard_normal((2, 5, 30_000))).astype(np.float32)
+    old, rows = (3 + rng.standard_normal((2, 5, 50_000))).astype(np.float32)
     momenta, rates, halves = old.copy(), np.linspace(0, 1, 5), (np.s_[:9000], np.s_[9000:])
-    surveys = [passes.survey(rows[:, half], old[0, half]) for half in halves]
+    surveys = [passes.survey(rows[:, half], old[0, half], old[1, half]) for half in halves]
     parts = [passes.advance(momenta[:, half], rows[:, half], rates, False, True) for half in halves]
     old, rows = old.astype(float), rows.astype(float)
     new = old + rates[:, None] * (rows - old)
     np.testing.assert_allclose(momenta, new, atol=1e-5)
+    np.testing.assert_allclose(rowwise.blend(rates / 5, momenta), rates / 5 @ new, atol=1e-5)
     for results, name, expected in [
         (surveys, "squares", (rows**2).sum(axis=1)),
-        (surveys, "along", rows @ old[0]),
+        (surveys, "along", rows @ (old[0] - old[1])),
+        (surveys, "way", ((old[0] - old[1]) ** 2).sum()),
         (parts, "momenta", new @ new.T),
         (parts, "surprises", (rows - old) @ (rows - old).T),
     ]:
