@@ -7,62 +7,29 @@ import pytest
 
 pytest.importorskip("flwr")
 
-from flwr.app import Array, ArrayRecord, Error, Message, MetricRecord, RecordDict
+from flwr.app import Array, ArrayRecord, Error, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg, strategy_utils
-from flwr.supercore.task_identity import TaskIdentity
 from scipy.stats import hypergeom
+from support.flower import (
+    FIRST,
+    LIARS,
+    NODES,
+    Clients,
+    enter_a_run,
+    error,
+    packed,
+    pull_back,
+    unpacked,
+)
 
 from byzmd.common.errors import InputError
 from byzmd.flower import RobustFedAvg
 
-NODES = [2**63 + 7 * index for index in range(10)]
-LIARS = set(NODES[:3])
-FIRST = {"weight": np.zeros((4, 5), np.float32), "bias": np.zeros(3, np.float32)}
-
 
 @pytest.fixture(autouse=True)
 def inside_a_run(monkeypatch):
-    for name in "_run_id", "_node_id", "_task_id":
-        monkeypatch.setattr(TaskIdentity, name, 1)
+    enter_a_run(monkeypatch.setattr)
     random.seed(0)  # Flower samples with it.
-
-
-class Clients:
-    """A Grid whose nodes pull every number toward 1. `lie(reply, sent)` edits a liar's reply."""
-
-    def __init__(self, lie=None, nodes=NODES, liars=LIARS):
-        self.lie, self.nodes, self.liars, self.rng = lie, nodes, liars, np.random.default_rng(0)
-
-    def get_node_ids(self):
-        return self.nodes
-
-    def send_and_receive(self, messages, timeout):
-        return [Message(self.answer(message), reply_to=message) for message in messages]
-
-    def answer(self, message):
-        sent = unpacked(message.content["arrays"])
-        trained = {k: 0.7 * a + 0.3 + self.rng.normal(0, 0.02, a.shape) for k, a in sent.items()}
-        metrics = MetricRecord({"num-examples": 10, "loss": 0.5})
-        reply = RecordDict({"arrays": packed(trained), "metrics": metrics})
-        if self.lie and message.metadata.dst_node_id in self.liars:
-            return self.lie(reply, sent) or reply
-        return reply
-
-
-def packed(arrays):
-    return ArrayRecord({key: Array(np.asarray(array)) for key, array in arrays.items()})
-
-
-def unpacked(record):
-    return {key: array.numpy() for key, array in record.items()}
-
-
-def error(result):
-    return np.abs(result.arrays["weight"].numpy() - 1).max()
-
-
-def pull_back(reply, sent):
-    reply["arrays"] = packed({key: array - 3 for key, array in sent.items()})
 
 
 def putting(record, key, value):
