@@ -36,6 +36,7 @@ services:
       dockerfile: deploy/Dockerfile
       args:
         EXTRAS: ${BYZMD_EXTRAS:-}
+        OMIT: ${BYZMD_OMIT-docker,joblib,matplotlib}
     pull_policy: build
     command: byzmd compose-master ${BYZMD_JOB:-} ${BYZMD_FLAGS:-}
     environment:
