@@ -4,8 +4,10 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -20,9 +22,9 @@ WAIT = 30
 
 class Processes:
     def __init__(self, operator: Operator, scratch: Path) -> None:
-        """`scratch` holds the invites and logs, which are needed only until all have joined."""
+        """`scratch` holds the invites, which are needed only until all have joined."""
         self.operator, self.scratch = operator, scratch
-        self._started: dict[str, subprocess.Popen[bytes]] = {}
+        self._started: dict[str, tuple[subprocess.Popen[bytes], IO[bytes]]] = {}
 
     def status(self) -> State:
         return self.operator.status()
@@ -34,20 +36,24 @@ class Processes:
         command = [sys.executable, "-P", "-m", "byzmd", "worker", self.operator.link.address]
         for name in names:
             proof = f"--invite={self.scratch / name}.invite" if cluster else "--insecure"
-            with (self.scratch / name).open("wb") as log:
-                self._started[name] = subprocess.Popen(
-                    [*command, f"--name={name}", proof, f"--wait={WAIT}", *attackers.flags()],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
-                    start_new_session=True,
-                )
+            # Not in `scratch`, since Windows removes no folder with a file that is still open.
+            log = tempfile.TemporaryFile()  # noqa: SIM115
+            process = subprocess.Popen(
+                [*command, f"--name={name}", proof, f"--wait={WAIT}", *attackers.flags()],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
+                start_new_session=True,
+            )
+            self._started[name] = process, log
 
     def last_words(self, name: str) -> str | None:
-        if self._started[name].poll() is None:
+        process, log = self._started[name]
+        if process.poll() is None:
             return None
-        return (self.scratch / name).read_text(errors="replace").strip().rpartition("\n")[2]
+        log.seek(0)
+        return log.read().decode(errors="replace").strip().rpartition("\n")[2]
 
     def remove(self, names: Sequence[str]) -> None:
         marks = {f"--name={name}" for name in names}

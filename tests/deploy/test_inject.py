@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import time
 
 import psutil
 import pytest
@@ -13,8 +14,9 @@ from support.tables import patients, save
 
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import InputError
-from byzmd.deploy.injection import check_room, danger
+from byzmd.deploy.injection import Attackers, check_room, danger
 from byzmd.deploy.operator import Operator
+from byzmd.deploy.processes import Processes
 
 ENDLESS = "--rounds 1000000 --pace 0.02 --seed 1 --out run"
 
@@ -93,6 +95,15 @@ def test_injecting_and_revoking_while_private_tables_train_over_tls(spawn, injec
     assert [worker["name"] for worker in state["workers"]] == ["north", "south"]
     master.wait_for(r"^round [\d,]+/", count=master.log.count("/1,000,000") + 1)
     assert operator.status()["round"] > state["round"]
+
+
+def test_an_attacker_holds_no_file_in_the_folder_that_inject_removes(tmp_path):
+    """Windows would refuse to remove it."""
+    host = Processes(Operator(free_address(), None), tmp_path)
+    host.start(["injected-1"], Attackers("gausian"))
+    while (words := host.last_words("injected-1")) is None:
+        time.sleep(0.05)
+    assert "did you mean" in words and not list(tmp_path.iterdir())
 
 
 def test_a_worker_is_trusted_until_the_round_that_it_turns_in(spawn, tmp_path):
