@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from dataclasses import replace
+from datetime import datetime, timedelta
 from urllib.parse import unquote
 
 import grpc
@@ -14,6 +15,7 @@ from support.relay import Relay
 
 from byzmd.cli.master import _door
 from byzmd.cli.worker import worker as worker_command
+from byzmd.common.credentials.certificates import CA_DAYS
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import ByzmdError, InputError
@@ -119,6 +121,18 @@ def test_a_master_that_finds_an_invite_expired_is_named_and_says_so(spawn, tmp_p
     master.wait_for("north cannot connect: its invite expired on .* Check this machine's clock")
     assert "is the master's clock right?" in complaint(cluster.address, old)
     assert "south" not in master.log
+
+
+def test_a_master_whose_clock_is_past_its_own_certificate_says_so(tmp_path, monkeypatch, caplog):
+    class Later(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) + timedelta(CA_DAYS + 1)
+
+    access = TlsAccess(Cluster.create(tmp_path / "cluster", "127.0.0.1:1"))
+    monkeypatch.setattr("byzmd.common.credentials.certificates.datetime", Later)
+    access.review(), access.review()
+    assert caplog.text.count("nobody can connect: the master's certificate expired on") == 1
 
 
 @pytest.mark.parametrize(
