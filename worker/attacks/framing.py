@@ -6,8 +6,9 @@ Lengths are in units of σ, the median distance of an honest worker's momentum f
 import numpy as np
 
 from byzmd.common.arrays import Array, dual_norm
+from byzmd.common.defenses.auto.thresholds import LONG_RATE
 from byzmd.worker.attacks.base import Attack, View
-from byzmd.worker.attacks.moves import Momenta, unit, zero_sum_noise
+from byzmd.worker.attacks.moves import Momenta, unit, way, zero_sum_noise
 from byzmd.worker.attacks.shadow import Shadow
 
 CHOOSING_ROUNDS = 20
@@ -38,6 +39,22 @@ def coup(k: float = 2.0) -> Attack:
             left = np.count_nonzero(~excluded[: -view.count])
             state["blows"] = int(left < _majority(view))
         return rows
+
+    return Attack(send, colludes=True)
+
+
+def rig(k: float = 1e-4) -> Attack:
+    """Almost nothing, with a slope of ±K that swings against the noisiest honest worker's."""
+
+    def send(view: View) -> Array:
+        state, momenta, forward = view.state, Momenta.follow(view), way(view)
+        rate = max(LONG_RATE, 1 / momenta.rounds)
+        noise = np.log1p(dual_norm(view.honest - momenta.rows, "l2") / (momenta.sigma or 1))
+        slopes = view.honest @ forward
+        swings = np.sign(slopes - state.get("slopes", 0))
+        for name, values in ("noise", noise), ("slopes", slopes):
+            state[name] = (1 - rate) * state.get(name, 0) + rate * values
+        return np.asarray(-k * swings[state["noise"].argmax()] * forward)
 
     return Attack(send, colludes=True)
 

@@ -6,8 +6,9 @@ Lengths are in units of σ, the median distance of an honest worker's momentum f
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.defenses.auto.thresholds import EARLY_ROUNDS, LONG_RATE, REVIEW_PERIOD
 from byzmd.worker.attacks.base import Attack, View
-from byzmd.worker.attacks.moves import MEMORY, Momenta, unit, zero_sum_noise
+from byzmd.worker.attacks.moves import MEMORY, Momenta, unit, way, zero_sum_noise
 
 
 def fan(k: float = 0.6) -> Attack:
@@ -33,3 +34,41 @@ def creep(k: float = 1.0) -> Attack:
         return np.asarray(view.mean + k * Momenta.follow(view).sigma * uphill)
 
     return Attack(send, colludes=True)
+
+
+def split(k: float = 4.0) -> Attack:
+    """μ, plus Kσ uphill. Each attacker takes coordinates of its own, so that they are no bloc."""
+
+    def send(view: View) -> Array:
+        state, sigma, forward = view.state, Momenta.follow(view).sigma, way(view)
+        state["trend"] = (1 - LONG_RATE) * state.get("trend", 0) + view.mean
+        if "parts" not in state:
+            owners = view.rng.integers(view.count, size=forward.size)
+            state["parts"] = owners == np.arange(view.count)[:, None]
+            return view.own
+        return _cloaked(view, -state["trend"] * state["parts"], k * sigma, forward)
+
+    return Attack(send, colludes=True)
+
+
+def dodge(k: float = 3.0) -> Attack:
+    """μ, plus Kσ in one random direction; but no usable report in the rounds of a review."""
+
+    def send(view: View) -> Array:
+        sigma, forward = Momenta.follow(view).sigma, way(view)
+        if view.round <= EARLY_ROUNDS:
+            return view.own
+        if view.round % REVIEW_PERIOD == 0:
+            return np.full(forward.size, np.nan)
+        if "lie" not in view.state:
+            view.state["lie"] = view.rng.standard_normal((1, forward.size))
+        return _cloaked(view, view.state["lie"], k * sigma, forward)
+
+    return Attack(send, colludes=True)
+
+
+def _cloaked(view: View, lies: Array, length: float, forward: Array) -> Array:
+    """μ plus each lie at that length, with the median honest slope along the way `forward`."""
+    across = np.stack([unit(lie - (lie @ forward) * forward) for lie in lies])
+    slope = np.median(view.honest @ forward) - view.mean @ forward
+    return np.asarray(view.mean + slope * forward + length * across)

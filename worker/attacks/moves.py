@@ -123,3 +123,10 @@ AMENDS: tuple[tuple[Move, float], ...] = (
 
 def unit(vector: Array) -> Array:
     return vector / (float(dual_norm(vector, "l2")) or 1.0)
+
+
+def way(view: View) -> Array:
+    """The unit vector from the first weights that the attackers saw to this round's."""
+    if "start" not in view.state:
+        view.state["start"] = view.weights.astype(np.float64)
+    return unit(view.weights - view.state["start"])

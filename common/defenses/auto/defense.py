@@ -58,7 +58,8 @@ class Auto:
         everyone = Majority(memory.reports > 0, round.tolerance)
         claimed = np.zeros(len(present)) if round.added_noise is None else round.added_noise
         period = self._period(len(present))
-        review = memory.rounds % period == 0
+        due = memory.rounds % period == 0
+        review = due or bool((present & ~memory.reviewed).any())  # To be away is no way round it.
 
         squares, limit = self._survey(round, majority, everyone)
         products = self._advance(round, np.minimum(squares, limit))
@@ -85,7 +86,7 @@ class Auto:
 
         seats, rate = majority.seats, max(self._long_rate, 1 / memory.rounds)
         shares = find_shares(memory, crowd, majority, rate, review, self._setting.constrained)
-        if review:
+        if due:
             follow_oddness(memory, shares, seats, min(1, period * self._long_rate))
         gradient, clipped = self._blend(round, shares.kept, crowd, majority)
         if round.weights is round.start:
@@ -149,6 +150,7 @@ class Auto:
 
     def _review(self, round: Round, claimed: Array, majority: Majority, everyone: Majority) -> None:
         memory = self._memory
+        memory.reviewed = round.present.copy()
         memory.echo = evidence.echo(memory, majority)
         memory.amplification = evidence.amplification(memory, round.overlap, everyone)
         # From a model that is trained already, honest sites gain at each other's cost.

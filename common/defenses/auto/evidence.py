@@ -69,11 +69,11 @@ def amplification(memory: Memory, overlap: Array, everyone: Majority) -> Array:
     """A worker's gradients are several times as noisy as the others', and don't move with them."""
     limit = np.log(thresholds.LOUD * _few_rows(overlap))
     limit *= 1 + thresholds.LOUD_ROUNDS / np.maximum(memory.reports, 1)
-    against = ratio(-memory.agreement, thresholds.ERRORS * np.sqrt(memory.agreement_noise))
     loud = (memory.loudness - everyone.typical(memory.loudness)) / limit
     # Quiet attackers can make the holders of hard rows seem loud, but cannot lower the peak.
-    excused = memory.followed | (memory.size < memory.peak)
-    return np.maximum(np.where(excused, np.minimum(loud, against), loud), 0)
+    modest = (memory.size < thresholds.NOISY_PEAK * memory.peak) & ~memory.excluded
+    excused = memory.followed | modest
+    return np.asarray(np.maximum(loud, 0) * ~excused)
 
 
 def reversal(memory: Memory, claimed: Array, everyone: Majority) -> Array:

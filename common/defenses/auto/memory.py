@@ -47,6 +47,8 @@ class Memory:
     unusual: Array = _per_seat(0)
     """Why it is, as a key of `unusual.REASONS`; 0 if it is not."""
     excluded: Mask = _per_seat(False)
+    reviewed: Mask = _per_seat(False)
+    """Who was present at the last review."""
     invalid: Array = _per_seat()
     """Failed rounds less sound ones, and likewise the next two."""
     oversize: Array = _per_seat()
@@ -87,6 +89,8 @@ class Memory:
     """The rounds in which the surprises were compared."""
     peak: float = 0.0
     """The most that the typical `size` has been."""
+    widest: float = 0.0
+    """The most that the typical length of a momentum's offset has been."""
     distance: float = 0.0
     """The farthest that the weights have been from the start."""
     stride_squares: float = 0.0

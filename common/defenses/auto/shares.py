@@ -41,7 +41,7 @@ def find_shares(
     central = memory.bloc_share[seats] * counted * np.minimum(smallest(reach, q) / reach, 1)
     offsets = _centred(crowd.products, central)
     lengths = np.sqrt(np.maximum(offsets.diagonal(), crowd.rounding))
-    typical = smallest(lengths, q)
+    typical = float(smallest(lengths, q))
     leans = memory.leans[majority.pairs]
     leans += rate * (offsets / lengths / lengths[:, None] - leans)
     memory.leans[majority.pairs] = leans
@@ -54,6 +54,10 @@ def find_shares(
     # A constraint can hang on a few hard rows, long after the other gradients have died down.
     unit = max(typical, math.sqrt(memory.peak)) if constrained else typical
     pull = limit_pull(lengths / unit, bloc * doubt * counted)
+    if memory.rounds > 1 / thresholds.SHORT_RATE:  # Before that, the momenta are mostly noise.
+        memory.widest = max(memory.widest, typical)
+    far = _remoteness(memory, lengths, max(unit, thresholds.NARROWING * memory.widest), majority)
+    pull *= limit_outliers(far, bloc, counted)
     return Shares(lengths / typical, bloc, doubt, pull)
 
 
@@ -73,6 +77,31 @@ def limit_pull(lengths: Array, shares: Array) -> Array:
     extra = np.minimum(lengths - 1, budget)
     extra *= budget / max(extra @ shares, budget)
     return np.asarray((1 + extra) / lengths)
+
+
+def _remoteness(memory: Memory, lengths: Array, unit: float, majority: Majority) -> Array:
+    """From 0 for an offset of the `unit` length to 1 for twice that; less if the loss is rising.
+
+    Workers that send next to nothing sit at the centre, and would make the honest seem far out.
+    """
+    lively = lengths[memory.loudness[majority.seats] > -math.log(thresholds.QUIET)]
+    if 0 < lively.size < lengths.size:
+        unit = max(unit, float(smallest(lively, min(majority.honest, lively.size))))
+    slopes = ratio(memory.mean_slope[majority.seats], majority.typical(np.abs(memory.mean_slope)))
+    return np.asarray((lengths / unit - 1).clip(0, 1) * (2 - slopes).clip(0, 1))
+
+
+def limit_outliers(far: Array, bloc: Array, counted: Array) -> Array:
+    """Shares that cut back those far from the centre, when they are many.
+
+    Unlike lies make no bloc, but the honest who resist them together do. So the far also lose
+    what the near have lost, on average, to blocs.
+    """
+    company = far @ counted - far * counted
+    near = (1 - far) * counted * np.sqrt(bloc)  # A bloc that is cut to nothing is of liars.
+    crowding = np.minimum(company / (thresholds.FAR_COMPANY * len(far)), 1)
+    levelled = np.minimum(bloc @ near / near.sum() / bloc, 1)
+    return np.asarray((1 + far) ** -crowding * levelled**far)
 
 
 def limit_drivers(memory: Memory, kept: Array, majority: Majority, rate: float) -> Array:

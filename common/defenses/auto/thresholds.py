@@ -32,6 +32,14 @@ ROUNDING = 1e-5
 EXTRA_PULL, MOST_EXTRA_PULL = 0.15, 3.0
 """Typical lengths that the workers may pull beyond one each: for each worker present, and in all.
 The only holder of a class, among 20, needs about 2. One attacker of three must not match two."""
+FAR_COMPANY = 0.2
+"""Of the workers. With so many others far out, one that is far out keeps half of its pull.
+A few honest sites are far out in any skewed cluster."""
+NARROWING = 0.7
+"""Of the most that the typical offset has been. A site within that is not far out: the sites that
+are learned first get short offsets, and the others have not changed."""
+QUIET = 12.0
+"""A worker whose squared surprises are this many times under the typical ones sets no scale."""
 BLOC = 1.3
 """A direction holds a bloc if its variance is this many times what a typical worker lies in.
 Independent workers reach about 1.2 by chance."""
@@ -57,11 +65,11 @@ STRIKES, MOST_STRIKES = 8, 32
 NOISY = 25.0
 """Typical squared surprises that fail a round: noise five times as long as the others'."""
 NOISY_PEAK = 2.0
-"""The surprise must exceed this many peaks too, which the noise of the hardest rows does not."""
+"""A noisy or loud worker must exceed this many peaks too, which the hardest rows do not."""
 LOUD, LOUD_ROUNDS = 4.0, 10
 """Typical squared surprises that are loud on average; after so few rounds it takes their square."""
 LOUD_ERRORS = 2.5
-"""Standard errors of agreement that clear a loud worker. It takes `ERRORS` to undo that."""
+"""Standard errors of agreement that clear a loud worker for good."""
 LOUD_OVERLAP = 20.0
 """Small shards differ in their noise: the limit doubles for one of this many batches."""
 CLAIM_SLACK = 10.0

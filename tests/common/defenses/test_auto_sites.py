@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import datasets
 from support.by_hand import make_round
 from support.problems import HERE
 
@@ -138,3 +139,26 @@ def test_a_noisy_site_that_follows_the_model_stays_and_one_that_does_not_is_name
 
     _, verdicts = train(sites(7), lie=deaf, noise=[1] + [0.3] * 6)
     assert ever_excluded(verdicts) == [6] and verdicts[-1].evidence["amplification"][6] > 1
+
+
+@pytest.mark.parametrize(("attack", "skew"), [("split", 1), ("dodge", 0.3), ("zero", 0.1)])
+def test_attacks_written_from_its_source_cost_little_and_frame_nobody(attack, skew, tmp_path):
+    job = {"problem": "logistic", "data": datasets.digits(tmp_path / "digits.parquet")}
+    job |= {"target": "label", "partition": f"dirichlet:{skew}", "workers": 10, "byzantine": 4}
+    job |= {"attack": attack, "rounds": 200, "seed": 1}
+    result, oracle = byzmd.simulate(**job), byzmd.simulate(**job, defense="oracle")
+    assert set(result["exclusions"] | result["lifted"]) <= set(result["byzantine"])
+    assert result["metrics"]["accuracy"] > oracle["metrics"]["accuracy"] - 0.05
+
+
+def test_quiet_workers_cannot_vote_a_noisy_site_out():
+    slopes = []
+
+    def against_the_first(rows, number):
+        slopes.append(rows[0].sum())
+        rows[-3:] = -1e-4 * np.sign(slopes[-1] - np.mean(slopes[-50:]))
+
+    noise = [0.5] + [0.1] * 6
+    assert 0 not in ever_excluded(
+        train(sites(7), lie=against_the_first, noise=noise, rounds=300)[1]
+    )

@@ -39,7 +39,7 @@ def play(spec, honest, own):
 @pytest.mark.parametrize("name", SENDERS)
 def test_sends_a_row_for_each_attacker_that_depends_only_on_the_view(name, honest, own):
     rows = play(name, honest, own)
-    assert np.isfinite(rows).all() == (name not in ("nan", "inf"))
+    assert np.isfinite(rows).all() == (name not in ("nan", "inf", "dodge"))
     np.testing.assert_array_equal(rows, play(name, honest, own))
 
 
