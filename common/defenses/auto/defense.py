@@ -125,6 +125,7 @@ class Auto:
         booked = np.minimum(squares, thresholds.PEAK_GROWTH * memory.peak or limit)
         rates = round.present * mean_rates(thresholds.SHORT_RATE, memory.reports)
         memory.size += rates * (booked - memory.size)
+        memory.own_peak = np.maximum(memory.own_peak, memory.size)
         memory.peak = max(memory.peak, everyone.typical(memory.size))
         if distance := math.sqrt(survey.way):
             if not memory.distance:  # Only now is it known which way the first gradients are taken.

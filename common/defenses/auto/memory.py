@@ -38,6 +38,8 @@ class Memory:
     """How many valid reports each worker has sent."""
     size: Array = _per_seat()
     """The running mean of their squared lengths."""
+    own_peak: Array = _per_seat()
+    """The most that this has been."""
     momentum_squares: Array = _per_seat()
     leans: Array = _per_seat(axes=2)
     """The running mean of the products of the momenta's offsets, in typical lengths."""

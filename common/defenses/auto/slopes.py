@@ -50,4 +50,5 @@ def _follow_swings(memory: Memory, signs: Array) -> None:
     fading = 1 - thresholds.SLOW_RATE * np.abs(signs)
     memory.agreement = fading * memory.agreement + agreement
     memory.agreement_noise = fading**2 * memory.agreement_noise + agreement**2
-    memory.followed |= memory.agreement > thresholds.LOUD_ERRORS * np.sqrt(memory.agreement_noise)
+    errors = np.where(memory.excluded, thresholds.ERRORS, thresholds.LOUD_ERRORS)
+    memory.followed |= memory.agreement > errors * np.sqrt(memory.agreement_noise)
