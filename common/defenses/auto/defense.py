@@ -85,7 +85,7 @@ class Auto:
         full = self._exclude(round, np.maximum.reduce(list(tests.values())))
 
         seats, rate = majority.seats, max(self._long_rate, 1 / memory.rounds)
-        shares = find_shares(memory, crowd, majority, rate, review, self._setting.constrained)
+        shares = find_shares(memory, crowd, majority, rate, review, self._setting)
         if due:
             follow_oddness(memory, shares, seats, min(1, period * self._long_rate))
         gradient, clipped = self._blend(round, shares.kept, crowd, majority)

@@ -44,6 +44,8 @@ class Memory:
     leans: Array = _per_seat(axes=2)
     """The running mean of the products of the momenta's offsets, in typical lengths."""
     bloc_share: Array = _per_seat(1.0)
+    accord: Array = _per_seat()
+    """A fading sum of each worker's median cosine with the others, times the usual one."""
     oddness: Array = _per_seat()
     """The running mean of how much each worker stands out; above 1 it is unusual."""
     unusual: Array = _per_seat(0)
@@ -93,6 +95,8 @@ class Memory:
     """The most that the typical `size` has been."""
     widest: float = 0.0
     """The most that the typical length of a momentum's offset has been."""
+    usual_accord: float = 0.0
+    """What `accord` would be for a worker that always had the usual cosine."""
     distance: float = 0.0
     """The farthest that the weights have been from the start."""
     stride_squares: float = 0.0

@@ -7,8 +7,10 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto import thresholds
+from byzmd.common.defenses.auto.accord import limit_discord
 from byzmd.common.defenses.auto.majority import Crowd, Majority, ratio, smallest
 from byzmd.common.defenses.auto.memory import Memory
+from byzmd.common.defenses.base import Setting
 
 EXACT_SEATS = 64
 """With more seats than this, only the leading directions are computed."""
@@ -32,7 +34,7 @@ class Shares:
 
 
 def find_shares(
-    memory: Memory, crowd: Crowd, majority: Majority, rate: float, review: bool, constrained: bool
+    memory: Memory, crowd: Crowd, majority: Majority, rate: float, review: bool, setting: Setting
 ) -> Shares:
     """Take this round's offsets into the long means at this `rate`; in a `review`, seek blocs."""
     seats, q = majority.seats, majority.honest
@@ -51,8 +53,10 @@ def find_shares(
         blocs = limit_blocs(memory.leans[np.ix_(kept, kept)], len(seats) - q)
         memory.bloc_share[kept] = blocs * limit_drivers(memory, kept, majority, rate)
     bloc, doubt = memory.bloc_share[seats], limit_suspects(memory.doubt[seats])
+    if setting.local_steps > 1:
+        doubt *= limit_discord(memory, crowd, majority)
     # A constraint can hang on a few hard rows, long after the other gradients have died down.
-    unit = max(typical, math.sqrt(memory.peak)) if constrained else typical
+    unit = max(typical, math.sqrt(memory.peak)) if setting.constrained else typical
     pull = limit_pull(lengths / unit, bloc * doubt * counted)
     if memory.rounds > 1 / thresholds.SHORT_RATE:  # Before that, the momenta are mostly noise.
         memory.widest = max(memory.widest, typical)

@@ -51,6 +51,11 @@ BLOC_TURNS = 2
 """A bloc raises the very limit that it is held to. The second turn measures that without it."""
 DRIVE_POWER = 4.0
 """At most. Among several, a worker that drives twice as hard as a typical one keeps a 16th."""
+DISCORD = 0.5
+"""Over √n: so far under the usual cosine a worker starts to lose its share, and at twice this it
+has none. Skewed honest sites stay within it."""
+FAINT_ACCORD = 0.04
+"""One round with a usual cosine of 0.2. Less agreement than this says little about who opposed."""
 LEAST_SHARE = 1e-4
 """Keeps the shares from adding up to nothing."""
 
