@@ -1,6 +1,7 @@
 """What releases cost, by the Rényi accountant of Google's `dp-accounting`."""
 
 import functools
+import logging
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -38,7 +39,13 @@ def library() -> Any:
             "--epsilon needs the privacy extra: pip install '.[privacy]'",
             shareable="it lacks the privacy extra of byzmd",
         ) from None
+    logging.getLogger("absl").addFilter(_is_news)
     return dp_accounting
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The accountant warns of each low order that it leaves out, which only makes ε safer."""
+    return "Excluding this order" not in str(record.msg)
 
 
 @functools.lru_cache(4096)
