@@ -42,6 +42,8 @@ _ALIKE = 1.5
 """Sites agree if their means lie within this many widths."""
 _SPREAD_FACTOR = 50.0
 """Between the spreads of a column of changes, whose mean is near zero in any unit."""
+_NEAR_ZERO = 0.1
+"""Of its spread. A smaller mean may be small by chance, and says nothing of the unit."""
 _SMALLEST = 1e-100
 """Keeps a liar's numbers within what a logarithm takes."""
 
@@ -55,7 +57,7 @@ def other_units(claims: Claims, tolerance: int) -> Iterator[tuple[str, list[str]
     if len(sites) < 2:
         return
     means, spreads = np.maximum(np.abs(np.array(list(claims.values()))), _SMALLEST).T
-    levels = np.log(means)
+    levels = np.log(np.maximum(means, _NEAR_ZERO * spreads))
     # The standard deviation of the logarithms, were the values log-normal.
     widths = np.sqrt(np.logaddexp(0, 2 * (np.log(spreads) - levels))) + _SMALLEST
     sizes = np.log(np.hypot(means, spreads))

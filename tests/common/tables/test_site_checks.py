@@ -104,6 +104,14 @@ def test_a_fault_is_named_with_its_site_and_column(check, count, fault):
     assert finding.text.startswith(f"s1: column '{column}' ") and words in finding.text
 
 
+def test_a_mean_that_is_almost_zero_by_chance_is_no_other_unit(check):
+    frames = []
+    for index, frame in enumerate(hospitals(4)):
+        change = np.random.default_rng(index).standard_normal(len(frame))
+        frames.append(frame.with_columns(change=change - change.mean() + (0.1 if index else 1e-6)))
+    assert check(frames)[0] == []
+
+
 def test_of_two_sites_in_other_units_both_are_told(check):
     found, _ = check(hospitals(2, "mmol/L"))
     assert places(found) == [("s0", "glucose"), ("s1", "glucose")]
