@@ -71,7 +71,8 @@ def amplification(memory: Memory, overlap: Array, everyone: Majority) -> Array:
     limit *= 1 + thresholds.LOUD_ROUNDS / np.maximum(memory.reports, 1)
     loud = (memory.loudness - everyone.typical(memory.loudness)) / limit
     # Quiet attackers can make the holders of hard rows seem loud, but cannot lower the peak.
-    modest = memory.own_peak < thresholds.LOUD_PEAK * memory.peak
+    modest = memory.size < thresholds.NOISY_PEAK * memory.peak
+    modest &= memory.own_peak < thresholds.LOUD_PEAK * memory.peak
     excused = memory.followed | modest
     return np.asarray(np.maximum(loud, 0) * ~excused)
 

@@ -70,11 +70,11 @@ STRIKES, MOST_STRIKES = 8, 32
 NOISY = 25.0
 """Typical squared surprises that fail a round: noise five times as long as the others'."""
 NOISY_PEAK = 2.0
-"""A noisy worker must exceed this many peaks too, which the hardest rows do not."""
+"""A noisy or loud worker must exceed this many peaks too, which the hardest rows do not."""
 LOUD, LOUD_ROUNDS = 4.0, 10
 """Typical squared surprises that are loud on average; after so few rounds it takes their square."""
 LOUD_PEAK = 3.0
-"""Peaks that a loud worker's own must have reached. A site with one class of ten stays below."""
+"""Or it must once have reached this many, since a liar's gradients die down with the others'."""
 LOUD_ERRORS = 2.5
 """Standard errors of agreement that clear a loud worker for good. One that is already excluded
 needs ERRORS, since chance reaches this many in one long run of ten."""

@@ -112,6 +112,19 @@ def test_few_rounds_of_many_local_steps_need_no_setting():
     np.testing.assert_allclose(model, optima[:7].mean(axis=0), atol=0.25)
 
 
+def test_with_local_steps_a_liar_loses_its_share_among_very_unlike_sites():
+    for seed in range(5):
+        optima = sites(10, 1.5, seed, dim=400)
+        verdicts = train(optima, lie=flip_last(1, 1), rounds=5, steps=20, seed=seed)[1]
+        assert np.flatnonzero(verdicts[-1].clipped).tolist() == [9]
+
+
+def test_a_loud_liar_stays_named_after_the_honest_gradients_have_died_down():
+    job = {"workers": 10, "byzantine": 3, "attack": "sign-flip:4", "rounds": 250}
+    results = [byzmd.simulate(**job, seed=seed) for seed in range(6)]
+    assert sum(sorted(one["excluded"]) == one["byzantine"] for one in results) >= 5
+
+
 def test_a_sign_flip_is_a_reversal_and_reversed_labels_are_a_contradiction():
     optima = sites(7)
     optima[5] = -1
