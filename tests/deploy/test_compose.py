@@ -9,6 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
+from support.browser import chromium, visiting
 from support.folders import rounds_to_exclude
 from support.processes import Process, free_address
 from support.tables import patients, save
@@ -79,6 +81,24 @@ def test_the_demo_finishes_with_exactly_its_attackers_excluded(up, tmp_path):
     result = json.loads(path.read_text())
     assert result["excluded"] == result["byzantine"] == [f"attacker-{n}" for n in (1, 2, 3)]
     assert result["workers"] == 10 and result["metrics"]["excess_risk"] < 1e-3
+
+
+@pytest.mark.browser
+def test_the_page_at_the_logged_address_follows_the_cluster(up):
+    few = {"BYZMD_HONEST": "4", "BYZMD_ATTACKERS": "1", "BYZMD_ATTACK": "gaussian:10"}
+    with chromium() as browser, visiting(browser) as visit:
+        cluster = up(BYZMD_PACE="0.05", BYZMD_SEED="1", BYZMD_ROUNDS="1000000", **few)
+        cluster.wait_for("attacker-1 is excluded")
+        page = visit(cluster.wait_for(r"live page is at (\S+)")[1] + "#attacker-1")
+        expect(page.locator("#phase")).to_have_text("training")
+        expect(page.locator("#headline")).to_contain_text("1 of 5 workers is excluded")
+        expect(page.locator("#verdict")).to_contain_text("attacker-1 was excluded in round")
+        expect(page.locator("#tests")).to_be_visible()
+
+        shell(f"{COMPOSE} stop")
+        # Chromium drops its requests when an interface goes, and may so miss the last answer.
+        expect(page.locator("#phase")).to_have_text(re.compile("stopped|offline"))
+        expect(page.locator("#advice")).to_contain_text("--resume")
 
 
 def test_a_misspelt_attack_ends_the_cluster(up):
