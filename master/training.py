@@ -265,6 +265,8 @@ class Training:
     def leave(self, roster: list[dict[str, Any]], resumable: bool) -> None:
         """The run stops early. Keep its rounds, unless it broke in the middle of one."""
         if self._folder and self._between_rounds:
+            if self._history.last:
+                self._history.sample(self.weights)
             self.save(roster)
             advice = f"; go on with --resume --out {self._folder.path}" if resumable else ""
             log.info("saved after round %d%s", self.done, advice)

@@ -6,7 +6,7 @@ from pathlib import Path
 from byzmd.common.job import Job
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
-from byzmd.master.record.state import RunState
+from byzmd.master.record.state import ENDED, RunState
 
 UNCHECKED = (
     "the defense mean checks nobody, so one faulty worker can ruin the model unseen. "
@@ -32,8 +32,9 @@ def trouble(run: Run, state: RunState) -> Record | None:
 def warnings(run: Run) -> list[str]:
     """Those that hold now. A finished run has all that its result repeats."""
     result, decline = run.result or {}, None if run.state.diverged_in else run.decline
+    worse = "got worse" if run.state.name in ENDED else "is getting worse"
     found = [
-        decline and f"the model is getting worse: {decline}",
+        decline and f"the model {worse}: {decline}",
         UNCHECKED if run.job.defense_name == "mean" and run.job.workers > 1 else None,
         *(result["warnings"] if result else run.alerts.holding(run.recent)),
         result.get("infeasible"),

@@ -40,6 +40,8 @@ class Run:
         """The latest `started` or `resumed` event."""
         self.events: deque[Record] = deque(maxlen=RECENT_EVENTS)
         self.weighting_note: str | None = None
+        self._lost: dict[str, int] = {}
+        """For each worker that has lost its connection and is not back: after which round."""
         self.recent: list[Record] = []
         self.last: Record = {"round": 0, "seconds": 0.0, "states": ""}
         self.sample: Record = {"round": 0, "evidence": {}}
@@ -134,7 +136,11 @@ class Run:
         self.events.append(event)
         match event["event"]:
             case "started" | "resumed":
-                self.opening = event
+                self.opening, self._lost = event, {}
+            case "disconnected" if event.get("worker") in self.members.by_name:
+                self._lost[event["worker"]] = event["round"]
+            case "reconnected":
+                self._lost.pop(event.get("worker", ""), None)
             case "weights":
                 self.weighting_note = event["message"]
 
@@ -183,10 +189,15 @@ class Run:
         return placed
 
     def letters(self) -> list[str]:
-        """Each worker's state in the latest round."""
+        """Each worker's state in the latest round, or in the one that could not be done."""
         states, letters = self.last["states"], ["-"] * len(self.members)
         for seat, row in zip(*self.members.seats(self.round, len(states)), strict=True):
             letters[row] = states[seat]
+        if self.state.name in ("waiting", "failed"):
+            for name, after in self._lost.items():
+                row = self.members.by_name[name].row
+                if after >= self.round and letters[row] not in "X-":
+                    letters[row] = "A"
         return letters
 
     def counts(self) -> dict[str, Array]:

@@ -38,6 +38,9 @@ DETAILS = ("intervals", "uncapped", "positive_class", "bytes")
 def run_view(run: Run, state: RunState) -> Record:
     job, result, held = run.job, run.result or {}, warnings(run)
     latest = run.sample | result
+    # A figure must be of the same round as its interval and the table by site.
+    sampled = latest.get("metrics", {}) if latest.get("intervals") else {}
+    figures = run.latest_metrics() | sampled
     return {
         "phase": state.name,
         "trouble": trouble(run, state),
@@ -60,8 +63,10 @@ def run_view(run: Run, state: RunState) -> Record:
         "metrics": [
             {"name": name, "value": value, "better": BETTER.get(name)}
             | _points(run.metrics.get(name))
-            for name, value in sorted(run.latest_metrics().items(), key=lambda m: m[0] != "loss")
+            for name, value in sorted(figures.items(), key=lambda m: m[0] != "loss")
         ],
+        "figures_round": run.sample.get("measured_round") if sampled and not result else None,
+        "sampled_round": run.sample["round"],
         "source": run.sample.get("source"),
         **{key: latest.get(key) for key in DETAILS},
         "sites": _sites(latest),

@@ -200,8 +200,11 @@ class History:
                 for name in self.evaluation.common_names()
             },
         }
+        stated = self.accounts.stated()
+        sample["bytes"] = stated["bytes"]
         if self._seating and self._seating.count <= MOST_SITES:
-            sample |= self.evaluation.details(self._seating) | self.accounts.stated()
+            measured = {"metrics": self.evaluation.metrics, "measured_round": self.evaluation.round}
+            sample |= measured | self.evaluation.details(self._seating) | stated
         if self.core.geometry.simplex and weights.size:
             names = self.evaluation.problem.weight_names
             top = np.argpartition(-weights, min(HEAVIEST, weights.size) - 1)[:HEAVIEST]

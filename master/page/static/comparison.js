@@ -16,9 +16,13 @@ function bestRuns(runs, name) {
 
 function ranking(runs, best) {
   const wins = runs
-    .map((run) => [run.name, [...best].filter(([, winners]) => winners.includes(run)).map(([metric]) => metric)])
+    .map((run) => [run, [...best].filter(([, winners]) => winners.includes(run)).map(([metric]) => metric)])
     .filter(([, metrics]) => metrics.length);
-  if (wins.length) return wins.flatMap(([name, metrics]) => [bold(name), ` has the best ${listed(metrics)}. `]);
+  const told = ([{ name, declining }, metrics]) => [
+    bold(name),
+    ` has the best ${listed(metrics)}${declining ? ", but its model got worse" : ""}. `,
+  ];
+  if (wins.length) return wins.sort((a, b) => b[1].length - a[1].length).flatMap(told);
   return ["No run is marked as the best: their problems differ, their values are alike, or it is not known which way a metric should go."];
 }
 

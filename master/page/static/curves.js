@@ -39,6 +39,7 @@ function metricsHint(runs, run) {
     run.phase === "finished" &&
       runs.length === 1 &&
       "The figures are those of the returned model; the curves follow each round's weights.",
+    run.figures_round && runs.length === 1 && `The figures are those of round ${whole(run.figures_round)}.`,
     run.best_round && `The model is that of round ${whole(run.best_round)}, the best.`,
     run.source === "workers" && fromWorkers,
     run.positive_class != null && `Recall and precision are of the class ${run.positive_class}.`,

@@ -31,6 +31,7 @@ function stateTexts(worker) {
   const { invalid, late, absent, clipped, unusual } = worker.rounds;
   const during = (rounds) => `in ${count(rounds, "round")}`;
   return [
+    worker.state === "absent" && !absent && "It lost its connection after the last round that was done.",
     invalid && `Its report was invalid ${during(invalid)}: it was damaged, or held numbers that are not finite, and was not used.`,
     (late || absent) &&
       `It ${listed([late && `missed the deadline ${during(late)}`, absent && `was not connected ${during(absent)}`].filter(Boolean))}, ` +
@@ -55,7 +56,7 @@ function checkText(worker) {
 
 /** The explanation's paragraphs. */
 function explain(run, worker) {
-  const diverged = worker.exclusions && run.trouble?.diverged_in;
+  const diverged = roundsIn(worker, ["excluded", "invalid", "unusual", "clipped"]) && run.trouble?.diverged_in;
   const paragraphs = [
     diverged && [
       bold(`Training diverged in round ${whole(diverged)}. `),
@@ -63,7 +64,7 @@ function explain(run, worker) {
     ],
     exclusionText(run, worker),
     ...stateTexts(worker),
-    ...worker.findings.map((text) => [bold("Found before the first round: "), `${text}.`]),
+    ...worker.findings.map((text) => [bold("Found before the first round: "), `${text.replace(`${worker.name}: `, "its ")}.`]),
     !diverged && checkText(worker),
     worker.exclusions && "An exclusion shows disagreement, not guilt: an honest site with unusual or faulty data disagrees too.",
   ];

@@ -47,6 +47,8 @@ function drawSites(run, choose) {
   const data = [run.sites, [...marked], run.uncapped, run.metrics.map(({ value }) => value)];
   const titles = ["site", ...columns.map(({ title }) => title)];
   fill("sites", data, () => tableRows(titles, [...pooledRows(run, columns), ...run.sites.map(row)]));
+  const stale = run.sampled_round < run.round;
+  say("sites-round", stale ? `The table is that of round ${whole(run.sampled_round)}.` : "");
   const deltas = run.sites.map(({ privacy }) => privacy?.delta).filter((delta) => delta != null);
   say("privacy-hint", deltas.length ? `ε is the privacy that it says it has spent, at δ ≤ ${number(Math.max(...deltas))}.` : "");
   fill("weighting", run.weighting_note, (note) => (note ? [bold("Weights: "), ...withFlags(note), "."] : []));

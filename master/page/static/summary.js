@@ -58,6 +58,7 @@ function lead(run, { phase, trouble }) {
     return standing(run, phase);
   }
   if (trouble) return "";
+  if (phase === "starting") return "The master's log and byzmd status name the workers that have joined.";
   const then =
     !run.round || checksWorkers(run)
       ? "The master tests them against one another, sets aside the workers that keep disagreeing, and learns from the rest."
@@ -65,9 +66,10 @@ function lead(run, { phase, trouble }) {
   return `In each round every worker sends a gradient, its advice on how to improve the model. ${then}`;
 }
 
-function facts({ name, job, seconds, sites, bytes }) {
+function facts({ name, job, seconds, sites, bytes, round, sampled_round }) {
   const from = job.attack_from > 1 ? ` from round ${whole(job.attack_from)}` : "";
   const spent = sites.map(({ privacy }) => privacy?.epsilon).filter((epsilon) => epsilon != null);
+  const by = sampled_round < round ? ` by round ${whole(sampled_round)}` : "";
   const all = {
     run: name,
     problem: job.problem,
@@ -75,7 +77,7 @@ function facts({ name, job, seconds, sites, bytes }) {
     defense: job.defense,
     "test attack": job.attackers.length && `${job.attack} by ${count(job.attackers.length, "worker")}${from}`,
     time: seconds && duration(seconds),
-    "privacy spent": spent.length && `ε ≤ ${number(Math.max(...spent))}`,
+    "privacy spent": spent.length && `ε ≤ ${number(Math.max(...spent))}${by}`,
     "from the workers": bytes?.up && byteSize(bytes.up),
     "to the workers": bytes?.down && byteSize(bytes.down),
   };

@@ -12,6 +12,11 @@ function mostNotable(workers, before) {
   return shown && (holdsSelection("verdict") || gravity(shown) >= gravity(worst)) ? shown : worst;
 }
 
+function ratioText(ratio) {
+  if (ratio == null) return "–";
+  return ratio > 0 && ratio < SMALLEST_RATIO ? `< ${SMALLEST_RATIO}×` : `${number(ratio)}×`;
+}
+
 function drawTests(run, worker, evidence) {
   say("evidence-gone", !evidence && Object.keys(run.tests).length ? GONE : "");
   byId("evidence-part").hidden = !evidence?.tests.length;
@@ -23,8 +28,8 @@ function drawTests(run, worker, evidence) {
     rows.flatMap(([name, value, earlier, meaning], k) => [
       el("span", {}, swatch(seriesColour(k)), name),
       bar(value / (1 + value), value > 1 ? "excluded" : "absent"),
-      el("b", { className: value > 1 ? "over" : "" }, value == null ? "–" : `${number(value)}×`),
-      el("p", { className: "hint" }, meaning && `Tests whether ${meaning}. `, earlier && bold("This test excluded it.")),
+      el("b", { className: value > 1 ? "over" : "" }, ratioText(value)),
+      el("p", { className: "hint" }, meaning && `Above the mark: ${meaning}. `, earlier && bold("This test excluded it.")),
     ]),
   );
   say("tests-hint", `Each test against its threshold (the mark), in round ${whole(round)} and, below, over the run:`);
@@ -83,8 +88,8 @@ function drawWorker(run, worker, evidence, asked) {
 
 function exclusionsHint({ job, workers, trouble }) {
   const accused = workers.filter(({ exclusions }) => exclusions).map(({ name }) => name);
-  const diverged = accused.length && trouble?.diverged_in && "Training diverged, which makes honest workers disagree.";
-  if (!job.attackers.length) return accused.length ? diverged || "" : "Nobody has been excluded.";
+  const diverged = workers.some(gravity) && trouble?.diverged_in && "Training diverged, which makes honest workers disagree.";
+  if (!job.attackers.length) return sentences(!accused.length && "Nobody has been excluded.", diverged);
   const caught = job.attackers.filter((name) => accused.includes(name)).length;
   const wronged = accused.length - caught;
   return sentences(

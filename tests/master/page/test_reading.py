@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -50,7 +51,7 @@ def runs(tmp_path_factory, table):
 def test_an_undefended_model_that_gets_worse_is_not_green(runs, visit, report):
     page = visit(report(runs / "mean"))
     expect(page.locator("#headline")).to_contain_text("the model got worse")
-    expect(page.locator("#notices")).to_contain_text("getting worse: accuracy has fallen from 0.")
+    expect(page.locator("#notices")).to_contain_text("got worse: accuracy has fallen from 0.")
     expect(page.locator("#notices")).to_contain_text("mean checks nobody")
     expect(page.locator("#map-legend")).to_contain_text("unchecked 7")
     expect(page.locator("body")).to_have_class("warned")
@@ -59,7 +60,7 @@ def test_an_undefended_model_that_gets_worse_is_not_green(runs, visit, report):
 
 def test_a_comparison_marks_the_best_values_within_a_phones_width(runs, visit, report):
     page = visit(report(runs / "mean", runs / "auto"), phone=True)
-    expect(page.locator("#ranking")).to_contain_text(re.compile("auto has the best loss.*accuracy"))
+    expect(page.locator("#ranking")).to_have_text(re.compile("^auto has the best loss.*accuracy"))
     for metric in "loss", "accuracy":
         best = page.locator(f"#runs tr:has-text('auto') [data-title={metric}] .best")
         expect(best).to_be_in_viewport(ratio=1)
@@ -91,7 +92,7 @@ def test_a_tap_brings_the_evidence_into_view_and_leaves_no_tooltip(runs, visit, 
     page = visit(report(runs / "crowd"), phone=True)
     page.locator("#map .u-over").tap(position={"x": 100, "y": 4})
     expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
-    expect(page.locator("#tests")).to_contain_text("Tests whether its reports")
+    expect(page.locator("#tests")).to_contain_text("Above the mark: its reports")
     expect(page.locator("#tests .hint")).to_be_visible()
     expect(page.locator("#tip")).to_be_hidden()
     page.get_by_text("What the colours mean").press("Enter")
@@ -153,6 +154,21 @@ def test_sites_weights_privacy_and_bytes_are_on_the_page_and_in_the_summary(
     expect(page.locator("#verdict")).to_contain_text("its b is in other units")
     assert re.search(r"worker-0 +[\d,]+ +75.0%", told) and result["weighting_note"] in told
     assert all(words in told for words in ("(95%: ", "ε = 2.5", "from the workers"))
+
+
+def test_the_figures_of_an_unfinished_run_are_of_the_round_of_their_intervals(
+    runs, visit, report, tmp_path
+):
+    folder = shutil.copytree(runs / "mean", tmp_path / "run")
+    (folder / "result.json").unlink()
+    sample = lines(folder, "evidence")[0] | {"privacy": {"worker-0": {"epsilon": 2, "delta": 0}}}
+    (folder / "evidence.jsonl").write_text(json.dumps(sample) + "\n")
+    page = visit(report(folder))
+    expect(page.locator("#metrics-hint")).to_contain_text("The figures are those of round 1.")
+    figures = re.findall(r"(\S+) \(95%: (\S+) to (\S+)\)", page.inner_text("#metrics"))
+    assert figures and all(float(low) <= float(x) <= float(high) for x, low, high in figures)
+    expect(page.locator("#facts")).to_contain_text("ε ≤ 2 by round 1")
+    expect(page.locator("#sites-round")).to_have_text("The table is that of round 1.")
 
 
 def test_a_paced_simulation_keeps_selection_and_focus_and_explains_lost_evidence(

@@ -95,6 +95,9 @@ def test_a_master_with_remote_workers_starts_waits_and_goes_on(spawn, visit, tmp
     worker.kill()
     expect_state(page, "waiting", folder)
     expect(page.locator("#cause")).to_contain_text("waiting for north")
+    expect(page.locator("#worker-state")).to_have_text("absent")
+    expect(page.locator("#verdict")).to_contain_text("that its connection holds")
+    assert [worker["state"] for worker in stored_status(folder)["workers"]] == ["absent"]
     assert spawn(f"status {master.address} --json").result()["state"] == "waiting"
     spawn(f"worker {master.address} --name north")
     expect_state(page, "training", folder)
@@ -102,6 +105,7 @@ def test_a_master_with_remote_workers_starts_waits_and_goes_on(spawn, visit, tmp
     expect_state(page, "stopped")
     expect(page.locator("#cause")).to_contain_text("told to stop")
     master.wait(1)
+    assert lines(folder, "evidence")[-1]["round"] == len(lines(folder))
 
 
 def test_a_failure_before_the_first_round_is_shown_though_nothing_is_stored(spawn, visit, tmp_path):
@@ -129,6 +133,10 @@ def test_a_run_that_diverges_says_so_and_blames_no_worker(table, visit, report, 
     assert headline in told and headline in lines(folder, "events")[-1]["message"]
     assert "--resume" not in told + page.inner_text("main")
     assert "workers were excluded" not in page.inner_text("main")
+    for name in page.locator("#picker option").all_inner_texts():
+        page.locator("#picker").select_option(name)
+        expect(page.locator("#verdict")).to_contain_text(name)
+        assert "What to check" not in page.inner_text("#verdict")
 
 
 def test_a_round_that_hangs_in_a_living_master_is_stalled(tmp_path, monkeypatch):
