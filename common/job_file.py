@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,13 @@ from byzmd.common import specs
 from byzmd.common.errors import InputError
 from byzmd.common.job import KEYS, Job
 from byzmd.common.model_folder import check_format
+from byzmd.common.typed_files import parse_toml, read_typed
 from byzmd.common.weighting import EQUAL
 
 FORMAT = 2
 FORMAT_1_DEFAULTS = {"weighting": EQUAL}
 """What a file of format 1 meant by leaving these out."""
-MAX_BYTES = 2**20
+MAX_MIB = 1
 PATH_KEYS = ("data", "schema", "test_data", "init", "out", "tensorboard")
 NOT_STORED = ("out", "resume", "allow_changed_data")
 CODE_KEYS = ("problem", "defense", "attack")
@@ -35,7 +35,7 @@ def read_job_file(path: Path) -> dict[str, Any]:
 def read_settings(path: Path, known: Collection[str], newest: int) -> tuple[dict[str, Any], int]:
     """The `known` keys of a flat TOML file, however they are spelled, and the file's format."""
     settings: dict[str, Any] = {}
-    for typed, value in _parse(path).items():
+    for typed, value in parse_toml(path, read_typed(path, MAX_MIB)).items():
         key = typed.strip().lower().replace("-", "_").replace(" ", "_")
         if isinstance(value, dict):
             raise InputError(f"{path}: settings stand at the top level; remove [{typed}]")
@@ -44,8 +44,6 @@ def read_settings(path: Path, known: Collection[str], newest: int) -> tuple[dict
         if key not in known and key != "format":
             raise InputError(f"{path}: {specs.unknown('setting', typed, known)}")
         settings[key] = value
-    if not settings:
-        raise InputError(f"{path} holds no settings")
     version = settings.pop("format", newest)
     check_format(path, version, newest)
     return settings, version
@@ -60,21 +58,6 @@ def read_stored_job(path: Path) -> dict[str, Any]:
                 "restore the file from a backup"
             )
     return read_job_file(path)
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise InputError(f"{path} is over 1 MiB, too large for a file of settings")
-        return tomllib.loads(text)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f'{path} is not TOML (key = 1, key = "text"): {error}') from None
 
 
 def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:

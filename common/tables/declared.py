@@ -1,7 +1,6 @@
 """The file of `--schema`: what the user declares in advance."""
 
 import json
-import tomllib
 from typing import Any
 
 from byzmd.common import specs
@@ -10,6 +9,7 @@ from byzmd.common.job import Job
 from byzmd.common.tables.draft import Draft, Field
 from byzmd.common.tables.names import key, quote
 from byzmd.common.tables.schema import QUOTES, Column, Schema
+from byzmd.common.typed_files import parse_toml, read_typed
 
 _KEYS = ("classes", "columns", "quotes")
 
@@ -20,15 +20,15 @@ def read_declared(job: Job) -> Draft | Schema:
     path = job.schema_file
     if path is None:
         return draft
+    text = read_typed(path)
+    is_json = text.lstrip().startswith("{")
+    declared = {} if is_json else parse_toml(path, text)
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        is_json = text.lstrip().startswith("{")
-        declared = json.loads(text) if is_json else tomllib.loads(text)
-        if is_json and "version" in declared:
-            return fit_schema(Schema.from_json(text), job)
+        if is_json:
+            declared = json.loads(text)
+            if "version" in declared:
+                return fit_schema(Schema.from_json(text), job)
         _declare(draft, declared)
-    except OSError as error:
-        raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
     return draft

@@ -73,6 +73,11 @@ def test_a_job_file_as_people_save_it_is_the_same_job(tmp_path, typed):
     [
         ("round = 3", "job.toml: unknown setting 'round'; did you mean 'rounds'"),
         ("defense = median", "not TOML.*line 1"),
+        ("rounds =\u00a03", "a no-break space stands there"),
+        ("defense = “median”", "a left double quotation mark stands there"),
+        ("größe = 1", "such letters in quotes"),
+        (r'data = "C:\Users\me\a.csv"', "backslashes in single quotes"),
+        (r'data = "C:\data\a.csv"', "backslashes in single quotes"),
         ("[job]\nrounds = 3", r"remove \[job\]"),
         ("batch_size = 1\nbatch-size = 2", "set twice"),
         ("format = 3", "upgrade byzmd"),

@@ -140,6 +140,9 @@ def test_declarations_override_what_the_rows_suggest(data, tmp_path):
     [
         ("clases = []", "did you mean 'classes'"),
         ("classes = [", "Invalid"),
+        ("", "holds no settings"),
+        ("classes = []".encode("utf-16"), "save it as UTF-8"),
+        ("classes =\u00a0[]", "no-break space"),
         ('classes = ["a", "A"]', "lists a value twice"),
         ('{"columns": {"age": "integer"}}', "column 'age' is \"number\""),
         ("columns.age = {center = 0, scale = -1}", "a scale of 0 or more"),
@@ -149,7 +152,7 @@ def test_declarations_override_what_the_rows_suggest(data, tmp_path):
     ],
 )
 def test_a_bad_declaration_names_its_file(data, tmp_path, declared, message):
-    with pytest.raises(InputError, match=f"declared: .*{message}"):
+    with pytest.raises(InputError, match=f"declared:? .*{message}"):
         deal(job(data, schema=save(declared, tmp_path / "declared")))
 
 
