@@ -21,7 +21,8 @@ ATTACK = {"byzantine": 3, "attack": "sign-flip:20", "attack_from": 50}
 RUNS = {"with byzmd": "auto", "with a plain average": "mean"}
 LEFT_OUT = (
     "header, #comparison, #facts, #time-card, #exclusions-card, #events-card, "
-    "#metrics > :first-child, #tests .hint, #map-hint, #metrics-hint, #holdout"
+    "#sites-card, #metrics > :not(:nth-child(2)), #tests .hint, #map-hint, #metrics-hint, "
+    "#holdout, .actions, details, #verdict p:not(:first-child, :last-child)"
 )
 
 
@@ -34,12 +35,12 @@ def main() -> None:
             byzmd.run(data=data, defense=defense, pace=0.06, out=folder / name, **JOB, **ATTACK)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1000, "height": 900}, device_scale_factor=2)
-        whole = browser.new_page(viewport={"width": 1200, "height": 800}, color_scheme="dark")
+        whole = browser.new_page(viewport={"width": 1280, "height": 800}, color_scheme="dark")
         whole.set_content(make_report([folder / "with byzmd"]))
-        whole.locator("#verdict b").wait_for()
+        whole.locator("#tests").wait_for()
         whole.screenshot(path=Path(__file__).with_name("page.png"), full_page=True)
         page.set_content(make_report([folder / name for name in RUNS]))
-        page.locator("#verdict b").wait_for()
+        page.locator("#tests").wait_for()
         page.locator(LEFT_OUT).evaluate_all("all => all.forEach(n => n.style.display = 'none')")
         page.evaluate("draw()")
         page.locator("main").screenshot(path=Path(__file__).with_suffix(".png"))

@@ -41,7 +41,7 @@ class Run:
         self.events: deque[Record] = deque(maxlen=RECENT_EVENTS)
         self.weighting_note: str | None = None
         self._lost: dict[str, int] = {}
-        """For each worker that has lost its connection and is not back: after which round."""
+        """For each worker that has left or lost its connection, and is not back: after which round."""
         self.recent: list[Record] = []
         self.last: Record = {"round": 0, "seconds": 0.0, "states": ""}
         self.sample: Record = {"round": 0, "evidence": {}}
@@ -137,9 +137,9 @@ class Run:
         match event["event"]:
             case "started" | "resumed":
                 self.opening, self._lost = event, {}
-            case "disconnected" if event.get("worker") in self.members.by_name:
+            case "disconnected" | "vacated" if event.get("worker") in self.members.by_name:
                 self._lost[event["worker"]] = event["round"]
-            case "reconnected":
+            case "reconnected" | "seated":
                 self._lost.pop(event.get("worker", ""), None)
             case "weights":
                 self.weighting_note = event["message"]

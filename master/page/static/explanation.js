@@ -31,14 +31,15 @@ function stateTexts(worker) {
   const { invalid, late, absent, clipped, unusual } = worker.rounds;
   const during = (rounds) => `in ${count(rounds, "round")}`;
   return [
-    worker.state === "absent" && !absent && "It lost its connection after the last round that was done.",
+    worker.state === "absent" && !absent && "Its connection ended after the last round that was done.",
     invalid && `Its report was invalid ${during(invalid)}: it was damaged, or held numbers that are not finite, and was not used.`,
     (late || absent) &&
       `It ${listed([late && `missed the deadline ${during(late)}`, absent && `was not connected ${during(absent)}`].filter(Boolean))}, ` +
         "so its data did not count then.",
     unusual &&
       `It was unusual ${during(unusual)}${worker.unusual ? `: ${worker.unusual}` : ""}. ` +
-        "Unusual is no accusation, and the site still counts; a different mix of cases can be the whole reason.",
+        `Unusual is no accusation, and the site ${worker.state === "unusual" ? "still counts" : "still counted then"}; ` +
+        "a different mix of cases can be the whole reason.",
     clipped &&
       `It was clipped ${during(clipped)}: its gradient lay far from the others', so it was shortened and counted for less. ` +
         (muchClipped(worker) ? "That is often, so its data has had less say." : "Clipping alone is no accusation."),

@@ -29,7 +29,7 @@ function drawTests(run, worker, evidence) {
       el("span", {}, swatch(seriesColour(k)), name),
       bar(value / (1 + value), value > 1 ? "excluded" : "absent"),
       el("b", { className: value > 1 ? "over" : "" }, ratioText(value)),
-      el("p", { className: "hint" }, meaning && `Above the mark: ${meaning}. `, earlier && bold("This test excluded it.")),
+      el("p", { className: "hint" }, meaning && `If past the mark, ${meaning}. `, earlier && bold("This test excluded it.")),
     ]),
   );
   say("tests-hint", `Each test against its threshold (the mark), in round ${whole(round)} and, below, over the run:`);

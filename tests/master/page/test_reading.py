@@ -92,7 +92,7 @@ def test_a_tap_brings_the_evidence_into_view_and_leaves_no_tooltip(runs, visit, 
     page = visit(report(runs / "crowd"), phone=True)
     page.locator("#map .u-over").tap(position={"x": 100, "y": 4})
     expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
-    expect(page.locator("#tests")).to_contain_text("Above the mark: its reports")
+    expect(page.locator("#tests")).to_contain_text("If past the mark, its reports")
     expect(page.locator("#tests .hint")).to_be_visible()
     expect(page.locator("#tip")).to_be_hidden()
     page.get_by_text("What the colours mean").press("Enter")

@@ -86,15 +86,17 @@ def test_the_page_gives_the_terminals_reason_when_too_many_workers_die(spawn, vi
     run.wait(1)
 
 
-def test_a_master_with_remote_workers_starts_waits_and_goes_on(spawn, visit, tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "left"])
+def test_a_master_with_remote_workers_starts_waits_and_goes_on(spawn, visit, tmp_path, ending):
     master = spawn(f"master --listen 127.0.0.1:0 --workers 1 {ENDLESS}")
     page, folder = visit(master.wait_for(PAGE)[1]), tmp_path / "run"
     expect_state(page, "starting")
     worker = spawn(f"worker {master.address} --name north")
     expect(page.locator("#verdict")).to_contain_text("north was never excluded")
-    worker.kill()
+    worker.signal(ending)
     expect_state(page, "waiting", folder)
-    expect(page.locator("#cause")).to_contain_text("waiting for north")
+    cause = "waiting for north" if ending == signal.SIGKILL else "--quorum"
+    expect(page.locator("#cause")).to_contain_text(cause)
     expect(page.locator("#worker-state")).to_have_text("absent")
     expect(page.locator("#verdict")).to_contain_text("that its connection holds")
     assert [worker["state"] for worker in stored_status(folder)["workers"]] == ["absent"]
