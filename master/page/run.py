@@ -41,7 +41,7 @@ class Run:
         self.events: deque[Record] = deque(maxlen=RECENT_EVENTS)
         self.weighting_note: str | None = None
         self._lost: dict[str, int] = {}
-        """For each worker that has left or lost its connection, and is not back: after which round."""
+        """For each worker that has gone and is not back: after which round."""
         self.recent: list[Record] = []
         self.last: Record = {"round": 0, "seconds": 0.0, "states": ""}
         self.sample: Record = {"round": 0, "evidence": {}}
@@ -196,7 +196,8 @@ class Run:
         if self.state.name in ("waiting", "failed"):
             for name, after in self._lost.items():
                 row = self.members.by_name[name].row
-                if after >= self.round and letters[row] not in "X-":
+                # It may have reported for one more round before it went.
+                if after + 1 >= self.round and letters[row] not in "X-":
                     letters[row] = "A"
         return letters
 
