@@ -32,7 +32,7 @@ def main() -> None:
         data = datasets.digits(folder / "digits.csv")
         for name, defense in RUNS.items():
             # Metrics are measured by the clock, so a slower run has smoother curves.
-            byzmd.run(data=data, defense=defense, pace=0.06, out=folder / name, **JOB, **ATTACK)
+            byzmd.run(data=data, defense=defense, pace=0.4, out=folder / name, **JOB, **ATTACK)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1000, "height": 900}, device_scale_factor=2)
         whole = browser.new_page(viewport={"width": 1280, "height": 800}, color_scheme="dark")

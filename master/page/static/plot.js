@@ -76,11 +76,11 @@ function drawLevel(chart, { value, label }) {
   const px = uPlot.pxRatio;
   ctx.save();
   ctx.strokeStyle = ctx.fillStyle = colourOf("ink");
-  Object.assign(ctx, { lineWidth: px, textAlign: "right", textBaseline: "bottom" });
+  Object.assign(ctx, { lineWidth: px, textAlign: "left", textBaseline: "bottom" });
   ctx.font = FONT.replace("11", 11 * px);
   ctx.setLineDash([4 * px, 3 * px]);
   ctx.stroke(new Path2D(`M${bbox.left} ${y}h${bbox.width}`));
-  ctx.fillText(label, bbox.left + bbox.width, y < bbox.top + 8 * px ? y + 14 * px : y - 2 * px);
+  ctx.fillText(label, bbox.left + 4 * px, y < bbox.top + 8 * px ? y + 14 * px : y - 2 * px);
   ctx.restore();
 }
 
