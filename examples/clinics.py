@@ -1,4 +1,6 @@
-"""Five clinics learn a diagnosis from tables that they keep to themselves. One is a saboteur.
+"""Five unequal clinics learn a diagnosis from tables that they keep to themselves.
+
+One is a saboteur, and an honest one has saved a column in other units. The master names both.
 
 python examples/clinics.py
 
@@ -15,15 +17,21 @@ import tempfile
 import polars as pl
 from sklearn.datasets import load_breast_cancer
 
-CLINICS = ["north", "south", "east", "west", "saboteur"]
+CLINICS = {"north": 220, "south": 90, "east": 70, "west": 35, "saboteur": 55}
+"""Their rows. The rest of the table is for the test."""
 
 
 def write_tables(folder):
     bunch = load_breast_cancer()
     table = pl.DataFrame(bunch.data, schema=bunch.feature_names.tolist())
     table = table.with_columns(diagnosis=bunch.target_names[bunch.target])
-    for index, name in enumerate(["test", *CLINICS]):
-        table[index :: len(CLINICS) + 1].write_csv(f"{folder}/{name}.csv")
+    table = table.sample(fraction=1, shuffle=True, seed=0)
+    for name, rows in CLINICS.items():
+        own, table = table[:rows], table[rows:]
+        if name == "east":
+            own = own.with_columns(pl.col("mean area") / 100)
+        own.write_csv(f"{folder}/{name}.csv")
+    table.write_csv(f"{folder}/test.csv")
 
 
 def free_port():
@@ -63,5 +71,6 @@ with tempfile.TemporaryDirectory() as folder:
     for worker in workers:
         output(worker)
     print(*output(byzmd("predict north test.csv")).splitlines()[:4], sep="\n")
+    print(*result["warnings"], sep="\n")
     print("excluded:", result["excluded"])
-    print(f"accuracy: {result['metrics']['accuracy']:.3f}")
+    print("accuracy: {accuracy:.3f}, AUC: {auc:.3f}".format(**result["metrics"]))

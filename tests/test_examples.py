@@ -45,7 +45,7 @@ def numbers(pattern, text):
 def test_the_clinics_name_the_saboteur_and_keep_a_good_model(example):
     text = example("clinics.py")
     assert "prediction,probability_benign,probability_malignant" in text
-    assert "excluded: ['saboteur']" in text
+    assert "east: column 'mean area' has a mean of" in text and "excluded: ['saboteur']" in text
     assert numbers("accuracy: #", text)[0] > 0.95
 
 
