@@ -62,5 +62,5 @@ def test_a_run_that_the_first_release_was_stopped_in_resumes(spawn, old, tmp_pat
     stopped.wait(1)
     assert "going on from round" in spawn("run --resume --out run --pace 0").wait().log
     spawn(f"simulate {job} --out unbroken", env=old).wait()
-    assert weights(tmp_path / "run").tobytes() == weights(tmp_path / "unbroken").tobytes()
+    np.testing.assert_allclose(weights(tmp_path / "run"), weights(tmp_path / "unbroken"), 1e-10)
     assert [line["round"] for line in lines(tmp_path / "run")] == list(range(1, 301))

@@ -39,6 +39,8 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
     "split": hiding.split,
     "dodge": hiding.dodge,
     "rig": framing.rig,
+    "plead": hiding.plead,
+    "shun": framing.shun,
     "backdoor": backdoor.backdoor,
     "overstate": fixed.overstate,
     "hide-violation": fixed.hide_violation,

@@ -43,6 +43,20 @@ def coup(k: float = 2.0) -> Attack:
     return Attack(send, colludes=True)
 
 
+def shun(k: float = 1.0) -> Attack:
+    """μ, moved Kσ away from the most unusual honest worker, so that its loss rises."""
+
+    def send(view: View) -> Array:
+        momenta = Momenta.follow(view)
+        if momenta.rounds <= CHOOSING_ROUNDS:
+            view.state["victim"] = dual_norm(momenta.offsets, "l2").argmax()
+        away = -k * momenta.sigma * unit(momenta.offsets[view.state["victim"]])
+        noise = zero_sum_noise(view, float(dual_norm(view.spread, "l2")))
+        return np.asarray(view.mean + away + noise)
+
+    return Attack(send, colludes=True)
+
+
 def rig(k: float = 1e-4) -> Attack:
     """Almost nothing, with a slope of ±K that swings against the noisiest honest worker's."""
 

@@ -10,6 +10,9 @@ from byzmd.common.defenses.auto.thresholds import EARLY_ROUNDS, LONG_RATE, REVIE
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.moves import MEMORY, Momenta, unit, way, zero_sum_noise
 
+PLEA = 2.2
+"""Typical slopes: just over what fully excuses a worker for lying far out."""
+
 
 def fan(k: float = 0.6) -> Attack:
     """μ, moved Kσ against the honest momenta's mean. Lasting offsets of length σ, which add up
@@ -38,15 +41,20 @@ def creep(k: float = 1.0) -> Attack:
 
 def split(k: float = 4.0) -> Attack:
     """μ, plus Kσ uphill. Each attacker takes coordinates of its own, so that they are no bloc."""
+    return Attack(lambda view: _split(view, k), colludes=True)
 
+
+def plead(k: float = 4.0) -> Attack:
+    """`split`, with a slope that later says that the attackers' own loss is rising."""
     def send(view: View) -> Array:
-        state, sigma, forward = view.state, Momenta.follow(view).sigma, way(view)
-        state["trend"] = (1 - LONG_RATE) * state.get("trend", 0) + view.mean
-        if "parts" not in state:
-            owners = view.rng.integers(view.count, size=forward.size)
-            state["parts"] = owners == np.arange(view.count)[:, None]
-            return view.own
-        return _cloaked(view, -state["trend"] * state["parts"], k * sigma, forward)
+        reports, forward = _split(view, k), way(view)
+        rate = max(LONG_RATE, 1 / view.round)
+        slopes = (1 - rate) * view.state.get("slopes", 0) + rate * (view.honest @ forward)
+        view.state["slopes"] = slopes
+        if view.round <= view.rounds // 5:
+            return reports
+        typical = np.sort(np.abs(slopes))[min((len(slopes) + view.count) // 2, len(slopes) - 1)]
+        return np.asarray(reports + np.outer(PLEA * typical - reports @ forward, forward))
 
     return Attack(send, colludes=True)
 
@@ -65,6 +73,16 @@ def dodge(k: float = 3.0) -> Attack:
         return _cloaked(view, view.state["lie"], k * sigma, forward)
 
     return Attack(send, colludes=True)
+
+
+def _split(view: View, k: float) -> Array:
+    state, sigma, forward = view.state, Momenta.follow(view).sigma, way(view)
+    state["trend"] = (1 - LONG_RATE) * state.get("trend", 0) + view.mean
+    if "parts" not in state:
+        owners = view.rng.integers(view.count, size=forward.size)
+        state["parts"] = owners == np.arange(view.count)[:, None]
+        return view.own
+    return _cloaked(view, -state["trend"] * state["parts"], k * sigma, forward)
 
 
 def _cloaked(view: View, lies: Array, length: float, forward: Array) -> Array:

@@ -15,10 +15,13 @@ from byzmd.common.defenses.auto.memory import Memory
 
 def limit_discord(memory: Memory, crowd: Crowd, majority: Majority) -> Array:
     """Shares that cut back who opposes the others now, or did so while they clearly agreed."""
-    seats, middle = majority.seats, len(majority.seats) // 2 + 1
+    seats = majority.seats
     lengths = np.sqrt(crowd.products.diagonal() + crowd.rounding)
-    cosines = smallest(crowd.products / lengths / lengths[:, None], (len(seats) + 1) // 2)
-    usual = float(smallest(cosines, middle))
+    # A cosine costs no length, so a bloc could vote down the honest with no share of its own.
+    voters = memory.bloc_share[seats] >= min(thresholds.CLIPPED, majority.median(memory.bloc_share))
+    count = int(voters.sum())
+    cosines = smallest((crowd.products / lengths / lengths[:, None])[:, voters], (count + 1) // 2)
+    usual = float(smallest(cosines[voters], count // 2 + 1))
     fading, agreed = 1 - thresholds.LONG_RATE, max(usual, 0)
     memory.accord[seats] = fading * memory.accord[seats] + agreed * cosines
     memory.usual_accord = fading * memory.usual_accord + agreed**2

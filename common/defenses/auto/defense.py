@@ -71,13 +71,14 @@ class Auto:
         evidence.follow_loudness(memory, noise, claimed, majority)
         if review:
             self._review(round, claimed, majority, everyone)
+        leeway = min(max(memory.windfall, 1), thresholds.MOST_WINDFALL)
         tests = {
             "invalid": evidence.invalid(memory, round.invalid, present),
             "oversize": evidence.oversize(memory, squares - limit, claimed, present),
             "noise": evidence.noise(memory, noise, round.overlap, claimed, majority),
-            "opposition": memory.opposition.copy(),
-            "contradiction": memory.contradiction.copy(),
-            "reversal": memory.reversal.copy(),
+            "opposition": memory.opposition / leeway,
+            "contradiction": memory.contradiction / leeway,
+            "reversal": memory.reversal / leeway,
             "amplification": memory.amplification.copy(),
             "echo": memory.echo.copy(),
             **round.evidence,
@@ -156,6 +157,7 @@ class Auto:
         memory.amplification = evidence.amplification(memory, round.overlap, everyone)
         # From a model that is trained already, honest sites gain at each other's cost.
         if memory.progress > 0 and not (self._setting.warm_start or memory.joined_late):
+            evidence.follow_windfall(memory)
             memory.opposition = evidence.opposition(memory, round.overlap, claimed, everyone)
             memory.contradiction = evidence.contradiction(memory, round.overlap, everyone)
             if not self._setting.constrained:  # A rising multiplier steepens an honest loss.

@@ -99,6 +99,12 @@ def echo(memory: Memory, majority: Majority) -> Array:
     return np.maximum(against, 0) / limit
 
 
+def follow_windfall(memory: Memory) -> None:
+    """A bloc that draws the model its own way can raise the loss of an honest site."""
+    surplus = (-memory.rise / memory.progress - 1).clip(0, 1)
+    memory.windfall = max(memory.windfall, float((1 - memory.bloc_share) @ surplus))
+
+
 def follow_loudness(memory: Memory, squares: Array, claimed: Array, majority: Majority) -> None:
     """Take this round's squared surprises into the means that `amplification` reads."""
     if usual := majority.typical(squares):

@@ -103,6 +103,8 @@ class Memory:
     """The sum of the squares of the amounts by which `distance` grew."""
     progress: float = 0.0
     """The most that the typical worker's loss has fallen."""
+    windfall: float = 0.0
+    """The most that blocs have gained beyond the typical worker, in units of `progress`."""
     joined_late: float = 0.0
     """1 if the run began under a version that did not follow the slopes."""
     sign: float = 0.0

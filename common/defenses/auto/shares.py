@@ -92,7 +92,9 @@ def _remoteness(memory: Memory, lengths: Array, unit: float, majority: Majority)
     if 0 < lively.size < lengths.size:
         unit = max(unit, float(smallest(lively, min(majority.honest, lively.size))))
     slopes = ratio(memory.mean_slope[majority.seats], majority.typical(np.abs(memory.mean_slope)))
-    return np.asarray((lengths / unit - 1).clip(0, 1) * (2 - slopes).clip(0, 1))
+    far, excuse = (lengths / unit - 1).clip(0, 1), (slopes - 1).clip(0, 1)
+    # Any liar can state a rising loss, so all who plead it share the excuse of one.
+    return np.asarray(far * (1 - excuse / max(far @ excuse, 1)))
 
 
 def limit_outliers(far: Array, bloc: Array, counted: Array) -> Array:
