@@ -85,8 +85,9 @@ def reversal(memory: Memory, claimed: Array, everyone: Majority) -> Array:
     # Until the majority's losses have flattened, a mere turn of the way can steepen an honest one.
     usual = everyone.median(steepening)
     least = max(thresholds.RISE * memory.progress, thresholds.CLIMB * memory.progress + usual)
-    # However unlike the sites are, none steepens. So their spread, which liars widen, is no excuse.
-    limit = np.maximum(usual + thresholds.ERRORS * error, least)
+    # Among very unlike sites the way turns more. These liars widen only the spread's upper side.
+    spread = usual - smallest(steepening[everyone.seats], len(everyone.seats) // 4 + 1)
+    limit = np.maximum(usual + thresholds.ERRORS * error, least + spread)
     return ratio(np.maximum(steepening, 0), limit)
 
 
