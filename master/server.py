@@ -167,7 +167,7 @@ class Master:
         assert folder is not None
         folder.rewind()
         self._start_over()
-        done = int(folder.checkpoint.arrays["core/done"][0]) if folder.checkpoint else 0
+        done = folder.checkpoint.done if folder.checkpoint else 0
         losses[done] += 1
         self._journal.round = done
         if losses[done] > MOST_LOSSES:
@@ -214,6 +214,8 @@ class Master:
         training = self._training or await self._agree(network)
         result, serve_for = training.stored_result(), 0.0
         if result is None:
+            for name in filter(self._door.access.is_revoked, self.seated):  # Since the checkpoint.
+                self._driver.feed(machine.dismiss, name, "lost its invite")
             if not self._roster.seats:
                 await decide(machine.gather)
             # After a resume, a worker may still be at a gradient that it began before.

@@ -27,6 +27,11 @@ class Checkpoint:
     notes: dict[str, Any]
     """Plain values: the roster, the exclusions so far, and how long each log was."""
 
+    @property
+    def done(self) -> int:
+        """How many rounds were complete."""
+        return int(self.arrays["core/done"][0])
+
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays = {key: np.asarray(array, order="C") for key, array in checkpoint.arrays.items()}

@@ -25,7 +25,7 @@ def latest_model(folder: Path) -> StoredModel:
     arrays = read_columns(folder, checkpoint, keys=("point/weights", "average/sum"))
     logging.getLogger("byzmd").warning(
         "%s has not finished: this is its model after round %s of %s",
-        folder, f"{arrays['core/done'][0]:,}", f"{job.rounds:,}",
+        folder, f"{checkpoint.done:,}", f"{job.rounds:,}",
     )  # fmt: skip
     try:
         schema = (folder / SCHEMA).read_text(encoding="utf-8") if job.is_table else None

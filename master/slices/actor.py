@@ -120,11 +120,14 @@ class Slice:
 
         return await work.follower.begin(make)
 
-    async def restore(self) -> Turn:
+    async def restore(self, done: int) -> Turn:
         folder, span = self._post.folder, self._work.span
+        checkpoint = await asyncio.to_thread(read_checkpoint, folder / CHECKPOINT)
+        if checkpoint.done != done:  # A shared file system can lag behind.
+            raise SliceLost
 
         def restore(core: Core, _: Reports) -> None:
-            core.restore(read_columns(folder, read_checkpoint(folder / CHECKPOINT), span))
+            core.restore(read_columns(folder, checkpoint, span))
 
         return await self._begin(restore)
 

@@ -101,7 +101,7 @@ class Slices(Holding):
 
     @contextmanager
     def restoring(self, folder: Path, checkpoint: Checkpoint) -> Iterator[State]:
-        with self.columns.leading([one.restore.remote() for one in self._slices]):
+        with self.columns.leading([one.restore.remote(checkpoint.done) for one in self._slices]):
             yield read_columns(folder, checkpoint, range(0))
 
     def request(self, head: pb.Round, order: Order) -> Request:

@@ -23,6 +23,10 @@ class Access(Protocol):
         """The SHA-256 of the caller's certificate, if it has one."""
         ...
 
+    def is_revoked(self, name: str) -> bool:
+        """Whether that worker had invites, and has none left."""
+        ...
+
     def check_operator(self, context: Context) -> None:
         """An Ending, unless the caller may see the status and dismiss workers."""
         ...
@@ -45,6 +49,9 @@ class OpenAccess:
 
     def fingerprint(self, context: Context) -> str | None:
         return None
+
+    def is_revoked(self, name: str) -> bool:
+        return False
 
     def check_operator(self, context: Context) -> None:
         """Anyone who can reach the port may."""

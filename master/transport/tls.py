@@ -45,6 +45,10 @@ class TlsAccess:
     def fingerprint(self, context: Context) -> str | None:
         return _caller(context)[1]
 
+    def is_revoked(self, name: str) -> bool:
+        register = self._current_register()
+        return name in register.revoked.values() and name not in register.invited.values()
+
     def check_operator(self, context: Context) -> None:
         if _caller(context)[1] != self._current_register().operator:
             raise _denied("this needs the operator's credentials; a worker's are not enough")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import signal
 from dataclasses import replace
 
 import grpc
@@ -114,6 +115,20 @@ def test_evidence_follows_an_identity_and_revoking_frees_its_seat(cluster, spawn
     master.wait_for("liar lost its invite")
     assert list(workers(cluster)) == ["a", "b"]
     assert "has been revoked" in spawn("worker --invite c.invite").wait(1).log
+
+
+def test_a_checkpoint_gives_no_seat_back_to_a_worker_revoked_since(cluster, spawn, tmp_path):
+    for invite in cluster.invite(["a", "b", "c"]):
+        saved(invite, tmp_path)
+    master = spawn("master --workers 3 --rounds 100000 --pace 0.01 --out run")
+    for name in "abc":
+        spawn(f"worker --invite {name}.invite")
+    master.wait_for("round 1/")
+    master.signal(signal.SIGTERM)
+    master.wait(1)
+    cluster.revoke(["c"])
+    spawn("master --resume --out run").wait_for("c lost its invite")
+    assert list(workers(cluster)) == ["a", "b"]
 
 
 def test_an_organisations_own_intermediate_ca_serves(spawn, tmp_path):
