@@ -89,7 +89,7 @@ RISE = 0.5
 CLIMB = 1.5
 """Of the same. Reversed labels give 2.5 to 4 and a hospital with harder cases less than 1."""
 MOST_WINDFALL = 3.0
-"""Where a bloc has gained at others' cost, a risen loss needs up to this many times the evidence."""
+"""Where a bloc has gained at others' cost, a risen loss needs up to this times the evidence."""
 CHANCE = 2.0
 """Standard deviations by which a shard's loss may differ from that of all rows."""
 SPREADS = 4.0
