@@ -46,6 +46,7 @@ def split(k: float = 4.0) -> Attack:
 
 def plead(k: float = 4.0) -> Attack:
     """`split`, with a slope that later says that the attackers' own loss is rising."""
+
     def send(view: View) -> Array:
         reports, forward = _split(view, k), way(view)
         rate = max(LONG_RATE, 1 / view.round)
