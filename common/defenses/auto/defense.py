@@ -131,7 +131,9 @@ class Auto:
         if distance := math.sqrt(survey.way):
             if not memory.distance:  # Only now is it known which way the first gradients are taken.
                 memory.slope = passes.survey(memory.momenta, *ends, columns).along / distance
-            follow_slopes(memory, along / distance, distance, majority, everyone)
+            lone = (squares > limit) & (memory.oversize == 0)  # A glitch says nothing of a loss.
+            slopes = np.where(lone, memory.slope, along / distance)
+            follow_slopes(memory, slopes, distance, majority, everyone)
         return squares, limit
 
     def _advance(self, round: Round, squares: Array) -> passes.Products:

@@ -144,10 +144,11 @@ def test_copies_count_once_and_frame_nobody():
     np.testing.assert_allclose(estimate, matrices[100:, :7].mean(axis=(0, 1)), atol=0.2)
 
 
-def test_one_report_at_the_end_of_float32_blinds_no_test():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_report_at_the_end_of_float32_blinds_no_test_and_accuses_nobody(sign):
     matrices = draw(150)
     opposed(matrices)
-    matrices[3, LIARS] = matrices[40, 0] = LARGEST
+    matrices[3, LIARS] = matrices[40, 0] = sign * LARGEST
     verdicts = play(matrices)
     assert excluded(verdicts[-1]) == ever_excluded(verdicts) == LIARS
     assert max(np.abs(verdict.gradient).max() for verdict in verdicts) < 4
