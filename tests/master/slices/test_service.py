@@ -74,9 +74,9 @@ def part(value, size=DIM, number=1):
 
 
 async def send(call, messages):
+    """Send nothing after what ends the stream: in grpc.aio a failed write hides the answer."""
     for message in messages:
-        with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-            await call.write(message)
+        await call.write(message)
     raw = await call.read()
     return pb.MasterMessage.FromString(raw).receipt if isinstance(raw, bytes) else pb.Receipt()
 
@@ -102,8 +102,8 @@ def test_only_a_whole_valid_part_gets_a_receipt_that_counts(on_bench):
     async def story(bench):
         first, second = part(1)
         for messages in (
-            part(1, DIM + 1),
-            part(1, number=2),
+            part(1, DIM + 1)[:1],
+            part(1, number=2)[:1],
             [second],
             [first, part(2)[1]],
             [b"\xff"],
@@ -129,12 +129,12 @@ def test_a_row_with_a_receipt_cannot_be_changed(on_bench):
         slow = await bench.open(begun)
         await slow.write(part(9)[0])
         assert bench.counts(await send(await bench.open(latest), part(1)))
-        assert "no longer holds" in await refusal(send(slow, part(9)[1:]))
+        assert "no longer holds" in await refusal(slow.read())
         for ticket in unused, latest:
             assert "has been used" in await refusal(bench.open(ticket))
         late = await bench.open(bench.ticket("b"), "b")
         bench.service.close()
-        assert not (await send(late, part(9))).seal
+        assert not (await send(late, part(9)[:1])).seal
         assert (bench.rows == [[1], [0]]).all()
 
     on_bench(story)
@@ -148,7 +148,7 @@ def test_a_ticket_is_for_one_worker_and_ends_with_its_invite(on_bench):
         assert "forged" in await refusal(bench.open(forged.SerializeToString(), "b"))
         call = await bench.open(bench.ticket())
         bench.cluster.revoke(["a"])
-        assert "revoked" in await refusal(send(call, part(1)))
+        assert "revoked" in await refusal(send(call, part(1)[:1]))
         assert not bench.rows.any()
 
     on_bench(story)
