@@ -12,6 +12,7 @@ from typing import Any
 
 import flwr
 import numpy as np
+from flwr.client import NumPyClient, start_client
 from flwr.server.strategy import FedAvg, Krum
 from trivial import Trivial, main
 
@@ -48,12 +49,12 @@ def serve(port: int, dim: int, workers: int, rounds: int) -> list[float]:
 
 
 def work(port: int, problem: Trivial) -> None:
-    class Client(flwr.client.NumPyClient):
+    class Client(NumPyClient):
         def fit(self, parameters: list[np.ndarray], config: object) -> Any:
             return [problem.gradient(parameters[0])], 1, {}
 
     client = Client().to_client()
-    flwr.client.start_client(server_address=f"127.0.0.1:{port}", client=client, insecure=True)
+    start_client(server_address=f"127.0.0.1:{port}", client=client, insecure=True)
 
 
 if __name__ == "__main__":
