@@ -23,10 +23,9 @@ def draw(ratios: dict[tuple[int, int], dict[str, list[float]]], path: Path) -> N
         for row, runs in enumerate(shape[name] for shape in ratios.values()):
             panel.plot([min(runs), max(runs)], [row, row], color="C0")
             panel.plot(statistics.median(runs), row, "o", color="C0")
-        panel.axvline(target, color="C3", linestyle="--", label=f"target {target}")
-        panel.set(title=title, xlabel="ratio of a round's times", xlim=(0, None))
+        panel.axvline(target, color="C3", linestyle="--")
+        panel.set(title=title, xlabel=f"ratio of times; dashed: target {target}", xlim=(0, None))
         panel.grid(alpha=0.3)
-        panel.legend(loc="lower left")
     panels[0].set_yticks(range(len(ratios)), [f"{m} × {d:,}" for m, d in ratios])
     panels[0].set_ylabel("workers × weights")
     panels[0].invert_yaxis()
