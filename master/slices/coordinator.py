@@ -41,6 +41,8 @@ from byzmd.master.transport.tls import TlsAccess
 CPUS = 0.01
 """What a slice reserves: next to nothing, so that it always finds a place after a node has died,
 but enough to keep it off a head node that offers no CPU."""
+ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
+"""Ray's threads have made heaps of their own before a slice can call `keep_freed_memory`."""
 LOOK_PERIOD, REMINDER = 0.25, 15.0
 """Seconds between looks at Ctrl-C, and between lines in the log, while slices have no place."""
 
@@ -56,7 +58,12 @@ class Slices(Holding):
         )
         host = wire.split_address(door.address)[0]
         local = (host, socket.gethostname()) if wire.is_loopback(door.address) else None
-        actor = ray.remote(num_cpus=CPUS, max_restarts=-1, scheduling_strategy="SPREAD")(Slice)
+        actor = ray.remote(
+            num_cpus=CPUS,
+            max_restarts=-1,
+            scheduling_strategy="SPREAD",
+            runtime_env={"env_vars": ONE_HEAP},
+        )(Slice)
         posts = (Post(index, job.seats, self._folder, cluster, local) for index in range(count))
         self._slices: list[Any] = [actor.remote(post) for post in posts]
         self.columns = Leader(self._slices, _results)
