@@ -42,6 +42,7 @@ def numbers(pattern, text):
     return [float(group) for group in match.groups()]
 
 
+@pytest.mark.slow
 def test_the_clinics_name_the_saboteur_and_keep_a_good_model(example):
     text = example("clinics.py")
     assert "prediction,probability_benign,probability_malignant" in text
@@ -61,6 +62,7 @@ def test_the_portfolio_shuns_the_losing_asset_only_with_a_defense(example):
     assert mean > 90 and auto < 2
 
 
+@pytest.mark.slow
 @needs("torch")
 def test_the_cnn_learns_under_attack_and_loads_back(example):
     text = example("mnist_cnn.py", "--workers=3", "--byzantine=1", "--attack=nan", "--rounds=100")
@@ -69,6 +71,7 @@ def test_the_cnn_learns_under_attack_and_loads_back(example):
     assert "excluded: ['worker-2']" in text
 
 
+@pytest.mark.slow
 @needs("torch")
 def test_a_head_learns_from_the_pretrained_weights_that_only_the_master_has(example):
     text = example("resnet_head.py", "--workers=1", "--rounds=25")
@@ -76,6 +79,7 @@ def test_a_head_learns_from_the_pretrained_weights_that_only_the_master_has(exam
     assert reported == loaded > 0.6  # Random frozen weights give about 0.4.
 
 
+@pytest.mark.slow
 @needs("flwr")
 def test_the_strategy_withstands_a_lying_supernode_in_a_real_flower_run(example):
     text = example("flower/loopback.py", "--nodes=3", "attackers=1 rounds=1")

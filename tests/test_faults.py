@@ -76,6 +76,7 @@ def test_one_that_misses_a_fixed_deadline_does_not_starve_in_silence(tmp_path):
     assert any("worker-2 is late for most rounds" in warning for warning in result["warnings"])
 
 
+@pytest.mark.slow
 def test_killed_and_frozen_workers_return_to_their_seats_unaccused(cluster, tmp_path):
     master, worker = cluster(5, "--rounds 1000000 --seed 1")
     workers = [worker(index) for index in range(5)]
@@ -95,6 +96,7 @@ def test_killed_and_frozen_workers_return_to_their_seats_unaccused(cluster, tmp_
         assert letter in states(tmp_path, seat) and "X" not in states(tmp_path, seat)
 
 
+@pytest.mark.slow
 def test_without_a_quorum_the_master_saves_waits_goes_on_and_at_last_gives_up(cluster, tmp_path):
     master, worker = cluster(2, "--rounds 1000000 --wait 15")
     worker(0)
@@ -115,6 +117,7 @@ def test_a_master_whose_workers_never_come_gives_up_and_leaves_no_folder(cluster
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_master_that_is_killed_resumes_to_the_same_bits(spawn, tmp_path):
     address = free_address()
     job = {"problem": f"{HERE}:Quadratic", "workers": 3, "rounds": 900, "seed": 7}
@@ -150,6 +153,7 @@ def test_a_worker_that_is_cut_off_comes_back_by_itself(cluster, tmp_path):
             one.wait()
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_still_computing_when_the_master_exits_ends_well(cluster, tmp_path):
     master, worker = cluster(3, "--rounds 5")
     (tmp_path / "hold-2").touch()
@@ -161,6 +165,7 @@ def test_a_worker_that_is_still_computing_when_the_master_exits_ends_well(cluste
     np.testing.assert_array_equal(weights(tmp_path / "kept"), weights(tmp_path / "run"))
 
 
+@pytest.mark.slow
 def test_pings_carry_a_long_gradient_through_a_nat_that_drops_idle_flows(cluster, tmp_path):
     master, worker = cluster(1, "--rounds 1")
     with Relay(master.address, idle=3) as relay:
@@ -174,6 +179,7 @@ def test_pings_carry_a_long_gradient_through_a_nat_that_drops_idle_flows(cluster
     assert relay.connections == 1 and "lost its connection" not in master.log
 
 
+@pytest.mark.slow
 def test_a_failing_or_misfitting_worker_is_told_and_the_master_says_so(cluster):
     master, worker = cluster(3, "--rounds 20")
     misfit = worker(9, f"--problem {HERE}:Wider").wait(2)

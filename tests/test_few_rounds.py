@@ -105,6 +105,7 @@ def test_compression_survives_dropped_connections_and_a_resume(tmp_path, codec):
     assert {line["states"][:2] for line in lines(tmp_path / "run")} == {"TT"}
 
 
+@pytest.mark.slow
 def test_a_slow_transfer_is_not_cut_and_shows_its_progress(spawn, tmp_path):
     """The limits are scaled down, so that each way takes longer than a silence may."""
     (tmp_path / "sitecustomize.py").write_text(

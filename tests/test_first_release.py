@@ -53,6 +53,7 @@ def test_a_first_worker_is_told_to_upgrade_for_a_private_job(spawn, old):
     assert "lacks --epsilon: upgrade" in spawn(f"worker {master.address}", env=old).wait(2).log
 
 
+@pytest.mark.slow
 def test_a_run_that_the_first_release_was_stopped_in_resumes(spawn, old, tmp_path):
     datasets.breast_cancer(tmp_path / "all.csv")
     job = f"{TABLE} --data all.csv --workers 3 --partition dirichlet:1 --rounds 300 --defense mean"

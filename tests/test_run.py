@@ -22,6 +22,7 @@ import byzmd
 PAPER = {"workers": 10, "defense": "paper", "step": 0.5, "dim": 1000, "rounds": 2000, "seed": 3}
 
 
+@pytest.mark.slow
 def test_the_published_defense_excludes_exactly_the_attackers_and_loses_little():
     attack = {"byzantine": 3, "attack": "gaussian:100"}
     attacked, clean = byzmd.simulate(**PAPER | attack), byzmd.simulate(**PAPER)
@@ -163,6 +164,7 @@ def test_indices_follow_the_names_whoever_comes_first(spawn, tmp_path):
     np.testing.assert_array_equal(weights(tmp_path / "run"), (1 + 10) / 2)
 
 
+@pytest.mark.slow
 def test_workers_train_from_private_tables_and_each_can_keep_the_model(spawn, tmp_path):
     table = pl.read_csv(datasets.breast_cancer(tmp_path / "all.csv")).sample(
         fraction=1, shuffle=True, seed=0

@@ -29,6 +29,7 @@ def tables(tmp_path):
     return {"problem": "logistic", "target": "outcome", "data": tmp_path / "a.csv", "workers": 3}
 
 
+@pytest.mark.slow
 def test_one_flag_trains_privately_and_both_ends_keep_a_record(tables, spawn, tmp_path):
     address = free_address()
     spawn(f"init --address {address}").wait(), spawn("invite a b").wait()
@@ -60,6 +61,7 @@ def test_one_flag_trains_privately_and_both_ends_keep_a_record(tables, spawn, tm
     again.wait_for("b .*privacy budget for all runs on its data is spent")
 
 
+@pytest.mark.slow
 def test_workers_refuse_a_new_master_on_the_same_port_unless_they_stay(tables, spawn, tmp_path):
     address = free_address()
     listen = f"--listen {address} --problem logistic"
@@ -84,6 +86,7 @@ def test_workers_refuse_a_new_master_on_the_same_port_unless_they_stay(tables, s
         assert "hiv" not in (kept / "schema.json").read_text()
 
 
+@pytest.mark.slow
 def test_only_the_simulator_seeds_the_noise_and_says_so(tables, tmp_path):
     job = tables | {"epsilon": 3, "rounds": 60, "seed": 1, "workers": 2, "local_steps": 2}
     results = [byzmd.simulate(**job), byzmd.simulate(**job), byzmd.run(**job, out=tmp_path / "run")]

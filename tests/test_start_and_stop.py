@@ -86,6 +86,7 @@ def test_a_simulation_finishes_and_saves_its_step_unless_ctrl_c_comes_twice(tmp_
         assert byzmd.simulate(resume=True, out=tmp_path / "run")["rounds"] == 9
 
 
+@pytest.mark.slow
 def test_the_rest_start_without_the_workers_that_cannot_take_part(spawn, site, table, tmp_path):
     column = table.columns[0]
     table.rename({column: "other heading"}).write_csv(tmp_path / "renamed.csv")
@@ -105,6 +106,7 @@ def test_the_rest_start_without_the_workers_that_cannot_take_part(spawn, site, t
         worker.wait(2)
 
 
+@pytest.mark.slow
 def test_a_worker_outlasts_the_masters_full_disk(spawn, site, table, tmp_path):
     listen = f"--listen {free_address()} --out run"
     master = spawn(f"master {TABLE} {listen} --workers 1 --rounds 3000")

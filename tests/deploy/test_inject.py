@@ -38,6 +38,7 @@ def injected(tmp_path):
         process.kill()
 
 
+@pytest.mark.slow
 def test_two_attackers_join_ten_workers_are_excluded_and_are_removed(spawn, injected, tmp_path):
     master = spawn(f"run --workers 10 {ENDLESS}")
     operator = Operator(address := master.address, None)
@@ -68,6 +69,7 @@ def test_two_attackers_join_ten_workers_are_excluded_and_are_removed(spawn, inje
     assert 0 < state["measured_round"] <= stored["measured_round"] <= stored["round"]
 
 
+@pytest.mark.slow
 def test_injecting_and_revoking_while_private_tables_train_over_tls(spawn, injected, tmp_path):
     cluster = Cluster.create(tmp_path / "cluster", free_address())
     master = spawn(f"master --problem logistic --target label --workers 3 {ENDLESS}")

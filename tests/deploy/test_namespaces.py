@@ -45,6 +45,7 @@ def hosts():
             ip(f"netns delete {space}")
 
 
+@pytest.mark.slow
 def test_three_hosts_train_from_private_files_and_a_stranger_is_refused(hosts, spawn, tmp_path):
     def on(host, line):
         return spawn(line, prefix=hosts[host], env={"no_grpc_proxy": MASTER})

@@ -10,6 +10,7 @@ from byzmd.common.credentials.cluster import Cluster
 pytestmark = pytest.mark.skipif(not nginx.IS_INSTALLED, reason="needs nginx's stream module")
 
 
+@pytest.mark.slow
 def test_pings_hold_a_quiet_connection_and_a_cut_one_comes_back(spawn, tmp_path):
     listen = free_address()
     with nginx.nginx(tmp_path, listen, "proxy_timeout 2s;") as (outside, _):

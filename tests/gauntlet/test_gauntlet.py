@@ -137,6 +137,7 @@ def test_finished_runs_are_reused_until_the_job_or_its_code_changes(gauntlet, tm
     assert len(runs(tmp_path / "g")) == 1
 
 
+@pytest.mark.slow
 def test_a_parallel_gauntlet_goes_on_after_ctrl_c_and_a_torn_line(spawn, tmp_path):
     (tmp_path / "gated.py").write_text(GATED)
     (tmp_path / "gate").touch()

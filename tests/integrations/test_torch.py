@@ -97,6 +97,7 @@ def test_a_run_takes_the_steps_of_pytorchs_optimizer(tmp_path, geometry, optimiz
     np.testing.assert_allclose(weights(tmp_path), expected, atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_worker_trains_the_masters_module_and_both_can_load_it_back(spawn, tmp_path):
     problem = f"{HERE}:problem"
     flags = "--workers 1 --rounds 40 --batch-size 16 --seed 0 --out ran --json"

@@ -16,6 +16,7 @@ def train(problem="Capped", how=byzmd.simulate, **settings):
     return how(**job | settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "attack", "rounds"),
     [

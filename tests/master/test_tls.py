@@ -95,6 +95,7 @@ def test_a_revoked_worker_that_hangs_up_at_once_still_loses_its_seat(cluster, sp
     assert not workers(cluster)
 
 
+@pytest.mark.slow
 def test_evidence_follows_an_identity_and_revoking_frees_its_seat(cluster, spawn, tmp_path):
     for invite in cluster.invite(["a", "b", "c", "liar"]):
         saved(invite, tmp_path)

@@ -119,6 +119,7 @@ def test_with_local_steps_a_liar_loses_its_share_among_very_unlike_sites():
         assert np.flatnonzero(verdicts[-1].clipped).tolist() == [9]
 
 
+@pytest.mark.slow
 def test_a_loud_liar_stays_named_after_the_honest_gradients_have_died_down():
     job = {"workers": 10, "byzantine": 3, "attack": "sign-flip:4", "rounds": 250}
     results = [byzmd.simulate(**job, seed=seed) for seed in range(6)]

@@ -107,11 +107,13 @@ def test_what_few_rows_hold_stays_hidden():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schedule", canary.SCHEDULES)
 def test_an_audit_finds_no_more_than_the_sites_ceiling(schedule):
     assert canary.audited_epsilon(8, trials=400, schedule=schedule) < 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [canary.halve_the_noise, canary.seed_the_noise])
 def test_the_same_audit_catches_a_faulty_build(monkeypatch, fault):
     fault(monkeypatch)

@@ -52,6 +52,7 @@ def map_states(page, rows):
     )
 
 
+@pytest.mark.slow
 def test_the_live_page_shows_an_injected_attacker_being_caught(spawn, visit):
     run = spawn("run --workers 3 --dim 20 --rounds 1000000 --pace 0.02 --seed 0 --dashboard 0")
     page = visit(run.wait_for(r"live page is at (\S+)")[1])

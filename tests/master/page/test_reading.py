@@ -48,6 +48,7 @@ def runs(tmp_path_factory, table):
     return folder
 
 
+@pytest.mark.slow
 def test_an_undefended_model_that_gets_worse_is_not_green(runs, visit, report):
     page = visit(report(runs / "mean"))
     expect(page.locator("#headline")).to_contain_text("the model got worse")
@@ -171,6 +172,7 @@ def test_the_figures_of_an_unfinished_run_are_of_the_round_of_their_intervals(
     expect(page.locator("#sites-round")).to_have_text("The table is that of round 1.")
 
 
+@pytest.mark.slow
 def test_a_paced_simulation_keeps_selection_and_focus_and_explains_lost_evidence(
     runs, spawn, visit, tmp_path
 ):

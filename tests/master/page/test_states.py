@@ -36,6 +36,7 @@ def expect_state(page, name, folder=None):
             assert re.findall(r'phase="(\w+)"} 1', answer.read().decode()) == [name]
 
 
+@pytest.mark.slow
 def test_a_frozen_master_is_stalled_and_a_killed_one_has_stopped(spawn, visit, report, tmp_path):
     run, folder = spawn(f"run --workers 2 {ENDLESS} --keep-dashboard"), tmp_path / "run"
     page = visit(run.wait_for(PAGE)[1])
@@ -67,6 +68,7 @@ def test_a_frozen_master_is_stalled_and_a_killed_one_has_stopped(spawn, visit, r
     expect_state(page, "stopped")
 
 
+@pytest.mark.slow
 def test_the_page_gives_the_terminals_reason_when_too_many_workers_die(spawn, visit, tmp_path):
     run = spawn(f"run --workers 3 {ENDLESS}")
     page = visit(run.wait_for(PAGE)[1])
@@ -86,6 +88,7 @@ def test_the_page_gives_the_terminals_reason_when_too_many_workers_die(spawn, vi
     run.wait(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "left"])
 def test_a_master_with_remote_workers_starts_waits_and_goes_on(spawn, visit, tmp_path, ending):
     master = spawn(f"master --listen 127.0.0.1:0 --workers 1 {ENDLESS}")
@@ -110,6 +113,7 @@ def test_a_master_with_remote_workers_starts_waits_and_goes_on(spawn, visit, tmp
     assert lines(folder, "evidence")[-1]["round"] == len(lines(folder))
 
 
+@pytest.mark.slow
 def test_a_failure_before_the_first_round_is_shown_though_nothing_is_stored(spawn, visit, tmp_path):
     master = spawn("master --listen 127.0.0.1:0 --workers 2 --dashboard 0 --out run")
     page = visit(master.wait_for(PAGE)[1])

@@ -127,6 +127,7 @@ def test_a_flood_of_mute_streams_does_not_keep_a_worker_out(master):
     assert len(process.lines) < 50, process.log
 
 
+@pytest.mark.slow
 def test_a_stream_that_never_reads_stalls_neither_the_rounds_nor_the_end(master, tmp_path):
     dim = 5 * 2**20  # More than gRPC and the system buffer for a stream.
     process, channel = master(
@@ -143,6 +144,7 @@ def test_a_stream_that_never_reads_stalls_neither_the_rounds_nor_the_end(master,
     assert [line["states"] for line in lines(tmp_path / "run")] == ["TTL"] * 3
 
 
+@pytest.mark.slow
 def test_what_comes_after_the_deadline_or_twice_is_dropped(master, tmp_path):
     process, channel = master(
         f"--workers 3 --dim {DIM} --rounds 2 --defense mean --step 1 --average last --deadline 0.2"
