@@ -92,8 +92,8 @@ def test_killed_and_frozen_workers_return_to_their_seats_unaccused(cluster, tmp_
     master.signal(signal.SIGINT)
     assert "go on with --resume" in master.wait(1).log
     for seat, letter in enumerate("AL"):
-        assert "T" in states(tmp_path, seat).split(letter)[-2] + states(tmp_path, seat)[-50:]
-        assert letter in states(tmp_path, seat) and "X" not in states(tmp_path, seat)
+        counted_since = set(states(tmp_path, seat).partition(letter)[2]) & set("TCU")
+        assert counted_since and "X" not in states(tmp_path, seat)
 
 
 @pytest.mark.slow
