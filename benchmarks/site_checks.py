@@ -17,7 +17,7 @@ from SurvSet.data import SurvLoader
 
 from byzmd.common.job import make_job
 from byzmd.common.tables.agreement import agree
-from byzmd.common.tables.findings import Finding
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.local import LocalTable
 
 CONSORTIUM = (4205, 1300, 900, 560, 40)

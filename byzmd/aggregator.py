@@ -14,9 +14,9 @@ from byzmd.common.arrays import Array, Mask, Norm, valid_rows
 from byzmd.common.defenses import check_defense, check_tolerance, make_defense, tolerance, traits
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import InputError, RunError
+from byzmd.common.job.weighting import EQUAL, spell_weighting
 from byzmd.common.theory import Constants
 from byzmd.common.verdicts import accusation
-from byzmd.common.weighting import EQUAL, spell_weighting
 from byzmd.master.core.roster import Claim, Roster
 
 MAX_SEATS = 20_000

@@ -6,7 +6,7 @@ from typing import Any
 
 from byzmd.common.defenses import check_defense
 from byzmd.common.job import Job, make_job
-from byzmd.common.job_file import read_job_file
+from byzmd.common.job.file import read_job_file
 from byzmd.master.core.outer import make_outer
 from byzmd.master.record.folder import resumed_job
 

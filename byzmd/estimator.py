@@ -7,10 +7,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.brief import TABLE_PROBLEMS
 from byzmd.common.errors import InputError
-from byzmd.common.problems.base import TABLE_PROBLEMS
 from byzmd.common.tables.names import listing
-from byzmd.common.tables.read import as_table
+from byzmd.common.tables.reading.read import as_table
 from byzmd.common.tables.schema import Schema
 
 

@@ -12,14 +12,14 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.model_folder import SCHEMA, StoredModel
+from byzmd.common.files.model_folder import SCHEMA, StoredModel
 from byzmd.common.problems.logistic import class_scores, softmax
 from byzmd.common.problems.supervised import all_scores
-from byzmd.common.tables.encode import doubts, encode_features
-from byzmd.common.tables.read import as_table
-from byzmd.common.tables.returns import returns
+from byzmd.common.tables.reading.read import as_table
+from byzmd.common.tables.reading.returns import returns
+from byzmd.common.tables.reading.table import Table
+from byzmd.common.tables.rows.encode import doubts, encode_features
 from byzmd.common.tables.schema import Schema
-from byzmd.common.tables.table import Table
 from byzmd.estimator import FittedEstimator
 from byzmd.master.record.latest import latest_model
 

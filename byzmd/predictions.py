@@ -9,11 +9,11 @@ import polars as pl
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.files import replace_text, replacing
-from byzmd.common.tables.read import read_table
-from byzmd.common.tables.returns import date_column, periods
+from byzmd.common.files.atomic import replace_text, replacing
+from byzmd.common.tables.reading.read import read_table
+from byzmd.common.tables.reading.returns import date_column, periods
+from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import Column
-from byzmd.common.tables.table import Table
 from byzmd.master.record.latest import latest_model
 from byzmd.model import Model, load, table_schema
 

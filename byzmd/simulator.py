@@ -32,7 +32,7 @@ from byzmd.master.record.folder import open_folder
 from byzmd.master.training import Training
 from byzmd.worker.attacks import faults
 from byzmd.worker.attacks.coalition import Coalition
-from byzmd.worker.trainer import Trainer
+from byzmd.worker.compute.trainer import Trainer
 
 T = TypeVar("T")
 

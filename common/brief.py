@@ -2,11 +2,37 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.settings import Privacy
-from byzmd.common.problems.base import ProblemSettings
+
+TABLE_PROBLEMS = ("linear", "logistic", "portfolio")
+BUILT_IN_PROBLEMS = ("synthetic", *TABLE_PROBLEMS)
+
+
+@dataclass(frozen=True)
+class ProblemSettings:
+    """All that a worker takes from the master about a problem: no code and no path."""
+
+    name: str
+    """A built-in problem, or "" for one that each side loads from its own disk."""
+    batch_size: int
+    dim: int = 0
+    noise: float = 0.0
+    ridge: float = 0.0
+    target: str = ""
+    ignore: tuple[str, ...] = ()
+    holdout: float = 0.0
+    constraints: tuple[str, ...] = ()
+    balanced: bool = False
+    """Each class counts alike."""
+
+    @classmethod
+    def from_plain(cls, fields: dict[str, Any]) -> Self:
+        """From JSON or protobuf values, which have lists in place of tuples."""
+        lists: dict[str, Any] = {name: tuple(fields[name]) for name in ("ignore", "constraints")}
+        return cls(**fields | lists)
 
 
 class LocalTraining(NamedTuple):

@@ -13,7 +13,7 @@ from byzmd._proto.byzmd_pb2_grpc import OperatorStub
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
 from byzmd.common.names import printable
-from byzmd.worker.connection import Link
+from byzmd.worker.link.connection import Link
 
 
 class Operator:

@@ -10,7 +10,7 @@ from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
-from byzmd.common.tables.findings import Finding
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.theory import Constants
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.start import Supplies, inherited_schema

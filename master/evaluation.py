@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.arrays import LARGEST, Array, Mask
+from byzmd.common.job.weighting import EQUAL, site_weights
+from byzmd.common.job.weighting import ROWS as BY_ROWS
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.scores.base import ROWS, Figures
 from byzmd.common.scores.pooling import is_usable, pool
-from byzmd.common.weighting import EQUAL, site_weights
-from byzmd.common.weighting import ROWS as BY_ROWS
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating

@@ -16,7 +16,7 @@ from byzmd.common import event_loop
 from byzmd.common.errors import ByzmdError, DivergedError, InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
-from byzmd.common.tables.findings import Finding
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.theory import Constants
 from byzmd.master.core.roster import Roster
 from byzmd.master.holding import HERE, SliceLost

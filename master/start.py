@@ -12,7 +12,7 @@ from byzmd.common.job import Job
 from byzmd.common.problems import Probe, Source
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import sub_seed
-from byzmd.common.tables.findings import Finding
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.master.blueprint import Blueprint, DefenseMaker
 from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
@@ -48,8 +48,8 @@ def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:
         raise InputError(f"--init {job.init} holds a model of another problem: {was}{target}")
     if model.schema is None:
         return None
-    from byzmd.common.tables.declared import fit_schema
     from byzmd.common.tables.schema import Schema
+    from byzmd.common.tables.schema.declared import fit_schema
 
     return fit_schema(Schema.from_json(model.schema), job).to_json()
 

@@ -12,9 +12,9 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.defenses import make_defense
 from byzmd.common.errors import InputError
-from byzmd.common.files import replace_text
+from byzmd.common.files.atomic import replace_text
+from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, read_model, write_model
 from byzmd.common.job import Job
-from byzmd.common.model_folder import MODEL, StoredModel, model_hash, read_model, write_model
 from byzmd.common.order import Order
 from byzmd.common.problems import make_problem
 from byzmd.common.theory import Constants

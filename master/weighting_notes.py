@@ -3,8 +3,8 @@
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.job.weighting import ROWS, own_weights
 from byzmd.common.names import listed
-from byzmd.common.weighting import ROWS, own_weights
 from byzmd.master.core.seating import Seating
 
 NOTABLE_CUT = 1.25

@@ -215,9 +215,9 @@ def test_a_worker_process_loads_none_of_the_master_or_the_heavy_libraries():
         [sys.executable, "-c", code], text=True, timeout=PATIENCE
     ).split()
     heavy = {"byzmd.master", "polars", "pydantic", "typer", "rich", "torch", "matplotlib"}
-    assert "byzmd.worker.client" in loaded and not heavy & set(loaded)
+    assert "byzmd.worker.link.client" in loaded and not heavy & set(loaded)
 
 
 def test_the_worker_command_loads_none_of_the_master(spawn):
     log = spawn("worker nowhere", env={"PYTHONPROFILEIMPORTTIME": "1"}).wait(2).log
-    assert "byzmd.worker.client" in log and "byzmd.master" not in log and "pydantic" not in log
+    assert "byzmd.worker.link.client" in log and "byzmd.master" not in log and "pydantic" not in log

@@ -13,8 +13,8 @@ from typing import Any, Self
 
 from byzmd.common.problems import Source
 from byzmd.common.tables.rows import Rows
-from byzmd.worker.client import Worker
-from byzmd.worker.connection import Link
+from byzmd.worker.link.client import Worker
+from byzmd.worker.link.connection import Link
 from byzmd.worker.runner import make_worker, run_workers
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.site import Site

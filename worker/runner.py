@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from byzmd.common import event_loop
 from byzmd.common.heap import keep_freed_memory
 from byzmd.common.problems import Source
-from byzmd.worker.client import Worker
-from byzmd.worker.connection import Link
-from byzmd.worker.sender import Sender
+from byzmd.worker.compute.trainer import Order, Reply, Trainer
+from byzmd.worker.link.client import Worker
+from byzmd.worker.link.connection import Link
+from byzmd.worker.link.sender import Sender
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.site import Site
-from byzmd.worker.trainer import Order, Reply, Trainer
 from byzmd.worker.workload import Conduct, Workload, honest
 
 if TYPE_CHECKING:

@@ -12,15 +12,15 @@ from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import ByzmdError, InputError
-from byzmd.common.model_folder import MODEL, StoredModel, model_hash, write_model
+from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model
 from byzmd.common.order import Order
 from byzmd.common.problems import Source, make_problem
 from byzmd.common.tables.schema import Schema
 from byzmd.common.wire.chunks import Payload, PeerError, checksum
 from byzmd.common.wire.packing import Feedback
+from byzmd.worker.compute.trainer import Reply, Trainer
 from byzmd.worker.site.policy import Policy
 from byzmd.worker.site.site import Site
-from byzmd.worker.trainer import Reply, Trainer
 
 if TYPE_CHECKING:
     from byzmd.common.tables.local import LocalTable

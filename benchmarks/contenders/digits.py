@@ -13,7 +13,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from byzmd.common.problems.base import Shard
-from byzmd.common.tables.partition import dirichlet
+from byzmd.common.tables.rows.partition import dirichlet
 from byzmd.torch import TorchProblem
 
 sys.path.append(str(Path(__file__).parents[2] / "examples"))

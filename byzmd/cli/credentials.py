@@ -79,7 +79,7 @@ def invite(
     from byzmd.common.credentials.certificates import CA_DAYS
     from byzmd.common.credentials.cluster import DEFAULT_FOLDER, Cluster
     from byzmd.common.credentials.files import write_private
-    from byzmd.common.files import writing
+    from byzmd.common.files.atomic import writing
 
     if not 0 < days <= CA_DAYS:
         raise InputError(f"--days is above 0 and at most {CA_DAYS}")

@@ -30,7 +30,7 @@ def export(
     """Write a linear or logistic model, with its scaling and categories, for other programs."""
     from byzmd.common import specs
     from byzmd.common.errors import InputError
-    from byzmd.common.files import replacing
+    from byzmd.common.files.atomic import replacing
 
     if form.strip().lower() not in FORMATS:
         raise specs.unknown("format", form, FORMATS)

@@ -26,7 +26,7 @@ def report(
     ] = None,
 ) -> None:
     """Write a run's page as one HTML file that opens with no network, and print its path."""
-    from byzmd.common.files import replace_text, writing
+    from byzmd.common.files.atomic import replace_text, writing
     from byzmd.master.page.report import make_report
 
     path = out or (folders[0] if len(folders) == 1 else Path()) / "report.html"

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from byzmd.cli.console import JsonLogs
+from byzmd.common.brief import BUILT_IN_PROBLEMS
 from byzmd.common.errors import InputError
-from byzmd.common.files import check_writable
-from byzmd.common.model_folder import MODEL
+from byzmd.common.files.atomic import check_writable
+from byzmd.common.files.model_folder import MODEL
 from byzmd.common.names import check_name
 from byzmd.common.problems import Source
-from byzmd.common.problems.base import BUILT_IN_PROBLEMS
 
 if TYPE_CHECKING:
     from byzmd.common.credentials.invite import Invite
@@ -106,8 +106,8 @@ def worker(
     """Run one worker. It exits when the run ends, unless told to --stay."""
     from byzmd.worker.attacks import make_attack
     from byzmd.worker.attacks.coalition import Plan
-    from byzmd.worker.connection import Link
-    from byzmd.worker.proxies import check_proxy
+    from byzmd.worker.link.connection import Link
+    from byzmd.worker.link.proxies import check_proxy
     from byzmd.worker.runner import make_worker, run_workers
     from byzmd.worker.site.audit import Audit
     from byzmd.worker.site.policy import Policy

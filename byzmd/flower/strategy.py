@@ -13,7 +13,7 @@ from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
 from byzmd.aggregator import Aggregate, Aggregator
 from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError, RunError, ToleranceError
-from byzmd.common.weighting import EQUAL, ROWS
+from byzmd.common.job.weighting import EQUAL, ROWS
 from byzmd.flower.arrays import GlobalModel, UnusableReply, Update
 from byzmd.flower.metrics import comparable, example_counts, medians
 from byzmd.flower.sampling import Sampler

@@ -11,7 +11,7 @@ from typing import Literal
 
 from byzmd.common import specs
 from byzmd.common.errors import InputError
-from byzmd.common.files import writing
+from byzmd.common.files.atomic import writing
 from byzmd.common.job import Job
 from byzmd.common.version import VERSION
 from byzmd.worker.attacks import split_attack

@@ -21,7 +21,8 @@ from torch import Tensor, nn
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.model_folder import MODEL, check_format
+from byzmd.common.files.formats import check_format
+from byzmd.common.files.model_folder import MODEL
 
 FORMAT = 1
 LAYOUT = "/layout"

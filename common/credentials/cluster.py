@@ -17,9 +17,9 @@ from byzmd.common.credentials.certificates import Pair, Validity, fingerprint, v
 from byzmd.common.credentials.files import read_text, write_private
 from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import InputError, RunError
-from byzmd.common.files import writing
-from byzmd.common.locks import close_lock, open_lock, take_lock
-from byzmd.common.model_folder import check_format
+from byzmd.common.files.atomic import writing
+from byzmd.common.files.formats import check_format
+from byzmd.common.files.locks import close_lock, open_lock, take_lock
 from byzmd.common.names import check_name
 from byzmd.common.wire import split_address
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from byzmd.common.errors import InputError
-from byzmd.common.files import replacing
+from byzmd.common.files.atomic import replacing
 
 MAX_BYTES = 2**20
 

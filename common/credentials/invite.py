@@ -12,7 +12,7 @@ from byzmd.common.credentials import certificates
 from byzmd.common.credentials.certificates import Pair
 from byzmd.common.credentials.files import read_text
 from byzmd.common.errors import InputError
-from byzmd.common.model_folder import check_format
+from byzmd.common.files.formats import check_format
 from byzmd.common.wire import split_address
 
 FORMAT = 1

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
-from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.scores.numbers import NumberScorer
 from byzmd.common.tables.rows import Rows

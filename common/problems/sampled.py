@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
-from byzmd.common.problems.base import ProblemSettings
-from byzmd.common.tables.constraints import parse_constraints
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Extent, Schema
+from byzmd.common.tables.schema.constraints import parse_constraints
 
 
 class SampledProblem(ABC):

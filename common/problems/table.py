@@ -1,7 +1,8 @@
 """The problems that train on a user's table."""
 
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.problems.base import Problem, ProblemSettings
+from byzmd.common.problems.base import Problem
 from byzmd.common.problems.linear import Linear
 from byzmd.common.problems.logistic import Logistic
 from byzmd.common.problems.portfolio import Portfolio

@@ -10,21 +10,21 @@ import numpy as np
 
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
+from byzmd.common.job.weighting import EQUAL, site_weights
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import answers, votes
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.comparison import Poll, compare
-from byzmd.common.tables.constraints import parse_constraints
 from byzmd.common.tables.deal import test_rows
-from byzmd.common.tables.declared import read_declared
-from byzmd.common.tables.draft import Draft, Field
-from byzmd.common.tables.findings import Finding
-from byzmd.common.tables.infer import infer
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.questions import digest, digests_per_column, question
-from byzmd.common.tables.read import read_table
+from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.schema import Column, Schema
-from byzmd.common.tables.survey import is_nameless
-from byzmd.common.weighting import EQUAL, site_weights
+from byzmd.common.tables.schema.constraints import parse_constraints
+from byzmd.common.tables.schema.declared import read_declared
+from byzmd.common.tables.schema.draft import Draft, Field
+from byzmd.common.tables.schema.infer import infer
+from byzmd.common.tables.schema.survey import is_nameless
 
 __all__ = ["agree", "test_rows"]
 

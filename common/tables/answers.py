@@ -6,11 +6,11 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from byzmd.common.tables.kinds import Kind
+from byzmd.common.tables.checks.symptoms import Variety
+from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER, MAX_TEXT
 from byzmd.common.tables.names import listing
 from byzmd.common.tables.questions import MAX_BYTES
-from byzmd.common.tables.schema import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER, MAX_TEXT
-from byzmd.common.tables.symptoms import Variety
+from byzmd.common.tables.reading.kinds import Kind
 
 log = logging.getLogger("byzmd")
 

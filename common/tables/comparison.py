@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from byzmd.common.tables import findings
 from byzmd.common.tables.answers import Summaries
-from byzmd.common.tables.findings import Finding, is_outvoted
+from byzmd.common.tables.checks import findings
+from byzmd.common.tables.checks.findings import Finding, is_outvoted
+from byzmd.common.tables.checks.symptoms import Variety
+from byzmd.common.tables.checks.units import lower_code, other_units
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.questions import digests_per_column
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.common.tables.spellings import other_spellings
-from byzmd.common.tables.symptoms import Variety
-from byzmd.common.tables.units import lower_code, other_units
 
 _MOST_FINDINGS = 20
 """For one site; the rest share a line. A liar could otherwise fill the log."""

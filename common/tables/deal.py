@@ -9,20 +9,19 @@ from byzmd.common.arrays import Array, dual_norm
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.common.seeds import sub_seed
-from byzmd.common.tables import partition
 from byzmd.common.tables.answers import Summaries
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.comparison import Poll, compare
-from byzmd.common.tables.constraints import parse_constraints
-from byzmd.common.tables.declared import fit_schema, read_declared
-from byzmd.common.tables.encode import encode
-from byzmd.common.tables.findings import Finding
-from byzmd.common.tables.infer import infer
 from byzmd.common.tables.names import in_order, key, listing, quote
-from byzmd.common.tables.read import read_table
-from byzmd.common.tables.rows import Rows
+from byzmd.common.tables.reading.read import read_table
+from byzmd.common.tables.reading.table import Table
+from byzmd.common.tables.rows import Rows, partition
+from byzmd.common.tables.rows.encode import encode
 from byzmd.common.tables.schema import Extent, Schema
+from byzmd.common.tables.schema.constraints import parse_constraints
+from byzmd.common.tables.schema.declared import fit_schema, read_declared
+from byzmd.common.tables.schema.infer import infer
 from byzmd.common.tables.summary import summarize
-from byzmd.common.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -8,18 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError, RunError
-from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.seeds import sub_seed
-from byzmd.common.tables import survey
-from byzmd.common.tables.encode import encode, unknown_labels
 from byzmd.common.tables.names import listing, quote
-from byzmd.common.tables.partition import held_count, hold_out
 from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
 from byzmd.common.tables.questions import MAX_BYTES, VERSION, digest
-from byzmd.common.tables.read import read_table
+from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.schema import Schema
+from byzmd.common.tables.rows.encode import encode, unknown_labels
+from byzmd.common.tables.rows.partition import held_count, hold_out
+from byzmd.common.tables.schema import Schema, survey
 from byzmd.common.tables.summary import shared_values, summarize
 
 log = logging.getLogger("byzmd")

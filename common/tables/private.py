@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.privacy import columns
 from byzmd.common.privacy.randomness import secret_uniform
-from byzmd.common.problems.base import ProblemSettings
-from byzmd.common.tables.encode import NoUsableRows, encode_features, encode_target
+from byzmd.common.tables.limits import MAX_TEXT
 from byzmd.common.tables.names import key
 from byzmd.common.tables.questions import digest, digests_per_column
+from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.schema import MAX_TEXT, Schema
-from byzmd.common.tables.table import Table
+from byzmd.common.tables.rows.encode import NoUsableRows, encode_features, encode_target
+from byzmd.common.tables.schema import Schema
 
 TARGET_SHARE = 0.3
 """Of a summary's budget. A rare class that is missed ends the run; a missed column does not."""

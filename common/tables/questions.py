@@ -15,8 +15,8 @@ import hashlib
 import json
 
 from byzmd.common.errors import InputError
+from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_FEATURES
 from byzmd.common.tables.names import key
-from byzmd.common.tables.schema import MAX_CATEGORIES, MAX_FEATURES
 
 VERSION = 1
 MAX_BYTES = 4 * 2**20

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from byzmd.common.tables.findings import is_outvoted, is_unanimous
+from byzmd.common.tables.checks.findings import is_outvoted, is_unanimous
 from byzmd.common.tables.names import key
 from byzmd.common.tables.questions import digest
 

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.problems.base import ProblemSettings
-from byzmd.common.tables import survey, symptoms
+from byzmd.common.tables.checks import symptoms
 from byzmd.common.tables.names import key
 from byzmd.common.tables.questions import digest, digests_per_column
-from byzmd.common.tables.table import Table
+from byzmd.common.tables.reading.table import Table
+from byzmd.common.tables.schema import survey
 
 
 def summarize(

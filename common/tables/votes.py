@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from byzmd.common.tables.schema import MAX_NUMBER
+from byzmd.common.tables.limits import MAX_NUMBER
 
 _AGREEMENT = 10
 """Two spreads within this factor of each other agree."""

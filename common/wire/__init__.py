@@ -8,10 +8,9 @@ from dataclasses import asdict
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.brief import Brief, LocalTraining
+from byzmd.common.brief import Brief, LocalTraining, ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.settings import Privacy
-from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.wire.packing import CODECS
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"

@@ -8,7 +8,7 @@ from typing import Any
 
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
-from byzmd.common.files import replace_text
+from byzmd.common.files.atomic import replace_text
 from byzmd.common.job import Job
 from byzmd.deploy.compose import CA, HOST
 from byzmd.deploy.compose.enrolment import Desk, attacks

@@ -13,7 +13,7 @@ import numpy as np
 from byzmd.common.arrays import Array, Mask
 from byzmd.common.names import listed, printable
 from byzmd.common.problems.members import CompleteProblem
-from byzmd.common.tables.constraints import parse_constraints
+from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.master.core.core import Core
 from byzmd.master.evaluation import Metrics, finite
 

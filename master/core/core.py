@@ -12,7 +12,7 @@ from byzmd.common.errors import DivergedError, InputError
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.job import Job
 from byzmd.common.order import Order
-from byzmd.common.tables.constraints import parse_constraints
+from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.master.constraints.multipliers import Multipliers
 from byzmd.master.constraints.values import REASONS, Values
 from byzmd.master.core.outer import make_outer

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.weighting import site_weights
+from byzmd.common.job.weighting import site_weights
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.job import Job, make_job
-from byzmd.common.job_file import read_stored_job
+from byzmd.common.job.file import read_stored_job
 from byzmd.master.page.alerts import Alerts
 from byzmd.master.page.buckets import Buckets, Curve
 from byzmd.master.page.members import Members

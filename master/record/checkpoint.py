@@ -12,8 +12,8 @@ from safetensors.numpy import save_file
 
 from byzmd.common.arrays import State
 from byzmd.common.errors import InputError
-from byzmd.common.files import replacing
-from byzmd.common.model_folder import check_format
+from byzmd.common.files.atomic import replacing
+from byzmd.common.files.formats import check_format
 
 WHOLE_FORMAT, FORMAT = 1, 2
 """Only a checkpoint in parts has the later one, so the first release still opens the others."""

@@ -12,11 +12,11 @@ from typing import IO, Any, Self
 import numpy as np
 
 from byzmd.common.errors import InputError
-from byzmd.common.files import check_writable, remove_drafts, replace_text, writing
+from byzmd.common.files.atomic import check_writable, remove_drafts, replace_text, writing
+from byzmd.common.files.locks import close_lock, open_lock, take_lock
+from byzmd.common.files.model_folder import MODEL, SCHEMA
 from byzmd.common.job import Job, flag, make_job
-from byzmd.common.job_file import job_text, read_stored_job, stored_settings
-from byzmd.common.locks import close_lock, open_lock, take_lock
-from byzmd.common.model_folder import MODEL, SCHEMA
+from byzmd.common.job.file import job_text, read_stored_job, stored_settings
 from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from byzmd.master.record.parts import remove_other_parts
 from byzmd.master.record.state_writer import StateWriter

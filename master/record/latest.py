@@ -5,9 +5,9 @@ import logging
 from pathlib import Path
 
 from byzmd.common.errors import InputError
+from byzmd.common.files.model_folder import MODEL, SCHEMA, StoredModel, read_model
 from byzmd.common.job import make_job
-from byzmd.common.job_file import read_stored_job
-from byzmd.common.model_folder import MODEL, SCHEMA, StoredModel, read_model
+from byzmd.common.job.file import read_stored_job
 from byzmd.master.core.core import model_of
 from byzmd.master.record.checkpoint import read_checkpoint
 from byzmd.master.record.folder import CHECKPOINT, FIXED, JOB, is_final, read_fixed, read_result

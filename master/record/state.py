@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Self
 
 from byzmd.common.errors import ByzmdError, DivergedError, RunError
-from byzmd.common.locks import is_locked
-from byzmd.common.model_folder import check_format
+from byzmd.common.files.formats import check_format
+from byzmd.common.files.locks import is_locked
 
 STATE, STATE_LOCK = "state.json", "state.lock"
 FORMAT = 1

@@ -9,8 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from byzmd.common.errors import RunError
-from byzmd.common.files import replace_text
-from byzmd.common.locks import close_lock, open_lock, take_lock
+from byzmd.common.files.atomic import replace_text
+from byzmd.common.files.locks import close_lock, open_lock, take_lock
 from byzmd.master.record.state import FORMAT, STATE, STATE_LOCK, RunState
 
 HEARTBEAT = 1.0

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from byzmd.common.errors import InputError
-from byzmd.common.files import check_writable, writing
+from byzmd.common.files.atomic import check_writable, writing
 
 
 class Board:

@@ -18,7 +18,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array, State
 from byzmd.common.errors import ByzmdError, InputError, RunError
-from byzmd.common.files import writing
+from byzmd.common.files.atomic import writing
 from byzmd.common.job import Job
 from byzmd.common.order import Order
 from byzmd.common.wire.chunks import dtype_code

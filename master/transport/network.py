@@ -8,7 +8,7 @@ import numpy as np
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.job import Job
 from byzmd.common.order import Order
-from byzmd.common.tables.findings import Finding
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.evaluation import Measures

@@ -2,7 +2,7 @@ import pytest
 
 from byzmd import InputError
 from byzmd.common.job import make_job
-from byzmd.common.job_file import job_text, read_job_file, stored_settings
+from byzmd.common.job.file import job_text, read_job_file, stored_settings
 from byzmd.common.names import check_name, natural_order
 
 CLEAN = 'defense = "median"\nbatch_size = 4\nstep = 0.5\nseed = 1\n'

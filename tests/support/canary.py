@@ -5,12 +5,11 @@ from scipy import optimize, stats
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
-from byzmd.common.brief import Brief
+from byzmd.common.brief import Brief, ProblemSettings
 from byzmd.common.errors import SiteDeclines
 from byzmd.common.order import Order
 from byzmd.common.privacy.settings import Privacy
 from byzmd.common.problems import Source
-from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.worker.site.audit import Audit
@@ -85,6 +84,7 @@ def halve_the_noise(patch):
 
 
 def seed_the_noise(patch):
-    from byzmd.worker import trainer, workload
+    from byzmd.worker import workload
+    from byzmd.worker.compute import trainer
 
     patch.setattr(workload, "Trainer", lambda *given: trainer.Trainer(*given, seeded_noise=True))

@@ -22,8 +22,8 @@ from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.problems import Source
 from byzmd.deploy.operator import Operator
 from byzmd.master.transport.tls import TlsAccess
-from byzmd.worker.connection import Link
-from byzmd.worker.proxies import EXEMPTION_VARIABLES, PROXY_VARIABLES, check_proxy, proxy_for
+from byzmd.worker.link.connection import Link
+from byzmd.worker.link.proxies import EXEMPTION_VARIABLES, PROXY_VARIABLES, check_proxy, proxy_for
 from byzmd.worker.runner import make_worker
 
 

@@ -13,7 +13,7 @@ from byzmd.common.geometries import make_geometry
 from byzmd.common.seeds import round_rng
 from byzmd.common.theory import Constants
 from byzmd.worker.attacks.base import Attack, Target, View
-from byzmd.worker.trainer import NO_VALUES, Order, Reply, Trainer
+from byzmd.worker.compute.trainer import NO_VALUES, Order, Reply, Trainer
 
 ATTACKING = 2
 """The attack's own random stream. The ones after it draw a remote attacker's extra batches."""

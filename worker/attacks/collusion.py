@@ -7,7 +7,7 @@ from byzmd.common.problems import Source, make_problem
 from byzmd.common.theory import Constants
 from byzmd.worker.attacks import make_attack
 from byzmd.worker.attacks.coalition import Coalition, Plan
-from byzmd.worker.trainer import Order, Reply, Trainer
+from byzmd.worker.compute.trainer import Order, Reply, Trainer
 from byzmd.worker.workload import Conduct
 
 

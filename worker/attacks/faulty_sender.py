@@ -11,7 +11,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.wire import chunks, frames
 from byzmd.worker.attacks.faults import effect
-from byzmd.worker.sender import BROKEN, Call, Sender
+from byzmd.worker.link.sender import BROKEN, Call, Sender
 
 
 class FaultySender(Sender):

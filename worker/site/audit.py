@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from byzmd.common.files import writing
+from byzmd.common.files.atomic import writing
 
 FORMAT = 1
 log = logging.getLogger("byzmd")

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from byzmd.common.brief import Brief
+from byzmd.common.brief import Brief, ProblemSettings
 from byzmd.common.privacy.settings import Privacy
-from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.tables.names import quote
 
 

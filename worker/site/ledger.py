@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from byzmd.common.errors import InputError
-from byzmd.common.model_folder import check_format
+from byzmd.common.files.formats import check_format
 from byzmd.common.privacy.settings import Release
 
 FORMAT = 1

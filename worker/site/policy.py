@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from byzmd.common import specs
-from byzmd.common.brief import Brief
+from byzmd.common.brief import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, Brief
 from byzmd.common.errors import InputError, SiteDeclines
 from byzmd.common.names import printable
 from byzmd.common.privacy.settings import DELTA, Privacy
-from byzmd.common.problems.base import BUILT_IN_PROBLEMS, TABLE_PROBLEMS
-from byzmd.common.tables.constraints import parse_constraints
 from byzmd.common.tables.names import key, listing, quote
+from byzmd.common.tables.schema.constraints import parse_constraints
 
 if TYPE_CHECKING:
     from byzmd.common.tables.schema import Schema
@@ -46,7 +45,7 @@ class Policy:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        from byzmd.common.job_file import read_settings
+        from byzmd.common.job.file import read_settings
 
         settings = read_settings(path, [field.name for field in fields(cls)], FORMAT)[0]
         return cls(**{name: _checked(path, name, value) for name, value in settings.items()})

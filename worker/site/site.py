@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
-from byzmd.common.files import check_writable
+from byzmd.common.files.atomic import check_writable
 from byzmd.common.names import listed, printable
 from byzmd.common.tables.names import key
 from byzmd.worker.site.audit import Audit

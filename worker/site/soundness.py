@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from byzmd.common.brief import Brief
-from byzmd.common.problems.base import TABLE_PROBLEMS
+from byzmd.common.brief import TABLE_PROBLEMS, Brief
 from byzmd.common.tables.names import key
 from byzmd.worker.site.policy import Refusal
 

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from support import canary
 
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.privacy import accounting, columns
 from byzmd.common.privacy.gradient import private_gradient
 from byzmd.common.privacy.randomness import gaussian, poisson_sample, secret_uniform
 from byzmd.common.privacy.settings import Release
-from byzmd.common.problems.base import ProblemSettings
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.table import make_table_problem
 from byzmd.common.tables.schema import Column, Schema

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.problems.base import ProblemSettings
-from byzmd.common.tables.constraints import parse_constraints
+from byzmd.common.tables.schema.constraints import parse_constraints
 
 
 def parse(text, problem="logistic"):

@@ -9,7 +9,7 @@ from support.tables import save
 
 from byzmd.common.errors import InputError
 from byzmd.common.tables.names import in_order, key
-from byzmd.common.tables.read import read_table
+from byzmd.common.tables.reading.read import read_table
 
 CLEAN = "age,dose,label\n41,1250.5,well\n57,,sick\n63,-0.25,well\n"
 SAME = {

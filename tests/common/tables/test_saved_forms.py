@@ -15,7 +15,7 @@ from support.tables import job, patients, save
 from byzmd.common.errors import InputError
 from byzmd.common.tables.deal import deal
 from byzmd.common.tables.local import LocalTable
-from byzmd.common.tables.read import read_table
+from byzmd.common.tables.reading.read import read_table
 
 TOWNS = "town,x\nZürich,1\nŒuilly,2\n"
 

@@ -5,12 +5,13 @@ import polars as pl
 import pytest
 from support.tables import job, save
 
-from byzmd.common.tables import symptoms, votes
+from byzmd.common.tables import votes
 from byzmd.common.tables.agreement import agree
+from byzmd.common.tables.checks import symptoms
+from byzmd.common.tables.checks.inspection import inspect
 from byzmd.common.tables.deal import deal
-from byzmd.common.tables.inspection import inspect
 from byzmd.common.tables.local import LocalTable
-from byzmd.common.tables.read import read_table
+from byzmd.common.tables.reading.read import read_table
 
 MIXES = [(600, 62, 0.3), (300, 78, 0.6), (200, 35, 0.1), (150, 55, 0.5), (40, 70, 0.4)]
 """Each site's rows, mean age and share of the sick."""

@@ -25,8 +25,8 @@ from byzmd.master.slices.service import SliceService
 from byzmd.master.slices.slicing import Slicing
 from byzmd.master.transport.listener import Door, listen
 from byzmd.master.transport.tls import TlsAccess
-from byzmd.worker.connection import Link
-from byzmd.worker.slices import EXCHANGE
+from byzmd.worker.link.connection import Link
+from byzmd.worker.link.slices import EXCHANGE
 
 DIM = 300_000
 """Two chunks."""

@@ -1,0 +1,64 @@
+"""The one description of a job, from which flags, the job file and the Python API derive."""
+
+import secrets
+from typing import Any
+
+from pydantic import ValidationError
+
+from byzmd.common import specs
+from byzmd.common.brief import BUILT_IN_PROBLEMS
+from byzmd.common.defenses import traits
+from byzmd.common.errors import InputError
+from byzmd.common.job.conflicts import conflict
+from byzmd.common.job.settings import KEYS, MAX_DIM, MAX_ROUNDS, MAX_WORKERS, Job, flag, word
+from byzmd.common.job.weighting import EQUAL, ROWS
+
+__all__ = ["KEYS", "MAX_DIM", "MAX_ROUNDS", "MAX_WORKERS", "Job", "flag", "make_job"]
+
+NETWORK_RATE, TABLE_RATE = 1e-3, 1e-2
+"""AdamW's learning rate under --step auto: PyTorch's default, and more for a table's weights, which
+have to travel about 1."""
+
+
+def make_job(**settings: Any) -> Job:
+    """Validate `settings`, where None stands for the default."""
+    for key in settings.keys() - KEYS:
+        raise specs.unknown("setting", key, KEYS)
+    given = {key: value for key, value in settings.items() if value is not None}
+    problem = str(given.get("problem", "synthetic")).strip()
+    if ":" not in problem:
+        problem = problem.lower()
+        if problem.endswith(".py"):
+            raise InputError(f"--problem {given['problem']} lacks its function: FILE.py:NAME")
+        if problem not in BUILT_IN_PROBLEMS:
+            raise specs.unknown("problem", problem, BUILT_IN_PROBLEMS)
+    defense = traits(str(given.get("defense", "auto")))
+    defaults = {
+        "weighting": ROWS if defense.weighs_sites else EQUAL,
+        "geometry": "simplex" if problem in ("synthetic", "portfolio") else "euclidean",
+        "batch_size": 1 if problem == "synthetic" else 32,
+        "average": defense.average,
+        "holdout": 0.0 if "test_data" in given else KEYS["holdout"].default,
+        "seed": secrets.randbits(63),
+    }
+    if word(given.get("local_optimizer")) == "adamw":
+        defaults |= {"geometry": "euclidean", "average": "last"}
+        if word(given.get("step", "auto")) == "auto":
+            given["step"] = TABLE_RATE if problem in BUILT_IN_PROBLEMS else NETWORK_RATE
+    try:
+        job = Job.model_validate(defaults | given | {"problem": problem})
+    except ValidationError as error:
+        raise InputError(_describe(error)) from None
+    if message := conflict(job):
+        raise InputError(message)
+    return job
+
+
+def _describe(error: ValidationError) -> str:
+    first = error.errors()[0]
+    message = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if not first["loc"] or isinstance(first.get("ctx", {}).get("error"), InputError):
+        return message
+    if first["loc"][0] == "step":
+        message = "should be a number above 0, auto or theory"
+    return f"{flag(str(first['loc'][0]))} {message}, not {first['input']!r}"

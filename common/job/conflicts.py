@@ -1,0 +1,109 @@
+"""The settings of a job that do not work together, each with the words that refuse it."""
+
+from byzmd.common.job.settings import Job
+from byzmd.common.job.weighting import EQUAL
+
+
+def conflict(job: Job) -> str | None:
+    checks = _general(job) | _privacy(job) | _local_training(job)
+    return next((message for message, found in checks.items() if found), None)
+
+
+def _general(job: Job) -> dict[str, bool]:
+    return {
+        f"--byzantine {job.byzantine} leaves no honest worker among {job.workers}": (
+            job.byzantine >= job.workers
+        ),
+        "--byzantine needs --attack, such as --attack sign-flip": (
+            job.byzantine > 0 and job.attack is None
+        ),
+        "--attack needs --byzantine, the number of attackers": (
+            job.attack is not None and "byzantine" not in job.model_fields_set
+        ),
+        "--max-workers is below --workers": (
+            job.max_workers is not None and job.max_workers < job.workers
+        ),
+        f"the {job.defense_name} defense has a fixed roster: leave out --max-workers": (
+            (job.max_workers or 0) > job.seats
+        ),
+        f"the {job.defense_name} defense counts every site alike: give --weighting equal, or "
+        "choose auto or mean": job.weighting != EQUAL and not job.traits.weighs_sites,
+        "--class-weight is for --problem logistic": (
+            job.class_weight != "none" and job.problem != "logistic"
+        ),
+        "--class-weight balanced changes the losses that a --constraint limits: choose one": (
+            job.class_weight != "none" and bool(job.constraint)
+        ),
+        "the paper defense and --step theory plan for all the rounds: leave out --patience": (
+            job.patience is not None and job.plans_rounds
+        ),
+        "--patience needs rows to judge by: give --holdout or --test-data": (
+            job.patience is not None and job.is_table and not (job.holdout or job.test_data)
+        ),
+        "--quorum is above --workers": (job.quorum or 0) > job.workers,
+        "--resume needs --out, the run folder": job.resume and job.out is None,
+        f"{job.problem} needs --target, the column to predict": (
+            job.problem in ("linear", "logistic") and not job.target
+        ),
+        "a table needs --problem linear, logistic or portfolio, or a problem of your own": (
+            job.problem == "synthetic" and bool(job.data or job.target or job.test_data)
+        ),
+        "--constraint is for linear, logistic and portfolio; a problem of your own "
+        "has a constraints method": bool(job.constraint) and not job.is_table,
+        "--ridge is for built-in table problems; --weight-decay works with any": (
+            job.ridge > 0 and not job.is_table
+        ),
+        "a portfolio's --geometry is simplex or simplex-euclidean": (
+            job.problem == "portfolio" and not job.geometry.startswith("simplex")
+        ),
+    }
+
+
+def _privacy(job: Job) -> dict[str, bool]:
+    if job.privacy is None:
+        return {
+            "--delta and --clip-norm need --epsilon": (job.delta, job.clip_norm) != (None, None)
+        }
+    return {
+        "--epsilon protects rows, and synthetic has none": job.problem == "synthetic",
+        "--epsilon does not cover the values of a --constraint: choose one": bool(job.constraint),
+        "--class-weight makes one row's part depend on the others', which --epsilon forbids": (
+            job.class_weight != "none"
+        ),
+        "Gaussian noise has no bound, which the paper defense and --step theory assume: "
+        "leave out --epsilon": job.plans_rounds,
+    }
+
+
+def _local_training(job: Job) -> dict[str, bool]:
+    beyond_theorem = {
+        "--local-optimizer adamw": job.local.adamw,
+        "--local-epochs": job.local_epochs,
+        "--proximal": job.proximal,
+        "--outer-optimizer": job.outer_optimizer != "none",
+        "--compress": job.codec,
+    }
+    uncovered = " and ".join(flag for flag, is_set in beyond_theorem.items() if is_set)
+    return {
+        f"the theorem behind the paper defense and --step theory does not cover {uncovered}": (
+            job.plans_rounds and bool(uncovered)
+        ),
+        "give --local-steps or --local-epochs, not both": bool(job.local_epochs)
+        and job.local_steps > 1,
+        "--proximal acts on local steps: give --local-steps or --local-epochs": (
+            job.proximal > 0 and job.local_steps == 1 and not job.local_epochs
+        ),
+        "--local-optimizer adamw starts afresh in each round, so it needs --local-steps or "
+        "--local-epochs; for one gradient a round there is --geometry adam": (
+            job.local.adamw and job.local_steps == 1 and not job.local_epochs
+        ),
+        "--local-optimizer adamw needs --geometry euclidean": (
+            job.local.adamw and job.geometry != "euclidean"
+        ),
+        "--outer-optimizer and an adaptive --geometry do the same job: choose one": (
+            job.outer_optimizer != "none" and job.geometry.startswith("ada")
+        ),
+        "a --constraint's multiplier follows plain gradients: leave out --local-optimizer, "
+        "--local-epochs and --outer-optimizer": bool(job.constraint)
+        and (job.local.adamw or bool(job.local_epochs) or job.outer_optimizer != "none"),
+    }

@@ -1,0 +1,98 @@
+"""Job files: the job's settings as TOML."""
+
+import contextlib
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from byzmd.common import specs
+from byzmd.common.errors import InputError
+from byzmd.common.files.formats import check_format
+from byzmd.common.files.typed import parse_toml, read_typed
+from byzmd.common.job import KEYS, Job
+from byzmd.common.job.weighting import EQUAL
+
+FORMAT = 2
+FORMAT_1_DEFAULTS = {"weighting": EQUAL}
+"""What a file of format 1 meant by leaving these out."""
+MAX_MIB = 1
+PATH_KEYS = ("data", "schema", "test_data", "init", "out", "tensorboard")
+NOT_STORED = ("out", "resume", "allow_changed_data")
+CODE_KEYS = ("problem", "defense", "attack")
+_UNDECODED = "[\ud800-\udfff]"
+"""What Python makes of the bytes of a path or an argument that are not UTF-8."""
+
+
+def read_job_file(path: Path) -> dict[str, Any]:
+    """The settings in a job file. Its paths start from the file's own folder."""
+    settings, version = read_settings(path, KEYS, FORMAT)
+    return anchored(FORMAT_1_DEFAULTS | settings if version == 1 else settings, path.parent)
+
+
+def read_settings(path: Path, known: Collection[str], newest: int) -> tuple[dict[str, Any], int]:
+    """The `known` keys of a flat TOML file, however they are spelled, and the file's format."""
+    settings: dict[str, Any] = {}
+    for typed, value in parse_toml(path, read_typed(path, MAX_MIB)).items():
+        key = typed.strip().lower().replace("-", "_").replace(" ", "_")
+        if isinstance(value, dict):
+            raise InputError(f"{path}: settings stand at the top level; remove [{typed}]")
+        if key in settings:
+            raise InputError(f"{path}: {key} is set twice")
+        if key not in known and key != "format":
+            raise InputError(f"{path}: {specs.unknown('setting', typed, known)}")
+        settings[key] = value
+    version = settings.pop("format", newest)
+    check_format(path, version, newest)
+    return settings, version
+
+
+def read_stored_job(path: Path) -> dict[str, Any]:
+    """The job of a run folder. It ends with its seed, so one that was cut short is known."""
+    with contextlib.suppress(OSError):  # `read_job_file` has the words for that.
+        if not re.search(rb"(?m)^seed = \d+\s*\n", path.read_bytes()):
+            raise InputError(
+                f"{path} is cut short: it lacks its last line, the seed. Nothing was changed; "
+                "restore the file from a backup"
+            )
+    return read_job_file(path)
+
+
+def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """`settings` with every file that they name as an absolute path, starting from `folder`."""
+
+    def absolute(name: str) -> str:
+        return str((folder / Path(name.strip()).expanduser()).resolve())
+
+    def absolute_code(spec: str) -> str:
+        parts = []
+        for part in spec.split("+"):
+            file, found, rest = part.partition(".py:")
+            parts.append(f"{absolute(file + '.py')}:{rest}" if found else part)
+        return "+".join(parts)
+
+    result = dict(settings)
+    for key, value in settings.items():
+        if isinstance(value, str) and key in PATH_KEYS:
+            result[key] = absolute(value)
+        elif isinstance(value, str) and key in CODE_KEYS:
+            result[key] = absolute_code(value)
+    return result
+
+
+def stored_settings(job: Job) -> dict[str, Any]:
+    """What a run folder keeps of its job: enough to run it again from anywhere."""
+    settings = anchored(job.settings(), Path.cwd())
+    return {key: value for key, value in settings.items() if key not in NOT_STORED}
+
+
+def job_text(job: Job) -> str:
+    text = tomli_w.dumps({"format": FORMAT} | stored_settings(job))
+    if line := re.search(f"(?m)^.*{_UNDECODED}.*$", text):
+        raise InputError(
+            f"job.toml cannot hold {line[0].strip()!a}, which is not UTF-8; rename that file, "
+            "folder or column"
+        )
+    return text

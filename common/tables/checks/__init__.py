@@ -1,0 +1,1 @@
+"""What looks wrong in a table, alone or beside the other sites' tables."""

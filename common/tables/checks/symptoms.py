@@ -1,0 +1,100 @@
+"""What one site can tell about a column without the others."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.tables.limits import MOST_GRADES
+
+Variety = Literal[
+    "absent", "words", "empty", "few", "constant-small", "constant", "lopsided", "mixed", "varied"
+]
+"""`words` is text where numbers were asked for. `variety` explains those from `empty` on."""
+
+FEW = 10
+"""Fewer values than this say nothing about a column."""
+_MANY = 100
+"""So many equal values are no accident where a tenth of them should differ."""
+_LOPSIDED, _MIXED = 0.9, 1 / 3
+"""The commonest value's share, above which a column has that variety."""
+
+_LONG_CODES = (999, 999.9, 999.99, 9998, 9999, 9999.9, 99999, 999999, 9999999, 99999999, 8888)
+_SHORT_CODES = (99, 99.9, 888, 998)
+"""These are also ordinary values, so one cell is not enough."""
+CODES = (*(sign * code for code in _LONG_CODES + _SHORT_CODES for sign in (1, -1)), -9, -1, 0)
+"""What people write for "missing". A site never reports another value."""
+_SPIKE = 5
+"""A code among real values is in this many times as many cells as any value near it."""
+_ZERO_SHARE, _ZERO_DISTANCE = 0.1, 4
+"""Zero is a code if it has this share of the cells, so many deviations below all the rest."""
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(p?id|mrn|key)$|^id[\W_])|[a-z](Id|ID)$")
+_LEAST_IDS = 20
+_MISSING_REPEATS = 10
+"""Whole numbers are ids if none repeats, where chance would have repeated so many."""
+
+
+def variety(counts: Sequence[int] | Array) -> Variety:
+    """One word for a column, from how many cells hold each of its values."""
+    total = int(np.sum(counts))
+    if total < FEW:
+        return "few" if total else "empty"
+    if len(counts) == 1:
+        return "constant" if total >= _MANY else "constant-small"
+    share = np.max(counts) / total
+    return "lopsided" if share > _LOPSIDED else "mixed" if share > _MIXED else "varied"
+
+
+def tally(numbers: Array) -> tuple[Array, Array]:
+    """The distinct values in rising order, and how many cells hold each."""
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    return values, counts
+
+
+def missing_code(values: Array, counts: Array) -> float | None:
+    """A value of the `tally` that stands apart from the rest, and is a usual code for "missing"."""
+    is_code = np.isin(values, CODES)
+    for code, count in zip(values[is_code], counts[is_code], strict=True):
+        # A second code further out must not hide this one.
+        rest = ~is_code | (np.abs(values) < abs(code)) if code else values != 0
+        if counts[rest].sum() >= FEW and _stands_apart(code, count, values[rest], counts[rest]):
+            return float(code)
+    return None
+
+
+def looks_like_id(name: str, values: Array, counts: Array) -> bool:
+    rows = counts.sum()
+    if len(values) < _LEAST_IDS or (values % 1).any():
+        return False
+    if _ID_NAME.search(name):
+        return True
+    low, high = np.quantile(values, [0.25, 0.75])
+    width = 2 * (high - low)
+    # Of n numbers drawn from so wide a range, about n² / 2·width would repeat.
+    expected, repeats = min(rows**2 / (2 * width), rows / 2), rows - len(values)
+    return bool(expected >= _MISSING_REPEATS * (1 + repeats))
+
+
+def _stands_apart(code: float, count: int, values: Array, counts: Array) -> bool:
+    low, high = values[0], values[-1]
+    if code in (0, -1) and len(values) <= MOST_GRADES:
+        return False  # It is one of the grades.
+    if code == 0:
+        mean = np.average(values, weights=counts)
+        deviation = np.sqrt(np.average((values - mean) ** 2, weights=counts))
+        is_far = low > deviation and mean > _ZERO_DISTANCE * deviation
+        return bool(is_far and count >= _ZERO_SHARE * (count + counts.sum()))
+    is_long = abs(code) in _LONG_CODES
+    if count < 2 and not is_long:
+        return False
+    if code < 0 <= low:
+        return bool(code < -1 or count > counts[values <= 1].sum())
+    if max(code - high, low - code) > high - low:
+        return len(values) > 1
+    # A 999 among measurements that reach 1,000 shows only by how often it comes.
+    tail = values >= min(code, values[np.cumsum(counts) >= _LOPSIDED * counts.sum()][0])
+    is_high = counts[values > code].sum() < (1 - _LOPSIDED) * counts.sum()
+    return bool(is_long and code > 0 and is_high and count >= _SPIKE * counts[tail].max())

@@ -1,0 +1,37 @@
+"""Whether a column holds numbers or text."""
+
+from typing import Literal
+
+import polars as pl
+
+from byzmd.common.tables.limits import MOST_GRADES
+from byzmd.common.tables.reading import numerals
+
+Kind = Literal["number", "text", "empty"]
+SAMPLE = 2_000
+"""Cells that decide a column's kind."""
+
+
+def kind_of(cells: pl.Series) -> Kind:
+    if cells.dtype != pl.String:
+        return "empty" if cells.is_empty() else "number" if cells.dtype.is_numeric() else "text"
+    sample = cells.gather_every(len(cells) // SAMPLE + 1)
+    if 2 * sample.cast(pl.Float64, strict=False).is_finite().sum() > len(sample):
+        return "number"
+    values = numerals.tidy(sample).drop_nulls()
+    if values.is_empty():
+        values = numerals.tidy(cells).drop_nulls()
+    parsed = max(numerals.parse(values, mark).count() for mark in (".", ","))
+    return "empty" if values.is_empty() else "number" if 2 * parsed > len(values) else "text"
+
+
+def range_among_grades(cells: pl.Series) -> str | None:
+    """The 3+ of a column such as 0, 1, 2, 3+. A <0.5 among measurements is no grade."""
+    if cells.dtype != pl.String or cells.head(SAMPLE).n_unique() > MOST_GRADES:
+        return None
+    values = cells.unique().sort()
+    is_range = values.str.contains(numerals.RANGE)
+    has_fractions = values.filter(~is_range).str.contains(r"[0-9][.,][0-9]*[1-9]").any()
+    if len(values) > MOST_GRADES or has_fractions or not is_range.any():
+        return None
+    return str(values.filter(is_range)[0])

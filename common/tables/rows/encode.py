@@ -1,0 +1,146 @@
+"""From a table to numbers, under a schema."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.brief import ProblemSettings
+from byzmd.common.errors import InputError
+from byzmd.common.tables.names import listing, quote
+from byzmd.common.tables.reading.returns import returns
+from byzmd.common.tables.reading.table import Table
+from byzmd.common.tables.rows import Rows
+from byzmd.common.tables.schema import Column, Schema
+from byzmd.common.tables.schema.constraints import parse_constraints
+
+log = logging.getLogger("byzmd")
+
+_BLOCK = 4096
+"""Rows written at a time: filling a column of all records at once would miss the cache."""
+
+
+class NoUsableRows(InputError):
+    """No row has a target that can be trained on."""
+
+
+def encode_features(table: Table, schema: Schema, groups: int = 0) -> Rows:
+    """Every row's features. An empty cell counts as the center, or as none of the categories."""
+    absent = [column.name for column in schema.columns if column.name not in table]
+    if len(absent) > 1:
+        raise InputError(
+            f"{table.source}: no columns {listing(absent)}",
+            f"its table has no columns {listing(absent)}",
+        )
+    numbers, texts = schema.numbers, schema.texts
+    rows = Rows.blank(len(table), len(numbers) + 1, len(texts), groups)
+    _fill_numbers(rows.records["numbers"], table, numbers)
+    first = len(numbers)
+    for index, column in enumerate(texts):
+        positions = _positions(table, column)
+        rows.records["codes"][:, index] = np.where(positions < 0, -1, first + positions)
+        rows.records["heights"][:, index] = column.height * (positions >= 0)
+        first += len(column.categories or ())
+    return rows
+
+
+def encode(
+    table: Table, schema: Schema, settings: ProblemSettings, *, training: bool
+) -> tuple[Rows, Array]:
+    """The rows that have a target, and their positions in the table.
+
+    A row of a class that the schema lacks cannot be trained on, but it can be got wrong.
+    """
+    if schema.target is None:
+        values, positions = returns(table, [asset.name for asset in schema.columns], schema.quotes)
+        rows = Rows.blank(len(values), schema.width, 0, 0)
+        rows.records["numbers"] = values
+        return rows, positions
+    target, usable = encode_target(table, schema.target, training)
+    constraints = parse_constraints(settings)
+    rows = encode_features(table, schema, len(constraints))
+    rows.target[:] = target
+    for index, limit in enumerate(constraints):
+        is_member = not limit.column or table.labels(limit.column).positions((limit.value,)) == 0
+        rows.groups[:, index] = is_member
+    positions = np.flatnonzero(usable)
+    return (rows if usable.all() else rows[positions]), positions
+
+
+def unknown_labels(table: Table, column: Column) -> tuple[list[str], Array]:
+    """The values of a text column that the schema lacks, and the rows that hold them."""
+    labels = table.labels(column.name)
+    rows = np.flatnonzero((_positions(table, column) < 0) & (labels.codes >= 0))
+    return [labels.names[code] for code in np.unique(labels.codes[rows])], rows
+
+
+def doubts(table: Table, schema: Schema) -> Iterator[str]:
+    """What a user should know before trusting the predictions for these rows."""
+    for column in schema.texts:
+        names, rows = unknown_labels(table, column)
+        if names:
+            yield (
+                f"{table.source}, {table.place(rows[0])}, column {quote(column.name)}: unseen "
+                f"categories ({listing(names)}) count as empty cells; rows affected: {len(rows):,}"
+            )
+    empty = np.ones(len(table), bool)
+    for column in schema.numbers:
+        empty &= np.isnan(table.numbers(column.name))
+    for column in schema.texts:
+        empty &= table.labels(column.name).codes < 0
+    if empty.any():
+        yield (
+            f"{table.source}, {table.place(int(empty.argmax()))}: no value in any of the model's "
+            f"columns; rows affected: {empty.sum():,}"
+        )
+
+
+def _positions(table: Table, column: Column) -> Array:
+    return table.labels(column.name).positions(column.categories or ())
+
+
+def _fill_numbers(matrix: Array, table: Table, columns: list[Column]) -> None:
+    matrix[:, -1] = 1
+    if not columns:
+        return
+    values = [table.numbers(column.name) for column in columns]
+    centers = np.array([[column.center] for column in columns])
+    scales = np.array([[column.scale or np.inf] for column in columns])
+    for start in range(0, len(matrix), _BLOCK):
+        block = (np.stack([cells[start : start + _BLOCK] for cells in values]) - centers) / scales
+        block[np.isnan(block)] = 0
+        matrix[start : start + _BLOCK, :-1] = block.T
+
+
+def encode_target(table: Table, column: Column, training: bool) -> tuple[Array, Array]:
+    """Every row's target, and whether the row can be used."""
+    if column.categories is None:
+        target = (table.numbers(column.name) - column.center) / column.scale
+        usable = ~np.isnan(target)
+    else:
+        target = _positions(table, column)
+        usable = table.labels(column.name).codes >= 0
+    if not usable.any():
+        empty = f"column {quote(column.name)} is empty"
+        raise NoUsableRows(f"{table.source}: {empty}", f"its {empty}")
+    if not usable.all():
+        log.warning(
+            "%s: rows with no %s are left out: %d, the first at %s",
+            table.source, quote(column.name), np.sum(~usable), table.place(int(usable.argmin())),
+        )  # fmt: skip
+    if column.categories is not None:
+        names, rows = unknown_labels(table, column)
+        if len(rows) == usable.sum():
+            complaint = f"is none of the classes {listing(column.categories)}, nor is any other row"
+            unknown = f"none of its rows has one of the classes {listing(column.categories)}"
+            raise NoUsableRows(str(table.fault(column.name, rows[0], complaint)), unknown)
+        if names:
+            log.warning(
+                "%s: rows of a class that the schema lacks (%s) %s: %d, the first at %s; "
+                "declare the classes with --schema",
+                table.source, listing(names), "are left out" if training else "count as wrong",
+                len(rows), table.place(rows[0]),
+            )  # fmt: skip
+        usable[rows] = not training
+    return target, usable

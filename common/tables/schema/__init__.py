@@ -1,0 +1,162 @@
+"""What every party must agree on to turn a table into the same numbers."""
+
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from byzmd.common.brief import TABLE_PROBLEMS
+from byzmd.common.errors import InputError
+from byzmd.common.tables.limits import (
+    MAX_CATEGORIES,
+    MAX_COLUMNS,
+    MAX_FEATURES,
+    MAX_NUMBER,
+    MAX_TEXT,
+)
+from byzmd.common.tables.names import key, quote
+
+VERSION = 1
+SPARSE_REACH = 3.0
+"""The typical size, at most, of a feature that is nearly always off, when it is on."""
+QUOTES = ("prices", "returns", "percent", "ratios")
+"""What the cells of a portfolio's table can be."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """Text if it has `categories`; else a number x, encoded as (x - center) / scale.
+
+    A scale of 0 marks a number that tells nothing: it is encoded as 0.
+    """
+
+    name: str
+    categories: tuple[str, ...] | None = None
+    center: float = 0.0
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        _require(_is_text(self.name), f"a column's name is text of 1 to {MAX_TEXT} characters")
+        where = f"column {quote(self.name)}"
+        _require(
+            _is_number(self.center) and _is_number(self.scale) and self.scale >= 0,
+            f"{where} needs a finite center and a scale of 0 or more",
+        )
+        if self.categories is not None:
+            _require(
+                0 < len(self.categories) <= MAX_CATEGORIES and all(map(_is_text, self.categories)),
+                f"{where} needs 1 to {MAX_CATEGORIES} values of up to {MAX_TEXT} characters",
+            )
+            _require(_distinct(self.categories), f"{where} lists a value twice")
+
+    @property
+    def height(self) -> float:
+        """A category's indicator. One of many is seldom on, and at 1 would learn too slowly."""
+        return min(max(1.0, math.sqrt(len(self.categories or ())) / 2), SPARSE_REACH)
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The extremes of all encoded training rows, from which the theorem's constants follow."""
+
+    l2: float
+    """The longest row of features in the 2-norm."""
+    max: float
+    """And in the max norm."""
+    outcome: float
+    """The largest magnitude of a scaled target, or a portfolio's worst loss in one period."""
+
+    def __post_init__(self) -> None:
+        sizes = asdict(self).values()
+        _require(all(_is_number(size) and size >= 0 for size in sizes), "its extent is invalid")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A row's features are its numbers, then one indicator for each category, then a 1."""
+
+    problem: str
+    columns: tuple[Column, ...]
+    target: Column | None = None
+    quotes: str | None = None
+    """One of QUOTES where the user declared it; else each file's own cells decide."""
+    extent: Extent | None = None
+    """Known only where one process has seen every row."""
+
+    def __post_init__(self) -> None:
+        _require(self.problem in TABLE_PROBLEMS, "its problem is unknown")
+        _require(self.quotes in (None, *QUOTES), f"quotes is one of {', '.join(QUOTES)}")
+        _require(0 < len(self.columns) <= MAX_COLUMNS, f"it needs 1 to {MAX_COLUMNS:,} columns")
+        _require(self.width <= MAX_FEATURES, f"it has over {MAX_FEATURES:,} features")
+        names = [column.name for column in (*self.columns, self.target) if column]
+        _require(_distinct(names), "it lists a column twice")
+        if self.problem == "portfolio":
+            _require(not self.target and not self.texts, "a portfolio has only numbers")
+        elif self.problem == "logistic":
+            _require(len(self.classes) >= 2, "logistic needs two classes or more")
+        else:
+            varies = self.target is not None and self.target.scale > 0
+            _require(varies and not self.classes, "linear needs a target that is a varying number")
+
+    @property
+    def numbers(self) -> list[Column]:
+        return [column for column in self.columns if column.categories is None]
+
+    @property
+    def texts(self) -> list[Column]:
+        return [column for column in self.columns if column.categories is not None]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return (self.target and self.target.categories) or ()
+
+    @property
+    def width(self) -> int:
+        """How many features a row has."""
+        intercept = self.problem != "portfolio"
+        return sum(len(column.categories or (0,)) for column in self.columns) + intercept
+
+    @property
+    def outputs(self) -> int:
+        """How many weights a feature has. Two classes need one score between them."""
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    def to_json(self) -> str:
+        return json.dumps({"version": VERSION, **asdict(self)}, ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        try:
+            fields = dict(json.loads(text))
+            _require(fields.pop("version") == VERSION, f"this byzmd reads only version {VERSION}")
+            fields["columns"] = tuple(_column(**column) for column in fields["columns"])
+            for name, make in (("target", _column), ("extent", Extent)):
+                if fields.get(name) is not None:
+                    fields[name] = make(**fields[name])
+            return cls(**fields)
+        except InputError:
+            raise
+        except (ValueError, TypeError, KeyError, RecursionError):
+            raise InputError("invalid schema: it is not the JSON that a run writes") from None
+
+
+def _column(categories: object = None, **fields: Any) -> Column:
+    _require(categories is None or isinstance(categories, list), "categories are a list")
+    return Column(categories=tuple(categories) if isinstance(categories, list) else None, **fields)
+
+
+def _require(holds: bool, fault: str) -> None:
+    if not holds:
+        raise InputError(f"invalid schema: {fault}")
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and len(value) <= MAX_TEXT
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) <= MAX_NUMBER
+
+
+def _distinct(texts: tuple[str, ...] | list[str]) -> bool:
+    return len(set(map(key, texts))) == len(texts)

@@ -1,0 +1,1 @@
+"""What an honest worker computes in a round."""

@@ -1,0 +1,1 @@
+"""Dialling the master, the stream, and tensors in and out."""

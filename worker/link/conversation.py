@@ -1,0 +1,192 @@
+"""One stream to the master: reading what it asks, and answering."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import grpc
+import numpy as np
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import wire
+from byzmd.common.arrays import Array
+from byzmd.common.errors import SiteDeclines
+from byzmd.common.names import printable
+from byzmd.common.order import Order
+from byzmd.common.wire.chunks import DTYPES, Payload, PeerError
+from byzmd.common.wire.frames import Piece
+from byzmd.worker.link.connection import Link
+from byzmd.worker.link.incoming import Incoming
+from byzmd.worker.link.reference import Reference
+from byzmd.worker.link.sender import Call, Sender
+from byzmd.worker.link.slices import SliceFailed, Slices
+from byzmd.worker.workload import Workload
+
+log = logging.getLogger("byzmd")
+
+Send = Callable[["Call[Any, Any]", pb.WorkerMessage, Payload], Awaitable[None]]
+
+LAST_WORD = 1.0
+"""Seconds that a worker which ends gives its last message."""
+
+
+class Conversation:
+    """Gradients are computed on the event loop; gRPC's own threads answer pings meanwhile."""
+
+    def __init__(
+        self,
+        call: "Call[Any, Any]",
+        hello: pb.Hello,
+        link: Link,
+        workload: Workload,
+        sender: Sender,
+    ) -> None:
+        self._call, self._hello, self._name, self._address = call, hello, hello.name, link.address
+        self._workload, self._sender = workload, sender
+        self._incoming, self._slices = Incoming(call, hello.name), Slices(hello.name, link)
+        self._reference, self._writing = Reference(), asyncio.Lock()
+        self.has_reported = False
+        self._failure: Exception | None = None
+        """Why this side has cancelled the stream."""
+        self._sending: asyncio.Task[None] | None = None
+        self._delivering: asyncio.Task[None] | None = None
+        self._beating: asyncio.Task[None] | None = None
+
+    @property
+    def heard(self) -> bool:
+        return self._incoming.heard
+
+    async def hold(self) -> None:
+        # Cancelling a read would cancel the stream, and with it the last word.
+        talking = asyncio.create_task(self._converse())
+        try:
+            await asyncio.shield(talking)
+        except asyncio.CancelledError:
+            self._incoming.leaving = True
+            await self._last_word(pb.WorkerMessage(leave=pb.Leave()))
+            raise
+        except (grpc.aio.AioRpcError, PeerError, SliceFailed) as error:
+            raise self._failure or error from None
+        except Exception as error:
+            text = printable(self._workload.excuse(error))
+            failure = pb.Failure(text=text, leaves=isinstance(error, SiteDeclines))
+            await self._last_word(pb.WorkerMessage(failure=failure))
+            raise
+        finally:
+            for task in filter(None, (talking, self._sending, self._delivering, self._beating)):
+                task.cancel()
+            await self._slices.close()
+
+    async def _converse(self) -> None:
+        await self._say(pb.WorkerMessage(hello=self._hello))
+        while (heard := await self._incoming.message()) is not None:
+            if await self._answer(*heard):
+                return
+        if not self._incoming.leaving:
+            log.info("%s: the master has let this worker go", self._name)
+
+    async def _answer(self, message: pb.MasterMessage, piece: Piece) -> bool:
+        """Do what the master asks. True when the run is over."""
+        workload = self._workload
+        match message.WhichOneof("kind"):
+            case "round":
+                return await self._round(message.round, piece)
+            case "question":
+                question = message.question
+                answer = pb.Answer(number=question.number, text=workload.answer(question))
+                await self._say(pb.WorkerMessage(answer=answer))
+            case "setup":
+                await self._say(pb.WorkerMessage(ready=workload.set_up(message.setup)))
+                workload.site.note_join(self._address)
+                if message.setup.takes_heartbeats and not self._beating:
+                    self._beating = asyncio.create_task(self._beat())
+            case "fixed_state":
+                workload.load_fixed_state(
+                    (await self._tensor(message.fixed_state, piece)).tobytes()
+                )
+            case "notice":
+                level = logging.WARNING if message.notice.warning else logging.INFO
+                text = printable(message.notice.text, 1000).removeprefix(f"{self._name}: ")
+                log.log(level, "%s: %s", self._name, text)
+            case "heartbeat" if message.heartbeat.done:
+                log.info("%s: has sent %s", self._name, wire.progress(message.heartbeat))
+        return False
+
+    async def _round(self, round: pb.Round, piece: Piece) -> bool:
+        workload = self._workload
+        if round.task == pb.TASK_FINISH:
+            final = await self._tensor(round.weights, piece) if workload.wants_model else None
+            workload.finish(round.number, final)
+            return True
+        head = pb.WorkerMessage()
+        head.report.task, head.report.number = round.task, round.number
+        weights, reference = self._room(round.weights, round.unpacked), self._reference
+        if not round.slices:
+            await self._incoming.fill(weights, round.weights, piece)
+            reference.complete(round, weights)
+        elif not await self._slices.fetch(
+            round, weights, reference if workload.compresses else None
+        ):
+            await self._start_sending(self._sender.report, head, weights[:0])
+            return False
+        is_gradient = round.task == pb.TASK_GRADIENT
+        if workload.compresses and is_gradient:
+            reference.keep(round.number, weights)
+        order = Order(round.number, weights, round.step, tuple(round.multipliers))
+        tensor = workload.report(round.task, order, head.report, self._sender.packs)
+        if round.slices and is_gradient:
+            self._delivering = asyncio.create_task(self._deliver(head, tensor, weights[:0].copy()))
+        else:
+            await self._start_sending(self._sender.report, head, tensor)
+        self.has_reported = True
+        return False
+
+    def _room(self, head: pb.Tensor, unpacked: Any = 0) -> Array:
+        dtype = DTYPES.get(unpacked or head.dtype)
+        if dtype is None or head.size > self._workload.largest_tensor:
+            raise PeerError(f"a tensor of {head.size:,} numbers that fits nothing here")
+        return np.empty(head.size, dtype)
+
+    async def _tensor(self, head: pb.Tensor, first: Piece) -> Array:
+        await self._incoming.fill(array := self._room(head), head, first)
+        return array
+
+    async def _deliver(self, head: pb.WorkerMessage, gradient: Payload, empty: Array) -> None:
+        try:
+            await self._slices.deliver(self._sender, head.report, gradient)
+        except (SliceFailed, PeerError) as error:
+            self._failure = error
+            self._call.cancel()
+        else:  # A planned fault has been acted out at the slices.
+            await self._start_sending(Sender().report, head, empty)
+
+    async def _start_sending(self, send: Send, head: pb.WorkerMessage, tensor: Payload) -> None:
+        """Not awaited to its end: a late worker must be reading when it learns that the stream has
+        ended, or the news that the run has finished would be lost with it."""
+
+        async def sending() -> None:
+            try:
+                await send(self._call, head, tensor)
+            finally:
+                self._writing.release()
+
+        await self._writing.acquire()
+        self._sending = asyncio.create_task(sending())
+
+    async def _say(self, message: pb.WorkerMessage) -> None:
+        async with self._writing:
+            await self._sender.say(self._call, message)
+
+    async def _beat(self) -> None:
+        """The master's pings may wait behind megabytes of its own; these show that all is well."""
+        while True:
+            await asyncio.sleep(wire.HEARTBEAT)
+            await self._say(pb.WorkerMessage(heartbeat=self._incoming.heartbeat()))
+
+    async def _last_word(self, message: pb.WorkerMessage) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LAST_WORD):
+                await self._say(message)
+                await self._call.code()

@@ -1,0 +1,120 @@
+"""A round under --slices: the weights come from several places, and the gradient goes to them."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import grpc
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import wire
+from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError
+from byzmd.common.names import printable
+from byzmd.common.wire.chunks import Payload, PeerError
+from byzmd.common.wire.packing import Packed
+from byzmd.worker.link.connection import Link
+from byzmd.worker.link.incoming import Incoming
+from byzmd.worker.link.reference import Reference
+from byzmd.worker.link.sender import Sender
+
+log = logging.getLogger("byzmd")
+
+T = TypeVar("T")
+
+EXCHANGE = "/byzmd.v1.Slice/Exchange"
+
+
+class SliceFailed(Exception):
+    """The worker hangs up on the master then: a report that lacks a part would count as invalid."""
+
+
+class Slices:
+    """They must show the master's own certificate, so a worker trusts nobody new."""
+
+    def __init__(self, name: str, link: Link) -> None:
+        self._name, self._link = name, link
+        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._streams: list[tuple[pb.Columns, Incoming]] = []
+
+    async def close(self) -> None:
+        for channel in self._channels.values():
+            await channel.close()
+
+    async def fetch(self, round: pb.Round, weights: Array, reference: Reference | None) -> bool:
+        """Fill `weights`. False if the round has closed."""
+        edges = [0, *(one.stop for one in round.slices)]
+        if [*(one.start for one in round.slices), weights.size] != edges or edges != sorted(edges):
+            raise PeerError("slices that do not make up the weights")
+        if len(round.slices) > wire.MOST_SLICES:
+            raise PeerError(f"more than {wire.MOST_SLICES} slices")
+        metadata = grpc.aio.Metadata((wire.TICKET, round.ticket))
+        if reference:
+            metadata.add(wire.HOLDS, str(reference.number))
+        for _, stream in self._streams:
+            stream.call.cancel()
+        self._streams = [(one, self._open(one.address, metadata)) for one in round.slices]
+
+        async def fetch_part(columns: pb.Columns, stream: Incoming) -> bool:
+            with _naming(columns):
+                if (heard := await stream.message()) is None:
+                    return False
+                head, part = heard[0].round, slice(columns.start, columns.stop)
+                await stream.fill(weights[part], head.weights, heard[1])
+            if reference:
+                reference.complete(head, weights, part)
+            return True
+
+        return all(await _together(fetch_part(*one) for one in self._streams))
+
+    async def deliver(self, sender: Sender, report: pb.Report, gradient: Payload) -> None:
+        """Send each slice its part, and add their receipts to `report`."""
+
+        async def deliver_part(columns: pb.Columns, stream: Incoming) -> pb.Receipt:
+            start, stop = columns.start, columns.stop
+            part = (
+                gradient.part(start, stop) if isinstance(gradient, Packed) else gradient[start:stop]
+            )
+            head = pb.WorkerMessage(report=pb.Report(task=report.task, number=report.number))
+            with _naming(columns):
+                await sender.report(stream.call, head, part)
+                heard = await stream.message()
+            receipt = heard[0].receipt if heard else pb.Receipt()
+            if receipt.fault:
+                log.warning("%s: a slice says it sent %s", self._name, printable(receipt.fault))
+            return receipt
+
+        report.receipts.extend(await _together(deliver_part(*one) for one in self._streams))
+
+    def _open(self, address: str, metadata: grpc.aio.Metadata) -> Incoming:
+        if address not in self._channels:
+            if len(self._channels) >= wire.MOST_SLICES:
+                raise PeerError("ever new addresses of slices")
+            try:
+                self._channels[address] = replace(self._link, address=address).channel()
+            except InputError:
+                raise PeerError(f"{printable(address)!r} as the address of a slice") from None
+        exchange: Any = self._channels[address].stream_stream(EXCHANGE)
+        return Incoming(exchange(metadata=metadata), self._name)
+
+
+@contextlib.contextmanager
+def _naming(columns: pb.Columns) -> Iterator[None]:
+    try:
+        yield
+    except grpc.aio.AioRpcError as error:
+        why = printable(error.details() or "the connection broke")
+        raise SliceFailed(f"the master's slice at {columns.address} failed: {why}") from None
+
+
+async def _together(works: Iterable[Awaitable[T]]) -> list[T]:
+    """The first that fails ends the others."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
