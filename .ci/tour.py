@@ -139,7 +139,7 @@ def privacy():
 
 
 def ray():
-    """Only the imports. The slow tests train on the newest Ray."""
+    """Only the imports. The slow tests train on the pinned Ray."""
     importlib.import_module("byzmd.master.slices.coordinator")
 
 

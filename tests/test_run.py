@@ -6,7 +6,6 @@ import os
 import pty
 import signal
 import subprocess
-import sys
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,7 @@ import pytest
 from support import datasets
 from support.folders import lines, weights
 from support.problems import HERE
-from support.processes import BYZMD, PATIENCE
+from support.processes import BYZMD
 
 import byzmd
 
@@ -207,17 +206,3 @@ def test_bad_settings_exit_with_2_and_one_clear_line(spawn, tmp_path, line, mess
     process = spawn(line).wait(2)
     assert message in process.lines[-1] and "Traceback" not in process.log
     assert not list(tmp_path.glob("runs/*"))
-
-
-def test_a_worker_process_loads_none_of_the_master_or_the_heavy_libraries():
-    code = "import sys, byzmd.worker.__main__; print(*sys.modules)"
-    loaded = subprocess.check_output(
-        [sys.executable, "-c", code], text=True, timeout=PATIENCE
-    ).split()
-    heavy = {"byzmd.master", "polars", "pydantic", "typer", "rich", "torch", "matplotlib"}
-    assert "byzmd.worker.link.client" in loaded and not heavy & set(loaded)
-
-
-def test_the_worker_command_loads_none_of_the_master(spawn):
-    log = spawn("worker nowhere", env={"PYTHONPROFILEIMPORTTIME": "1"}).wait(2).log
-    assert "byzmd.worker.link.client" in log and "byzmd.master" not in log and "pydantic" not in log

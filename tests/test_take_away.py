@@ -1,8 +1,6 @@
 """A model outside byzmd: in ONNX Runtime, and in scikit-learn."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import polars as pl
@@ -13,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import partial_dependence, permutation_importance
 from sklearn.model_selection import cross_val_score
 from support import datasets
+from support.imports import imports_of
 from support.tables import patients, save
 
 import byzmd
@@ -138,5 +137,5 @@ def test_classes_in_another_order_can_be_sorted(train, tmp_path, pandas_rows, ta
 
 
 def test_a_model_needs_no_scikit_learn(train):
-    code = "import byzmd, sys; byzmd.load(sys.argv[1]).classes_; print('sklearn' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code, train()], text=True) == "False\n"
+    asked = imports_of(f"import byzmd; byzmd.load({str(train())!r}).classes_")
+    assert "byzmd.model" in asked and "sklearn" not in asked

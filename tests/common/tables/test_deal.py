@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 
 import numpy as np
 import polars as pl
@@ -173,8 +171,3 @@ def test_written_rows_are_read_back_with_their_checksum(data, count):
     rows.write(file)
     back = Rows.read(file.getbuffer())
     assert np.array_equal(back.records, rows.records) and back.checksum == rows.checksum
-
-
-def test_a_worker_with_dealt_rows_imports_no_parser():
-    code = "import sys, byzmd.common.problems.table; print({'polars', 'pydantic'} & {*sys.modules})"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

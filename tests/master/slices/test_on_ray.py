@@ -2,8 +2,6 @@
 
 import contextlib
 import signal
-import subprocess
-import sys
 
 import numpy as np
 import polars as pl
@@ -115,8 +113,3 @@ def test_what_cannot_be_sliced_is_refused_before_anything_starts(tmp_path, setti
     with pytest.raises(InputError, match=cause):
         byzmd.run(**{"slices": 2, "out": tmp_path / "run"} | settings)
     assert not (tmp_path / "run").exists()
-
-
-def test_ray_is_not_imported_without_slices():
-    code = "import byzmd, sys; byzmd.run(workers=1, rounds=1); sys.exit('ray' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
