@@ -7,7 +7,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Annotated
 
 import typer
@@ -17,25 +17,16 @@ from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.heap import keep_freed_memory
 from byzmd.common.version import VERSION
 
-COMMAND_MODULES = (
-    "train",
-    "master",
-    "worker",
-    "credentials",
-    "inject",
-    "status",
-    "compose",
-    "check",
-    "predict",
-    "export",
-    "report",
-    "gauntlet",
+COMMANDS = (
+    *("run", "simulate", "master", "worker", "init", "invite", "revoke", "inject", "status"),
+    *("compose-master", "check", "predict", "export", "report", "gauntlet"),
 )
+"""Each is the function of its name, in the module of its name or in that of MODULE_OF."""
 MODULE_OF = {
     **dict.fromkeys(("run", "simulate"), "train"),
     **dict.fromkeys(("init", "invite", "revoke"), "credentials"),
+    "compose-master": "compose",
 }
-"""The commands that are not named like their module."""
 OMISSIBLE = ("docker", "joblib", "matplotlib", "openpyxl", "polars")
 """The dependencies that an image may be built without; see deploy/Dockerfile."""
 
@@ -54,7 +45,8 @@ def _root(
     """Federated training that still works when workers crash, corrupt messages or lie."""
 
 
-def make_app(modules: Iterable[str] = COMMAND_MODULES) -> typer.Typer:
+def make_app(asked: Collection[str] = ()) -> typer.Typer:
+    """With only the command that is `asked` for, if any, so that a worker loads no master."""
     app = typer.Typer(
         callback=_root,
         no_args_is_help=True,
@@ -62,16 +54,10 @@ def make_app(modules: Iterable[str] = COMMAND_MODULES) -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name in modules:
-        importlib.import_module(f"byzmd.cli.{name}").register(app)
+    for name in [name for name in COMMANDS if name in asked] or COMMANDS:
+        module = importlib.import_module(f"byzmd.cli.{MODULE_OF.get(name, name)}")
+        app.command(hidden=name == "compose-master")(getattr(module, name.replace("-", "_")))
     return app
-
-
-def _modules_for(arguments: list[str]) -> Iterable[str]:
-    """Only the module of the command that is asked for, so that a worker loads no master."""
-    command = arguments[0] if arguments else ""
-    module = MODULE_OF.get(command, command)
-    return [module] if module in COMMAND_MODULES else COMMAND_MODULES
 
 
 def _allow_any_text() -> None:
@@ -91,7 +77,7 @@ def main() -> None:
     keep_freed_memory()
     start_logging()
     try:
-        app = make_app(_modules_for(sys.argv[1:]))
+        app = make_app(sys.argv[1:2])
         gc.freeze()  # Searching the libraries for garbage takes a fifth of a short command's time.
         app(prog_name="byzmd", windows_expand_args=False)  # A * or $ may be in a name.
     except ByzmdError as error:

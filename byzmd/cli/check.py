@@ -12,10 +12,6 @@ from byzmd.common.names import printable
 log = logging.getLogger("byzmd")
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(check)
-
-
 def check(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet table.")

@@ -5,8 +5,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-import typer
-
 from byzmd.cli.console import JsonLogs
 from byzmd.cli.options import Json, job_command
 from byzmd.cli.train import train
@@ -27,10 +25,7 @@ in another terminal:
   copy the results  {compose} cp master:/runs/. results"""
 
 
-def register(app: typer.Typer) -> None:
-    app.command("compose-master", hidden=True)(job_command(compose_master))
-
-
+@job_command
 def compose_master(
     settings: dict[str, Any], json: Json = False, json_logs: JsonLogs = False
 ) -> None:

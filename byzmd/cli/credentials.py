@@ -37,11 +37,6 @@ Insecure = Annotated[
 Names = Annotated[list[str], typer.Argument(metavar="NAME...", help="The workers' names.")]
 
 
-def register(app: typer.Typer) -> None:
-    for command in (init, invite, revoke):
-        app.command()(command)
-
-
 def init(
     address: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="The master's address, as workers dial it.")

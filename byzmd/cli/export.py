@@ -12,10 +12,6 @@ log = logging.getLogger("byzmd")
 FORMATS = ("onnx",)
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(export)
-
-
 def export(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="A run folder, or the one that a worker kept.")

@@ -5,6 +5,7 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from json import dumps
 from typing import Annotated, Any
 
@@ -12,10 +13,6 @@ import typer
 
 from byzmd.cli.console import LINE_PERIOD
 from byzmd.cli.options import Json, job_command
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(job_command(gauntlet, without=("defense", "attack", "byzantine")))
 
 
 def _option(metavar: str, text: str, *names: str, **limits: Any) -> Any:
@@ -42,6 +39,7 @@ Ray = Annotated[str | None, _option(
 # fmt: on
 
 
+@partial(job_command, without=("defense", "attack", "byzantine"))
 def gauntlet(
     settings: dict[str, Any],
     defenses: Defenses = None,

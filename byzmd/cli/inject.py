@@ -23,10 +23,6 @@ log = logging.getLogger("byzmd")
 MOST = 1000
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(inject)
-
-
 def inject(
     address: Annotated[
         str | None,

@@ -1,5 +1,6 @@
 """`byzmd master`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -21,10 +22,7 @@ SERVE_FOR = 20.0
 worker that still dials is back within two."""
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(job_command(master, hidden=(*TEST_KEYS, "partition", "allow_changed_data")))
-
-
+@partial(job_command, hidden=(*TEST_KEYS, "partition", "allow_changed_data"))
 def master(
     settings: dict[str, Any],
     listen: Annotated[

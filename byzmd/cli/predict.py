@@ -15,10 +15,6 @@ Encoding = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(predict)
-
-
 def predict(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="A run folder, or the one that a worker kept.")

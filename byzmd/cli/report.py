@@ -8,10 +8,6 @@ import typer
 from byzmd.common.errors import InputError
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(report)
-
-
 def report(
     folders: Annotated[
         list[Path],

@@ -11,10 +11,6 @@ from byzmd.cli.credentials import ClusterFolder, Insecure, find_operator
 from byzmd.common.names import printable
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(status)
-
-
 def status(
     where: Annotated[
         str | None,

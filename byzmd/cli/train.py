@@ -31,11 +31,7 @@ Listen = Annotated[
 ]
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(job_command(run))
-    app.command()(job_command(simulate))
-
-
+@job_command
 def run(
     settings: dict[str, Any],
     listen: Listen = "127.0.0.1:0",
@@ -58,6 +54,7 @@ def run(
     train(settings, lambda job: launch(job, Door(listen), slicing), json, dashboard, keep_dashboard)
 
 
+@job_command
 def simulate(
     settings: dict[str, Any],
     dashboard: Dashboard = None,

@@ -29,10 +29,6 @@ def _own(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text, rich_help_panel=CONTROL)
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(worker)
-
-
 def worker(
     address: Annotated[
         str | None,
