@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from byzmd.common.arrays import Array, Mask, Norm, valid_rows
-from byzmd.common.defenses import check_defense, check_tolerance, make_defense, tolerance, traits
+from byzmd.common.defenses import (
+    check_defense,
+    check_tolerance,
+    doubted_sizes,
+    make_defense,
+    tolerance,
+    traits,
+)
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job.weighting import EQUAL, spell_weighting
@@ -125,7 +132,7 @@ class Aggregator:
                 weights=point,
                 start=start,
                 overlap=_overlaps(overlap, seats, len(matrix)),
-                site_weights=seating.weights(self._weighting, tolerated),
+                site_weights=seating.weights(self._weighting, doubted_sizes(self._spec, tolerated)),
             )
         )
         self._defense, self._start, self._rounds = defense, start, self._rounds + 1

@@ -107,8 +107,8 @@ class Evaluation:
     def details(self, seating: Seating) -> dict[str, Any]:
         """The table by site, and what else the result says of the metrics."""
         figures, weights = self._figures, self._core.site_weights(seating)
-        shares = seating.taken * (1 if weights is None else weights)
-        shares, common = shares / shares.sum(), self.common_names()
+        shares = self._core.trusted(seating) * (1 if weights is None else weights)
+        shares, common = shares / (shares.sum() or 1), self.common_names()
         return {
             "intervals": {name: [*map(float, ends)] for name, ends in figures.intervals.items()},
             "uncapped": self._uncapped and _finite(self._uncapped.metrics),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.job.weighting import ROWS, own_weights
+from byzmd.common.job.weighting import ROWS, own_weights, size_cap
 from byzmd.common.names import listed
 from byzmd.master.core.seating import Seating
 
@@ -22,8 +22,7 @@ def weighting_note(
             f"{weights[heaviest] / weights[seats].sum():.0%} of each step. If it lies within the "
             "honest sites' differences, it moves the model by that share"
         )
-    rows = np.sort(seating.rows[seating.taken])
-    cap = rows[-1 - tolerance]
+    cap = size_cap(seating.rows[seating.taken], tolerance)
     over = [seat for seat in seats if seating.rows[seat] > NOTABLE_CUT * cap]
     if weighting != ROWS or not cap or not over:
         return None

@@ -52,25 +52,29 @@ def shares(result):
 @pytest.mark.parametrize(
     ("claims", "tolerance", "expected"),
     [
-        ([4205, 1300, 900, 560, 40], 2, [900, 900, 900, 560, 40]),
-        ([1e9, 1300, 900, 560, 40], 1, [1300, 1300, 900, 560, 40]),
+        ([4205, 1300, 900, 560, 40], 2, [4205, 1300, 900, 560, 40]),
+        ([1e9, 1300, 900, 560, 40], 1, [6500, 1300, 900, 560, 40]),
         ([5, 7], 0, [5, 7]),
         ([0, 0, 1], 1, [1, 1, 1]),
-        ([0, 30, 20], 1, [20, 20, 20]),
+        ([0, 30, 20], 1, [20, 30, 20]),
     ],
 )
-def test_claims_are_capped_at_one_that_an_honest_site_matches(claims, tolerance, expected):
+def test_claims_are_capped_at_five_times_one_that_an_honest_site_matches(
+    claims, tolerance, expected
+):
     assert capped(np.array(claims, float), tolerance).tolist() == expected
 
 
 def test_sites_count_by_their_capped_rows_and_the_note_names_the_remedy(job):
     result = byzmd.simulate(**job)
-    assert shares(result) == pytest.approx(np.array([48, 320, 320]) / 688)
-    assert "no site counts for more than 320 rows" in result["weighting_note"]
+    assert shares(result) == pytest.approx(np.array([48, 320, 1600]) / 1968)
+    assert "no site counts for more than 1,600 rows" in result["weighting_note"]
     remedy = result["weighting_note"].split("--weighting ")[1].split(", or")[0]
     own = byzmd.simulate(**job, weighting=remedy)
     assert shares(own) == pytest.approx(np.array([48, 320, 2400]) / 2768)
     assert "has 87% of each step" in own["weighting_note"] and not own["warnings"]
+    plain = byzmd.simulate(**job, defense="mean")
+    assert shares(plain) == shares(own) and plain["weighting_note"] is None
     equal = byzmd.simulate(**job, weighting="equal")
     assert shares(equal) == pytest.approx([1 / 3] * 3) and equal["weighting_note"] is None
 
@@ -85,10 +89,12 @@ def test_the_step_is_the_weighted_mean(tmp_path, defense):
 
 
 @pytest.mark.parametrize("train", [byzmd.simulate, byzmd.run])
-def test_a_claim_of_a_billion_rows_gets_no_more_than_the_largest_honest_one(job, train):
+def test_a_claim_of_a_billion_rows_gets_no_more_than_five_times_an_honest_one(job, train):
     result = train(**job | {"rounds": 5}, byzantine=1, attack="overstate")
     liar, *honest = reversed(result["sites"].values())
-    assert liar["rows"] == 10**9 and liar["weight"] == max(site["weight"] for site in honest)
+    assert liar["rows"] == 10**9 and liar["weight"] == pytest.approx(
+        5 * max(site["weight"] for site in honest)
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,7 +135,7 @@ def test_remote_sites_get_pooled_figures_a_table_and_word_of_a_wrong_column(job,
     assert {name: site["held_out"] for name, site in sites.items()} == {
         name: rows // 5 for name, rows in SIZES.items()
     }
-    for figures, rows in (result["metrics"], [80, 80, 12]), (result["uncapped"], [600, 80, 12]):
+    for figures, rows in (result["metrics"], [400, 80, 12]), (result["uncapped"], [600, 80, 12]):
         by_site = [site["metrics"]["accuracy"] for site in sites.values()]
         assert figures["accuracy"] == pytest.approx(np.average(by_site, weights=rows))
     fresh, model = patients(20_000, 9), byzmd.load(tmp_path / result["out"])
@@ -195,3 +201,8 @@ def test_tensorboard_reads_the_metrics(job, tmp_path):
     events = reader.EventAccumulator(str(tmp_path / "board")).Reload()
     assert events.Scalars("loss")[-1].step == 200
     assert events.Scalars("model/auc")[-1].value == pytest.approx(result["metrics"]["auc"])
+
+
+def test_an_excluded_site_has_no_weight():
+    result = byzmd.simulate(workers=5, byzantine=1, attack="gaussian:100", rounds=30, seed=0)
+    assert result["excluded"] == ["worker-4"] and shares(result) == [0, 0.25, 0.25, 0.25, 0.25]

@@ -62,7 +62,7 @@ def traits(spec: str) -> Traits:
     """Those of the built-in defense that `spec` names; the usual ones for any other."""
     name = spec.partition(":")[0].strip().lower()
     if name == ORACLE:
-        return Traits(weighs_sites=True)
+        return Traits(weighs_sites=True, believes_sizes=True)
     return getattr(specs.load(DEFENSES[name]), "traits", Traits()) if name in DEFENSES else Traits()
 
 
@@ -70,6 +70,11 @@ def tolerance(defense: Defense, workers: int, wanted: int | None) -> int:
     """How many of `workers` to withstand: `wanted`, but no more than the defense can."""
     most = getattr(defense, "most_tolerated", lambda m: (m - 1) // 2)(workers)
     return max(0, int(most if wanted is None else min(wanted, most)))
+
+
+def doubted_sizes(spec: str, tolerated: int) -> int:
+    """How many claims of rows the cap must take for lies, under the defense that `spec` names."""
+    return 0 if traits(spec).believes_sizes else tolerated
 
 
 def check_tolerance(defense: Defense, workers: int, wanted: int | None) -> None:

@@ -99,6 +99,8 @@ class Traits:
     """The iterates that make the model, unless the job says otherwise."""
     weighs_sites: bool = False
     """It follows `Round.site_weights`."""
+    believes_sizes: bool = False
+    """No claim of rows is capped."""
     sliceable: bool = False
     """It takes every sum over the columns through `Setting.columns`."""
     matrices: int = 4

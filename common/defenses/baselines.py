@@ -14,7 +14,7 @@ from byzmd.common.errors import InputError
 class Mean(Baseline):
     """The plain mean, which defends against nothing."""
 
-    traits = Traits(weighs_sites=True, sliceable=True, matrices=1)
+    traits = Traits(weighs_sites=True, believes_sizes=True, sliceable=True, matrices=1)
 
     def aggregate(self, round: Round) -> Verdict:
         if round.site_weights is None:

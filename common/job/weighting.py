@@ -11,6 +11,9 @@ from byzmd.common.errors import InputError
 EQUAL, ROWS = "equal", "rows"
 WIDEST_RATIO = 1e9
 """Between two of the operator's weights. Beyond it the lighter one is lost in rounding."""
+SIZE_ALLOWANCE = 5.0
+"""The largest site of a real consortium is often several times the middle one, and a model that
+counts it as less is not the pooled one. A liar gains as much, and the defense bounds its pull."""
 
 
 def spell_weighting(weighting: object) -> str:
@@ -48,16 +51,21 @@ def own_weights(weighting: str) -> dict[str, float]:
     return weights
 
 
-def capped(claims: Array, tolerance: int) -> Array:
-    """Each claim of rows, but at most the (f + 1)-th largest, which an honest site matches.
-
-    A claim of 0 stands for an endless stream, and counts as the cap.
-    """
+def size_cap(claims: Array, tolerance: int) -> float:
+    """The most rows that a claim counts for; 0 if too few sites claim any."""
     counted = np.sort(claims[claims > 0])
-    if counted.size <= tolerance:
+    return SIZE_ALLOWANCE * float(counted[-1 - tolerance]) if counted.size > tolerance else 0.0
+
+
+def capped(claims: Array, tolerance: int) -> Array:
+    """Each claim of rows, up to five times the (f + 1)-th largest, which an honest site matches.
+
+    So a tolerance of 0 caps nobody. A claim of 0 stands for an endless stream, and counts as the
+    (f + 1)-th largest.
+    """
+    if not (cap := size_cap(claims, tolerance)):
         return np.ones(claims.size)
-    cap = float(counted[-1 - tolerance])
-    return np.where(claims > 0, np.minimum(claims, cap), cap)
+    return np.where(claims > 0, np.minimum(claims, cap), cap / SIZE_ALLOWANCE)
 
 
 def site_weights(weighting: str, names: Sequence[object], claims: Array, tolerance: int) -> Array:

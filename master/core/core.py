@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask, State, is_valid
-from byzmd.common.defenses import tolerance
+from byzmd.common.defenses import doubted_sizes, tolerance
 from byzmd.common.defenses.base import Defense, Round, Verdict
 from byzmd.common.errors import DivergedError, InputError
 from byzmd.common.geometries.base import Geometry
@@ -102,11 +102,12 @@ class Core:
 
     def site_weights(self, seating: Seating) -> Array | None:
         if self._weighed[0] is not seating:
-            self._weighed = (
-                seating,
-                seating.weights(self.job.weighting, self.tolerance(seating.count)),
-            )
+            self._weighed = seating, seating.weights(self.job.weighting, self.doubted(seating))
         return self._weighed[1]
+
+    def doubted(self, seating: Seating) -> int:
+        """How many sites may lie about their rows."""
+        return doubted_sizes(self.job.defense, self.tolerance(seating.count))
 
     def filter(self, reports: Reports, seating: Seating) -> Verdict:
         """Seal the round and let the defense judge it. At least one report must be present."""

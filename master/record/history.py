@@ -143,8 +143,8 @@ class History:
 
     def weighting_note(self, seating: Seating) -> str | None:
         core = self.core
-        weights, tolerance = core.site_weights(seating), core.tolerance(seating.count)
-        return weighting_note(core.job.weighting, seating, weights, tolerance)
+        weights = core.site_weights(seating)
+        return weighting_note(core.job.weighting, seating, weights, core.doubted(seating))
 
     def states(self, reports: Reports, seating: Seating, verdict: Verdict) -> str:
         m, clipped = reports.used, verdict.clipped

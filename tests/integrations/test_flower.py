@@ -212,16 +212,16 @@ class Unequal(Clients):
 @pytest.mark.parametrize(
     ("settings", "weights"),
     [
-        ({"tolerate": 0}, [10, 20, 90]),
-        ({"tolerate": 1}, [10, 20, 20]),
-        ({"weighting": "equal"}, [1, 1, 1]),
-        ({"weighting": {10: 5, 20: 1, 90: 2}}, [5, 1, 2]),
+        ({"defense": "mean"}, [10, 20, 120]),
+        ({"defense": "mean", "weighting": "equal"}, [1, 1, 1]),
+        ({"tolerate": 0}, [10, 20, 120]),
+        ({"defense": "mean", "weighting": {10: 5, 20: 1, 120: 2}}, [5, 1, 2]),
     ],
 )
-def test_nodes_count_by_their_capped_examples_or_by_your_weights(settings, weights):
-    strategy = RobustFedAvg(defense="mean", **settings)
-    result = strategy.start(Unequal(nodes=[10, 20, 90]), packed(FIRST), 1)
-    wanted = np.average([10, 20, 90], weights=weights)
+def test_nodes_count_by_their_examples_or_by_your_weights(settings, weights):
+    strategy = RobustFedAvg(**settings)
+    result = strategy.start(Unequal(nodes=[10, 20, 120]), packed(FIRST), 1)
+    wanted = np.average([10, 20, 120], weights=weights)
     np.testing.assert_allclose(result.arrays["bias"].numpy(), wanted, rtol=1e-6)
 
 
