@@ -50,6 +50,11 @@ class Pair:
         form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
         return self.key.private_bytes(*form, serialization.NoEncryption()).decode()
 
+    @property
+    def pem(self) -> tuple[bytes, bytes]:
+        """The key and the chain, as gRPC takes them."""
+        return self.key_text.encode(), self.chain_text.encode()
+
 
 def new_ca() -> Pair:
     key = ec.generate_private_key(ec.SECP256R1())

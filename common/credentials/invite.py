@@ -71,5 +71,4 @@ class Invite:
             raise InputError(f"the certificate of {self.name} {fault}: ask for a new invite")
 
     def channel_credentials(self) -> grpc.ChannelCredentials:
-        texts = self.ca, self.bearer.key_text, self.bearer.chain_text
-        return grpc.ssl_channel_credentials(*(text.encode() for text in texts))
+        return grpc.ssl_channel_credentials(self.ca.encode(), *self.bearer.pem)

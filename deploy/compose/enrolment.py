@@ -1,22 +1,22 @@
 """The desk, which gives each container of the cluster one identity and its own rows."""
 
-import contextlib
 import io
-import json
 import logging
 import re
 import socket
-import socketserver
-import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
+
+import grpc
 
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
 from byzmd.common.names import natural_order
 from byzmd.common.problems import Source
-from byzmd.deploy.compose import DESK_PORT
+from byzmd.deploy.compose import METHOD, SERVICE
 from byzmd.deploy.shards import write_orders
 
 log = logging.getLogger("byzmd")
@@ -24,24 +24,35 @@ log = logging.getLogger("byzmd")
 QUIET, LONG_QUIET = 2.0, 8.0
 """Seconds without a newcomer that end the count: once it is as expected, and otherwise."""
 FIRST_SECONDS = 120.0
-HANDSHAKE_SECONDS = 10.0
+PIECE = 2**20
+"""Bytes of rows in a message, well within what gRPC takes by default."""
 
 
-class Desk(socketserver.ThreadingTCPServer):
-    daemon_threads = allow_reuse_address = True
-    request_queue_size = 1024
+class _Daemons(ThreadPoolExecutor):
+    """A stream has its thread until the process ends, which a pool's threads would prevent."""
 
-    def __init__(self, cluster: Cluster, project: str) -> None:
-        super().__init__(("0.0.0.0", DESK_PORT), socketserver.BaseRequestHandler)
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        threading.Thread(target=function, args=args, kwargs=kwargs, daemon=True).start()
+        return Future()
+
+
+class Desk:
+    """It stays open until the process ends, which is the workers' sign to end too."""
+
+    def __init__(self, cluster: Cluster, project: str, listen: str) -> None:
         self.cluster, self.project = cluster, project
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._tls.load_cert_chain(cluster.folder / "master.crt", cluster.folder / "master.key")
         self._news = threading.Condition()
         self._present: list[str] = []
         self._places: dict[str, int] = {}
         self._invites: dict[str, str] = {}
         self._shards: list[Source] = []
         self._lost: Callable[[str], None] = lambda name: None
+        serve: Any = grpc.unary_stream_rpc_method_handler(self._serve)
+        handler = grpc.method_handlers_generic_handler(SERVICE, {METHOD: serve})
+        credentials = grpc.ssl_server_credentials([cluster.pair("master").pem])
+        self._server = grpc.server(_Daemons(), [handler])
+        self._server.add_secure_port(listen, credentials)
+        self._server.start()
 
     def count(self, expected: int) -> int:
         """How many containers have come: `--scale` changes that, and tells the master nothing."""
@@ -63,15 +74,6 @@ class Desk(socketserver.ThreadingTCPServer):
             self._shards, self._lost = shards, lost
             self._news.notify_all()
 
-    def finish_request(self, request: socket.socket, address: tuple[str, int]) -> None:  # type: ignore[override]
-        request.settimeout(HANDSHAKE_SECONDS)
-        with contextlib.suppress(OSError), self._tls.wrap_socket(request, True) as line:
-            line.settimeout(None)
-            if name := self._name(address[0]):
-                self._serve(name, line)
-            else:
-                _say(line, refused=f"{address[0]} is no worker's container of {self.project}")
-
     def _name(self, ip: str) -> str | None:
         """Docker's DNS calls a container NAME.NETWORK. Without NET_RAW none can forge its IP."""
         try:
@@ -82,25 +84,31 @@ class Desk(socketserver.ThreadingTCPServer):
         match = re.match(rf"{re.escape(self.project)}-((?:{services})-[a-z0-9-]{{1,40}})\.", host)
         return match[1] if match else None
 
-    def _serve(self, name: str, line: ssl.SSLSocket) -> None:
+    def _serve(self, _request: bytes, context: grpc.ServicerContext) -> Iterator[bytes]:
+        ip = context.peer().split(":")[1]
+        if not (name := self._name(ip)):
+            refusal = f"{ip} is no worker's container of {self.project}"
+            context.abort(grpc.StatusCode.PERMISSION_DENIED, refusal)
+        context.send_initial_metadata((("name", name),))  # So the caller knows that it was heard.
         with self._news:
             self._present.append(name)
             self._news.notify_all()
+        ended = threading.Event()
+        if not context.add_callback(ended.set):
+            ended.set()
         try:
-            self._send_orders(name, line)
-            line.recv(1)
+            (invite, shard), rows = self._enrol(name), io.BytesIO()
+            orders = write_orders([name], [shard], rows)
+            yield replace(orders, address=self.cluster.address, invite=invite).line()
+            rows.seek(0)
+            yield from iter(lambda: rows.read(PIECE), b"")
+            yield b""
+            ended.wait()
         finally:
             with self._news:
                 self._present.remove(name)
                 if self._places[name] < len(self._shards):
                     self._lost(name)
-
-    def _send_orders(self, name: str, line: ssl.SSLSocket) -> None:
-        (invite, shard), rows = self._enrol(name), io.BytesIO()
-        orders = write_orders([name], [shard], rows)
-        _say(line, size=rows.tell())
-        line.sendall(replace(orders, address=self.cluster.address, invite=invite).line())
-        line.sendall(rows.getbuffer())
 
     def _enrol(self, name: str) -> tuple[str, Source]:
         """A container that asks again gets the same invite, so a revocation holds."""
@@ -124,7 +132,3 @@ class Desk(socketserver.ThreadingTCPServer):
 
 def attacks(name: str) -> bool:
     return not name.startswith("worker-")
-
-
-def _say(line: ssl.SSLSocket, **fields: object) -> None:
-    line.sendall(json.dumps(fields).encode() + b"\n")

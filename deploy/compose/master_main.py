@@ -2,7 +2,6 @@
 
 import functools
 import json
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
 from byzmd.common.files.atomic import replace_text
 from byzmd.common.job import Job
-from byzmd.deploy.compose import CA, HOST
+from byzmd.deploy.compose import CA, DESK_PORT, HOST
 from byzmd.deploy.compose.enrolment import Desk, attacks
 from byzmd.deploy.shards import deal_shards, supplies
 from byzmd.master.protocol.deadline import Waits
@@ -23,12 +22,9 @@ PORT = 50051
 
 
 def open_desk(folder: Path, project: str) -> Desk:
-    """It stays open until the process ends, which is the workers' sign to end too."""
     cluster = Cluster.create(folder, f"{HOST}:{PORT}")
     replace_text(CA, cluster.ca)
-    desk = Desk(cluster, project)
-    threading.Thread(target=desk.serve_forever, name="byzmd-desk", daemon=True).start()
-    return desk
+    return Desk(cluster, project, f"0.0.0.0:{DESK_PORT}")
 
 
 def serve(job: Job, desk: Desk) -> dict[str, Any]:

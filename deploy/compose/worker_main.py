@@ -6,57 +6,57 @@ master` would cut the master off.
 """
 
 import contextlib
-import json
 import logging
 import os
 import signal
-import socket
-import ssl
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
+
+import grpc
 
 from byzmd.common.errors import ByzmdError, InputError, RunError
-from byzmd.deploy.compose import CA, DESK_PORT, HOST
+from byzmd.deploy.compose import CA, DESK_PORT, HOST, METHOD, SERVICE
 
 
 def main(attack: str | None = None, first_round: str = "1") -> None:
     try:
-        tls = ssl.create_default_context(cafile=CA)
-        line = tls.wrap_socket(socket.create_connection((HOST, DESK_PORT)), server_hostname=HOST)
-        parcel = _collect(line)
+        trusted = grpc.ssl_channel_credentials(CA.read_bytes())
     except OSError as error:
         raise RunError(f"the master's container is not running ({error})") from None
-    if parcel is None:  # The master's own last line says why, and should not be buried.
-        return
+    desk = grpc.secure_channel(f"{HOST}:{DESK_PORT}", trusted, [("grpc.enable_http_proxy", 0)])
+    if not (parcel := collect(desk)):
+        return  # The master's own last line says why, and should not be buried.
+    orders, rows, line = parcel
     if not first_round.isdecimal():
         raise InputError(f"BYZMD_ATTACK_FROM is a round's number, not {first_round!r}")
     from byzmd.worker.orders import Orders, follow
 
     def end_with_master() -> None:
-        with contextlib.suppress(OSError):
-            line.recv(1)
+        with contextlib.suppress(grpc.RpcError):
+            next(line, None)
         os._exit(0)
 
     plan = {"attack": attack, "first_round": int(first_round)} if attack else None
-    follow(replace(Orders.parse(parcel[0]), plan=plan), memoryview(parcel[1]), end_with_master)
+    follow(replace(Orders.parse(orders), plan=plan), memoryview(rows), end_with_master)
 
 
-def _collect(line: ssl.SSLSocket) -> tuple[bytes, bytes] | None:
-    """The orders and the rows; None if the master ends first."""
-    with line.makefile("rb") as stream:
-        if not (answer := stream.readline()):
+def collect(desk: grpc.Channel) -> tuple[bytes, bytes, Iterator[bytes]] | None:
+    """The orders, the rows and the open stream; None if the master ends first."""
+    enrol: Any = desk.unary_stream(f"/{SERVICE}/{METHOD}")
+    line = enrol(b"")
+    try:
+        return next(line), b"".join(iter(line.__next__, b"")), line
+    except grpc.RpcError:
+        if line.initial_metadata() and line.code() == grpc.StatusCode.UNAVAILABLE:
             return None
-        head = dict(json.loads(answer))
-        if "refused" in head:
-            raise RunError(f"the master gave no invite: {head['refused']}")
-        orders, rows = stream.readline(), stream.read(head["size"])
-    if not orders.endswith(b"\n") or len(rows) < head["size"]:
-        raise RunError("the master stopped while it sent the rows")
-    return orders, rows
+        raise RunError(f"the master's container gave no invite: {line.details()}") from None
 
 
 if __name__ == "__main__":
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # As for every worker, but sooner.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("byzmd").setLevel(logging.INFO)

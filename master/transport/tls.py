@@ -21,9 +21,7 @@ class TlsAccess:
         self.cluster = cluster
         master = cluster.pair("master")
         self.credentials: grpc.ServerCredentials | None = grpc.ssl_server_credentials(
-            [(master.key_text.encode(), master.chain_text.encode())],
-            root_certificates=cluster.ca.encode(),
-            require_client_auth=True,
+            [master.pem], cluster.ca.encode(), require_client_auth=True
         )
         self._register, self._stamp = cluster.register(), (0, 0, 0)
         self._own, self._warned = master.chain, set[str]()
