@@ -74,7 +74,7 @@ def danger(state: State, count: int) -> str | None:
 
 def inject(host: Host, attackers: Attackers, count: int) -> list[str]:
     """Return the attackers' names once all have seats. After a failure none of them stays."""
-    batch = secrets.token_hex(2)  # A name that came again would inherit its evidence.
+    batch = secrets.token_hex(3)  # A name that came again would inherit its evidence.
     names = [f"{PREFIX}{batch}-{number}" for number in range(1, count + 1)]
     try:
         host.start(names, attackers)

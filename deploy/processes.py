@@ -1,6 +1,10 @@
-"""Injected attackers as processes on this machine. They outlive the command that starts them."""
+"""Injected attackers as processes on this machine. They outlive the command that starts them.
+
+So each has a record in the user's state folder, by which a later command finds its process.
+"""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
@@ -8,11 +12,15 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
+from urllib.parse import quote
 
 import psutil
 
 from byzmd.common.credentials.files import write_private
 from byzmd.common.errors import RunError
+from byzmd.common.files.atomic import check_writable, replace_text
+from byzmd.common.files.state_folder import state_folder
+from byzmd.common.wire import split_address
 from byzmd.deploy.injection import Attackers, State
 from byzmd.deploy.operator import Operator
 
@@ -25,21 +33,27 @@ class Processes:
         """`scratch` holds the invites, which are needed only until all have joined."""
         self.operator, self.scratch = operator, scratch
         self._started: dict[str, tuple[subprocess.Popen[bytes], IO[bytes]]] = {}
+        self._records = state_folder() / "injected"
 
     def status(self) -> State:
         return self.operator.status()
 
     def start(self, names: Sequence[str], attackers: Attackers) -> None:
+        check_writable(self._records, "the state folder")
+        for record in self._records.glob("*.json"):
+            if not _processes_of(record):
+                record.unlink(missing_ok=True)
         cluster = self.operator.cluster
         for invite in cluster.invite(names) if cluster else ():
             write_private(self.scratch / f"{invite.name}.invite", invite.text())
-        command = [sys.executable, "-P", "-m", "byzmd", "worker", self.operator.link.address]
+        command = ["-P", "-m", "byzmd", "worker", self.operator.link.address, f"--wait={WAIT}"]
         for name in names:
             proof = f"--invite={self.scratch / name}.invite" if cluster else "--insecure"
+            words = [*command, f"--name={name}", proof, *attackers.flags()]
             # Not in `scratch`, since Windows removes no folder with a file that is still open.
             log = tempfile.TemporaryFile()  # noqa: SIM115
             process = subprocess.Popen(
-                [*command, f"--name={name}", proof, f"--wait={WAIT}", *attackers.flags()],
+                [sys.executable, *words],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -47,6 +61,7 @@ class Processes:
                 start_new_session=True,
             )
             self._started[name] = process, log
+            replace_text(self._record(name), json.dumps({"pid": process.pid, "words": words}))
 
     def last_words(self, name: str) -> str | None:
         process, log = self._started[name]
@@ -56,14 +71,29 @@ class Processes:
         return log.read().decode(errors="replace").strip().rpartition("\n")[2]
 
     def remove(self, names: Sequence[str]) -> None:
-        marks = {f"--name={name}" for name in names}
-        for process in psutil.process_iter(["cmdline"]):
-            words = process.info["cmdline"] or []
-            if words[3:5] == ["byzmd", "worker"] and marks.intersection(words):
+        for record in map(self._record, names):
+            for process in _processes_of(record):
                 with contextlib.suppress(psutil.Error):
                     process.kill()
+            with contextlib.suppress(OSError):
+                record.unlink()
         if cluster := self.operator.cluster:
             invited = set(cluster.register().invited.values())
             cluster.revoke([name for name in names if name in invited])
         with contextlib.suppress(RunError):  # The master has gone, and the seats with it.
             self.operator.dismiss(names)
+
+    def _record(self, name: str) -> Path:
+        """The master tells the names, so they are quoted. Its host has several spellings."""
+        port = split_address(self.operator.link.address)[1]
+        return self._records / f"{quote(name, safe='')}@{port}.json"
+
+
+def _processes_of(record: Path) -> list[psutil.Process]:
+    """The attacker and its children. None if it has ended, even if another has its id by now."""
+    with contextlib.suppress(OSError, ValueError, psutil.Error):
+        noted = json.loads(record.read_bytes())
+        process = psutil.Process(noted["pid"])
+        if process.cmdline()[1:] == noted["words"]:
+            return [process, *process.children(recursive=True)]
+    return []

@@ -14,6 +14,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path_factory, monkeypatch):
+    """No test reads or leaves anything in the user's own."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(home := tmp_path_factory.mktemp("state")))
+    return home / "byzmd"
+
+
 @pytest.fixture
 def spawn(tmp_path):
     """`spawn("master --workers 3", path)` starts that byzmd command in the test's folder.

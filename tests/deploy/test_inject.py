@@ -108,6 +108,29 @@ def test_an_attacker_holds_no_file_in_the_folder_that_inject_removes(tmp_path):
     assert "did you mean" in words and not list(tmp_path.iterdir())
 
 
+def test_removing_ends_neither_another_clusters_attacker_nor_the_heir_to_an_id(
+    injected, state_folder, tmp_path, monkeypatch
+):
+    def host(address):
+        return Processes(Operator(address, None), tmp_path)
+
+    monkeypatch.chdir(tmp_path)
+    ours, theirs = free_address(), free_address()
+    host(ours).start(["injected-1", "injected-2"], Attackers("nan"))
+    host(theirs).start(["injected-1"], Attackers("nan"))
+    records = {path: json.loads(path.read_text()) for path in state_folder.glob("injected/*")}
+    (other,) = [one for one in records.values() if theirs in one["words"]]
+    (second,) = [path for path in records if "injected-2" in path.name]
+    psutil.Process(records[second]["pid"]).kill()
+    second.write_text(json.dumps(records[second] | {"pid": other["pid"]}))
+
+    host(ours.replace("127.0.0.1", "localhost")).remove(["injected-1", "injected-2"])
+    ended = [one["pid"] for one in records.values() if one is not other]
+    assert not psutil.wait_procs([p for p in psutil.process_iter() if p.pid in ended], 30)[1]
+    assert [process.pid for process in injected()] == [other["pid"]]
+    assert len(list(state_folder.glob("injected/*"))) == 1
+
+
 def test_a_worker_is_trusted_until_the_round_that_it_turns_in(spawn, tmp_path):
     master = spawn("master --listen 127.0.0.1:0 --workers 3 --rounds 120 --deadline 60 --out run")
     for flags in "--name a", "--name b", "--name turncoat --attack nan --attack-from 60":
