@@ -3,7 +3,6 @@
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from safetensors import SafetensorError
 
 from byzmd.common.errors import InputError, RunError
 
-READER_SECONDS, READER_PAUSE = 5.0, 0.02
+READER_SECONDS = 5.0
 """Windows replaces no file that is open elsewhere, as in a page's reader or a virus scanner."""
 
 
@@ -58,23 +57,13 @@ def remove_drafts(folder: Path) -> None:
         draft.unlink()
 
 
-if sys.platform == "win32":
+def _put_in_place(draft: Path, path: Path) -> None:
+    if sys.platform == "win32":
+        from byzmd.common.retries import retrying
 
-    def _put_in_place(draft: Path, path: Path) -> None:
         _sync(draft, os.O_RDWR)
-        last_try = time.monotonic() + READER_SECONDS
-        while True:
-            try:
-                draft.replace(path)
-                return
-            except PermissionError:
-                if time.monotonic() > last_try:
-                    raise
-            time.sleep(READER_PAUSE)
-
-else:
-
-    def _put_in_place(draft: Path, path: Path) -> None:
+        retrying(READER_SECONDS, lambda error: type(error) is PermissionError)(draft.replace, path)
+    else:
         _sync(draft, os.O_RDONLY)
         draft.replace(path)
         _sync(path.parent, os.O_RDONLY)

@@ -1,17 +1,20 @@
-"""Locks between processes, on a folder or an empty file. One ends with its holder's process."""
+"""Locks between processes, on a folder or an empty file. One ends with its holder's process.
+
+portalocker's own `Lock` cannot lock a folder, and would leave a file in it.
+"""
 
 import contextlib
 import os
 import sys
-import time
 from pathlib import Path
 
 import portalocker
-from portalocker import LockFlags
+from portalocker import AlreadyLocked, LockFlags
+
+from byzmd.common.retries import retrying
 
 STAND_IN = ".lock"
 """Windows cannot lock a folder, so there this file in it is locked."""
-PAUSE = 0.02
 PROBE_SECONDS = 0.2
 """`is_locked` holds a lock for an instant, so a taker asks for at least this long."""
 
@@ -22,13 +25,14 @@ def open_lock(path: Path) -> int:
     return os.open(target, os.O_RDONLY if target.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
 
 
-def take_lock(descriptor: int, seconds: float = PROBE_SECONDS) -> bool:
+def take_lock(descriptor: int, seconds: float = PROBE_SECONDS, shared: bool = False) -> bool:
     """False if another process still has the lock after so many seconds."""
-    last_try = time.monotonic() + seconds
-    while not _try(descriptor, LockFlags.EXCLUSIVE):
-        if time.monotonic() > last_try:
-            return False
-        time.sleep(PAUSE)
+    flags = (LockFlags.SHARED if shared else LockFlags.EXCLUSIVE) | LockFlags.NON_BLOCKING
+    patiently = retrying(seconds, lambda error: isinstance(error, AlreadyLocked))
+    try:
+        patiently(portalocker.lock, descriptor, flags)
+    except AlreadyLocked:
+        return False
     return True
 
 
@@ -45,7 +49,7 @@ def is_locked(path: Path) -> bool:
     with contextlib.suppress(OSError, portalocker.LockException):
         descriptor = os.open(_target(path), os.O_RDONLY)
         try:
-            return not _try(descriptor, LockFlags.SHARED)
+            return not take_lock(descriptor, 0, shared=True)
         finally:
             os.close(descriptor)
     return False
@@ -53,11 +57,3 @@ def is_locked(path: Path) -> bool:
 
 def _target(path: Path) -> Path:
     return path / STAND_IN if sys.platform == "win32" and path.is_dir() else path
-
-
-def _try(descriptor: int, kind: LockFlags) -> bool:
-    try:
-        portalocker.lock(descriptor, kind | LockFlags.NON_BLOCKING)
-    except portalocker.AlreadyLocked:
-        return False
-    return True

@@ -10,20 +10,18 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from dataclasses import asdict
 
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
+from byzmd.common.retries import retrying
 from byzmd.common.wire import split_address
 from byzmd.master.page.run import job_stamp
 from byzmd.master.record.state import RunState
 
 FAREWELL = 3.0
 """Seconds that the page's process gets to show an open page how the run ended."""
-BIND_PAUSE = 0.1
-"""Seconds between two tries at a port that is in use."""
 
 
 @contextlib.contextmanager
@@ -34,7 +32,8 @@ def serving(address: str, job: Job) -> Iterator[str]:
     assert job.out is not None
     host, port = _split(address)
     with _listen(host, port) as listener:
-        url = f"http://{_reachable(host)}:{listener.getsockname()[1]}/"
+        reachable = "localhost" if host in ("0.0.0.0", "[::]") else host
+        url = f"http://{reachable}:{listener.getsockname()[1]}/"
         orders = {
             "listener": listener.fileno(),
             "folder": str(job.out.resolve()),
@@ -79,8 +78,11 @@ def _split(address: str) -> tuple[str, int]:
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    """The page of a master that was just killed may still hold the port, for its farewell."""
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    patiently = retrying(FAREWELL, lambda error: getattr(error, "errno", 0) == errno.EADDRINUSE)
     try:
-        return _bind(host, port)
+        return patiently(socket.create_server, (host.strip("[]"), port), family=family)
     except OSError as error:
         code = error.errno or 0
         cause = os.strerror(code).lower() if code > 0 else "unknown host"
@@ -88,21 +90,3 @@ def _listen(host: str, port: int) -> socket.socket:
             f"cannot serve the page on {host}:{port}: {cause}. "
             "Choose another with --dashboard; port 0 takes any free one"
         ) from None
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    """The page of a master that was just killed may still hold the port, for its farewell."""
-    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
-    last_try = time.monotonic() + FAREWELL
-    while True:
-        try:
-            return socket.create_server((host.strip("[]"), port), family=family)
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE or time.monotonic() > last_try:
-                raise
-        time.sleep(BIND_PAUSE)
-
-
-def _reachable(host: str) -> str:
-    """A name for `host` that a browser on this machine can open."""
-    return "localhost" if host in ("0.0.0.0", "[::]") else host
