@@ -1,4 +1,4 @@
-"""The command line. Each module of commands imports what it needs only when a command runs."""
+"""The command line. Only the module of the command that runs is imported."""
 
 import gc
 import importlib

@@ -3,13 +3,16 @@
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from byzmd.cli.console import JsonLogs
 from byzmd.cli.options import Json, job_command
 from byzmd.cli.train import train
-from byzmd.common.errors import InputError, RunError
+from byzmd.common.errors import RunError
 from byzmd.common.job import KEYS
+from byzmd.deploy.compose.master_main import open_desk, serve
 from byzmd.master.record.folder import new_folder
 
 log = logging.getLogger("byzmd")
@@ -27,11 +30,12 @@ in another terminal:
 
 @job_command
 def compose_master(
-    settings: dict[str, Any], json: Json = False, json_logs: JsonLogs = False
+    settings: dict[str, Any],
+    keep: Annotated[bool, typer.Option(envvar="BYZMD_KEEP_DASHBOARD")] = False,
+    json: Json = False,
+    json_logs: JsonLogs = False,
 ) -> None:
     """Run the master's container. BYZMD_ROUNDS and the like override the job."""
-    from byzmd.deploy.compose.master_main import open_desk, serve
-
     variables = {key: _variable(key) for key in KEYS}
     settings = settings | {key: value for key, value in variables.items() if value}
     if str(settings.get("problem", "synthetic")).lower() == "synthetic":
@@ -40,7 +44,6 @@ def compose_master(
         log.warning("BYZMD_HONEST, BYZMD_ATTACKERS and BYZMD_ATTACK replace %s", ", ".join(unused))
     if not settings.get("resume"):
         settings["out"] = new_folder(RUNS)
-    page, keep = f"0.0.0.0:{_variable('port')}", _switch("keep_dashboard")
 
     project = _variable("project")
     desk = open_desk(Path(_variable("cluster")), project)
@@ -50,15 +53,8 @@ def compose_master(
         raise RunError("stopped before the first round") from None
     compose = "docker compose" if project == "byzmd" else f"docker compose -p {project}"
     log.info("%s", HINTS.format(compose=compose))
-    train(settings, lambda job: serve(job, desk), json, page, keep)
+    train(settings, lambda job: serve(job, desk), json, f"0.0.0.0:{_variable('port')}", keep)
 
 
 def _variable(key: str) -> str:
     return os.environ.get(f"BYZMD_{key.upper()}", "").strip()
-
-
-def _switch(key: str) -> bool:
-    word = _variable(key).lower()
-    if word not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
-        raise InputError(f"BYZMD_{key.upper()} is 1 or 0, not {word!r}")
-    return word in ("1", "true", "yes", "on")

@@ -53,7 +53,8 @@ class PlainLines(logging.Handler):
         if time.monotonic() >= self._next_line or progress["round"] == progress["rounds"]:
             self._next_line = time.monotonic() + LINE_PERIOD
             rounds = f"round {progress['round']:,}/{progress['rounds']:,}"
-            fresh, self._measured = _measured(progress) != self._measured, _measured(progress)
+            fresh = progress["measured_round"] != self._measured
+            self._measured = progress["measured_round"]
             self.show(record, f"{rounds}  {_describe(progress, fresh)}".rstrip())
 
     def show(self, record: logging.LogRecord, message: str) -> None:
@@ -68,12 +69,11 @@ class JsonLines(PlainLines):
     def show(self, record: logging.LogRecord, message: str) -> None:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(),
-            "level": max(record.levelno, logging.INFO),
+            "level": logging.getLevelName(max(record.levelno, logging.INFO)).lower(),
             **getattr(record, "fields", {}),
             **getattr(record, "progress", {}),
             "message": message,
         }
-        line["level"] = logging.getLevelName(line["level"]).lower()
         if record.exc_info:
             line["traceback"] = logging.Formatter().formatException(record.exc_info)
         print(json.dumps(line), file=sys.stderr, flush=True)
@@ -122,15 +122,11 @@ def _start_bar() -> "Progress":
     return bar
 
 
-def _measured(progress: dict[str, Any]) -> int:
-    return int(progress.get("measured_round", progress["round"]))
-
-
 def _describe(progress: dict[str, Any], with_metrics: bool) -> str:
     metrics = progress["metrics"].items() if with_metrics else ()
     parts = [f"{name} {number(value)}" for name, value in metrics]
-    if parts and _measured(progress) < progress["round"]:
-        parts.append(f"(of round {_measured(progress):,})")
+    if parts and progress["measured_round"] < progress["round"]:
+        parts.append(f"(of round {progress['measured_round']:,})")
     constraints = [
         f"{printable(one['name'])}: {excess(one['value'])}, λ {number(one['multiplier'])}"
         for one in sorted(progress["constraints"], key=lambda one: not one["multiplier"])
@@ -139,7 +135,7 @@ def _describe(progress: dict[str, Any], with_metrics: bool) -> str:
         parts.append(listed(constraints))
     if progress["excluded"]:
         parts.append(f"excluded: {listed(progress['excluded'], 4)}")
-    if readmitted := progress.get("readmitted"):
+    if readmitted := progress["readmitted"]:
         parts.append(f"readmitted: {listed(readmitted, 4)}")
     return "  ".join(parts)
 
@@ -150,3 +146,12 @@ def excess(value: float | None) -> str:
 
 def number(value: float | None) -> str:
     return "not finite" if value is None else f"{value:.4g}"
+
+
+def speed(run: dict[str, Any]) -> str:
+    return f", {run['round_ms']:.3g} ms a round" if run["round_ms"] else ""
+
+
+def labelled(rows: list[tuple[str, str]]) -> list[str]:
+    width = max((len(label) for label, _ in rows), default=0)
+    return [f"  {label:<{width}}  {text}" for label, text in rows]

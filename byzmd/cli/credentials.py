@@ -3,16 +3,18 @@
 import contextlib
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from byzmd.common.credentials.certificates import CA_DAYS, Pair, check_ca
+from byzmd.common.credentials.cluster import DEFAULT_FOLDER, Cluster
+from byzmd.common.credentials.files import read_text, write_private
 from byzmd.common.errors import ByzmdError, InputError
+from byzmd.common.files.atomic import writing
 from byzmd.common.names import listed
-
-if TYPE_CHECKING:
-    from byzmd.common.credentials.cluster import Cluster
-    from byzmd.deploy.operator import Operator
+from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback
+from byzmd.deploy.operator import Operator
 
 log = logging.getLogger("byzmd")
 
@@ -49,10 +51,6 @@ def init(
     ca_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key, as PEM.")] = None,
 ) -> None:
     """Make a cluster's credentials, once for many runs."""
-    from byzmd.common.credentials.certificates import Pair, check_ca
-    from byzmd.common.credentials.cluster import DEFAULT_FOLDER, Cluster
-    from byzmd.common.credentials.files import read_text
-
     ca = None
     if ca_cert and ca_key:
         ca = Pair.parse(read_text(ca_cert), read_text(ca_key), f"{ca_cert} and {ca_key}")
@@ -71,11 +69,6 @@ def invite(
     days: Annotated[float, typer.Option(metavar="N", help="How long an invite is valid.")] = 365,
 ) -> None:
     """Write NAME.invite, all that a worker on another machine needs."""
-    from byzmd.common.credentials.certificates import CA_DAYS
-    from byzmd.common.credentials.cluster import DEFAULT_FOLDER, Cluster
-    from byzmd.common.credentials.files import write_private
-    from byzmd.common.files.atomic import writing
-
     if not 0 < days <= CA_DAYS:
         raise InputError(f"--days is above 0 and at most {CA_DAYS}")
     issuer = Cluster(cluster or DEFAULT_FOLDER)
@@ -89,9 +82,6 @@ def invite(
 
 def revoke(names: Names, cluster: ClusterFolder = None) -> None:
     """Withdraw every invite of these workers. A running master drops them within a second."""
-    from byzmd.common.credentials.cluster import DEFAULT_FOLDER, Cluster
-    from byzmd.deploy.operator import Operator
-
     issuer = Cluster(cluster or DEFAULT_FOLDER)
     issuer.revoke(names)
     print(f"Revoked {listed(names)}.")
@@ -102,19 +92,14 @@ def revoke(names: Names, cluster: ClusterFolder = None) -> None:
         operator.dismiss([name for name in names if name in away])
 
 
-def chosen_cluster(folder: Path | None, insecure: bool) -> "Cluster | None":
+def chosen_cluster(folder: Path | None, insecure: bool) -> Cluster | None:
     """Credentials are used whenever there are some, unless plain text is asked for."""
-    from byzmd.common.credentials.cluster import Cluster
-
     if folder and insecure:
         raise InputError("--cluster means TLS, and --insecure plain text: give one of them")
     return None if insecure else Cluster.find(folder)
 
 
-def find_operator(address: str | None, folder: Path | None, insecure: bool) -> "Operator":
-    from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback
-    from byzmd.deploy.operator import Operator
-
+def find_operator(address: str | None, folder: Path | None, insecure: bool) -> Operator:
     cluster = chosen_cluster(folder, insecure)
     address = (address or (cluster.address if cluster else DEFAULT_ADDRESS)).strip()
     if not (cluster or insecure or is_loopback(address)):

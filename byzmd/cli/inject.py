@@ -6,7 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,9 +14,10 @@ from byzmd.cli.credentials import ClusterFolder, Insecure, find_operator
 from byzmd.cli.worker import own_source
 from byzmd.common.errors import InputError
 from byzmd.common.names import listed
-
-if TYPE_CHECKING:
-    from byzmd.deploy.injection import Attackers, Host
+from byzmd.deploy import injection
+from byzmd.deploy.injection import Attackers, Host, withdraw
+from byzmd.deploy.processes import Processes
+from byzmd.worker.attacks import make_attack
 
 log = logging.getLogger("byzmd")
 
@@ -61,9 +62,6 @@ def inject(
     insecure: Insecure = False,
 ) -> None:
     """Add malicious workers to a running cluster, or take them away again."""
-    from byzmd.deploy.injection import Attackers, withdraw
-    from byzmd.worker.attacks import make_attack
-
     if docker and address:
         raise InputError("--docker finds its master itself: leave out the address")
     place = _containers(project) if docker else _processes(address, cluster, insecure)
@@ -82,9 +80,7 @@ def inject(
     print(f"Injected {listed(names)}, with attack {attack}.")
 
 
-def _add(host: "Host", attackers: "Attackers", count: int, yes: bool) -> list[str]:
-    from byzmd.deploy import injection
-
+def _add(host: Host, attackers: Attackers, count: int, yes: bool) -> list[str]:
     state = host.status()
     if warning := injection.danger(state, count):
         log.warning("%s", warning)
@@ -94,15 +90,13 @@ def _add(host: "Host", attackers: "Attackers", count: int, yes: bool) -> list[st
     return injection.inject(host, attackers, count)
 
 
-def _containers(project: str | None) -> contextlib.AbstractContextManager["Host"]:
+def _containers(project: str | None) -> contextlib.AbstractContextManager[Host]:
     from byzmd.deploy.containers import compose_cluster
 
     return compose_cluster(project)
 
 
 @contextlib.contextmanager
-def _processes(address: str | None, cluster: Path | None, insecure: bool) -> Iterator["Host"]:
-    from byzmd.deploy.processes import Processes
-
+def _processes(address: str | None, cluster: Path | None, insecure: bool) -> Iterator[Host]:
     with tempfile.TemporaryDirectory(prefix="byzmd-") as scratch:
         yield Processes(find_operator(address, cluster, insecure), Path(scratch))

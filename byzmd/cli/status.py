@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from byzmd.cli.console import number
+from byzmd.cli.console import labelled, number, speed
 from byzmd.cli.credentials import ClusterFolder, Insecure, find_operator
 from byzmd.common.names import printable
+from byzmd.master.record.status import stored_status
 
 
 def status(
@@ -24,8 +25,6 @@ def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show a run's state, its round, its metrics and each worker's state."""
-    from byzmd.master.record.status import stored_status
-
     if where is not None and (":" not in where or Path(where).is_dir()):
         state = stored_status(Path(where))
     else:
@@ -35,7 +34,6 @@ def status(
 
 def describe(state: dict[str, Any]) -> str:
     workers = state["workers"]
-    speed = f", {state['round_ms']:.3g} ms a round" if state["round_ms"] else ""
     tolerance = "" if state["tolerance"] is None else f", tolerating {state['tolerance']}"
     rows = [(name, number(value)) for name, value in state["metrics"].items()]
     rows += [
@@ -44,16 +42,16 @@ def describe(state: dict[str, Any]) -> str:
     ]
     rows.append(("defense", state["defense"] + tolerance))
     rows.append(("seats", f"{len(workers)} of {state['seats']} taken"))
-    rows += [("unusual", f"{name}: {why}") for name, why in state.get("unusual", {}).items()]
+    rows += [("unusual", f"{name}: {why}") for name, why in state["unusual"].items()]
     rows += [("warning", warning) for warning in state["warnings"]]
-    name = state.get("state", state["phase"])  # A master of the first release has only a phase.
-    cause = state.get("cause") and f"The cause: {state['cause']}."
+    done = f"round {state['round']:,} of {state['rounds']:,}"
+    cause = state["cause"] and f"The cause: {state['cause']}."
     lines = [
-        f"{name.capitalize()}: round {state['round']:,} of {state['rounds']:,}{speed}",
-        *filter(None, (state.get("headline"), cause, state.get("advice"))),
-        *_columns(rows),
+        f"{state['state'].capitalize()}: {done}{speed(state)}",
+        *filter(None, (state["headline"], cause, state["advice"])),
+        *labelled(rows),
         "",
-        *_columns([(worker["name"], _worker(worker)) for worker in workers]),
+        *labelled([(worker["name"], _worker(worker)) for worker in workers]),
     ]
     return "\n".join(printable(line, 1000) for line in lines).rstrip()
 
@@ -63,8 +61,3 @@ def _worker(worker: dict[str, Any]) -> str:
         return f"{worker['state']} since round {exclusion['round']}: {exclusion['reason']}"
     held = "".join(f"  {name} {number(value)}" for name, value in worker["holdout"].items())
     return f"{worker['state']:<8}{held}".rstrip()
-
-
-def _columns(rows: list[tuple[str, str]]) -> list[str]:
-    width = max((len(label) for label, _ in rows), default=0)
-    return [f"  {label:<{width}}  {text}" for label, text in rows]

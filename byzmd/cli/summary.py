@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
-from byzmd.cli.console import excess, number
+from rich.filesize import decimal
+
+from byzmd.cli.console import excess, labelled, number, speed
 from byzmd.common.names import listed, printable
 
 MOST_REASONS = 20
@@ -19,17 +21,15 @@ def print_result(result: Result, as_json: bool) -> None:
 
 
 def summary(result: Result) -> str:
-    speed = f", {result['round_ms']:.3g} ms a round" if result["round_ms"] else ""
     rows = [*_metrics(result), *_guarantees(result), *_costs(result), *_workers(result)]
     rows += [("warning", warning) for warning in result["warnings"]]
     rows.append(("run folder", result["out"]))
-    width = max(len(label) for label, _ in rows)
     early = " early, after" if result.get("stopped_early") else ""
     title = (
         f"Finished{early} {result['rounds']:,} rounds with {result['workers']} workers "
-        f"and defense {result['defense']}{speed}."
+        f"and defense {result['defense']}{speed(result)}."
     )
-    return "\n".join([title, *_sites(result), *(f"  {a:<{width}}  {text}" for a, text in rows)])
+    return "\n".join([title, *_sites(result), *labelled(rows)])
 
 
 def _metrics(result: Result) -> Rows:
@@ -74,7 +74,7 @@ def _costs(result: Result) -> Rows:
         epsilon, delta = (max(one[key] for one in spent) for key in ("epsilon", "delta"))
         rows.append(("privacy", f"no site has spent more than ε = {epsilon:.3g}, δ = {delta:.3g}"))
     if (sent := result.get("bytes")) and any(sent.values()):
-        up, down = _size(sent["up"]), _size(sent["down"])
+        up, down = decimal(sent["up"]), decimal(sent["down"])
         rows.append(("traffic", f"{up} from the workers, {down} to them"))
     return rows
 
@@ -129,12 +129,6 @@ def _cell(value: float | None) -> str:
 def _padded(cells: list[str], align: str) -> list[str]:
     width = max(map(len, cells))
     return [f"{cell:{align}{width}}" for cell in cells]
-
-
-def _size(count: float) -> str:
-    from rich.filesize import decimal
-
-    return decimal(int(count))
 
 
 def _constraint(one: dict[str, Any]) -> str:

@@ -59,7 +59,8 @@ def test_the_cause_on_the_page_names_no_folder_and_quotes_no_file(tmp_path):
 def test_a_line_of_progress_does_not_repeat_a_stale_loss(capsys, monkeypatch):
     monkeypatch.setattr(console, "LINE_PERIOD", 0)
     handler = console.PlainLines()
-    rest = {"rounds": 9, "metrics": {"loss": 0.5}, "excluded": [], "constraints": []}
+    rest = {"rounds": 9, "metrics": {"loss": 0.5}}
+    rest |= {"excluded": [], "readmitted": [], "constraints": []}
     for number, measured in (1, 1), (2, 1), (4, 3):
         progress = rest | {"round": number, "measured_round": measured}
         handler.emit(logging.makeLogRecord({"progress": progress, "levelno": logging.DEBUG}))
