@@ -16,7 +16,6 @@ from urllib.parse import quote
 
 import psutil
 
-from byzmd.common.credentials.files import write_private
 from byzmd.common.errors import RunError
 from byzmd.common.files.atomic import check_writable, replace_text
 from byzmd.common.files.state_folder import state_folder
@@ -45,7 +44,7 @@ class Processes:
                 record.unlink(missing_ok=True)
         cluster = self.operator.cluster
         for invite in cluster.invite(names) if cluster else ():
-            write_private(self.scratch / f"{invite.name}.invite", invite.text())
+            replace_text(self.scratch / f"{invite.name}.invite", invite.text())
         command = ["-P", "-m", "byzmd", "worker", self.operator.link.address, f"--wait={WAIT}"]
         for name in names:
             proof = f"--invite={self.scratch / name}.invite" if cluster else "--insecure"

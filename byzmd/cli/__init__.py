@@ -83,6 +83,11 @@ def main() -> None:
     except ByzmdError as error:
         logging.getLogger("byzmd").error("%s", error)
         sys.exit(error.exit_status)
+    except PermissionError as error:  # A run folder can be read by its owner alone.
+        if error.filename is None:
+            raise
+        logging.getLogger("byzmd").error("%s: %s", error.filename, error.strerror)
+        sys.exit(InputError.exit_status)
     except ModuleNotFoundError as error:
         if error.name not in OMISSIBLE:
             raise

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from byzmd.common.credentials.certificates import CA_DAYS, Pair, check_ca
+from byzmd.common.credentials.certificates import CA_DAYS, Pair, check_ca, read_text
 from byzmd.common.credentials.cluster import DEFAULT_FOLDER, Cluster
-from byzmd.common.credentials.files import read_text, write_private
 from byzmd.common.errors import ByzmdError, InputError
-from byzmd.common.files.atomic import writing
+from byzmd.common.files.atomic import replace_text, writing
+from byzmd.common.files.private import make_folder
 from byzmd.common.names import listed
 from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback
 from byzmd.deploy.operator import Operator
@@ -73,9 +73,9 @@ def invite(
         raise InputError(f"--days is above 0 and at most {CA_DAYS}")
     issuer = Cluster(cluster or DEFAULT_FOLDER)
     with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
+        make_folder(out)
     for issued in issuer.invite(names, days):
-        write_private(path := out / f"{issued.name}.invite", issued.text())
+        replace_text(path := out / f"{issued.name}.invite", issued.text())
         print(f"{path}, valid until {issued.bearer.certificate.not_valid_after_utc:%Y-%m-%d}")
     log.info("Send each file privately. Its machine runs: byzmd worker --invite FILE --data TABLE")
 

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
+from byzmd.common.files.private import private_file
 from byzmd.gauntlet.scores import Board, Score
 from byzmd.gauntlet.tables import score_text, title
 
@@ -30,7 +31,7 @@ def draw(boards: Sequence[Board], workers: int, footer: str, path: Path) -> None
             _draw_board(axes, board)
             axes.set_title(title(board, workers), fontsize=10)
         figure.supxlabel(footer, fontsize=7, color="0.35")
-        figure.savefig(path, dpi=110)
+        figure.savefig(private_file(path), dpi=110)
 
 
 def _draw_board(axes: Axes, board: Board) -> None:

@@ -12,6 +12,7 @@ from typing import Literal
 from byzmd.common import specs
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import writing
+from byzmd.common.files.private import make_folder, private_file
 from byzmd.common.job import Job
 from byzmd.common.version import VERSION
 from byzmd.worker.attacks import split_attack
@@ -52,8 +53,8 @@ class Journal:
     def add(self, key: str, job: Job, outcome: Outcome) -> None:
         entry = {"format": FORMAT, "key": key, "job": job.settings(), "outcome": asdict(outcome)}
         with writing(self._path):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._path.open("a", encoding="utf-8") as file:
+            make_folder(self._path.parent)
+            with private_file(self._path).open("a", encoding="utf-8") as file:
                 file.write("\n" * self._torn + json.dumps(entry) + "\n")
         self._torn = False
         self.outcomes[key] = outcome

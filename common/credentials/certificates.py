@@ -4,6 +4,7 @@ import ipaddress
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Self
 
 from cryptography import x509
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from byzmd.common.errors import InputError
+from byzmd.common.files.typed import read_typed
 
 CA_DAYS = 3650
 CLOCK_SLACK = timedelta(days=1)
@@ -77,6 +79,11 @@ def issue(ca: Pair, name: str, days: float = CA_DAYS, host: str | None = None) -
     if host:
         draft = draft.add_extension(x509.SubjectAlternativeName([_host(host)]), critical=False)
     return Pair([draft.sign(ca.key, hashes.SHA256())], key)
+
+
+def read_text(path: Path) -> str:
+    """Bytes that are not text pass, for the parser to say what the file should have been."""
+    return read_typed(path, most_mib=1, errors="replace")
 
 
 def parse_chain(text: str, where: str) -> list[x509.Certificate]:

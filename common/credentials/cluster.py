@@ -13,13 +13,13 @@ from pydantic import BaseModel
 
 from byzmd.common import specs
 from byzmd.common.credentials import certificates
-from byzmd.common.credentials.certificates import Pair, Validity, fingerprint, validity
-from byzmd.common.credentials.files import read_text, write_private
+from byzmd.common.credentials.certificates import Pair, Validity, fingerprint, read_text, validity
 from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import InputError, RunError
-from byzmd.common.files.atomic import writing
+from byzmd.common.files.atomic import replace_text, writing
 from byzmd.common.files.formats import check_format
 from byzmd.common.files.locks import close_lock, open_lock, take_lock
+from byzmd.common.files.private import make_folder
 from byzmd.common.names import check_name
 from byzmd.common.wire import split_address
 
@@ -78,10 +78,10 @@ class Cluster:
                     f"{folder} already exists, and new credentials would void its invites: "
                     "go on using it, or choose another --cluster"
                 )
-            folder.mkdir(0o700, parents=True, exist_ok=True)
+            make_folder(folder)
         for role, pair in pairs.items():
-            write_private(folder / f"{role}.crt", pair.chain_text)
-            write_private(folder / f"{role}.key", pair.key_text)
+            replace_text(folder / f"{role}.crt", pair.chain_text)
+            replace_text(folder / f"{role}.key", pair.key_text)
         _store(folder, Register(address=f"{host}:{port}", operator=operator))
         return cls(folder)
 
@@ -162,4 +162,4 @@ def _is_host(host: str) -> bool:
 
 
 def _store(folder: Path, register: Register) -> None:
-    write_private(folder / REGISTER, register.model_dump_json(indent=2) + "\n")
+    replace_text(folder / REGISTER, register.model_dump_json(indent=2) + "\n")

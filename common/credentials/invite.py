@@ -9,8 +9,7 @@ import grpc
 import tomli_w
 
 from byzmd.common.credentials import certificates
-from byzmd.common.credentials.certificates import Pair
-from byzmd.common.credentials.files import read_text
+from byzmd.common.credentials.certificates import Pair, read_text
 from byzmd.common.errors import InputError
 from byzmd.common.files.formats import check_format
 from byzmd.common.wire import split_address

@@ -10,6 +10,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from byzmd.common.errors import InputError, RunError
+from byzmd.common.files import private
 
 READER_SECONDS = 5.0
 """Windows replaces no file that is open elsewhere, as in a page's reader or a virus scanner."""
@@ -26,10 +27,12 @@ def writing(path: Path | str) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft to write, which takes the place of `path` once it is safely on disk."""
+    """Yield a private draft to write, which takes the place of `path` once it is safely on disk."""
     draft = path.with_name(f".{path.name}.draft")
     with writing(path):
         try:
+            draft.unlink(missing_ok=True)
+            draft.touch(private.FILE, exist_ok=False)
             yield draft
             _put_in_place(draft, path)
         finally:
@@ -44,7 +47,7 @@ def replace_text(path: Path, text: str) -> None:
 def check_writable(folder: Path, flag: str) -> None:
     """Make `folder`, and find out now whether it takes files: not after hours of training."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        private.make_folder(folder)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"?")
     except OSError as error:

@@ -11,6 +11,7 @@ from pathlib import Path
 import portalocker
 from portalocker import AlreadyLocked, LockFlags
 
+from byzmd.common.files import private
 from byzmd.common.retries import retrying
 
 STAND_IN = ".lock"
@@ -22,7 +23,7 @@ PROBE_SECONDS = 0.2
 def open_lock(path: Path) -> int:
     """A descriptor for `take_lock` and `close_lock`."""
     target = _target(path)
-    return os.open(target, os.O_RDONLY if target.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
+    return os.open(target, os.O_RDONLY if target.is_dir() else os.O_RDWR | os.O_CREAT, private.FILE)
 
 
 def take_lock(descriptor: int, seconds: float = PROBE_SECONDS, shared: bool = False) -> bool:
