@@ -1,9 +1,13 @@
-"""Finding the separator, the header and the cells of a CSV or TSV file."""
+"""Finding the separator, the header and the cells of a CSV or TSV file.
+
+The sniffers of `csv` and DuckDB fail under a title, and DuckDB takes a file with one ragged row for
+a single column. Polars is 18 times as fast as `csv`, but names no line and lets stray quotes
+swallow rows. So Polars reads a file whose lines are all plain rows, and `csv` reads any other.
+"""
 
 import csv
 from collections import Counter
-from collections.abc import Collection, Iterator
-from itertools import islice
+from collections.abc import Collection
 from pathlib import Path
 
 import polars as pl
@@ -19,34 +23,19 @@ def read_delimited(
     path: Path, text: str, expected: Collection[str]
 ) -> tuple[list[str], pl.DataFrame, Layout]:
     """The header's names, and the cells below it as text."""
-    head = list(islice(_filled_lines(text), HEAD_LINES))
-    lines = [line for _, line in head]
-    separator = max(_SEPARATORS, key=lambda candidate: _regularity(lines, candidate))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    head = [f"{line}\n" for line in text.split("\n", HEAD_LINES)[:HEAD_LINES]]
+    separator = max(_SEPARATORS, key=lambda candidate: _regularity(head, candidate))
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     records = [(cells, reader.line_num) for cells in reader if filled(cells)]
     names, last = records[find_header(path, [cells for cells, _ in records], expected)]
-    start = head[last - 1][0]
-    first_line = text.count("\n", 0, start) + 1
-    if spanned := "".join(names).count("\n"):
-        own = lines[last - 1 - spanned : last]
-        number = text.count("\n", 0, head[last - 1 - spanned][0] - 1) + 1
-        _check_quotes(path, own, number, separator, own[0].count(separator) + 1)
-    body = text[start:].rstrip("\n")
-    is_spaced = any(f'{separator} "' in line for line in lines)
+    above = last - 1 - "".join(names).count("\n")
+    _check_quotes(path, head[above:last], above + 1, separator, head[above].count(separator) + 1)
+    body = text[sum(map(len, head[:last])) :].rstrip("\n")
+    is_spaced = any(f'{separator} "' in line for line in head)
     frame = None if is_spaced else _plain_cells(body, separator, len(names))
     if frame is not None:
-        return names, frame, Layout(separator, range(first_line, first_line + len(frame)))
-    return names, *_any_cells(path, body, separator, len(names), first_line)
-
-
-def _filled_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Each line that is not blank, after the offset at which it ends."""
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start) + 1 or len(text)
-        if text[start:end].strip():
-            yield end, text[start:end]
-        start = end
+        return names, frame, Layout(separator, range(last + 1, last + 1 + len(frame)))
+    return names, *_any_cells(path, body, separator, len(names), last + 1)
 
 
 def _regularity(lines: list[str], separator: str) -> int:
@@ -59,7 +48,7 @@ def _regularity(lines: list[str], separator: str) -> int:
 
 
 def _plain_cells(body: str, separator: str, width: int) -> pl.DataFrame | None:
-    """The cells if each line is one row that fits the header. Polars is far faster than `csv`."""
+    """The cells if each line is one row that fits the header."""
     # The spare column is for rows that end in a separator.
     header = separator.join(map(str, range(width + 1)))
     try:
@@ -80,8 +69,7 @@ def _any_cells(
     try:
         for cells in reader:
             line = first_line + done
-            if reader.line_num > done + 1:
-                _check_quotes(path, lines[done : reader.line_num], line, separator, width)
+            _check_quotes(path, lines[done : reader.line_num], line, separator, width)
             if filled(cells[width:]):
                 raise InputError(
                     f"{path}, line {line}: more cells than the header's {width}; put a cell that "
@@ -101,7 +89,7 @@ def _check_quotes(path: Path, lines: list[str], first: int, separator: str, widt
     """Refuse a record of several lines if most of them would be whole rows by themselves."""
     counts = [line.count(separator) for line in lines if line.strip()]
     whole = max(counts.count(width - 1), counts.count(width))  # A row may end in a separator.
-    if width > 1 and 2 * whole > len(counts):
+    if len(lines) > 1 and width > 1 and 2 * whole > len(counts):
         raise InputError(
             f"{path}, line {first}: a double quote is not closed until line "
             f"{first + len(lines) - 1}, which makes one cell of the rows between; remove both"

@@ -9,8 +9,8 @@ from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import MAX_COLUMNS
 from byzmd.common.tables.names import key
 
-HEAD_LINES = 100
-"""The header and the separator are found from this many lines that are not blank."""
+HEAD_LINES = 200
+"""The header and the separator are found from this many lines."""
 _FRACTION = re.compile(r"-?\d*[.,]\d+")
 
 

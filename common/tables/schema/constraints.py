@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import NoReturn
 
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
@@ -15,6 +14,21 @@ _DIRECTIONS = {"loss": "<=", "return": ">=", "variance": "<="}
 """Only these bounds keep the problem convex."""
 _SIGNS = {"<": "<=", "≤": "<=", ">": ">=", "≥": ">="}
 _QUOTED = r""""[^"]*"|'[^']*'"""
+_GRAMMAR = re.compile(
+    rf"""(?P<measure>[\w-]*) \s*
+    (?: (?P<open>\[) \s* (?P<column>{_QUOTED}|[^=\]<>!]*) \s* (?P<equals>={{0,2}}) \s*
+        (?P<value>{_QUOTED}|[^\]]*(?=\])|[^\]<>]*) \s* (?P<close>\]?) )? \s*
+    (?P<sign>[<>]=?|[≤≥]|) \s*
+    (?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?%?|) \s* (?P<rest>.*)""",
+    re.VERBOSE,
+)
+"""Any text fits, and the first part that is empty shows where the fault is."""
+_EXPECTED = {
+    "column": "a column's name",
+    "equals": "= and a value",
+    "value": "a value",
+    "close": "]",
+}
 
 
 @dataclass(frozen=True)
@@ -39,59 +53,35 @@ def parse_constraints(settings: ProblemSettings) -> list[Constraint]:
     return [_parse(text, settings.name) for text in settings.constraints]
 
 
-class _Cursor:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.start = self.end = 0
-
-    def accept(self, pattern: str) -> str:
-        """The next token if it fits `pattern`, else ""."""
-        self.start = len(self.text) - len(self.text[self.end :].lstrip())
-        found = re.compile(pattern).match(self.text, self.start)
-        self.end = found.end() if found else self.end
-        return found[0].strip() if found else ""
-
-    def expect(self, pattern: str, what: str) -> str:
-        return self.accept(pattern) or self.fail(f"expected {what}")
-
-    def fail(self, complaint: str) -> NoReturn:
-        raise InputError(f"--constraint: {complaint}\n  {self.text}\n  {' ' * self.start}^")
-
-
 def _parse(text: str, problem: str) -> Constraint:
     if len(text) > MAX_LENGTH:
         raise InputError(f"--constraint: at most {MAX_LENGTH} characters")
-    cursor = _Cursor("".join(c if c.isprintable() else " " for c in text).strip())
-    measure = cursor.accept(r"[\w-]+").lower()
-    measure = _ALIASES.get(measure, measure)
-    if problem == "portfolio" and measure not in ("return", "variance"):
-        cursor.fail("a portfolio takes return>=NUMBER or variance<=NUMBER")
-    if problem != "portfolio" and measure != "loss":
-        cursor.fail(f"{problem} takes loss[COLUMN=VALUE]<=NUMBER")
-    column, value = _group(cursor) if measure == "loss" else (None, "")
+    text = "".join(c if c.isprintable() else " " for c in text).strip()
+    parts = _GRAMMAR.fullmatch(text)
+    assert parts, "every part may be empty"
+
+    def require(holds: object, part: str, complaint: str) -> None:
+        if not holds:
+            raise InputError(f"--constraint: {complaint}\n  {text}\n  {' ' * parts.start(part)}^")
+
+    measure = _ALIASES.get(parts["measure"].lower(), parts["measure"].lower())
+    if problem == "portfolio":
+        is_known = measure in ("return", "variance") and not parts["open"]
+        require(is_known, "measure", "a portfolio takes return>=NUMBER or variance<=NUMBER")
+    else:
+        require(measure == "loss", "measure", f"{problem} takes loss[COLUMN=VALUE]<=NUMBER")
     wanted = _DIRECTIONS[measure]
-    if _SIGNS[cursor.expect(r"[<>]=?|[≤≥]", wanted)[0]] != wanted:
-        cursor.fail(f"{measure} can only be bounded with {wanted}")
-    number = cursor.expect(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?%?", "a number, such as 0.03")
-    limit = float(number.rstrip("%")) / (100 if number.endswith("%") else 1)
-    if not math.isfinite(limit):
-        cursor.fail("the number is too large")
-    if wanted == "<=" and limit < 0:
-        cursor.fail(f"a {measure} is never below 0")
-    if rest := cursor.accept(".+"):
-        hint = "write decimals with a point" if rest[0] == "," else "repeat the flag for another"
-        cursor.fail(f"expected the end; {hint}")
-    return Constraint(cursor.text, measure, limit, column, value)
-
-
-def _group(cursor: _Cursor) -> tuple[str | None, str]:
-    if not cursor.accept(r"\["):
-        return None, ""
-    column = cursor.expect(rf"{_QUOTED}|[^=\]<>!]+", "a column's name")
-    cursor.expect("==?", "= and a value")
-    value = cursor.expect(rf"{_QUOTED}|[^\]]+(?=\])|[^\]<>]+", "a value")
-    cursor.expect(r"\]", "]")
-    return _unquoted(column), _unquoted(value)
+    for part, what in (_EXPECTED | {"sign": wanted, "number": "a number, such as 0.03"}).items():
+        require(parts[part] != "", part, f"expected {what}")
+    is_convex = _SIGNS[parts["sign"][0]] == wanted
+    require(is_convex, "sign", f"{measure} can only be bounded with {wanted}")
+    limit = float(parts["number"].rstrip("%")) / (100 if "%" in parts["number"] else 1)
+    require(math.isfinite(limit), "number", "the number is too large")
+    require(wanted == ">=" or limit >= 0, "number", f"a {measure} is never below 0")
+    hint = "write decimals with a point" if parts["rest"][:1] == "," else "repeat the flag for more"
+    require(not parts["rest"], "rest", f"expected the end; {hint}")
+    column, value = (_unquoted((parts[part] or "").strip()) for part in ("column", "value"))
+    return Constraint(text, measure, limit, column or None, value)
 
 
 def _unquoted(token: str) -> str:
