@@ -14,8 +14,12 @@ from byzmd.common.errors import InputError, RunError
 
 QUIET = {"RAY_IGNORE_UNHANDLED_ERRORS": "1", "GRPC_VERBOSITY": "NONE"}
 """When one slice fails, the calls to the others are dropped on purpose."""
-PRIVATE = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-"""The first keeps all of Ray's ports on loopback, on any system."""
+PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Keeps Ray's ports on loopback, on any system.
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # A head would still report that its statistics are off. What is no URL opens no connection.
+    "RAY_USAGE_STATS_REPORT_URL": "nowhere",
+}
 
 
 @contextlib.contextmanager
