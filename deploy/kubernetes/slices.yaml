@@ -10,6 +10,12 @@ items:
       accessModes: [ReadWriteMany] # Every slice writes its own part of the checkpoint.
       resources: {requests: {storage: 100Gi}}
 
+  # Without this file in its home folder, Ray's head asks the clouds' metadata addresses where it runs.
+  - apiVersion: v1
+    kind: ConfigMap
+    metadata: {name: byzmd-ray-home}
+    data: {ray_bootstrap_config.yaml: "{}"}
+
   - apiVersion: ray.io/v1
     kind: RayCluster
     metadata: {name: byzmd}
@@ -25,6 +31,7 @@ items:
             securityContext:
               runAsNonRoot: true
               fsGroup: 10001
+              fsGroupChangePolicy: OnRootMismatch # Or each mount opens the files to the group.
               seccompProfile: {type: RuntimeDefault}
             containers:
               - &container
@@ -37,6 +44,9 @@ items:
                     name: RAY_AUTH_TOKEN
                     valueFrom: {secretKeyRef: {name: byzmd-ray, key: token}}
                   - &no-statistics {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+                  # The head would still report that its statistics are off. This is no URL.
+                  - {name: RAY_USAGE_STATS_REPORT_URL, value: nowhere}
+                  - {name: HOME, value: /tmp}
                 ports: [{name: gcs, containerPort: 6379}]
                 # KubeRay's own probes need wget and Ray's dashboard, which the image lacks.
                 readinessProbe: &gcs {tcpSocket: {port: 6379}, initialDelaySeconds: 10}
@@ -51,10 +61,14 @@ items:
                   - {name: cluster, mountPath: /cluster, readOnly: true}
                   - {name: job, mountPath: /job, readOnly: true}
                   - {name: runs, mountPath: /runs}
+                  - name: home
+                    mountPath: /tmp/ray_bootstrap_config.yaml
+                    subPath: ray_bootstrap_config.yaml
             volumes:
               - {name: cluster, secret: {secretName: byzmd-master, defaultMode: 288}} # 0440
               - {name: job, configMap: {name: byzmd-job}}
               - {name: runs, persistentVolumeClaim: {claimName: byzmd-shared-runs}}
+              - {name: home, configMap: {name: byzmd-ray-home}}
       workerGroupSpecs:
         - groupName: slices
           replicas: 4
@@ -116,12 +130,16 @@ items:
               resources: {requests: {cpu: "1", memory: 8Gi}}
 
   # Whoever reaches one of Ray's ports can run code there. Workers get byzmd's own ports only.
+  # The pods themselves reach only each other and DNS, whatever a later Ray may want to call.
   - apiVersion: networking.k8s.io/v1
     kind: NetworkPolicy
     metadata: {name: byzmd-ray}
     spec:
       podSelector: {matchLabels: *member}
-      policyTypes: [Ingress]
+      policyTypes: [Ingress, Egress]
       ingress:
         - from: [{podSelector: {matchLabels: *member}}]
         - ports: [{port: 50051}, {port: 50100, endPort: 50103}]
+      egress:
+        - to: [{podSelector: {matchLabels: *member}}]
+        - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]

@@ -5,10 +5,14 @@ import logging
 import os
 import signal
 import site
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from unittest.mock import patch
+
+import psutil
 
 from byzmd.common.errors import InputError, RunError
 
@@ -54,10 +58,20 @@ def _connect(address: str | None, stack: contextlib.ExitStack) -> None:
         return
     on_term = signal.getsignal(signal.SIGTERM)
     where = {"address": address} if address else {"address": "local", "include_dashboard": False}
+    others = set(psutil.Process().children(recursive=True))
     try:
         ray.init(**where, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise RunError(f"cannot reach Ray at {address or 'this machine'}: {error}") from None
+    if not address:
+        stack.enter_context(_reaper(set(psutil.Process().children(recursive=True)) - others))
     stack.callback(ray.shutdown)
     with contextlib.suppress(ValueError):  # Not the main thread, so Ray has not changed it either.
         signal.signal(signal.SIGTERM, on_term)  # Ray's would exit without saving.
+
+
+def _reaper(processes: set[psutil.Process]) -> "subprocess.Popen[bytes]":
+    """It is run as a script, so that it starts at once and needs no path to byzmd."""
+    script, ids = Path(__file__).with_name("reaper.py"), [str(one.pid) for one in processes]
+    command = [sys.executable, "-P", str(script), *ids]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)

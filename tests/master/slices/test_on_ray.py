@@ -97,6 +97,18 @@ def test_without_an_address_ray_is_started_and_ends_with_the_run(spawn, tmp_path
     assert all(one.status() == psutil.STATUS_ZOMBIE for one in psutil.wait_procs(children, 30)[1])
 
 
+@pytest.mark.slow
+def test_nothing_outlives_a_killed_master_that_started_ray(spawn):
+    run = spawn("run --workers 1 --rounds 1000000 --pace 0.1 --slices 1 --out run")
+    run.wait_for(r"round \d+/")
+    children = run.children()
+    run.kill()
+    left = [one for one in psutil.wait_procs(children, 20)[1] if one.status() != "zombie"]
+    for process in left:
+        process.kill()
+    assert not left
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
