@@ -20,7 +20,7 @@ x-member: &member
   <<: *container
   pull_policy: never # The master's service builds the image.
   volumes: ["ca:/ca:ro", *job-folder]
-  environment:
+  environment: &member-variables
     OMP_NUM_THREADS: "1"
     no_grpc_proxy: master # Docker hands its own proxy settings to every container.
 
@@ -67,6 +67,8 @@ services:
   worker:
     <<: *member
     command: [python, -Pm, byzmd.deploy.compose.worker_main]
+    volumes: ["ca:/ca:ro", "state:/state", *job-folder]
+    environment: {<<: *member-variables, XDG_STATE_HOME: /state}
     depends_on: *after-master
     deploy:
       replicas: ${BYZMD_HONEST:-7}
@@ -90,3 +92,4 @@ services:
 volumes:
   runs:
   ca: # The CA's certificate, without its key.
+  state: # The honest workers' privacy ledgers.

@@ -26,7 +26,7 @@ COPY . /src
 # A new volume takes the owner of the folder that it is mounted on.
 RUN pip install -q --no-deps /src && rm -r /src \
  && useradd --uid 10001 --home-dir /tmp --no-create-home byzmd \
- && install -d -o byzmd -g byzmd /runs /ca
+ && install -d -o byzmd -g byzmd /runs /ca /state
 USER 10001:10001
 WORKDIR /tmp
 CMD ["byzmd", "--help"]

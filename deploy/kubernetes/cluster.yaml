@@ -9,6 +9,14 @@ items:
       accessModes: [ReadWriteOnce]
       resources: {requests: {storage: 1Gi}}
 
+  # Each worker's privacy ledger must outlast its pod. See docs/kubernetes.md before you delete it.
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata: {name: byzmd-ledgers}
+    spec:
+      accessModes: [ReadWriteOnce]
+      resources: {requests: {storage: 1Gi}}
+
   - apiVersion: v1
     kind: Service
     metadata: {name: byzmd-master}
@@ -35,6 +43,7 @@ items:
           securityContext: &unprivileged
             runAsNonRoot: true
             fsGroup: 10001
+            fsGroupChangePolicy: OnRootMismatch # Or each mount opens the files to the group.
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: master
@@ -81,7 +90,13 @@ items:
       podFailurePolicy: &comes-back
         rules: [*evicted, {action: Ignore, onExitCodes: {operator: In, values: [143]}}]
       template:
+        metadata: &member-labels
+          labels: &with-ledger {app.kubernetes.io/name: byzmd-worker}
         spec: &member
+          affinity: # A ReadWriteOnce volume is on one node at a time.
+            podAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                - {labelSelector: {matchLabels: *with-ledger}, topologyKey: kubernetes.io/hostname}
           restartPolicy: Never
           automountServiceAccountToken: false
           enableServiceLinks: false
@@ -94,6 +109,7 @@ items:
               command: [byzmd, worker, --invite=/invite, --keep-seat]
               env:
                 - {name: OMP_NUM_THREADS, value: "1"}
+                - {name: XDG_STATE_HOME, value: /state}
                 - name: JOB
                   valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
                 - name: INDEX
@@ -103,9 +119,11 @@ items:
               securityContext: *confined
               volumeMounts:
                 - {name: invites, mountPath: /invite, subPathExpr: $(JOB)-$(INDEX).invite, readOnly: true}
+                - {name: state, mountPath: /state, subPathExpr: $(JOB)-$(INDEX)}
                 - {name: tmp, mountPath: /tmp}
           volumes:
             - {name: invites, secret: {secretName: byzmd-invites, defaultMode: 288}}
+            - {name: state, persistentVolumeClaim: {claimName: byzmd-ledgers}}
             - *tmp
 
   - apiVersion: batch/v1
@@ -117,6 +135,7 @@ items:
       parallelism: 3
       podFailurePolicy: *comes-back
       template:
+        metadata: *member-labels
         spec:
           <<: *member
           containers: [{<<: *worker, args: ["--attack=sign-flip:4"]}]
@@ -130,6 +149,7 @@ items:
       completions: 2
       parallelism: 2
       template:
+        metadata: *member-labels
         spec:
           <<: *member
           # Without --keep-seat: suspending this Job frees its seats.

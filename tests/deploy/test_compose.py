@@ -79,6 +79,7 @@ def test_the_demo_finishes_with_exactly_its_attackers_excluded(up, tmp_path):
     shell(hint(cluster, "copy the results"), tmp_path)
     (path,) = tmp_path.glob("results/*/result.json")
     result = json.loads(path.read_text())
+    assert path.stat().st_mode & 0o777 == 0o600
     assert result["excluded"] == result["byzantine"] == [f"attacker-{n}" for n in (1, 2, 3)]
     assert result["workers"] == 10 and result["metrics"]["excess_risk"] < 1e-3
 
@@ -127,7 +128,7 @@ def test_a_cluster_on_ones_own_table_is_attacked_and_stopped(up, spawn, tmp_path
     published = [host for hosts in master["NetworkSettings"]["Ports"].values() for host in hosts]
     assert published == [{"HostIp": "127.0.0.1", "HostPort": PORT}]
     assert master["Config"]["User"] == worker["Config"]["User"] == "10001:10001"
-    assert {mount["Destination"] for mount in worker["Mounts"]} == {"/ca", "/job"}
+    assert {mount["Destination"] for mount in worker["Mounts"]} == {"/ca", "/job", "/state"}
     search = "grep -rlE 'PRIVATE KEY|CERTIFICATE' /ca /job /tmp /runs"
     assert shell(f"docker exec {worker['Id']} {search}").split() == ["/ca/ca.crt"]
 

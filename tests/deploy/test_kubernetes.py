@@ -25,7 +25,7 @@ JOBS = {item["metadata"]["name"]: item["spec"] for item in ITEMS if item["kind"]
 def test_every_object_fits_the_strict_schema(version):
     for item in ITEMS:
         assert kubernetes_validate.validate(item, version, strict=True) == version
-    misspelt = copy.deepcopy(ITEMS[2])
+    misspelt = copy.deepcopy(next(item for item in ITEMS if item["kind"] == "Job"))
     misspelt["spec"]["template"]["spec"]["containers"][0]["livenesProbe"] = {}
     with pytest.raises(kubernetes_validate.ValidationError, match="livenesProbe"):
         kubernetes_validate.validate(misspelt, version, strict=True)
@@ -43,6 +43,18 @@ def test_each_command_parses_and_names_only_what_is_mounted(name):
     paths = [Path(word.rpartition("=")[2]) for word in words if "/" in word]
     assert paths
     assert all(any(path.is_relative_to(one["mountPath"]) for one in mounts) for path in paths)
+
+
+@pytest.mark.parametrize("name", ["worker", "attacker", "injected"])
+def test_each_worker_has_a_lasting_state_folder_of_its_own(name):
+    pod = JOBS[name]["template"]["spec"]
+    (container,) = pod["containers"]
+    (home,) = (one["value"] for one in container["env"] if one["name"] == "XDG_STATE_HOME")
+    (mount,) = (one for one in container["volumeMounts"] if one["mountPath"] == home)
+    (volume,) = (one for one in pod["volumes"] if one["name"] == mount["name"])
+    claims = [one["metadata"]["name"] for one in ITEMS if one["kind"] == "PersistentVolumeClaim"]
+    assert volume["persistentVolumeClaim"]["claimName"] in claims
+    assert mount["subPathExpr"] == "$(JOB)-$(INDEX)"
 
 
 def test_the_job_waits_for_the_pods_that_start_and_has_seats_for_the_rest():
