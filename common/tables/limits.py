@@ -1,6 +1,8 @@
 """How large a table may be."""
 
 MAX_COLUMNS = 20_000
+MAX_CELLS = 200_000_000
+"""Rows times columns. A cell takes 16 bytes or more as text, and 8 as a number."""
 MAX_CATEGORIES = 1_000
 """In one column; the most classes too."""
 MAX_FEATURES = 100_000

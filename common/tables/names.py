@@ -6,6 +6,13 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9]{1,30}([.,]0+|\.[0-9]{1,30})?")
+_SIGNIFICANT = re.compile(r"(?i)(?:([a-z])/?\1)+|[0-9]+\.[0-9]*[1-9]0+|[0-9]{3}\.00")
+"""Genotypes such as Aa, and codes such as 250.10, which differ from AA and 250.1."""
+ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(p?id|mrn|key)$|^id[\W_]|^seqn$"
+    r"|(patient|subj|subject|record|case|person|serial)[\W_]?(id|no|nr|num|number)\.?$)"
+    r"|[a-z](Id|ID)$"
+)
 
 
 def key(text: str) -> str:
@@ -18,13 +25,19 @@ def key(text: str) -> str:
     return text
 
 
+def label_key(text: str) -> str:
+    """As `key`, for a class or a category. It depends on no other cell, so all sites agree."""
+    tidy = unicodedata.normalize("NFKC", text).strip()
+    return tidy if _SIGNIFICANT.fullmatch(tidy) else key(text)
+
+
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:
     """Numbers by size, then words by alphabet."""
 
-    def rank(label: str) -> tuple[bool, Decimal, str]:
+    def rank(label: str) -> tuple[bool, Decimal, str, str]:
         text = key(label)
         number = _PLAIN_NUMBER.fullmatch(text)
-        return not number, Decimal(text if number else 0), text
+        return not number, Decimal(text if number else 0), text, label
 
     return tuple(sorted(labels, key=rank))
 

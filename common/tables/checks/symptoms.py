@@ -1,6 +1,5 @@
 """What one site can tell about a column without the others."""
 
-import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.tables.limits import MOST_GRADES
+from byzmd.common.tables.names import ID_NAME
 
 Variety = Literal[
     "absent", "words", "empty", "few", "constant-small", "constant", "lopsided", "mixed", "varied"
@@ -31,7 +31,6 @@ _SPIKE = 5
 _ZERO_SHARE, _ZERO_DISTANCE = 0.1, 4
 """Zero is a code if it has this share of the cells, so many deviations below all the rest."""
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(p?id|mrn|key)$|^id[\W_])|[a-z](Id|ID)$")
 _LEAST_IDS = 20
 _MISSING_REPEATS = 10
 """Whole numbers are ids if none repeats, where chance would have repeated so many."""
@@ -69,7 +68,7 @@ def looks_like_id(name: str, values: Array, counts: Array) -> bool:
     rows = counts.sum()
     if len(values) < _LEAST_IDS or (values % 1).any():
         return False
-    if _ID_NAME.search(name):
+    if ID_NAME.search(name):
         return True
     low, high = np.quantile(values, [0.25, 0.75])
     width = 2 * (high - low)

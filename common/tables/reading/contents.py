@@ -3,12 +3,14 @@
 import functools
 import gzip
 import io
+import logging
 import zlib
 from pathlib import Path
 
 import psutil
 
 from byzmd.common.errors import InputError
+from byzmd.common.tables.limits import MAX_CELLS, MAX_COLUMNS
 from byzmd.common.tables.names import quote
 
 _MEMORY_FACTOR = 4
@@ -17,6 +19,8 @@ _MOST_INFLATION = 200
 """Tables compress 3 to 100 times, and a file made to exhaust memory about 1,000 times."""
 _HARMLESS_SIZE = 32 * 2**20
 """Any file may inflate to this many bytes."""
+_CELL_BYTES = 4
+"""What a cell counts as, in how far a file inflates."""
 _GZIP = b"\x1f\x8b"
 _ENCODING_HINT = (
     "name its encoding with --encoding, such as cp1252 for Excel's CSV or utf-16 for its "
@@ -42,7 +46,18 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"{path}: a damaged gzip file: {error}") from None
 
 
-def check_inflation(path: Path, packed: int, inflated: int) -> None:
+def check_size(source: Path | str, packed: int | None, rows: int, columns: int) -> None:
+    """Refuse a table before its cells take up memory. `packed` is the size of its file."""
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{source}: {rows:,} rows of {columns:,} columns; a table has at most "
+            f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
+        )
+    if packed is not None:
+        check_inflation(source, packed, _CELL_BYTES * rows * columns)
+
+
+def check_inflation(path: Path | str, packed: int, inflated: int) -> None:
     if inflated > (limit := _inflation_limit(packed)):
         raise InputError(
             f"{path}: inflates to over {limit // 2**20:,} MiB, too much for its size or for this "
@@ -60,14 +75,18 @@ def check_encoding(encoding: str | None) -> None:
         ) from None
 
 
-def decode(path: Path, content: bytes, encoding: str | None) -> str:
+def decode(path: Path, content: bytes, encoding: str | None, row_wise: bool) -> str:
     """The text, without a byte-order mark, and with one kind of line end."""
     name = encoding or "UTF-8"
     try:
         text = content.decode(name)
     except UnicodeDecodeError as error:
         line = content[: error.start].decode(name, "replace").count("\n") + 1
-        raise InputError(f"{path}, line {line}: not {name} text; {_ENCODING_HINT}") from None
+        fault = f"{path}, line {line}: not {name} text; {_ENCODING_HINT}"
+        if line == 1 or not row_wise:
+            raise InputError(fault) from None
+        logging.getLogger("byzmd").warning("%s", fault)
+        text = content.decode(name, "replace")
     if "\0" in text.partition("\n")[0]:
         raise InputError(f"{path}, line 1: not {name} text; {_ENCODING_HINT}")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

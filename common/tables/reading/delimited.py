@@ -6,90 +6,165 @@ swallow rows. So Polars reads a file whose lines are all plain rows, and `csv` r
 """
 
 import csv
+import logging
+import re
 from collections import Counter
-from collections.abc import Collection
 from pathlib import Path
 
 import polars as pl
 
 from byzmd.common.errors import InputError
-from byzmd.common.tables.reading.layout import HEAD_LINES, Layout, filled, find_header
+from byzmd.common.tables.names import ID_NAME
+from byzmd.common.tables.reading.contents import check_size
+from byzmd.common.tables.reading.layout import HEAD_LINES, Grid, filled, find_header, text_frame
+
+log = logging.getLogger("byzmd")
 
 _SEPARATORS = "\t;|,"
 """The comma comes last: it loses a tie, because it also writes decimals."""
+_END = "$"
+"""Added to each line as a last cell, since Polars fills a short row up without a word."""
 
 
-def read_delimited(
-    path: Path, text: str, expected: Collection[str]
-) -> tuple[list[str], pl.DataFrame, Layout]:
-    """The header's names, and the cells below it as text."""
+def read_delimited(path: Path, text: str, row_wise: bool) -> Grid:
     head = [f"{line}\n" for line in text.split("\n", HEAD_LINES)[:HEAD_LINES]]
-    separator = max(_SEPARATORS, key=lambda candidate: _regularity(head, candidate))
+    separator = _separator(head, row_wise)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    records = [(cells, reader.line_num) for cells in reader if filled(cells)]
-    names, last = records[find_header(path, [cells for cells, _ in records], expected)]
+    found = ((reader.line_num, cells) for cells in reader)
+    if row_wise:
+        found = ((number, _cells(line, separator)) for number, line in enumerate(head, 1))
+    records = {number: cells for number, cells in found if filled(cells)}
+    last = find_header(path, records, row_wise)
+    names, body = records[last], text[sum(map(len, head[:last])) :].removesuffix("\n")
+    check_size(path, len(text), body.count("\n") + 1, len(names))
+    if row_wise:
+        return _each_line(path, body, names, separator, last + 1)
     above = last - 1 - "".join(names).count("\n")
     _check_quotes(path, head[above:last], above + 1, separator, head[above].count(separator) + 1)
-    body = text[sum(map(len, head[:last])) :].rstrip("\n")
+    rows = {line: cells for line, cells in records.items() if line > last}
+    if _has_row_names(names, list(rows.values()), all(head[at - 1][0] == '"' for at in rows)):
+        log.info("%s: the header is one cell short, so the first column names the rows", path)
+        names = ["", *names]
+    while (
+        len(names) > 1 and not names[-1].strip() and all(len(r) < len(names) for r in rows.values())
+    ):
+        names = names[:-1]  # Only the header ends in a separator.
     is_spaced = any(f'{separator} "' in line for line in head)
-    frame = None if is_spaced else _plain_cells(body, separator, len(names))
-    if frame is not None:
-        return names, frame, Layout(separator, range(last + 1, last + 1 + len(frame)))
-    return names, *_any_cells(path, body, separator, len(names), last + 1)
+    frame = None if is_spaced else _plain_cells(body.rstrip("\n"), separator, len(names))
+    if frame is None:
+        return _any_cells(path, body, names, separator, last + 1)
+    return Grid(names, frame, range(last + 1, last + 1 + len(frame)), separator)
 
 
-def _regularity(lines: list[str], separator: str) -> int:
-    """How many lines the separator cuts into the same number of cells, each line by itself."""
+def _separator(head: list[str], row_wise: bool) -> str:
+    """The one that cuts most lines alike; `row_wise`, the first line of several cells the most."""
+    is_from_r = re.fullmatch(r'("[^"]*" )+"[^"]*"\n', head[0])
+    separators = " " if is_from_r else _SEPARATORS
+    if row_wise:
+        cuts = (max((filled(_cells(line, one)), one) for one in separators) for line in head)
+        return next((separator for count, separator in cuts if count > 1), ",")
+
+    def regularity(separator: str) -> int:
+        widths = Counter(len(_cells(line, separator)) for line in head)
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    return max(separators, key=regularity)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """Those of one line by itself."""
     try:
-        widths = Counter(len(next(csv.reader([line], delimiter=separator))) for line in lines)
+        return next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
     except csv.Error:
-        return 0
-    return max((count for width, count in widths.items() if width > 1), default=0)
+        return []
+
+
+def _has_row_names(names: list[str], rows: list[list[str]], are_quoted: bool) -> bool:
+    """R's write.table puts no name above them. An id there means that the last name is lacking."""
+    firsts = [cells[0] for cells in rows if len(cells) == len(names) + 1]
+    return (
+        len(set(firsts)) == len(rows) > 1
+        and any(cells[-1].strip() for cells in rows)
+        and (are_quoted or firsts == [str(number + 1) for number in range(len(rows))])
+        and not ID_NAME.search(names[0])
+    )
 
 
 def _plain_cells(body: str, separator: str, width: int) -> pl.DataFrame | None:
     """The cells if each line is one row that fits the header."""
-    # The spare column is for rows that end in a separator.
-    header = separator.join(map(str, range(width + 1)))
+    count = body.count("\n") + 1
+    if body.count(separator) < count * (width - 1):
+        return None
+    header = separator.join(map(str, range(width + 1))).encode()
+    lines = f"{body}\n".encode().replace(b"\n", f"{separator}{_END}\n".encode())
     try:
-        frame = pl.read_csv(f"{header}\n{body}\n".encode(), separator=separator, infer_schema=False)
+        frame = pl.read_csv(b"\n".join((header, lines)), separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
-    overflows = (frame[:, -1].str.strip_chars().fill_null("") != "").any()
-    return None if overflows or len(frame) != body.count("\n") + 1 else frame[:, :-1]
+    return frame[:, :-1] if (frame[:, -1] == _END).sum() == count else None
 
 
-def _any_cells(
-    path: Path, body: str, separator: str, width: int, first_line: int
-) -> tuple[pl.DataFrame, Layout]:
+def _any_cells(path: Path, body: str, names: list[str], separator: str, first: int) -> Grid:
     """Takes a space before a quote and a cell such as 5'10" too, and says where a fault is."""
-    lines = [f"{line}\n" for line in body.split("\n")]
+    lines, width = [f"{line}\n" for line in body.split("\n")], len(names)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, starts, done = [], [], 0
+    rows, done = {}, 0
     try:
         for cells in reader:
-            line = first_line + done
-            _check_quotes(path, lines[done : reader.line_num], line, separator, width)
-            if filled(cells[width:]):
-                raise InputError(
-                    f"{path}, line {line}: more cells than the header's {width}; put a cell that "
-                    f"holds {separator!r} in double quotes"
-                )
-            rows.append(cells[:width] + [""] * (width - len(cells)))
-            starts.append(line)
+            _check_quotes(path, lines[done : reader.line_num], first + done, separator, width)
+            if filled(cells):
+                rows[first + done] = cells
             done = reader.line_num
     except csv.Error:
-        where = f"{path}, line {first_line + done}"
-        raise InputError(f"{where}: a double quote is not closed properly") from None
-    columns = dict.fromkeys(map(str, range(width)), pl.String)
-    return pl.DataFrame(rows, columns, orient="row"), Layout(separator, starts)
+        raise InputError(f"{path}, line {first + done}: a double quote is not closed") from None
+    for line, cells in reversed(list(rows.items())):
+        if len(cells) >= width or not all(re.search(r"[^\W\d]|^\W*$", cell) for cell in cells):
+            break
+        log.warning("%s, line %d: left out a note below the rows", path, line)
+        del rows[line]
+    for line, cells in rows.items():
+        if len(cells) < width or filled(cells[width:]):
+            advice = f"put a cell that holds {separator!r} in double quotes, and name every column"
+            if len(cells) < width:
+                advice = f"a {separator!r} is lacking, and an empty cell needs one too"
+            raise InputError(
+                f"{path}, line {line}: {'fewer' if len(cells) < width else 'more'} cells than the "
+                f"header's {width}; {advice}"
+            )
+    return Grid(names, text_frame(list(rows.values()), width), list(rows), separator)
+
+
+def _each_line(path: Path, body: str, names: list[str], separator: str, first: int) -> Grid:
+    """A row for each line, which is blank if the line does not fit the header."""
+    rows, least = [], len(names)
+    for line in body.split("\n"):
+        cells = _cells(line, separator)
+        has_row_name = line.startswith('"') and len(cells) == len(names) + 1 and cells[-1]
+        rows.append(cells[1:] if has_row_name else cells)
+    while not names[least - 1].strip():
+        least -= 1
+    misfits = [
+        index
+        for index, cells in enumerate(rows)
+        if filled(cells) and (len(cells) < least or filled(cells[len(names) :]))
+    ]
+    for index in misfits:
+        rows[index] = []
+    if misfits:
+        log.warning(
+            "%s: lines with other cells than the header count as blank: %d, the first at line %d",
+            path, len(misfits), first + misfits[0],
+        )  # fmt: skip
+    return Grid(names, text_frame(rows, len(names)), range(first, first + len(rows)), separator)
 
 
 def _check_quotes(path: Path, lines: list[str], first: int, separator: str, width: int) -> None:
     """Refuse a record of several lines if most of them would be whole rows by themselves."""
+    if len(lines) == 1:
+        return
     counts = [line.count(separator) for line in lines if line.strip()]
     whole = max(counts.count(width - 1), counts.count(width))  # A row may end in a separator.
-    if len(lines) > 1 and width > 1 and 2 * whole > len(counts):
+    if width > 1 and 2 * whole > len(counts):
         raise InputError(
             f"{path}, line {first}: a double quote is not closed until line "
             f"{first + len(lines) - 1}, which makes one cell of the rows between; remove both"

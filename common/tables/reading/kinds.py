@@ -5,6 +5,7 @@ from typing import Literal
 import polars as pl
 
 from byzmd.common.tables.limits import MOST_GRADES
+from byzmd.common.tables.names import key, label_key
 from byzmd.common.tables.reading import numerals
 
 Kind = Literal["number", "text", "empty"]
@@ -21,17 +22,25 @@ def kind_of(cells: pl.Series) -> Kind:
     values = numerals.tidy(sample).drop_nulls()
     if values.is_empty():
         values = numerals.tidy(cells).drop_nulls()
-    parsed = max(numerals.parse(values, mark).count() for mark in (".", ","))
+    parsed = max(numerals.parse(values, mark).count() for mark in numerals.MARKS)
     return "empty" if values.is_empty() else "number" if 2 * parsed > len(values) else "text"
 
 
-def range_among_grades(cells: pl.Series) -> str | None:
-    """The 3+ of a column such as 0, 1, 2, 3+. A <0.5 among measurements is no grade."""
+def text_among_grades(cells: pl.Series) -> str | None:
+    """The 3+ of a column such as 0, 1, 2, 3+, or the code 250.10 beside 250.1.
+
+    A <0.5 among measurements is no grade.
+    """
     if cells.dtype != pl.String or cells.head(SAMPLE).n_unique() > MOST_GRADES:
         return None
     values = cells.unique().sort()
+    if len(values) > MOST_GRADES:
+        return None
+    codes = {label_key(value) for value in values}
+    if twins := [
+        code for code in sorted(codes) if key(code) in codes - {code} and "." in key(code)
+    ]:
+        return twins[0]
     is_range = values.str.contains(numerals.RANGE)
     has_fractions = values.filter(~is_range).str.contains(r"[0-9][.,][0-9]*[1-9]").any()
-    if len(values) > MOST_GRADES or has_fractions or not is_range.any():
-        return None
-    return str(values.filter(is_range)[0])
+    return None if has_fractions or not is_range.any() else str(values.filter(is_range)[0])

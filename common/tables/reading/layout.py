@@ -1,47 +1,116 @@
 """Where a table's header and rows stand among the lines of a text file or a sheet."""
 
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import polars as pl
+
 from byzmd.common.errors import InputError
-from byzmd.common.tables.limits import MAX_COLUMNS
 from byzmd.common.tables.names import key
+from byzmd.common.tables.reading.numerals import MISSING
 
 HEAD_LINES = 200
 """The header and the separator are found from this many lines."""
-_FRACTION = re.compile(r"-?\d*[.,]\d+")
+_TITLE_LINES = 30
+"""After so many lines, no better header is looked for."""
+_JUDGED = 200
+"""So many columns are enough to tell a header from a row."""
+_STRONG, _WEAK = 3, 2
+"""What a cell weighs as evidence among numbers, and among words, where a name can be a value."""
+_FIGURE = re.compile(r"[-+−($€£¥₹ ]*[.,]?\d[\d.,' ]*(e[-+]?\d+)?[%)$€ ]*|\d+([-/.])\d+\2\d+.*")
+"""A number or a date."""
 
 
 @dataclass(frozen=True)
-class Layout:
-    separator: str | None
-    """None in a workbook."""
-    lines: Sequence[int]
-    """The line at which each record starts. A cell can span lines."""
+class Grid:
+    """What a file holds, before its columns are looked at."""
+
+    names: list[str]
+    frame: pl.DataFrame
+    lines: Sequence[int] | None = None
+    """Where each record starts, in a text file or a sheet. A cell can span lines."""
+    separator: str | None = None
+    """Of a text file."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """By position, why a column cannot be used."""
+    meanings: Mapping[int, dict[object, str]] = field(default_factory=dict)
+    """By position, the labels of a column's codes."""
 
     def place(self, record: int) -> str:
-        return f"{'line' if self.separator else 'row'} {self.lines[record]}"
+        number = self.lines[record] if self.lines else record + 1
+        return f"{'line' if self.separator else 'row'} {number}"
 
 
-def find_header(path: Path, records: list[list[str]], expected: Collection[str]) -> int:
-    """Which of the first records, none of them blank, it is. A title fills fewer cells."""
+def find_header(path: Path, records: Mapping[int, list[str]], row_wise: bool) -> int:
+    """The line of the header, among the first `records` that are not blank, by their lines.
+
+    A site sends its header to the master, so the file alone decides, and no row of data qualifies.
+    A title has few cells or a blank line below, and looks less like names. Where the table is read
+    `row_wise` the rows must not choose, so it is the first line of two cells or more.
+    """
     if not records:
         raise InputError(f"{path}: the file is empty")
-    if any(len(cells) > MAX_COLUMNS for cells in records):
-        raise InputError(f"{path}: a table has at most {MAX_COLUMNS:,} columns")
-    usual = sorted(map(filled, records))[len(records) // 2]
-    wanted = set(map(key, expected))
-    for index, names in enumerate(records):
-        if filled(names) >= max(usual - 1, min(usual, 2)) and wanted & set(map(key, names)):
-            return index
-    # A header may leave its first cell empty, above an index.
-    names = next(cells for cells in records if filled(cells) + (not cells[0].strip()) >= usual)
-    if 2 * sum(bool(_FRACTION.fullmatch(name)) for name in names) > len(names):
-        raise InputError(f"{path}: the first row holds numbers; add a header of names")
-    return records.index(names)
+    rows = [[key(cell) for cell in cells[:_JUDGED]] for cells in records.values()]
+    usual, width = (sorted(map(size, rows))[(len(rows) - 1) // 2] for size in (filled, len))
+    usual = 2 if row_wise else usual
+    ranks: dict[int, tuple[int, bool]] = {}
+    for index, (line, cells) in enumerate(zip(records, rows, strict=True)):
+        like, unlike = _evidence(cells, [row for row in rows[index + 1 :] if row != cells])
+        # One odd cell must not let a row of data take the place of a header above it.
+        needed = (_STRONG * (line - 1 in records) + 1) if ranks else 0
+        if like and like >= unlike:
+            if filled(cells) >= usual:
+                break
+        elif filled(cells) >= max(1, min(usual, 2) - (not cells[0])) and unlike - like >= needed:
+            ranks[line] = (filled(cells[width:]) + like - unlike, line + 1 not in records)
+            if row_wise or (line + 1 in records and width >= filled(cells) > width / 2):
+                break
+        if ranks and index > _TITLE_LINES:
+            break
+    if not ranks:
+        raise InputError(
+            f"{path}: the first row looks like data; add a header whose names are words",
+            "its table has no header",
+        )
+    return min(ranks, key=ranks.__getitem__)
 
 
 def filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
+
+
+def text_frame(rows: list[list[str]], width: int) -> pl.DataFrame:
+    even = [cells if len(cells) == width else (cells + [""] * width)[:width] for cells in rows]
+    return pl.DataFrame(even, dict.fromkeys(map(str, range(width)), pl.String), orient="row")
+
+
+def _evidence(cells: list[str], below: list[list[str]]) -> tuple[int, int]:
+    """The weight of the cells that are like the data `below` them, and of those unlike it."""
+    like = unlike = 0
+    is_series = _is_series(cells, below)
+    for index, cell in enumerate(cells):
+        column = [row[index] for row in below if index < len(row) and row[index] not in MISSING]
+        if cell in MISSING:
+            continue
+        if _FIGURE.fullmatch(cell):
+            like += _STRONG * (not is_series)
+        elif column.count(cell) > 1:
+            like += _WEAK
+        elif 2 * sum(bool(_FIGURE.fullmatch(one)) for one in column) > len(column):
+            unlike += _STRONG
+        elif 2 * len(set(column)) < len(column):
+            unlike += _WEAK
+    return like, unlike
+
+
+def _is_series(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether the numbers are names: years, wavelengths, or pandas' 0, 1, 2."""
+    numbers = {at: cell for at, cell in enumerate(cells) if re.fullmatch(r"\d+(\.\d+)?", cell)}
+    steps = np.diff([float(cell) for cell in numbers.values()])
+    if not len(steps) or (len(steps) == 1 and steps[0] != 1):
+        return False
+    recur = (any(row[at : at + 1] == [cell] for row in below) for at, cell in numbers.items())
+    return bool(np.ptp(steps) < abs(steps[0]) / 5 and not all(recur))

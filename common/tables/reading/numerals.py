@@ -1,14 +1,20 @@
 """Numbers as people and spreadsheets write them."""
 
+from string import ascii_lowercase
 from typing import Literal
 
 import polars as pl
 
 Mark = Literal[".", ","]
+MARKS: tuple[Mark, Mark] = (".", ",")
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", "<na>", "\\n")
+MISSING = {
+    *("", "na", "n/a", "nan", "null", "?", "<na>", "\\n"),
+    *(".", "._", *(f".{letter}" for letter in ascii_lowercase)),  # As Stata and SAS write it.
+    *("#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
+}
 """Cells that hold no value, in lower case."""
-_MISSING_NUMBER = (*MISSING, "none", "-", "--", "–", "—", ".", "n.a.", "missing")
+_MISSING_NUMBER = (*MISSING, "none", "-", "--", "–", "—", "n.a.", "missing")
 """Among text these can be labels."""
 CURRENCY = r"[$€£¥₹]"
 RANGE = (
@@ -18,6 +24,8 @@ RANGE = (
 """A cell such as 3+, <1, 2-4 or 5 or more."""
 _GROUPED = r"^[+-]?[1-9][0-9]{0,2}(?:(?:G[0-9]{2})*G[0-9]{3})+(?:M[0-9]*)?$"
 _PLAIN = r"^[+-]?[0-9]*M?[0-9]*(?:[eE][+-]?[0-9]+)?$"
+TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}%?$"
+"""A cell such as 1.250, which has either decimals or thousands."""
 
 
 def tidy(cells: pl.Series) -> pl.Series:
@@ -48,7 +56,45 @@ def parse(tidied: pl.Series, mark: Mark) -> pl.Series:
     return tidied.to_frame().select(value / percent).to_series()
 
 
-def decimal_mark(tidied: pl.Series) -> Mark | None:
+def shown_mark(tidied: pl.Series) -> Mark | None:
     """The mark under which more of the cells are numbers, if there is one."""
-    point, comma = (parse(tidied, mark).count() for mark in (".", ","))
+    point, comma = (parse(tidied, mark).count() for mark in MARKS)
     return None if point == comma else "." if point > comma else ","
+
+
+def decimal_mark(tidied: pl.Series, separator: str | None, others: Mark | None) -> Mark | None:
+    """A column's mark, or None if cells such as 1.250 could be read both ways.
+
+    Enough cells of the column itself settle those. Failing that the file's `separator` does, unless
+    its `others`, the mark that all its columns show, casts doubt on that.
+    """
+    is_open = tidied.str.contains(TWO_WAYS)
+    unsure, sure = tidied.filter(is_open), tidied.filter(~is_open)
+    if unsure.is_empty():
+        return shown_mark(sure) or "."
+    mark, other = MARKS if 2 * unsure.str.contains(r"\.").sum() >= len(unsure) else MARKS[::-1]
+    decimals = sure.str.contains(f"^[^{mark}]*[{mark}][^.,]*$").sum()
+    if sure.str.contains(f"[{mark}].*[.,]").sum() > decimals:
+        return other
+    # Of numbers with three decimals, a tenth lose a last zero. A stray cell or two prove nothing.
+    if decimals >= min(len(unsure), 2 + len(unsure) // 50):
+        return mark
+    usual: Mark = "," if separator == ";" else "."
+    if separator is None:
+        return "." if mark == "." or not decimals else None  # A workbook stores numbers.
+    if others not in (None, usual):
+        return None
+    has_wholes = sure.str.contains(r"^[+-]?[1-9][0-9]*%?$").any()
+    if separator == ",":
+        return usual if mark == usual or has_wholes or not shown_mark(sure) else None
+    return usual if mark == usual and not has_wholes else None
+
+
+def parse_alone(tidied: pl.Series, separator: str | None) -> pl.Series:
+    """Each cell by itself. 1.250 has no value unless the `separator` makes its reading plain."""
+    usual, other = MARKS[::-1] if separator == ";" else MARKS
+    values = parse(tidied, usual).fill_null(parse(tidied, other))
+    if separator in (",", None):
+        return values
+    is_unsure = tidied.str.contains(TWO_WAYS) & tidied.str.contains(other, literal=True)
+    return values.set(is_unsure.fill_null(False), None)

@@ -1,6 +1,7 @@
-"""From a CSV, TSV, Excel or Parquet file to named columns, whatever surrounds them."""
+"""From a file of any format, or a data frame, to a table."""
 
 import csv
+import io
 import logging
 from collections.abc import Collection
 from os import PathLike
@@ -11,11 +12,11 @@ import numpy as np
 import polars as pl
 
 from byzmd.common.errors import InputError
-from byzmd.common.tables.limits import MAX_COLUMNS, MAX_TEXT
-from byzmd.common.tables.names import key, listing, quote
-from byzmd.common.tables.reading.contents import check_encoding, decode, read_bytes
+from byzmd.common.tables.names import listing
+from byzmd.common.tables.reading.contents import check_encoding, check_size, decode, read_bytes
 from byzmd.common.tables.reading.delimited import read_delimited
-from byzmd.common.tables.reading.layout import Layout
+from byzmd.common.tables.reading.layout import Grid
+from byzmd.common.tables.reading.packages import FORMATS, read_package
 from byzmd.common.tables.reading.table import Table
 
 log = logging.getLogger("byzmd")
@@ -24,14 +25,18 @@ _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 """The bytes with which such files start."""
 _SNIFFED = 4096
 """Parquet has a zero byte among its first so many, and a header such as PAR1,PAR2 has none."""
-_INDEX = "(index)"
 
 
-def read_table(path: Path, expected: Collection[str] = (), encoding: str | None = None) -> Table:
-    """Read a file. A row that holds one of the `expected` names is taken for its header."""
+def read_table(
+    path: Path, expected: Collection[str] = (), encoding: str | None = None, row_wise: bool = False
+) -> Table:
+    """Read a file. The `expected` names choose among a workbook's sheets, and nothing else.
+
+    `row_wise` is for a site under differential privacy, and `Table` says what it promises.
+    """
     check_encoding(encoding)
     try:
-        table = _table(path, *_cells(path, expected, encoding))
+        table = Table(path, _grid(path, expected, encoding, row_wise), row_wise)
     except OSError as error:
         raise InputError(f"{path}: {(error.strerror or str(error)).lower()}") from None
     except (pl.exceptions.PolarsError, csv.Error, UnicodeError) as error:
@@ -71,7 +76,8 @@ def as_table(data: Any, expected: Collection[str], encoding: str | None = None) 
         ) from None
     if data.is_empty():
         raise InputError("the table has no rows")
-    return _table("the table", data.columns, data)
+    check_size("the table", None, *data.shape)
+    return Table("the table", Grid(data.columns, data))
 
 
 def _series(cells: Any) -> pl.Series:
@@ -81,65 +87,22 @@ def _series(cells: Any) -> pl.Series:
     return pl.Series([None if cell is None else str(cell) for cell in values], dtype=pl.String)
 
 
-def _cells(
-    path: Path, expected: Collection[str], encoding: str | None
-) -> tuple[list[str], pl.DataFrame, Layout | None]:
+def _grid(path: Path, expected: Collection[str], encoding: str | None, row_wise: bool) -> Grid:
     content = read_bytes(path)
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{path}: an .xls workbook, or one with a password; save it as .xlsx")
     if content.startswith(_ZIP):
         from byzmd.common.tables.reading.workbook import read_workbook
 
-        return read_workbook(path, content, expected)
+        return read_workbook(path, content, expected, row_wise)
     if content.startswith(_PARQUET) and b"\0" in content[:_SNIFFED]:
-        frame = pl.read_parquet(content)
-        names = ["" if name.startswith("__index_level_") else name for name in frame.columns]
-        return names, frame, None
-    text = decode(path, content, encoding)
+        scan = pl.scan_parquet(io.BytesIO(content))
+        rows = scan.select(pl.len()).collect().item()
+        check_size(path, len(content), rows, len(scan.collect_schema()))
+        frame = scan.collect()
+        return Grid(["" if n.startswith("__index_level_") else n for n in frame.columns], frame)
+    if package := FORMATS.match(content):
+        return read_package(path, content, str(package.lastgroup), encoding)
+    text = decode(path, content, encoding, row_wise)
     del content
-    return read_delimited(path, text, expected)
-
-
-def _table(
-    path: Path | str, names: list[str], frame: pl.DataFrame, layout: Layout | None = None
-) -> Table:
-    """Name the columns. One with no name is empty, or an index, kept only if it may be dates."""
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"{path}: a table has at most {MAX_COLUMNS:,} columns")
-    columns: dict[str, pl.Series] = {}
-    for number, (name, cells) in enumerate(zip(names, frame.get_columns(), strict=True), 1):
-        name = " ".join(name.split())
-        if not name and _INDEX not in columns and _is_text(cells):
-            name = _INDEX
-        if len(name) > MAX_TEXT:
-            raise InputError(f"{path}: the name {quote(name)} is over {MAX_TEXT} characters")
-        if key(name) in columns:
-            raise InputError(f"{path}: {_clash(columns[key(name)].name, name)}")
-        if name:
-            columns[key(name)] = cells.alias(name)
-        elif layout and columns:
-            _report_unnamed(path, number, cells, layout)
-    return Table(path, columns, layout)
-
-
-def _clash(first: str, second: str) -> str:
-    if first == second:
-        return f"two columns are named {quote(first)}; rename one, or add a header if there is none"
-    return (
-        f"the columns {quote(first)} and {quote(second)} count as one name, since letter case "
-        "and the form of a number are ignored; rename one"
-    )
-
-
-def _report_unnamed(path: Path | str, number: int, cells: pl.Series, layout: Layout) -> None:
-    used = (cells.str.strip_chars().fill_null("") != "").arg_true()
-    if len(used):
-        log.warning(
-            "%s, %s: left out column %d, which holds %s but has no name",
-            path, layout.place(used[0]), number, quote(cells[used[0]]),
-        )  # fmt: skip
-
-
-def _is_text(cells: pl.Series) -> bool:
-    first = cells.head(1).cast(pl.String, strict=False).str.strip_chars().replace("", None)
-    return first.count() > first.cast(pl.Float64, strict=False).count()
+    return read_delimited(path, text, row_wise)

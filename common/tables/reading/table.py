@@ -4,9 +4,8 @@ import copy
 import difflib
 import functools
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,47 +13,43 @@ import polars as pl
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.tables.limits import MAX_NUMBER
+from byzmd.common.tables.limits import MAX_NUMBER, MAX_TEXT
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.reading import numerals
-from byzmd.common.tables.reading.kinds import SAMPLE, Kind, kind_of, range_among_grades
-from byzmd.common.tables.reading.layout import Layout
+from byzmd.common.tables.reading.kinds import SAMPLE, Kind, kind_of, text_among_grades
+from byzmd.common.tables.reading.labels import Labels
+from byzmd.common.tables.reading.layout import Grid
+from byzmd.common.tables.reading.totals import closing_rows
 
 log = logging.getLogger("byzmd")
 
-_TOTALS = ("total", "totals", "grand total", "sum")
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A column read as text. Spellings with the same `key` are one label."""
-
-    names: list[str]
-    """Each label as it is most often spelled, the commonest label first."""
-    counts: list[int]
-    codes: Array
-    """Each row's position in `names`, or -1 for an empty cell."""
-
-    def positions(self, known: tuple[str, ...]) -> Array:
-        """Each row's position in `known`, or -1."""
-        index = {key(name): position for position, name in enumerate(known)}
-        lookup = np.array([*(index.get(key(name), -1) for name in self.names), -1])
-        return np.asarray(lookup[self.codes])
+INDEX = "(index)"
+"""Stands for the name of the first column that has none, if that holds text, as dates do."""
 
 
 class Table:
-    """Columns are found by name in any letter case. A text file loses its blank rows and totals."""
+    """Columns are found by name in any letter case. A text file loses its blank rows and totals.
 
-    def __init__(
-        self, source: Path | str, columns: dict[str, pl.Series], layout: Layout | None
-    ) -> None:
-        self.source, self._layout = source, layout
-        self._separator = layout.separator if layout else ""
-        count = max(map(len, columns.values()), default=0)
-        self._records = np.arange(count)
-        self._columns = columns
-        if layout:
-            self._drop(_blank_rows(columns.values(), count))
+    A table that is read `row_wise`, with `read_table(..., row_wise=True)`, is for a site under
+    differential privacy. Each line below the header is a row, blank or not, so its length is that
+    of the file. A row's `numbers` and `labels(...).positions(...)` depend on that row and on the
+    header alone, and no cell raises an error: what cannot be read is an empty cell, with a warning
+    for the site's own log. What sums up a column (`kind`, a `Labels`' names and counts) still
+    depends on every row, so must not leave the site without noise.
+    """
+
+    def __init__(self, source: Path | str, grid: Grid, row_wise: bool = False) -> None:
+        self.source, self.row_wise = source, row_wise
+        self._grid = replace(grid, frame=pl.DataFrame())
+        self._records = np.arange(len(grid.frame))
+        self._columns: dict[str, pl.Series] = {}
+        self._faults: dict[str, str] = {}
+        """Raised only if the column is used, so that --ignore is a way out."""
+        self._meanings: dict[str, dict[object, str]] = {}
+        for index, (name, cells) in enumerate(zip(grid.names, grid.frame, strict=True)):
+            self._add(index, " ".join(name.split()), cells)
+        if grid.lines is not None and not row_wise:
+            self._drop(_blank_rows(self._columns.values(), len(self)))
             self._drop_totals()
         self._numbers: dict[str, Array] = {}
         self._labels: dict[str, Labels] = {}
@@ -99,9 +94,13 @@ class Table:
     def kind(self, name: str) -> Kind:
         """A column is of numbers if most of its values are: then a word in it is a mistake."""
         if key(name) not in self._kinds:
-            cells = self.cells(name).drop_nulls()
+            cells = self._usable(name).drop_nulls()
             kind = kind_of(cells)
-            if kind == "number" and (grade := range_among_grades(cells)):
+            if meanings := self._meanings.get(key(name)):
+                # An age with a label for 99 alone is still a number.
+                values = cells.unique().to_list()
+                kind = "text" if 2 * len(meanings.keys() & values) > len(values) else kind
+            if kind == "number" and (grade := text_among_grades(cells)):
                 log.info(
                     "%s, column %s: read as categories, because it holds %s",
                     self.source, quote(cells.name), quote(grade),
@@ -113,22 +112,29 @@ class Table:
     def numbers(self, name: str) -> Array:
         """The column in float64, with NaN for an empty cell."""
         if key(name) not in self._numbers:
-            cells = self.cells(name)
-            is_plain = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
-            values = (cells.cast(pl.Float64) if is_plain else self._parse(name)).to_numpy()
-            huge = np.flatnonzero(np.abs(values) > MAX_NUMBER)
-            if len(huge):
-                raise self.fault(name, huge[0], "is too large a number")
+            cells = self._usable(name)
+            if not cells.dtype.is_numeric() and cells.dtype != pl.Boolean:
+                cells = self._parse_alone(name) if self.row_wise else self._parse(name)
+            values = cells.cast(pl.Float64).to_numpy()
+            if (is_huge := np.abs(values) > MAX_NUMBER).any():
+                if not self.row_wise:
+                    raise self.fault(name, int(is_huge.argmax()), "is too large a number")
+                values = np.where(is_huge, np.nan, values)
             self._numbers[key(name)] = values
         return self._numbers[key(name)]
 
     def labels(self, name: str) -> Labels:
         if key(name) not in self._labels:
-            self._labels[key(name)] = _labels(self.text(name))
+            self._labels[key(name)] = Labels.of(self.text(name))
         return self._labels[key(name)]
 
     def text(self, name: str) -> pl.Series:
-        cells = self.cells(name)
+        """The cells as text. A code that the file has a label for is that label."""
+        cells = self._usable(name)
+        if meanings := self._meanings.get(key(name)):
+            codes = cells.unique().drop_nulls()
+            texts = [meanings.get(code) or key(str(code)) for code in codes]
+            return cells.replace_strict(codes, texts, default=None, return_dtype=pl.String)
         try:
             return cells.cast(pl.String)
         except pl.exceptions.PolarsError:
@@ -144,8 +150,34 @@ class Table:
         return InputError(f"{where}: {cell} {complaint}", unfit)
 
     def place(self, row: int) -> str:
-        record = int(self._records[row])
-        return self._layout.place(record) if self._layout else f"row {record + 1}"
+        return self._grid.place(int(self._records[row]))
+
+    def _add(self, index: int, name: str, cells: pl.Series) -> None:
+        if not name and INDEX not in self._columns and not self.row_wise and _is_text(cells):
+            name = INDEX
+        if len(name) > MAX_TEXT:
+            raise InputError(f"{self.source}: the name {quote(name)} is over {MAX_TEXT} characters")
+        if name in self:
+            self._faults[key(name)] = (
+                f"two columns are named {quote(name)}, in any letter case; rename one, or leave "
+                "both out with --ignore"
+            )
+        elif name:
+            self._columns[key(name)] = cells.alias(name)
+            self._meanings[key(name)] = self._grid.meanings.get(index, {})
+            if index in self._grid.faults:
+                self._faults[key(name)] = f"column {quote(name)}: {self._grid.faults[index]}"
+        elif self._grid.lines and self._columns:
+            for row in (cells.str.strip_chars().fill_null("") != "").arg_true()[:1]:
+                log.warning(
+                    "%s, %s: left out column %d, which holds %s but has no name",
+                    self.source, self.place(row), index + 1, quote(cells[row]),
+                )  # fmt: skip
+
+    def _usable(self, name: str) -> pl.Series:
+        if fault := self._faults.get(key(name)):
+            raise InputError(f"{self.source}: {fault}", f"its column {quote(name)} cannot be read")
+        return self.cells(name)
 
     def _drop(self, rows: Array) -> None:
         if len(rows):
@@ -156,31 +188,35 @@ class Table:
         self._columns = {name: cells.gather(rows) for name, cells in self._columns.items()}
 
     def _drop_totals(self) -> None:
-        """A spreadsheet's closing row of sums would pass for one huge sample."""
-        if len(self) < 2:
-            return
-        cells = next(cells for cells in self._columns.values() if (cells[-1] or "").strip())
-        if key(cells[-1]).rstrip(":") in _TOTALS and (cells == cells[-1]).sum() == 1:
-            last = len(self) - 1
-            log.warning("%s, %s: left out a row of totals", self.source, self.place(last))
-            self._drop(np.array([last]))
+        if len(self) and (count := closing_rows(list(self._columns.values()))):
+            rows = np.arange(len(self) - count, len(self))
+            for row in rows.tolist():
+                log.warning("%s, %s: left out a row of totals", self.source, self.place(row))
+            self._drop(rows)
+
+    def _parse_alone(self, name: str) -> pl.Series:
+        tidied = numerals.tidy(self.text(name))
+        values = numerals.parse_alone(tidied, self._grid.separator)
+        if len(lost := (values.is_null() & tidied.is_not_null()).arg_true()):
+            fault = self.fault(name, lost[0], "is not plainly a number, so counts as empty")
+            log.warning("%s; cells affected: %d", fault, len(lost))
+        return values
 
     def _parse(self, name: str) -> pl.Series:
-        cells = self.text(name)
+        cells, separator = self.text(name), self._grid.separator
         plain = cells.cast(pl.Float64, strict=False)
-        if plain.null_count() == cells.null_count() and self._point_is_sure:
+        is_plain = plain.null_count() == cells.null_count()
+        if is_plain and (not separator or (separator == "," and self._mark != ",")):
             return plain
-        tidied = numerals.tidy(cells)
-        mark = numerals.decimal_mark(tidied) or self._mark
-        if mark is None and self._separator != ",":
-            has_whole = tidied.str.contains(r"^[+-]?[0-9]+%?$").any()
-            doubt_point = not self._point_is_sure and (self._separator == ";" or has_whole)
-            marks = ".," if doubt_point else ","
-            unsure = tidied.str.contains(rf"^[+-]?[0-9]{{1,3}}[{marks}][0-9]{{3}}%?$")
-            if unsure.any():
-                complaint = "could have thousands or decimals; write 1250, or 1.2500"
-                raise self.fault(name, unsure.arg_true()[0], complaint)
-        values = numerals.parse(tidied, mark or ".")
+        if is_plain and not cells.str.contains(numerals.TWO_WAYS).any():
+            return plain
+        tidied = cells if is_plain else numerals.tidy(cells)
+        mark = numerals.decimal_mark(tidied, separator, self._mark)
+        if mark is None:
+            raise self._two_ways(name, tidied)
+        if is_plain and mark == ".":
+            return plain
+        values = numerals.parse(tidied, mark)
         words = values.is_null() & tidied.is_not_null()
         if words.any():
             complaint = (
@@ -190,6 +226,14 @@ class Table:
             raise self.fault(name, words.arg_true()[0], complaint)
         self._check_one_unit(name, tidied, values)
         return values
+
+    def _two_ways(self, name: str, tidied: pl.Series) -> InputError:
+        row = tidied.str.contains(numerals.TWO_WAYS).arg_true()[0]
+        other = "," if "." in tidied[row] else "."
+        complaint = "could have thousands or decimals"
+        for odd in tidied.str.contains(other, literal=True).arg_true()[:1]:
+            complaint += f", since {self.place(odd)} has {quote(tidied[odd])}"
+        return self.fault(name, row, f"{complaint}; write 1250 or 1.2500, or give a workbook")
 
     def _check_one_unit(self, name: str, tidied: pl.Series, values: pl.Series) -> None:
         """Refuse 45% beside 45, and $12 beside €12. Zero is the same in any unit."""
@@ -204,19 +248,12 @@ class Table:
                 other = f"{quote(self.text(name)[usual])} at {self.place(usual)}"
                 raise self.fault(name, odd, f"stands beside {other}; give all cells {what} or none")
 
-    @property
-    def _point_is_sure(self) -> bool:
-        """Semicolons and tabs also come from places where 1.250 is over a thousand."""
-        if self._separator is None:
-            return True  # A workbook stores numbers, however it shows them.
-        return self._mark == "." or (self._mark is None and self._separator in ("", ","))
-
     @functools.cached_property
     def _mark(self) -> numerals.Mark | None:
-        """The file's decimal mark, for a column such as 1,250 that could be read both ways."""
+        """The decimal mark that the file's columns show. It can cast doubt, but proves nothing."""
         texts = [cells for cells in self._columns.values() if cells.dtype == pl.String]
         sample = pl.concat([cells.head(SAMPLE // 10) for cells in texts] or [pl.Series([""])])
-        return numerals.decimal_mark(numerals.tidy(sample.filter(sample.str.contains("[.,]"))))
+        return numerals.shown_mark(numerals.tidy(sample.filter(sample.str.contains("[.,]"))))
 
 
 def _blank_rows(columns: Iterable[pl.Series], count: int) -> Array:
@@ -228,20 +265,6 @@ def _blank_rows(columns: Iterable[pl.Series], count: int) -> Array:
     return blank
 
 
-def _labels(cells: pl.Series) -> Labels:
-    spellings = cells.alias("cell").drop_nulls().value_counts(name="count")
-    spellings = spellings.sort("count", "cell", descending=[True, False])
-    keys = [key(cell) for cell in spellings["cell"]]
-    counts: Counter[str] = Counter()
-    names: dict[str, str] = {}
-    for label, (cell, count) in zip(keys, spellings.iter_rows(), strict=True):
-        if label not in numerals.MISSING:
-            counts[label] += count
-            names.setdefault(label, " ".join(cell.split()))
-    order = sorted(counts, key=lambda label: (-counts[label], label))
-    index = {label: position for position, label in enumerate(order)}
-    positions = pl.Series([index.get(label, -1) for label in keys], dtype=pl.Int32)
-    codes = cells.replace_strict(spellings["cell"], positions, default=-1, return_dtype=pl.Int32)
-    return Labels(
-        [names[label] for label in order], [counts[label] for label in order], codes.to_numpy()
-    )
+def _is_text(cells: pl.Series) -> bool:
+    first = cells.head(1).cast(pl.String, strict=False).str.strip_chars().replace("", None)
+    return first.count() > first.cast(pl.Float64, strict=False).count()

@@ -8,6 +8,7 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
+from byzmd.common.tables.checks.symptoms import CODES
 from byzmd.common.tables.names import listing, quote
 from byzmd.common.tables.reading.returns import returns
 from byzmd.common.tables.reading.table import Table
@@ -19,6 +20,9 @@ log = logging.getLogger("byzmd")
 
 _BLOCK = 4096
 """Rows written at a time: filling a column of all records at once would miss the cache."""
+_ODD, _FAR = 4, 20
+"""In scales from the center. At most a 16th of the training rows lie beyond the one, and a 400th
+beyond the other."""
 
 
 class NoUsableRows(InputError):
@@ -62,8 +66,8 @@ def encode(
     rows = encode_features(table, schema, len(constraints))
     rows.target[:] = target
     for index, limit in enumerate(constraints):
-        is_member = not limit.column or table.labels(limit.column).positions((limit.value,)) == 0
-        rows.groups[:, index] = is_member
+        labels = table.labels(limit.column) if limit.column else None
+        rows.groups[:, index] = not labels or labels.positions((limit.value,), strictly=True) == 0
     positions = np.flatnonzero(usable)
     return (rows if usable.all() else rows[positions]), positions
 
@@ -86,7 +90,8 @@ def doubts(table: Table, schema: Schema) -> Iterator[str]:
             )
     empty = np.ones(len(table), bool)
     for column in schema.numbers:
-        empty &= np.isnan(table.numbers(column.name))
+        empty &= np.isnan(_numbers(table, column))
+        yield from _strangers(table, column)
     for column in schema.texts:
         empty &= table.labels(column.name).codes < 0
     if empty.any():
@@ -94,6 +99,35 @@ def doubts(table: Table, schema: Schema) -> Iterator[str]:
             f"{table.source}, {table.place(int(empty.argmax()))}: no value in any of the model's "
             f"columns; rows affected: {empty.sum():,}"
         )
+
+
+def _strangers(table: Table, column: Column) -> Iterator[str]:
+    """Values unlike those trained on. Where most are far beyond them, no prediction is of use."""
+    values = _numbers(table, column)
+    rows = np.flatnonzero(~np.isnan(values))
+    if not len(rows) or not column.scale:
+        return
+    values, center = values[rows], abs(column.center)
+    distances = np.abs(values - column.center) / column.scale
+    is_odd = distances > _ODD
+    is_odd &= (distances > _FAR) | np.isin(values, CODES) | (np.median(distances) > _ODD)
+    # 0.45 for 45 may be only a few deviations out.
+    is_odd |= center > column.scale and 0 < np.abs(values).max() < center / _FAR
+    if is_odd.any():
+        fault = table.fault(
+            column.name,
+            rows[is_odd.argmax()],
+            f"is far from what the model was trained on (mean {column.center:.4g}, spread "
+            f"{column.scale:.4g}); check the units, a % sign, and codes for missing values",
+        )
+        if len(rows) > 1 and np.median(distances) > 2 * _FAR:
+            raise fault
+        yield f"{fault}; rows affected: {is_odd.sum():,}"
+
+
+def _numbers(table: Table, column: Column) -> Array:
+    values = table.numbers(column.name)
+    return np.where(np.isin(values, column.missing), np.nan, values) if column.missing else values
 
 
 def _positions(table: Table, column: Column) -> Array:
@@ -104,7 +138,7 @@ def _fill_numbers(matrix: Array, table: Table, columns: list[Column]) -> None:
     matrix[:, -1] = 1
     if not columns:
         return
-    values = [table.numbers(column.name) for column in columns]
+    values = [_numbers(table, column) for column in columns]
     centers = np.array([[column.center] for column in columns])
     scales = np.array([[column.scale or np.inf] for column in columns])
     for start in range(0, len(matrix), _BLOCK):
@@ -116,11 +150,11 @@ def _fill_numbers(matrix: Array, table: Table, columns: list[Column]) -> None:
 def encode_target(table: Table, column: Column, training: bool) -> tuple[Array, Array]:
     """Every row's target, and whether the row can be used."""
     if column.categories is None:
-        target = (table.numbers(column.name) - column.center) / column.scale
+        target = (_numbers(table, column) - column.center) / column.scale
         usable = ~np.isnan(target)
     else:
         target = _positions(table, column)
-        usable = table.labels(column.name).codes >= 0
+        usable = (table.labels(column.name).codes >= 0) | (target >= 0)
     if not usable.any():
         empty = f"column {quote(column.name)} is empty"
         raise NoUsableRows(f"{table.source}: {empty}", f"its {empty}")

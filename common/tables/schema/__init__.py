@@ -2,6 +2,8 @@
 
 import json
 import math
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -14,9 +16,10 @@ from byzmd.common.tables.limits import (
     MAX_NUMBER,
     MAX_TEXT,
 )
-from byzmd.common.tables.names import key, quote
+from byzmd.common.tables.names import key, label_key, quote
 
-VERSION = 1
+VERSION = 2
+"""Version 1 had no `missing` in a column, and is read as it stands."""
 SPARSE_REACH = 3.0
 """The typical size, at most, of a feature that is nearly always off, when it is on."""
 QUOTES = ("prices", "returns", "percent", "ratios")
@@ -27,13 +30,15 @@ QUOTES = ("prices", "returns", "percent", "ratios")
 class Column:
     """Text if it has `categories`; else a number x, encoded as (x - center) / scale.
 
-    A scale of 0 marks a number that tells nothing: it is encoded as 0.
+    A scale of 0 marks a number that tells nothing: it is encoded as 0. A number among `missing`
+    is a code for "no value", and counts as an empty cell.
     """
 
     name: str
     categories: tuple[str, ...] | None = None
     center: float = 0.0
     scale: float = 1.0
+    missing: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         _require(_is_text(self.name), f"a column's name is text of 1 to {MAX_TEXT} characters")
@@ -42,12 +47,16 @@ class Column:
             _is_number(self.center) and _is_number(self.scale) and self.scale >= 0,
             f"{where} needs a finite center and a scale of 0 or more",
         )
+        _require(
+            len(self.missing) <= MAX_CATEGORIES and all(map(_is_number, self.missing)),
+            f"{where} needs numbers as its codes for missing",
+        )
         if self.categories is not None:
             _require(
                 0 < len(self.categories) <= MAX_CATEGORIES and all(map(_is_text, self.categories)),
                 f"{where} needs 1 to {MAX_CATEGORIES} values of up to {MAX_TEXT} characters",
             )
-            _require(_distinct(self.categories), f"{where} lists a value twice")
+            _require(_distinct(map(label_key, self.categories)), f"{where} lists a value twice")
 
     @property
     def height(self) -> float:
@@ -89,7 +98,7 @@ class Schema:
         _require(0 < len(self.columns) <= MAX_COLUMNS, f"it needs 1 to {MAX_COLUMNS:,} columns")
         _require(self.width <= MAX_FEATURES, f"it has over {MAX_FEATURES:,} features")
         names = [column.name for column in (*self.columns, self.target) if column]
-        _require(_distinct(names), "it lists a column twice")
+        _require(_distinct(map(key, names)), "it lists a column twice")
         if self.problem == "portfolio":
             _require(not self.target and not self.texts, "a portfolio has only numbers")
         elif self.problem == "logistic":
@@ -128,7 +137,8 @@ class Schema:
     def from_json(cls, text: str) -> Self:
         try:
             fields = dict(json.loads(text))
-            _require(fields.pop("version") == VERSION, f"this byzmd reads only version {VERSION}")
+            is_known = fields.pop("version") in range(1, VERSION + 1)
+            _require(is_known, f"this byzmd reads only versions up to {VERSION}")
             fields["columns"] = tuple(_column(**column) for column in fields["columns"])
             for name, make in (("target", _column), ("extent", Extent)):
                 if fields.get(name) is not None:
@@ -140,9 +150,10 @@ class Schema:
             raise InputError("invalid schema: it is not the JSON that a run writes") from None
 
 
-def _column(categories: object = None, **fields: Any) -> Column:
+def _column(categories: object = None, missing: Any = (), **fields: Any) -> Column:
     _require(categories is None or isinstance(categories, list), "categories are a list")
-    return Column(categories=tuple(categories) if isinstance(categories, list) else None, **fields)
+    known = tuple(categories) if isinstance(categories, list) else None
+    return Column(categories=known, missing=tuple(missing), **fields)
 
 
 def _require(holds: bool, fault: str) -> None:
@@ -158,5 +169,5 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and abs(value) <= MAX_NUMBER
 
 
-def _distinct(texts: tuple[str, ...] | list[str]) -> bool:
-    return len(set(map(key, texts))) == len(texts)
+def _distinct(keys: Iterable[str]) -> bool:
+    return max(Counter(keys).values()) == 1

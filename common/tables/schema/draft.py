@@ -7,7 +7,7 @@ from dataclasses import field as default
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import MAX_CATEGORIES
-from byzmd.common.tables.names import in_order, key, listing, quote
+from byzmd.common.tables.names import in_order, key, label_key, listing, quote
 from byzmd.common.tables.schema import Column, Schema
 
 log = logging.getLogger("byzmd")
@@ -29,8 +29,8 @@ class Field:
             return self.declared
         if not self.is_text:
             return Column(self.name, None, *(self.scaling or (0.0, 0.0)))
-        first_spellings = {key(value): value for value in reversed(self.values)}
-        labels = list(dict.fromkeys(map(key, self.values)))[:MAX_CATEGORIES]
+        first_spellings = {label_key(value): value for value in reversed(self.values)}
+        labels = list(dict.fromkeys(map(label_key, self.values)))[:MAX_CATEGORIES]
         categories = in_order(first_spellings[label] for label in labels)
         return Column(self.name, categories) if categories else None
 

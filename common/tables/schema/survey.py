@@ -21,8 +21,8 @@ log = logging.getLogger("byzmd")
 
 RARE = 3
 """A text value in fewer rows than this is never written down or sent."""
-_NAMELESS = re.compile(r"unnamed: \d+(\.\d+|_level_\d+)?|\.\.\.\d+")
-"""What pandas and R's readr call a column that had no name, most often a saved index."""
+_NAMELESS = re.compile(r"\(index\)|unnamed: \d+(\.\d+|_level_\d+)?|\.\.\.\d+")
+"""What `Table`, pandas and R's readr call a column that had no name, most often a saved index."""
 _RESET_INDEX = ("index", "level_0")
 """What pandas calls an index that it has made a column."""
 

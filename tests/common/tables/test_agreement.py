@@ -177,7 +177,7 @@ def test_a_file_that_does_not_fit_fails_at_its_own_worker_alone(open_tables):
     schema, _ = converse(tables)
     with pytest.raises(InputError, match=r"0\.csv: no column 'dose'"):
         tables[0].split(schema, 0)
-    with pytest.raises(InputError, match=r"0\.csv: no column 'label'"):
+    with pytest.raises(InputError, match=r"0\.csv: the first row looks like data"):
         open_tables([patients().write_csv(include_header=False)])
 
 

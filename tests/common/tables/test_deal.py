@@ -145,7 +145,7 @@ def test_declarations_override_what_the_rows_suggest(data, tmp_path):
         ('{"columns": {"age": "integer"}}', "column 'age' is \"number\""),
         ("columns.age = {center = 0, scale = -1}", "a scale of 0 or more"),
         ('columns.label = "number"', "no target for logistic"),
-        ('{"version": 2}', "only version 1"),
+        ('{"version": 3}', "only versions up to 2"),
         ('{"version": 1, "columns": 3}', "not the JSON that a run writes"),
     ],
 )

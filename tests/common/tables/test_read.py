@@ -35,6 +35,12 @@ SAME = {
     "European thousands": "age;dose;label\n41;1.250,5;well\n57;-;sick\n63;-0,25;well\n",
     "accounting": CLEAN.replace("1250.5", "$1 250.5").replace("-0.25", "($0.25)"),
     "percentages and a true minus": CLEAN.replace("-0.25", "−25%").replace("1250.5", "125050%"),
+    "a note below": CLEAN + "\nSource: ward 7\n",
+    "a long title": "Export, ward 7, all patients, final\n" + CLEAN,
+    "a header that ends in a separator": CLEAN.replace("label", "label,"),
+    "R's row names": "age\tdose\tlabel\n1\t41\t1250.5\twell\n2\t57\tNA\tsick\n3\t63\t-0.25\twell",
+    "R's defaults": '"age" "dose" "label"\n"7" 41 1250.5 well\n"2" 57 NA sick\n"5" 63 -0.25 well',
+    **{f"{none} for no value": CLEAN.replace(",,", f",{none},") for none in (".", ".b", "#NULL!")},
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -89,8 +95,12 @@ def test_a_quote_inside_a_bare_cell_is_text(tmp_path, heights):
         ("", "the file is empty"),
         ("\n ,\n", "the file is empty"),
         ("x,y\n\n", "a header but no rows"),
-        ("x,x\n1,2\n", "two columns are named 'x'; rename one"),
-        ("T,t\n1,2\n", "'T' and 't' count as one name, since letter case"),
+        ("x,x\n1,2\n", "two columns are named 'x'.* --ignore"),
+        ("X,x\n1,2\n", "two columns are named 'x', in any letter case"),
+        ("x,y,z\n1,2,3\n45,6\n7,8,9\n", "line 3: fewer cells than the header's 3"),
+        ('x,y,z\n1,"a,b",3\n45,6\n7,8,9\n', "line 3: fewer cells than the header's 3"),
+        ("x,y,z\n1,2,3\n4,5,6\n7,8", "line 4: fewer cells than the header's 3"),
+        ("id,x\n1,70,a\n2,80,b\n", "line 2: more cells than the header's 2; .* name every"),
         ("x,y\n1,2\n3,4,,9\n", "line 3: more cells than the header's 2"),
         ("x,y\n1,2\n3,4,,,,,9\n5,6\n", "line 3: more cells than the header's 2"),
         ("x\ty\n968\t1\n1.134\t2\n", "line 3, column 'x': '1.134' could have thousands"),
@@ -134,10 +144,22 @@ def test_a_path_that_is_no_file_is_named(tmp_path):
         read_table(tmp_path)
 
 
-@pytest.mark.parametrize(("other", "value"), [("0,5", 1250), ("0.5", 1.25)])
-def test_another_column_settles_what_a_point_means(tmp_path, other, value):
-    table = read_table(save(f"x;y\n1.250;{other}\n", tmp_path / "t.csv"))
-    assert table.numbers("x").tolist() == [value]
+@pytest.mark.parametrize("separator", ";\t")
+@pytest.mark.parametrize("other", ["0,5", "0.5", "12.30"])
+def test_another_column_does_not_settle_what_a_point_means(tmp_path, separator, other):
+    text = f"x;y\n1.250;{other}\n870;{other}\n".replace(";", separator)
+    with pytest.raises(InputError, match=r"line 2, column 'x': '1\.250' could have thousands"):
+        read_table(save(text, tmp_path / "t.csv")).numbers("x")
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(("usual", "odd"), [("2.{}", "2,75"), ("2,{}", "2.75")])
+def test_one_cell_does_not_multiply_its_column(tmp_path, separator, usual, odd):
+    cells = [usual.format(100 + 7 * row) for row in range(60)]
+    cells[40] = odd
+    text = pl.DataFrame({"x": cells, "y": 1}).write_csv(separator=separator)
+    with pytest.raises(InputError, match="line 42"):
+        read_table(save(text, tmp_path / "t.csv")).numbers("x")
 
 
 def test_labels_that_are_numbers_match_and_sort_by_value():

@@ -60,7 +60,7 @@ def test_a_file_that_inflates_hugely_is_refused(tmp_path):
     packed = save(gzip.compress(b"0,0\n" * 2**20) * 500, tmp_path / "t.csv.gz")
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", b" " * 2**25 + b" ")
-    sparse = workbook(tmp_path / "sparse.xlsx", data=[{"XFD": 1}] + [[1]] * 500)
+    sparse = workbook(tmp_path / "sparse.xlsx", data=[{"XFD": 1}] + [[1]] * 600)
     for path in (packed, tmp_path / "t.xlsx", sparse):
         with pytest.raises(InputError, match="inflates to over"):
             read_table(path)
@@ -144,8 +144,9 @@ def test_grades_with_a_range_are_categories(tmp_path, caplog, top):
     ("text", "values"),
     [
         ("x\ty\n1.134\t1\n2.500\t1\n", [1.134, 2.5]),
-        ("x\ty\n1.134\t0,5\n968\t1\n", [1134, 968]),
-        ("x\ty\n1.134\t0.5\n968\t1\n", [1.134, 968]),
+        ("x\ty\n1.134\t1\n1.200,5\t1\n968\t1\n", [1134, 1200.5, 968]),
+        ("x;y\n1.134;1\n0.75;1\n968;1\n", [1.134, 0.75, 968]),
+        ("x;y\n1,134;1\n2,500;1\n", [1.134, 2.5]),
         ("x,y\n45%,1\n0,1\n", [0.45, 0]),
         ("PAR1,x\n1,2\nPAR1,3", [2, 3]),
         ("x,y\n1,2\n3,4,,,\n", [1, 3]),
