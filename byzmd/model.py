@@ -1,6 +1,7 @@
 """A trained model, read back from its folder."""
 
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -54,6 +55,10 @@ def table_schema(stored: StoredModel) -> Schema:
     if stored.weights.shape != (schema.outputs * schema.width,):
         raise InputError(f"the model's weights do not fit its {SCHEMA}: they are of two runs")
     return schema
+
+
+class _NoProbabilities(InputError, AttributeError):
+    pass
 
 
 class Model(FittedEstimator):
@@ -110,11 +115,17 @@ class Model(FittedEstimator):
             return np.asarray(np.array(self.classes)[class_scores(scores).argmax(0)])
         return np.asarray(schema.target.center + schema.target.scale * scores[0])
 
-    def predict_proba(self, table: Any, *, encoding: str | None = None) -> Array:
-        """A row of probabilities for each row, in the order of `classes`."""
-        if not self._schema.classes:
-            raise InputError(f"a {self.problem} model gives no probabilities")
-        return softmax(class_scores(self._scores(self._table(table, encoding)))).T
+    @property
+    def predict_proba(self) -> Callable[..., Array]:
+        """Only a logistic model has this, since libraries know a classifier by it."""
+        if self.problem != "logistic":
+            raise _NoProbabilities(f"a {self.problem} model gives no probabilities")
+
+        def predict_proba(table: Any, *, encoding: str | None = None) -> Array:
+            """A row of probabilities for each row, in the order of `classes`."""
+            return softmax(class_scores(self._scores(self._table(table, encoding)))).T
+
+        return predict_proba
 
     @cached_property
     def _schema(self) -> Schema:

@@ -1,8 +1,10 @@
 """A linear or logistic model as an ONNX graph, from raw columns to predictions."""
 
+import functools
 import json
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.problems.logistic import class_scores
-from byzmd.common.tables.names import key
+from byzmd.common.tables.names import key, label_key
 from byzmd.common.tables.schema import Column
 from byzmd.common.version import VERSION
 from byzmd.master.record.latest import latest_model
@@ -60,13 +62,18 @@ class _Graph:
     def number(self, column: Column) -> str:
         cells = self._input(column, TensorProto.DOUBLE)
         center = self._constant(float(column.center))
-        filled = self._node("Where", self._node("IsNaN", cells), center, cells)
+        is_empty = self._node("IsNaN", cells)
+        for code in column.missing:
+            is_code = self._node("Equal", cells, self._constant(float(code)))
+            is_empty = self._node("Or", is_empty, is_code)
+        filled = self._node("Where", is_empty, center, cells)
         scale = self._constant(float(column.scale or np.inf))
         return self._node("Div", self._node("Sub", filled, center), scale)
 
     def indicators(self, column: Column) -> list[str]:
         cells = self._input(column, TensorProto.STRING)
-        patterns = map(_pattern, column.categories or ())
+        shared = Counter(map(key, column.categories or ()))
+        patterns = [_pattern(one, shared[key(one)] > 1) for one in column.categories or ()]
         matches = [self._node("RegexFullMatch", cells, pattern=one) for one in patterns]
         return [self._node("Cast", match, to=TensorProto.DOUBLE) for match in matches]
 
@@ -121,13 +128,19 @@ class _Graph:
         return name
 
 
-def _pattern(category: str) -> str:
-    """In RE2's syntax, the cells that `key` makes this category: any letter case and spacing."""
+def _pattern(category: str, has_twin: bool) -> str:
+    """In RE2's syntax, the cells that `Labels.positions` takes for this category.
+
+    That is any letter case and spacing, unless only those set it apart from a twin: AA from Aa.
+    """
     plain = key(category)
+    if has_twin:
+        return f"{_SPACE}*{_literal(label_key(category))}{_SPACE}*"
     if number := re.fullmatch(r"(-?)([0-9]+)(\.[0-9]+)?", plain):
         sign, whole, fraction = number.groups()
-        decimals = rf"\{fraction}0*" if fraction else "(?:[.,]0+)?"
-        forms = [rf"{sign or '[+]?'}0*{whole}{decimals}"]
+        zero, mark = _literal("0"), f"(?:{_literal('.')}|{_literal(',')})"
+        decimals = f"{_literal(fraction)}{zero}*" if fraction else f"(?:{mark}{zero}+)?"
+        forms = [f"{_literal(sign) or _literal('+') + '?'}{zero}*{_literal(whole)}{decimals}"]
     else:
         spellings = {category, plain, unicodedata.normalize("NFD", category)}
         forms = [f"{_SPACE}+".join(map(_literal, one.split())) for one in sorted(spellings)]
@@ -135,4 +148,14 @@ def _pattern(category: str) -> str:
 
 
 def _literal(word: str) -> str:
-    return "".join(c if c.isascii() and c.isalnum() else rf"\x{{{ord(c):x}}}" for c in word)
+    forms = (letter + _other_forms()[letter] for letter in word)
+    return "".join("[" + "".join(rf"\x{{{ord(c):x}}}" for c in form) + "]" for form in forms)
+
+
+@functools.cache
+def _other_forms() -> dict[str, str]:
+    """The characters that `key` makes another, such as full-width digits. All are below U+20000."""
+    forms: dict[str, str] = defaultdict(str)
+    for letter in filter(unicodedata.decomposition, map(chr, range(0x20000))):
+        forms[unicodedata.normalize("NFKC", letter)] += letter
+    return forms

@@ -1,6 +1,7 @@
 """The tables that `byzmd predict` writes."""
 
 import logging
+import re
 import warnings
 from pathlib import Path
 
@@ -10,16 +11,21 @@ import polars as pl
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replace_text, replacing
+from byzmd.common.job.file import read_stored_job
 from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.returns import date_column, periods
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import Column
+from byzmd.master.record.folder import JOB
 from byzmd.master.record.latest import latest_model
 from byzmd.model import Model, load, table_schema
 
 log = logging.getLogger("byzmd")
 
 _FORMULA = r"^[=+\-@\t\r]."
+_SUFFIXES = (".csv", ".tsv", ".parquet", ".txt", "")
+_OWN_HEADER = re.compile(r"(prediction|return|column[,\t]coefficient.*|asset[,\t]weight)([,\t].*)?")
+"""How the files that `save` writes begin."""
 
 
 def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = None) -> pl.DataFrame:
@@ -66,6 +72,32 @@ def delimited(frame: pl.DataFrame, separator: str = ",") -> str:
         return pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(separator=separator)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"a kept column needs --out FILE.parquet: {error}") from None
+
+
+def check_out(out: Path, folder: Path, file: Path | None) -> None:
+    """Only earlier predictions may be replaced: any other file could be the only copy."""
+    if out.suffix.lower() not in _SUFFIXES:
+        raise InputError(f"--out {out} should end in .csv, .tsv or .parquet")
+    if not out.exists() or (out.is_file() and not out.stat().st_size):
+        return
+    job = read_stored_job(folder / JOB) if (folder / JOB).is_file() else {}
+    tables = [Path(path) for path in (file, job.get("data"), job.get("test_data")) if path]
+    is_read = any(path.exists() and out.samefile(path) for path in tables)
+    if is_read or not out.is_file() or not _OWN_HEADER.fullmatch(_header(out)):
+        raise InputError(
+            f"--out {out} would replace something other than earlier predictions; "
+            "choose another name"
+        )
+
+
+def _header(path: Path) -> str:
+    try:
+        if path.suffix.lower() == ".parquet":
+            return ",".join(pl.read_parquet_schema(path))
+        with path.open(encoding="utf-8-sig") as file:
+            return file.readline(1000).rstrip("\n")
+    except (OSError, ValueError, pl.exceptions.PolarsError):
+        return ""
 
 
 def save(frame: pl.DataFrame, path: Path) -> None:

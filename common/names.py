@@ -27,6 +27,11 @@ def listed(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
+def visible(text: str, form: str = "\\x{:02x}") -> str:
+    """Text for a terminal, which would obey its control characters: they are spelled out."""
+    return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda found: form.format(ord(found[0])), text)
+
+
 def printable(text: str, most: int = 300) -> str:
     """The other side's text, made safe for one line of a log."""
     return "".join(c if c.isprintable() else " " for c in text[:most])

@@ -118,3 +118,21 @@ def test_a_schema_from_another_run_is_refused(train, tmp_path):
     shutil.copy(tmp_path / "second" / "schema.json", tmp_path / "first")
     with pytest.raises(byzmd.InputError, match="do not fit"):
         byzmd.load(tmp_path / "first").predict(NEW)
+
+
+def test_values_far_from_those_trained_on_name_their_column(train):
+    model, _ = train(patients().with_columns(age=pl.format("{}%", "age")))
+    with pytest.raises(byzmd.InputError, match=r"column 'age': '\d+' is far from what the model"):
+        model.predict(NEW)
+    model, _ = train(out="plain")
+    for ages in ("45%", -99, 4500):
+        with pytest.warns(UserWarning, match="row 1, column 'age'.* is far from"):
+            model.predict(NEW.head(1).with_columns(age=pl.lit(ages)))
+
+
+def test_only_a_classifier_has_probabilities(train):
+    assert hasattr(train()[0], "predict_proba")
+    model, _ = train(out="linear", problem="linear", target="cost")
+    assert not hasattr(model, "predict_proba")
+    with pytest.raises(byzmd.InputError, match="gives no probabilities"):
+        model.predict_proba(NEW)

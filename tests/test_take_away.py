@@ -50,6 +50,7 @@ def awkward(frame):
         pl.col("site").replace(SITES),
         prediction=7,
         ward=pl.format("w{}", pl.col("age") % 12),
+        gene=pl.Series(["BB", "Bb", "bb", "7.1", "7.10"] * (len(frame) // 5)),
         decade=pl.col("age") // 30,
         children=pl.Series(["0", "1", "2", "3+"] * (len(frame) // 4)),
     )
@@ -64,7 +65,9 @@ def test_onnx_runtime_gives_the_same_predictions_from_raw_columns(train, target)
     export(folder)
     sites = [" zÜRICH  (A+B) ", "STRASSE 1", "01.50", "unseen", None, "Zürich (aab)", "105", "NA"]
     new = awkward(NEW).with_columns(
-        site=pl.Series(sites * 15), children=pl.Series(["0.0", "01", "2", "3+", "3", None] * 20)
+        site=pl.Series(sites * 15),
+        children=pl.Series(["0.0", "01", "２", "３＋", "3", None] * 20),
+        gene=pl.Series(["BB", " Bb", "ｂｂ", "bB", "7.10", "7.1"] * 20),
     )
     assert new["dose"].null_count()
     (predicted, *chances), about = run_onnx(folder / "model.onnx", new)

@@ -14,7 +14,7 @@ log = logging.getLogger("byzmd")
 
 def check(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A CSV, TSV, Excel or Parquet table.")
+        Path, typer.Argument(metavar="FILE", help="A table, in any format that a run reads.")
     ],
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="The column to predict.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from byzmd.common.names import listed, printable
+from byzmd.common.names import listed, printable, visible
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -47,7 +47,7 @@ class PlainLines(logging.Handler):
         if progress := getattr(record, "progress", None):
             self.show_progress(record, progress)
         elif record.levelno > logging.DEBUG:
-            self.show(record, record.getMessage())
+            self.show(record, visible(record.getMessage()))
 
     def show_progress(self, record: logging.LogRecord, progress: dict[str, Any]) -> None:
         if time.monotonic() >= self._next_line or progress["round"] == progress["rounds"]:

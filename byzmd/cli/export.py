@@ -35,8 +35,8 @@ def export(
             "export needs the onnx extra: in byzmd's source folder, pip install '.[onnx]'"
         )
     out = out or folder / "model.onnx"
-    if out.is_dir() or (out.exists() and out.suffix.lower() != ".onnx"):
-        raise InputError(f"--out {out} exists and is no .onnx file; choose another name")
+    if out.is_dir() or out.suffix.lower() != ".onnx":
+        raise InputError(f"--out {out} is no .onnx file; choose another name")
     from byzmd.onnx_export import to_onnx
 
     model = to_onnx(folder)

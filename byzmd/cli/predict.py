@@ -23,8 +23,7 @@ def predict(
         Path | None,
         typer.Argument(
             metavar="[FILE]",
-            help="A CSV, TSV, Excel or Parquet table. Without one, list the model's coefficients, "
-            "or a portfolio's weights.",
+            help="A table. Without one, list the model's coefficients, or a portfolio's weights.",
         ),
     ] = None,
     out: Annotated[
@@ -41,13 +40,14 @@ def predict(
     """Print labels and probabilities, or values, for each row of a table, as CSV."""
     from byzmd import predictions
     from byzmd.common.errors import InputError
+    from byzmd.common.names import visible
 
-    if out and file and out.exists() and file.exists() and out.samefile(file):
-        raise InputError(f"--out {out} would replace the table itself")
     if out and json:
         raise InputError("--json prints, and --out writes a file: give one of them")
     if keep and not file:
         raise InputError("--keep copies a column of FILE, and there is no FILE")
+    if out:
+        predictions.check_out(out, folder, file)
     if file:
         frame = predictions.predict(folder, file, keep or [], encoding)
     else:
@@ -57,4 +57,7 @@ def predict(
         return
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # A file or a pipe must get every label whole.
-    sys.stdout.write(frame.write_json() + "\n" if json else predictions.delimited(frame))
+    if json:
+        print(visible(frame.write_json(), "\\u{:04x}"))
+    else:
+        sys.stdout.write(visible(predictions.delimited(frame)))

@@ -10,6 +10,7 @@ from support import datasets
 from support.tables import patients, save
 
 import byzmd
+from byzmd.cli.predict import predict as predict_here
 
 
 def predict(*arguments):
@@ -96,3 +97,25 @@ def test_any_letters_work_under_any_locale(tmp_path, locale):
     wanted = byzmd.load(tmp_path / "é").predict(data, encoding="utf-16").tolist()
     assert frame["prediction"].to_list() == wanted and "болен" in wanted
     assert frame["Größe"][0] == "Patient 0-0"
+
+
+def test_only_earlier_predictions_are_replaced(run, tmp_path):
+    folder, test, _ = run
+    other = save(patients(), tmp_path / "site.csv")
+    for out in (other, folder.parent / "train.csv", *folder.iterdir(), tmp_path / "p.xlsx"):
+        with pytest.raises(byzmd.InputError, match=r"--out .* (would replace|should end in)"):
+            predict_here(folder, test, out)
+    for name in ("p.csv", "p.tsv", "p.parquet"):
+        for file in (test, None, other):
+            predict_here(folder, file, tmp_path / name)
+    assert len(pl.read_parquet(tmp_path / "p.parquet")) == 300
+
+
+@pytest.mark.parametrize("json_too", [False, True])
+def test_control_characters_are_spelled_out(run, tmp_path, capsys, json_too):
+    note = "\x1b[31mred\x07\x9b2J"
+    new = save(patients(3).with_columns(pl.lit(note).alias(f"n{note}")), tmp_path / "new.csv")
+    predict_here(run[0], new, keep=[f"n{note}"], json=json_too)
+    printed = capsys.readouterr().out
+    assert printed.replace("\n", "").isprintable()
+    assert json.loads(printed)[0][f"n{note}"] == note if json_too else r"\x1b[31mred" in printed
