@@ -36,6 +36,9 @@ class Linear(Supervised):
     def _slopes(self, scores: Array, target: Array) -> Array:
         return np.asarray(scores - target)
 
+    def _curvatures(self, scores: Array) -> Array:
+        return np.ones((1, *scores.shape))
+
     def _quality(self, scores: Array, target: Array) -> dict[str, float]:
         error = np.mean((scores[0] - target) ** 2)
         rmse = {"rmse": math.sqrt(self._unit * error)}

@@ -51,6 +51,13 @@ class Logistic(Supervised):
         slopes[target.astype(np.intp), np.arange(len(target))] -= 1
         return slopes
 
+    def _curvatures(self, scores: Array) -> Array:
+        chances = softmax(class_scores(scores))
+        curvatures, own = -chances[:, None] * chances, np.arange(len(chances))
+        curvatures[own, own] = 0
+        curvatures[own, own] = -curvatures.sum(1)  # p(1 − p) would lose its digits near p = 1.
+        return curvatures[-len(scores) :, -len(scores) :]
+
     def _quality(self, scores: Array, target: Array) -> dict[str, float]:
         return {"accuracy": np.mean(class_scores(scores).argmax(0) == target)}
 

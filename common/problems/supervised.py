@@ -58,6 +58,11 @@ class Supervised(SampledProblem, Scored):
             gradients += self._settings.ridge * features[:, -1:] * weights
         return np.asarray(gradients)
 
+    def derivatives(self, scores: Array, rows: Rows) -> tuple[Array, Array, Array]:
+        """Each row's loss, and its first and second derivatives by its scores. Rows come last."""
+        target = self._target(rows)
+        return self._losses(scores, target), self._slopes(scores, target), self._curvatures(scores)
+
     def _balanced_batch(self, rng: np.random.Generator) -> Rows:
         """A class at random, then a row of it: as class weights in the mean, with less noise."""
         assert self._train is not None
@@ -143,6 +148,9 @@ class Supervised(SampledProblem, Scored):
     @abstractmethod
     def _slopes(self, scores: Array, target: Array) -> Array:
         """The derivative of each row's loss by its scores."""
+
+    @abstractmethod
+    def _curvatures(self, scores: Array) -> Array: ...
 
     @abstractmethod
     def _tally(self, scores: Array, target: Array, losses: Array) -> Array: ...

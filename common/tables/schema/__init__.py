@@ -19,7 +19,7 @@ from byzmd.common.tables.limits import (
 from byzmd.common.tables.names import key, label_key, quote
 
 VERSION = 2
-"""Version 1 had no `missing` in a column, and is read as it stands."""
+"""Version 1 had no `missing` or `reference` in a column, and is read as it stands."""
 SPARSE_REACH = 3.0
 """The typical size, at most, of a feature that is nearly always off, when it is on."""
 QUOTES = ("prices", "returns", "percent", "ratios")
@@ -39,6 +39,8 @@ class Column:
     center: float = 0.0
     scale: float = 1.0
     missing: tuple[float, ...] = ()
+    reference: str | None = None
+    """The category or class that the coefficients of the others are against; else the first."""
 
     def __post_init__(self) -> None:
         _require(_is_text(self.name), f"a column's name is text of 1 to {MAX_TEXT} characters")
@@ -57,6 +59,10 @@ class Column:
                 f"{where} needs 1 to {MAX_CATEGORIES} values of up to {MAX_TEXT} characters",
             )
             _require(_distinct(map(label_key, self.categories)), f"{where} lists a value twice")
+        _require(
+            self.reference in (None, *(self.categories or ())),
+            f"{where} has a reference that is none of its categories",
+        )
 
     @property
     def height(self) -> float:

@@ -11,7 +11,7 @@ from byzmd.common.tables.names import key, quote
 from byzmd.common.tables.schema import QUOTES, Column, Schema
 from byzmd.common.tables.schema.draft import Draft, Field
 
-_KEYS = ("classes", "columns", "quotes")
+_KEYS = ("classes", "columns", "quotes", "references")
 
 
 def read_declared(job: Job) -> Draft | Schema:
@@ -49,6 +49,10 @@ def _declare(draft: Draft, declared: dict[str, Any]) -> None:
     draft.quotes = declared.get("quotes")
     if draft.quotes not in (None, *QUOTES):
         raise specs.unknown("quotes", str(draft.quotes), QUOTES)
+    references = declared.get("references", {})
+    if not isinstance(references, dict):
+        raise InputError("references is a table: write [references], then COLUMN = CATEGORY")
+    draft.references = {name: str(value) for name, value in references.items()}
     columns = declared.get("columns", {})
     if not isinstance(columns, dict):
         raise InputError("columns is a table: write [columns], then NAME = KIND on each line")

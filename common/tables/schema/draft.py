@@ -1,7 +1,7 @@
 """A schema in the making: declarations first, then a table or the workers fill in the rest."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from dataclasses import field as default
 
 from byzmd.common.brief import ProblemSettings
@@ -39,6 +39,7 @@ class Draft:
     def __init__(self, settings: ProblemSettings) -> None:
         self.settings = settings
         self.quotes: str | None = None
+        self.references: dict[str, str] = {}
         self.target: Field | None = None
         self.fields: list[Field] = []
         self._taken = set(map(key, settings.ignore))
@@ -84,7 +85,20 @@ class Draft:
             )
         if not target.scale:
             raise InputError(f"{source}: column {name} does not vary, so cannot be predicted")
-        return Schema(self.settings.name, kept, target)
+        *features, target = self._with_references([*kept, target])
+        return Schema(self.settings.name, tuple(features), target)
+
+    def _with_references(self, columns: list[Column]) -> list[Column]:
+        named = {key(column.name): column for column in columns}
+        for name, value in self.references.items():
+            column, where = named.get(key(name)), f"the schema's reference for {quote(name)}"
+            if column is None or column.categories is None:
+                raise InputError(f"{where} needs a column of categories of that name")
+            found = {label_key(one): one for one in column.categories}.get(label_key(value))
+            if found is None:
+                raise InputError(f"{where} is {quote(value)}; it has {listing(column.categories)}")
+            named[key(name)] = replace(column, reference=found)
+        return list(named.values())
 
     def _portfolio(self, source: object) -> Schema:
         if texts := [field.name for field in self.fields if field.is_text]:

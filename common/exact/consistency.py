@@ -1,0 +1,85 @@
+"""Whether a site's sums are those of any table at all. A site that fails is excluded.
+
+Let H₀ be its Hessian at zero weights, which is a multiple of XᵀX, and ‖δ‖² = δᵀH₀δ. With K classes,
+whatever the rows are:
+
+    0 ≼ H ≼ K/2 · H₀        gᵀH₀⁻¹g ≤ K · L        gₐᵀδ ≤ L_b − Lₐ ≤ g_bᵀδ   for δ = b − a
+
+No row's log-odds move by more than √(2K) ‖δ‖, and its curvature changes no faster than they do
+(Bach, 2010). So g_b − gₐ − Hₐδ is at most B ‖δ‖² long, with B = K/4 · √(2K). Least squares is the
+case of K = 2 and B = 0.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.exact.sums import DAMPING, Report, Sums, damped
+
+ROUNDING = 1e-4
+"""Relative to the sums. Whitening a table with collinear columns magnifies their last digits."""
+
+REASONS = {
+    "curvature": "its Hessian is not that of any table of its size",
+    "consistency": "its loss, gradient and Hessian do not fit each other from round to round",
+}
+
+Point = tuple[Array, Sums]
+
+
+class Witness:
+    """Holds each report of one site against its first, and against its latest."""
+
+    def __init__(
+        self, first: Report, intercepts: Array, classes: int, class_weights: Sequence[float]
+    ) -> None:
+        self.first, self._intercepts, self._is_linear = first, intercepts, not classes
+        self._classes = classes = classes or 2
+        self._bend = classes / 4 * math.sqrt(2 * classes / min(class_weights, default=1))
+        self._rows = first.counts @ (class_weights or np.ones(first.counts.size))
+        self._latest: Point = np.zeros(first.sums.gradient.size), first.sums
+
+    def examine(self, weights: Array, report: Report) -> dict[str, float]:
+        """Each test's ratio to what a table can give."""
+        moved = weights.copy()
+        moved[self._intercepts] += report.shift
+        here, shifted = (weights, report.sums), (moved, report.shifted)
+        before, self._latest = self._latest, here
+        try:
+            whiten = np.linalg.inv(np.linalg.cholesky(damped(self.first.sums.hessian)))
+            curvature = max(self._curvature(whiten, one) for one in (report.sums, report.shifted))
+        except np.linalg.LinAlgError:
+            return {"curvature": math.inf}
+        if not np.array_equal(report.counts, self.first.counts) or report.rows != self.first.rows:
+            return {"curvature": math.inf}
+        pairs = ((before, here), (here, before), (here, shifted), (shifted, here))
+        misfit = max(self._misfit(whiten, *pair) for pair in pairs)
+        return {"curvature": curvature, "consistency": misfit}
+
+    def _curvature(self, whiten: Array, sums: Sums) -> float:
+        np.linalg.cholesky(sums.hessian + (damped(sums.hessian) - sums.hessian) / 2)
+        size = np.linalg.eigvalsh(whiten @ sums.hessian @ whiten.T)[-1] / (self._classes / 2)
+        each = 1 if self._is_linear else (self._classes - 1) / self._classes**2
+        rows = self.first.sums.hessian.diagonal()[self._intercepts] / (each * self._rows)
+        return float(max(size - 1, np.abs(rows - 1).max()) / (100 * ROUNDING))
+
+    def _misfit(self, whiten: Array, start: Point, end: Point) -> float:
+        (a, at_a), (b, at_b), first = start, end, self.first.sums
+        step = b - a
+        length = math.sqrt(max(step @ first.hessian @ step, 0))
+        bend = 0 if self._is_linear else self._bend * length**2
+        # The size of what was added up, of which rounding leaves a part.
+        size = 1 + abs(at_a.loss) + abs(at_b.loss) + (a**2 + b**2) @ first.hessian.diagonal()
+        slack = ROUNDING * math.sqrt(size)
+        rise = at_b.loss - at_a.loss
+        errors = (
+            np.linalg.norm(whiten @ (at_b.gradient - at_a.gradient - at_a.hessian @ step))
+            / (bend + slack),
+            abs(rise - (at_a.gradient + at_b.gradient) @ step / 2)
+            / (bend * length / 6 + DAMPING * size),
+            (at_a.gradient @ step - rise) / (DAMPING * size),
+            (np.square(whiten @ at_a.gradient).sum() - self._classes * at_a.loss) / slack,
+        )
+        return float(max(*errors, 0))

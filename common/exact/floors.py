@@ -1,0 +1,69 @@
+"""The rows that a site keeps out of its sums, since the sums would show them.
+
+A Hessian's line for a category is the sum of the rows that have it, and a gradient holds the same
+for a class. Blanking that line would hide nothing: it is the intercept's less the other
+categories'. So the rows themselves stay out, which biases no coefficient of a feature.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from byzmd.common.arrays import Array, Mask
+from byzmd.common.exact.sums import damped
+from byzmd.common.tables.rows import Rows
+from byzmd.common.tables.schema import Schema
+
+ROWS_PER_WEIGHT = 3
+"""A site with fewer rows for each feature sends no sums. DataSHIELD has the same limit."""
+MOST_LEVERAGE = 0.95
+"""Above it some combination of the columns is nearly zero in every other row."""
+FAR_OUT = ""
+"""Stands for a column's name where no one column singles a row out."""
+
+
+def withhold(rows: Rows, schema: Schema, least_rows: int) -> tuple[Mask, list[str]]:
+    """Which rows may be summed, and the columns for whose sake the others may not."""
+    kept = np.ones(len(rows), bool)
+    columns: dict[str, None] = {}
+    rng = np.random.default_rng(rows.checksum)  # The master cannot know it, and a rerun does.
+    while least_rows > 1 and kept.sum() >= least_rows:
+        positions = np.flatnonzero(kept)
+        exposed = {
+            name: rare for name, rare in _rare(rows[positions], schema, least_rows) if rare.any()
+        }
+        exposed = exposed or {FAR_OUT: _leverages(rows[positions], schema) > MOST_LEVERAGE}
+        if (found := np.any(list(exposed.values()), axis=0)).any():
+            kept[positions[found]] = False
+            columns |= dict.fromkeys(exposed)
+        elif 0 < (~kept).sum() < least_rows:
+            # The columns' means, or another job's sums, less these sums would be the few rows.
+            kept[rng.choice(positions, least_rows - (~kept).sum(), replace=False)] = False
+        else:
+            break
+    return kept, list(columns)
+
+
+def _rare(rows: Rows, schema: Schema, least_rows: int) -> Iterator[tuple[str, Mask]]:
+    """For each column, the rows with a rare category, or the few that differ in a number."""
+    assert schema.target is not None
+    cells = [*rows.records["numbers"].T[:-1], *rows.records["codes"].T, rows.target]
+    for column, values in zip([*schema.numbers, *schema.texts, schema.target], cells, strict=True):
+        _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+        if column.categories or len(values) - counts.max() < least_rows:
+            yield column.name, counts[which] < least_rows
+
+
+def _leverages(rows: Rows, schema: Schema) -> Array:
+    """Of the features and the target together, since a gradient is their product."""
+
+    def blocks() -> Iterator[Array]:
+        start = 0
+        for features in rows.blocks(schema.width):
+            target = rows.target[start : (start := start + len(features)), None]
+            outcome = target == np.arange(len(schema.classes)) if schema.classes else target
+            yield np.hstack([features, outcome])
+
+    root = np.linalg.cholesky(damped(np.sum([block.T @ block for block in blocks()], axis=0)))
+    inverse = np.linalg.inv(root)
+    return np.concatenate([np.square(block @ inverse.T).sum(1) for block in blocks()])

@@ -1,0 +1,167 @@
+"""Newton's method over sites: w ← w − (Σ cᵢHᵢ)⁻¹ Σ cᵢgᵢ, with a line search.
+
+With every factor cᵢ at 1 it ends at the pooled fit, and the inverse is the estimate's covariance.
+"""
+
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.errors import RunError
+from byzmd.common.exact.jury import Jury, Pool, Rules
+from byzmd.common.exact.sums import Report, Sums, damped
+from byzmd.common.tables.schema import Schema
+
+CONVERGED = 1e-5
+"""The next step's squared length in standard errors. It is taken too, and leaves far less."""
+FLAT = 0.02
+"""The same, where it falls only by a constant factor: there the loss has no minimum."""
+PREDICTS = 1e-2
+"""The same, for weights that serve prediction alone."""
+PRIORS = (1.0, 10.0, 100.0)
+"""Precisions of a normal prior on the scaled weights, in directions that have no estimate. The
+first serves whose weights the sites do not find too steep."""
+PATIENCE = 3
+"""Rounds that a finished fit waits for a site that has missed the last one."""
+
+T = TypeVar("T")
+Asking: TypeAlias = Generator[Array, Mapping[str, Report | None], T]
+"""Yields weights, and is sent each site's report: None if they single out too few of its rows."""
+
+
+class Point(NamedTuple):
+    weights: Array
+    pool: Pool
+
+
+@dataclass(frozen=True)
+class Estimate:
+    weights: Array
+    """The model."""
+    at: Point
+    """The last reports of the search for the minimum."""
+    penalty: float
+    converged: bool = False
+    separated: Array | None = None
+    """Columns that span the directions in which the loss falls for ever."""
+
+
+class Newton:
+    def __init__(self, schema: Schema, rules: Rules, ridge: float, balanced: bool, rounds: int):
+        self.jury = Jury(schema, rules)
+        self.pool: Pool | None = None
+        """That of the latest round."""
+        self._schema, self._ridge, self._balanced, self._left = schema, ridge, balanced, rounds
+        self._zero = np.zeros(schema.outputs * schema.width)
+        self._steep: set[str] = set()
+
+    def fit(self) -> Asking[Estimate]:
+        start = yield from self._ask(self._zero)
+        if start and self._balanced and self._left:
+            counts = start.pool.factors @ [report.counts for report in start.pool.reports]
+            each = counts.sum() / np.count_nonzero(counts) / np.where(counts, counts, counts.sum())
+            self.jury = Jury(self._schema, self.jury.rules, each.tolist())
+            start = yield from self._ask(self._zero)
+        if start is None:
+            raise RunError("too few sites sent sums that can be used; try --fit stochastic")
+        everywhere = np.eye(self._zero.size)
+        estimate = yield from self._descend(start, everywhere, 0.0, CONVERGED)
+        if estimate.separated is None:
+            return estimate
+        # Prediction needs finite weights there. Those that have an estimate stay as they are.
+        flat = np.linalg.qr(estimate.separated)[0]
+        weights = estimate.weights - flat @ (flat.T @ estimate.weights)
+        for prior in PRIORS:
+            self._steep.clear()
+            if self._left and (start := (yield from self._ask(weights))):
+                finite = yield from self._descend(start, flat, prior, PREDICTS)
+                if finite.separated is None:
+                    return replace(estimate, weights=finite.weights, converged=finite.converged)
+        return replace(estimate, converged=False)
+
+    def _descend(self, at: Point, basis: Array, prior: float, enough: float) -> Asking[Estimate]:
+        """Minimize along the columns of `basis`."""
+        before, waited = None, 0
+        while True:
+            penalty = prior + self._ridge * (at.pool.factors @ at.pool.rows)
+            sums = objective(at, at.pool, penalty)
+            hessian = damped(basis.T @ sums.hessian @ basis)
+            step = -basis @ np.linalg.solve(hessian, basis.T @ sums.gradient)
+            left = -sums.gradient @ step / self._variance(at.pool)
+            estimate = Estimate(at.weights + step, at, penalty)
+            flat = _flattening(before, at) if before and left < FLAT and not penalty else None
+            if left < enough or flat is not None:
+                missing = self.jury.witnesses.keys() - {*at.pool.names, *self.jury.excluded}
+                if not missing - self._steep or waited == PATIENCE or not self._left:
+                    return replace(estimate, converged=True, separated=flat)
+                waited += 1
+            while True:
+                if not self._left:
+                    return replace(estimate, weights=at.weights + step)
+                trial = yield from self._ask(at.weights + step)
+                if trial is None:
+                    return replace(estimate, separated=basis)
+                if not self._is_worse(trial, at, penalty):
+                    break
+                step /= 2
+            before, at = at, trial
+
+    def _ask(self, weights: Array) -> Asking[Point | None]:
+        """None if more sites than may lie find the weights too steep."""
+        self._left -= 1
+        replies = yield weights
+        if replies.keys() - self.jury.witnesses.keys() and (self._left or not weights.any()):
+            self._left -= bool(weights.any())
+            firsts = (yield self._zero) if weights.any() else replies
+            self.jury.meet({name: report for name, report in firsts.items() if report})
+        known = {name: replies[name] for name in replies.keys() & self.jury.witnesses.keys()}
+        steep = self._steep | {name for name, report in known.items() if report is None}
+        if len(steep) > self.jury.rules.tolerance(len(self.jury.witnesses)):
+            return None
+        self._steep = steep  # For good: without such a site the weights may suit it again.
+        reports = {name: one for name, one in known.items() if one and name not in steep}
+        pool = self.jury.judge(weights, reports)
+        if pool is None:
+            raise RunError("no site sent sums that a table could give")
+        self.pool = pool
+        return Point(weights, pool)
+
+    def _is_worse(self, trial: Point, at: Point, penalty: float) -> bool:
+        """Under the trial's shares, so that a site cannot bar the way with its loss alone."""
+        if not set(trial.pool.names) <= set(at.pool.names):
+            return False
+        new, old = (objective(point, trial.pool, penalty).loss for point in (trial, at))
+        return bool(new - old > 0.1 * self._variance(trial.pool))
+
+    def _variance(self, pool: Pool) -> float:
+        if self._schema.classes:
+            return 1.0
+        return max(float(np.median(2 * pool.sums.loss / pool.rows)), 1e-10)
+
+
+def objective(point: Point, pool: Pool, penalty: float) -> Sums:
+    """The sums at a point, as the sites count in `pool`."""
+    loss, gradient, hessian = point.pool.sums_in(pool).total(pool.factors)
+    weights = point.weights
+    return Sums(
+        loss + penalty / 2 * weights @ weights,
+        gradient + penalty * weights,
+        hessian + penalty * np.eye(weights.size),
+    )
+
+
+def _flattening(before: Point, at: Point) -> Array | None:
+    """Near the end, the directions in which the curvature has still fallen by half in one step.
+
+    Along a direction that separates classes, each step divides it by e.
+    """
+    if not set(at.pool.names) <= set(before.pool.names):
+        return None
+    old, new = (objective(point, at.pool, 0).hessian for point in (before, at))
+    padding = damped(old) - old
+    whiten = np.linalg.inv(np.linalg.cholesky(old + padding))
+    ratios, directions = np.linalg.eigh(whiten @ (new + padding) @ whiten.T)
+    return whiten.T @ directions[:, ratios < 0.5] if ratios[0] < 0.5 else None

@@ -1,0 +1,129 @@
+"""What a site adds up over its rows: the loss, its gradient and its Hessian."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.problems.supervised import Supervised, all_scores
+from byzmd.common.tables.rows import Rows
+
+DAMPING = 1e-10
+"""Of a Hessian's diagonal, added to it: far above its rounding, so it can always be solved."""
+SHIFT_PENALTY = 0.05
+"""Keeps a site's own intercept finite where all its rows are of one class."""
+SHIFT_STEPS = 20
+
+
+class Sums(NamedTuple):
+    """Those of several sites are stacked along a first axis."""
+
+    loss: Array
+    gradient: Array
+    hessian: Array
+
+    @classmethod
+    def stack(cls, sites: Sequence[Self]) -> Self:
+        return cls(*map(np.stack, zip(*sites, strict=True)))
+
+    def total(self, factors: Array) -> "Sums":
+        return Sums(*(np.tensordot(factors, part, 1) for part in self))
+
+    def plus(self, other: "Sums") -> "Sums":
+        return Sums(*map(np.add, self, other))
+
+    def scaled(self, factors: Array) -> "Sums":
+        return Sums(*((part.T * factors).T for part in self))
+
+
+class Report(NamedTuple):
+    rows: int
+    """All that the site holds."""
+    counts: Array
+    """Those in the sums, by class."""
+    sums: Sums
+    shift: Array
+    """What the site would add to each intercept, to suit its own rows."""
+    shifted: Sums
+    """The sums after that shift. They show its slopes apart from how common the outcome is."""
+
+    def slopes(self, intercepts: Array) -> Sums:
+        """The sums of a model in which this site has its own intercepts: a Schur complement."""
+        loss, gradient, hessian = self.shifted
+        hessian = damped(hessian)
+        solved = np.linalg.solve(
+            hessian[np.ix_(intercepts, intercepts)],
+            np.column_stack([hessian[intercepts], gradient[intercepts]]),
+        )
+        return Sums(
+            loss - gradient[intercepts] @ solved[:, -1] / 2,
+            gradient - hessian[:, intercepts] @ solved[:, -1],
+            hessian - hessian[:, intercepts] @ solved[:, :-1],
+        )
+
+
+def damped(hessian: Array, prior: float = 0.0) -> Array:
+    diagonal = DAMPING * (np.einsum("...jj->...j", hessian) + DAMPING) + prior
+    return np.asarray(hessian + diagonal[..., None] * np.eye(hessian.shape[-1]))
+
+
+class Summand:
+    """A site's rows, ready to be summed at any weights."""
+
+    def __init__(
+        self, problem: Supervised, rows: Rows, width: int, class_weights: Sequence[float] = ()
+    ) -> None:
+        self._problem, self._rows, self._width = problem, rows, width
+        self._counting = np.ones(len(rows))
+        if class_weights:
+            self._counting = np.take(class_weights, rows.target.astype(np.intp))
+
+    def report(self, weights: Array, held: int, classes: int, least_rows: int) -> Report | None:
+        """None if the weights single out fewer than `least_rows`. The site has `held` rows."""
+        if (shift := self._own_shift(weights, least_rows if classes else 0)) is None:
+            return None
+        moved = weights.reshape(-1, self._width).copy()
+        moved[:, -1] += shift
+        labels = self._rows.target.astype(np.intp) if classes else np.zeros(len(self._rows), int)
+        counts = np.bincount(labels, minlength=classes)
+        return Report(held, counts, self.sums(weights), shift, self.sums(moved.ravel()))
+
+    def sums(self, weights: Array) -> Sums:
+        losses, slopes, curvatures = self._derivatives(all_scores(weights, self._rows, self._width))
+        outputs, width, start = len(slopes), self._width, 0
+        gradient, hessian = np.zeros((outputs, width)), np.zeros((outputs, width, outputs, width))
+        for features in self._rows.blocks(width):
+            block = slice(start, start := start + len(features))
+            gradient += slopes[:, block] @ features
+            for one, other in combinations_with_replacement(range(outputs), 2):
+                hessian[one, :, other] += (features.T * curvatures[one, other, block]) @ features
+                hessian[other, :, one] = hessian[one, :, other]
+        return Sums(losses.sum(), gradient.ravel(), hessian.reshape(weights.size, -1))
+
+    def _own_shift(self, weights: Array, least_rows: int) -> Array | None:
+        """The shift of the intercepts that suits these rows, as far as the sums stay spread over
+        `least_rows`. None if the `weights` themselves single out fewer."""
+        scores = all_scores(weights, self._rows, self._width)
+        allowed, shift = None, np.zeros(len(scores))
+        for _ in range(SHIFT_STEPS):
+            _, slopes, curvatures = self._derivatives(scores + shift[:, None])
+            if min(_spread(np.abs(slopes).sum(0)), _spread(np.trace(curvatures))) < least_rows:
+                break
+            hessian = damped(curvatures.sum(-1), SHIFT_PENALTY)
+            step = np.linalg.solve(hessian, slopes.sum(-1) + SHIFT_PENALTY * shift)
+            # A step of at most 1 in any log-odds always lowers a logistic loss.
+            allowed, shift = shift, shift - step / max(1.0, np.ptp([0, *step]))
+            if np.abs(step).max() < 1e-3:
+                break
+        return allowed
+
+    def _derivatives(self, scores: Array) -> list[Array]:
+        return [part * self._counting for part in self._problem.derivatives(scores, self._rows)]
+
+
+def _spread(parts: Array) -> float:
+    """Kish's effective number of rows, in a sum in which they have these parts."""
+    largest = parts.max()
+    return float((parts / largest).sum() ** 2 / np.square(parts / largest).sum()) if largest else 0
