@@ -15,10 +15,16 @@ import polars as pl
 from sklearn import datasets
 from SurvSet.data import SurvLoader
 
+from byzmd.common import wire
 from byzmd.common.job import make_job
-from byzmd.common.tables.agreement import agree
+from byzmd.common.problems import Source
 from byzmd.common.tables.checks.findings import Finding
-from byzmd.common.tables.local import LocalTable
+from byzmd.master.studies.agree import agree
+from byzmd.master.studies.base import Poll, conduct
+from byzmd.worker.compute.workload import Workload
+from byzmd.worker.site.audit import Unaudited
+from byzmd.worker.site.gate import Gate
+from byzmd.worker.site.site import Site
 
 CONSORTIUM = (4205, 1300, 900, 560, 40)
 SHAPES = (CONSORTIUM, (3, 1), (5, 3, 1), (1, 1, 1, 1), (8, 5, 3, 3, 2, 2, 1, 1))
@@ -69,19 +75,17 @@ def split(
 def findings(sites: list[pl.DataFrame]) -> list[Finding]:
     """The master's real questions, put to each site's file."""
     job = make_job(problem="logistic", target="label", workers=len(sites), seed=0)
+    gates = {}
     with tempfile.TemporaryDirectory() as folder:
-        tables = {}
         for index, site in enumerate(sites):
             site.write_csv(path := Path(folder, f"{index}.csv"))
-            tables[f"site-{index}"] = LocalTable(path, job.problem_settings())
-    found: list[Finding] = []
-    asking, answers = agree(job, (len(sites) - 1) // 2, found), None
-    try:
-        while True:
-            asked = asking.send(answers)
-            answers = {name: table.answer(asked) for name, table in tables.items()}
-    except StopIteration:
-        return found
+            gate = gates[f"site-{index}"] = Gate(Site(Unaudited()), Workload(Source(data=path)))
+            gate.take_job(wire.encode_setup(job.brief(None)))
+
+    def put(poll: Poll) -> dict[str, str]:
+        return {name: gate.answer(poll.query)[0].facts for name, gate in gates.items()}
+
+    return [finding for finding in conduct(agree(job), put).findings if finding.site]
 
 
 def coded(column: str, code: int) -> pl.Expr:

@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 import byzmd
 from byzmd.common.job import make_job
-from byzmd.common.tables.deal import deal
+from byzmd.deploy.deal import deal
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import datasets

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from byzmd.common.errors import InputError
-from byzmd.common.privacy.settings import Privacy
+from byzmd.common.privacy.accounting import planned_release
+from byzmd.common.privacy.settings import Privacy, Release
 
 TABLE_PROBLEMS = ("linear", "logistic", "portfolio")
 BUILT_IN_PROBLEMS = ("synthetic", *TABLE_PROBLEMS)
@@ -74,6 +75,11 @@ class Brief:
     def rate(self, rows: int) -> float:
         """The chance of each row to be in a private batch."""
         return min(1.0, self.problem.batch_size / rows)
+
+    def planned_release(self, rows: int) -> Release:
+        """The release with which a whole run, with no round repeated, spends exactly its ε."""
+        assert self.privacy is not None
+        return planned_release(self.privacy, self.rate(rows), self.rounds * self.steps(rows))
 
     def overlap(self, rows: int) -> float:
         """The share of its `rows` that a worker samples in a round; 0 for a stream."""

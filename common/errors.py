@@ -26,6 +26,13 @@ class SiteDeclines(RunError):
     """A site's policy, or its privacy budget, does not allow what the master asks."""
 
 
+class Refusal(SiteDeclines):
+    """The site does not agree to a job or a query. Both ends are told why."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(f"this worker refuses the job: {why}", f"it refuses the job: {why}")
+
+
 class ToleranceError(InputError):
     """A defense cannot withstand as many attackers as it was asked to."""
 

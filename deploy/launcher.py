@@ -23,7 +23,7 @@ from byzmd.master.record.folder import LEDGERS, open_folder
 from byzmd.master.server import Local, Master
 from byzmd.master.slices.slicing import UNSLICED, Slicing
 from byzmd.master.transport.listener import Door
-from byzmd.worker.orders import Orders
+from byzmd.worker.launch import Orders
 
 MOST_PROCESSES = 32
 """Beyond this many workers, several share a process, each on a stream of its own."""

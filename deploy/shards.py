@@ -13,10 +13,10 @@ from byzmd.common.problems import Source
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.theory import Constants
 from byzmd.master.record.folder import RunFolder
-from byzmd.master.start import Supplies, inherited_schema
+from byzmd.master.studies.start import Supplies, inherited_schema
 from byzmd.worker.attacks import make_attack
 from byzmd.worker.attacks.coalition import Plan
-from byzmd.worker.orders import Orders
+from byzmd.worker.launch import Orders
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,9 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
         metrics = Source(job.code, job.test_data or job.data)
         return Shards(job.brief(None), [own] * job.workers, metrics)
 
-    from byzmd.common.tables.deal import deal
     from byzmd.common.tables.schema import Schema
+    from byzmd.deploy.deal import deal
 
-    if job.data is None:
-        raise InputError(f"--problem {job.problem} needs --data, the table to train on")
     dealt = deal(job, None if inherited is None else Schema.from_json(inherited))
     shards = [Source(train=t, held=h) for t, h in zip(dealt.train, dealt.held, strict=True)]
     if folder and folder.roster and _has_changed(job, shards, folder):

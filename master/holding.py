@@ -7,11 +7,11 @@ step below is also taken by every slice.
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
-from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array, State
 from byzmd.common.columns import WHOLE, Columns
-from byzmd.common.order import Order
+from byzmd.common.queries.base import Query
 from byzmd.master.blueprint import Blueprint
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
@@ -39,9 +39,9 @@ class Holding:
         """Around restoring the core. It gives the state with the columns that stay here."""
         return nullcontext(read_columns(folder, checkpoint))
 
-    def request(self, head: pb.Round, order: Order) -> Request:
-        """Put the weights of `order` where the workers can get them."""
-        return Broadcast(head, order.weights, order.difference)
+    def request(self, query: Query[Any]) -> Request:
+        """Put the query's weights where the workers can get them."""
+        return Broadcast(query)
 
     def advancing(self, reports: Reports, seating: Seating) -> AbstractContextManager[None]:
         """Around the core's filter and step."""

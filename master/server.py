@@ -10,6 +10,7 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from byzmd.common import event_loop
@@ -20,19 +21,19 @@ from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.theory import Constants
 from byzmd.master.core.roster import Roster
 from byzmd.master.holding import HERE, SliceLost
-from byzmd.master.loop import Loop
 from byzmd.master.memory import log_memory
 from byzmd.master.protocol.deadline import MARGIN, Waits
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.startup import GRACE
-from byzmd.master.record.events import Journal, log
+from byzmd.master.record.events import EventLog, log
 from byzmd.master.record.folder import RunFolder, new_run
+from byzmd.master.record.result import stored_result
 from byzmd.master.record.state import RunState
-from byzmd.master.record.status import status
 from byzmd.master.slices.slicing import UNSLICED, Slicing
-from byzmd.master.start import Supplies, inherited_schema
-from byzmd.master.training import Training
+from byzmd.master.status import status
+from byzmd.master.studies.start import Supplies, inherited_schema
+from byzmd.master.studies.train import Training
 from byzmd.master.transport.driver import Driver
 from byzmd.master.transport.listener import Door, listen
 from byzmd.master.transport.network import Network
@@ -80,13 +81,13 @@ class Master:
     def _start_over(self) -> None:
         """From what the folder holds."""
         job, folder, local = self._job, self._folder, self._local
-        self._roster: Roster[str] = Roster(job.seats, folder.roster if folder else None)
+        self._roster: Roster[str] = Roster(job.roster_size, folder.roster if folder else None)
         run, waits = (
             folder.run if folder else new_run(),
             local.waits if local else Waits(job.deadline),
         )
-        self._machine = Machine(job, run, self._roster, waits, self._slicing.features)
-        self._journal = Journal(folder)
+        self._machine = Machine(job, run, self._roster, waits)
+        self._journal = EventLog(folder)
         self._driver = Driver(self._machine, self._journal, self._scheduler)
         self._training: Training | None = None
 
@@ -105,7 +106,7 @@ class Master:
 
     @property
     def constants(self) -> Constants | None:
-        return self._training.constants if self._training else None
+        return self._training.guarantee.constants if self._training else None
 
     def stop(self, failure: BaseException) -> None:
         """From any thread: save the run, and make `run` raise `failure`."""
@@ -210,33 +211,37 @@ class Master:
 
     async def _train(self) -> dict[str, Any]:
         decide, machine, local = self._driver.decide, self._machine, self._local
-        network = Network(self._driver, self._scheduler, self._holding)
+        network = Network(self._driver, self._scheduler, self._holding, self._roster)
         training = self._training or await self._agree(network)
-        result, serve_for = training.stored_result(), 0.0
-        if result is None:
+        core, folder, roster, serve_for = training.core, self._folder, self._roster, 0.0
+        outcome = stored_result(folder.path, self._job) if folder and core.finished else None
+        if outcome is None:
             for name in filter(self._door.access.is_revoked, self.seated):  # Since the checkpoint.
                 self._driver.feed(machine.dismiss, name, "lost its invite")
             if not self._roster.seats:
                 await decide(machine.gather)
             # After a resume, a worker may still be at a gradient that it began before.
-            grace = GRACE + MARGIN * (training.round_ms or 0) / 1e3
+            grace = GRACE + MARGIN * (training.history.round_ms or 0) / 1e3
             await decide(machine.fill_seats, self._job.wait if local else grace)
-            loop = Loop(training, self._roster, network)
-            result = await loop.run(test=bool(local and local.test))
+            study = training.study(roster, roster.seating(), test=bool(local and local.test))
+            outcome = await network.conduct(study)
         elif serve_for := self._serve_for:
             log.info(
                 "the run has finished; a worker that missed the model can fetch it for the next "
                 "%g s (--wait)", serve_for,
             )  # fmt: skip
         self._holding.release()
+        model, result = outcome
         with contextlib.suppress(KeyboardInterrupt, ByzmdError):  # The result is safe already.
-            parting = training.parting_model()
-            await decide(machine.finish, training.done, parting, training.standing, serve_for)
+            parting = np.concatenate([x for x in (model.weights, model.buffers) if x is not None])
+            standing = training.standings.standing(core.excluded)
+            await decide(machine.finish, core.done, parting, standing, serve_for)
         return result
 
     async def _agree(self, network: Network) -> Training:
-        findings: list[Finding] = []
-        schema = await network.agree_on_schema(self._job, findings)
+        from byzmd.master.studies.agree import agree
+
+        schema, findings = await network.conduct(agree(self._job))
         self._supplies = _own_supplies(self._job, schema.to_json(), findings)
         return self._prepare(self._supplies)
 
@@ -244,10 +249,11 @@ class Master:
         training = self._training = Training(
             self._job, supplies, self._journal, self._machine.accounts, holding=self._holding
         )
-        log_memory(self._job, training.weights)
+        log_memory(self._job, training.core.weights)
         self._driver.feed(self._machine.prepare, training.terms)
         for finding in supplies.findings:
-            self._driver.feed(self._machine.advise, finding.site, finding.text)
+            if finding.site:
+                self._driver.feed(self._machine.advise, finding.site, finding.text)
         return training
 
     def _status(self) -> dict[str, Any]:
@@ -258,8 +264,8 @@ def _own_supplies(job: Job, schema: str | None, findings: list[Finding]) -> Supp
     """What a lone master has for the metrics: the user's code, or a test table, or nothing."""
     if schema is None:
         return Supplies(job.brief(None), Source(job.code, job.test_data or job.data))
-    from byzmd.common.tables.agreement import test_rows
     from byzmd.common.tables.schema import Schema
+    from byzmd.master.studies.agree import test_rows
 
     held = test_rows(job, Schema.from_json(schema))
     return Supplies(job.brief(schema), Source(held=held), tuple(findings))

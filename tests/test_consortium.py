@@ -166,7 +166,7 @@ def test_a_minority_neither_stops_a_run_early_nor_prolongs_it(lie):
     stopping = Stopping(make_job(workers=5, max_workers=5, patience=5), np.zeros(1))
     for number in range(1, 100):
         honest = 1 + (number - 20) ** 2
-        stopping.judge(number, np.array([honest] * 3 + [lie(number)] * 2))
+        stopping.judge(number, np.array([honest] * 3 + [lie(number)] * 2 + [np.nan] * 5))
         if stopping.over:
             break
     assert (stopping.best_round, number) == (20, 25)

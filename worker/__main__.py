@@ -10,7 +10,7 @@ import signal
 import sys
 
 from byzmd.common.errors import ByzmdError
-from byzmd.worker.orders import Orders, follow
+from byzmd.worker.launch import Orders, follow
 
 
 def main(descriptor: str | None = None) -> None:

@@ -4,19 +4,19 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from byzmd.common import event_loop
 from byzmd.common.heap import keep_freed_memory
 from byzmd.common.problems import Source
-from byzmd.worker.compute.trainer import Order, Reply, Trainer
+from byzmd.worker.compute.workload import Conduct, Workload, honest
 from byzmd.worker.link.client import Worker
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.sender import Sender
 from byzmd.worker.site.audit import Audit
+from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.site import Site
-from byzmd.worker.workload import Conduct, Workload, honest
 
 if TYPE_CHECKING:
     from byzmd.worker.attacks.coalition import Plan
@@ -34,6 +34,7 @@ def make_worker(
     site: Site | None = None,
     conduct: Conduct | None = None,
     kind: type[Workload] = Workload,
+    unnamed: bool = False,
 ) -> Worker:
     """An honest worker, or one that follows `plan`: alone, unless `conduct` says how."""
     sender = Sender()
@@ -41,19 +42,10 @@ def make_worker(
         from byzmd.worker.attacks.faulty_sender import FaultySender
 
         sender = FaultySender(plan.attack.fault, plan.first_round)
-    conduct = conduct or (_alone(plan) if plan else honest)
+    conduct = conduct or (plan.alone if plan else honest)
     claim = plan.attack.claimed_rows if plan else 0
-    return Worker(name, link, kind(source, site or Site(Audit(name)), conduct, claim), sender)
-
-
-def _alone(plan: "Plan") -> Conduct:
-    from byzmd.worker.attacks.coalition import Coalition
-
-    def conduct(trainer: Trainer) -> Callable[[Order], Reply]:
-        coalition = Coalition(plan, [trainer])
-        return lambda order: coalition.replies(order)[0]
-
-    return conduct
+    gate = Gate(site or Site(Audit(name)), kind(source, conduct, claim), sender.packs)
+    return Worker(name, link, gate, sender, unnamed)
 
 
 async def _forever() -> None:

@@ -7,17 +7,18 @@ A worker dials the master and holds one Train stream:
 
   worker                                  master
   Hello                       ->
-                              <-          Question    zero or more, for a table
-  Answer                      ->
+                              <-          job         if the workers must first agree on a table,
+                              <-          Ask         and then a few queries about it
+  Report                      ->
                               <-          Setup       again if the worker's index changes
   Ready                       ->
                               <-          fixed_state, Chunk...    if the worker needs it
-                              <-          Round, Chunk...
-  Report, Chunk...            ->                      and so on, one Round at a time
-                              <-          Round with TASK_FINISH, Chunk...
+                              <-          Ask, Chunk...
+  Report, Chunk...            ->                      and so on, one Ask at a time
+                              <-          Finish, Chunk...
 
-The master sends no Round while a worker owes it a Report, except TASK_FINISH. A Notice may come
-between any two tensors. Ignore messages and fields that you do not know: later versions add some.
+The master sends no Ask while a worker owes it a Report. A Notice may come between any two
+tensors. docs/protocol.md lists the queries, with their settings and their replies.
 
 How the stream ends tells the worker what to do:
 
@@ -32,16 +33,16 @@ How the stream ends tells the worker what to do:
 
 The master also serves grpc.health.v1.Health.
 
-Under --slices a Round has no weights, but a ticket and a list of slices. The worker opens a
+Under --slices an Ask has no weights, but a ticket and a list of slices. The worker opens a
 Slice.Exchange stream to each of them at once, with the credentials that it uses for the master:
 
   worker                                  slice
-                              <-          Round, Chunk...     that slice's columns of the weights
-  Report, Chunk...            ->                      its columns of the gradient, if that is the task
+                              <-          Ask, Chunk...       that slice's columns of the weights
+  Report, Chunk...            ->                      its columns of the gradient, if that is the query
                               <-          Receipt
 
 Then it sends the master its Report, with the receipts and an empty tensor of the weights' dtype.
-Under TASK_MEASURE that Report is the ordinary one. A stream that ends with OK before its Round or
+For any other query that Report is the ordinary one. A stream that ends with OK before its Ask or
 Receipt says that the round has closed: send the master a Report with an empty tensor all the same.
 If a stream fails, end the one to the master too, and dial again.
 """
@@ -95,41 +96,11 @@ number is its int8 times its block's scale, in float32.
 """
 global___DType = DType
 
-class _Task:
-    ValueType = typing.NewType("ValueType", builtins.int)
-    V: typing_extensions.TypeAlias = ValueType
-
-class _TaskEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Task.ValueType], builtins.type):
-    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
-    TASK_UNSPECIFIED: _Task.ValueType  # 0
-    TASK_GRADIENT: _Task.ValueType  # 1
-    """Report the gradient of f + sum(multipliers[j] * g_j) on a fresh batch, and the values g_j."""
-    TASK_MEASURE: _Task.ValueType  # 2
-    """Report the buffers (statistics such as BatchNorm's; often none) and the held-out metrics.
-    Sent only to workers that have either.
-    """
-    TASK_FINISH: _Task.ValueType  # 3
-    """The run is over. The tensor is the final model followed by its buffers. Send no report."""
-
-class Task(_Task, metaclass=_TaskEnumTypeWrapper): ...
-
-TASK_UNSPECIFIED: Task.ValueType  # 0
-TASK_GRADIENT: Task.ValueType  # 1
-"""Report the gradient of f + sum(multipliers[j] * g_j) on a fresh batch, and the values g_j."""
-TASK_MEASURE: Task.ValueType  # 2
-"""Report the buffers (statistics such as BatchNorm's; often none) and the held-out metrics.
-Sent only to workers that have either.
-"""
-TASK_FINISH: Task.ValueType  # 3
-"""The run is over. The tensor is the final model followed by its buffers. Send no report."""
-global___Task = Task
-
 @typing.final
 class WorkerMessage(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     HELLO_FIELD_NUMBER: builtins.int
-    ANSWER_FIELD_NUMBER: builtins.int
     READY_FIELD_NUMBER: builtins.int
     REPORT_FIELD_NUMBER: builtins.int
     CHUNK_FIELD_NUMBER: builtins.int
@@ -138,8 +109,6 @@ class WorkerMessage(google.protobuf.message.Message):
     HEARTBEAT_FIELD_NUMBER: builtins.int
     @property
     def hello(self) -> global___Hello: ...
-    @property
-    def answer(self) -> global___Answer: ...
     @property
     def ready(self) -> global___Ready: ...
     @property
@@ -156,7 +125,6 @@ class WorkerMessage(google.protobuf.message.Message):
         self,
         *,
         hello: global___Hello | None = ...,
-        answer: global___Answer | None = ...,
         ready: global___Ready | None = ...,
         report: global___Report | None = ...,
         chunk: global___Chunk | None = ...,
@@ -164,9 +132,9 @@ class WorkerMessage(google.protobuf.message.Message):
         leave: global___Leave | None = ...,
         heartbeat: global___Heartbeat | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["answer", b"answer", "chunk", b"chunk", "failure", b"failure", "heartbeat", b"heartbeat", "hello", b"hello", "kind", b"kind", "leave", b"leave", "ready", b"ready", "report", b"report"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["answer", b"answer", "chunk", b"chunk", "failure", b"failure", "heartbeat", b"heartbeat", "hello", b"hello", "kind", b"kind", "leave", b"leave", "ready", b"ready", "report", b"report"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["hello", "answer", "ready", "report", "chunk", "failure", "leave", "heartbeat"] | None: ...
+    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "failure", b"failure", "heartbeat", b"heartbeat", "hello", b"hello", "kind", b"kind", "leave", b"leave", "ready", b"ready", "report", b"report"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "failure", b"failure", "heartbeat", b"heartbeat", "hello", b"hello", "kind", b"kind", "leave", b"leave", "ready", b"ready", "report", b"report"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["hello", "ready", "report", "chunk", "failure", "leave", "heartbeat"] | None: ...
 
 global___WorkerMessage = WorkerMessage
 
@@ -174,20 +142,23 @@ global___WorkerMessage = WorkerMessage
 class MasterMessage(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    QUESTION_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
     SETUP_FIELD_NUMBER: builtins.int
-    ROUND_FIELD_NUMBER: builtins.int
+    ASK_FIELD_NUMBER: builtins.int
     CHUNK_FIELD_NUMBER: builtins.int
     NOTICE_FIELD_NUMBER: builtins.int
     FIXED_STATE_FIELD_NUMBER: builtins.int
     HEARTBEAT_FIELD_NUMBER: builtins.int
     RECEIPT_FIELD_NUMBER: builtins.int
+    FINISH_FIELD_NUMBER: builtins.int
     @property
-    def question(self) -> global___Question: ...
+    def job(self) -> global___Setup:
+        """The job, as far as it is known: without its schema, index and seed. Send no answer."""
+
     @property
     def setup(self) -> global___Setup: ...
     @property
-    def round(self) -> global___Round: ...
+    def ask(self) -> global___Ask: ...
     @property
     def chunk(self) -> global___Chunk: ...
     @property
@@ -204,21 +175,24 @@ class MasterMessage(google.protobuf.message.Message):
     def receipt(self) -> global___Receipt:
         """From a slice only."""
 
+    @property
+    def finish(self) -> global___Finish: ...
     def __init__(
         self,
         *,
-        question: global___Question | None = ...,
+        job: global___Setup | None = ...,
         setup: global___Setup | None = ...,
-        round: global___Round | None = ...,
+        ask: global___Ask | None = ...,
         chunk: global___Chunk | None = ...,
         notice: global___Notice | None = ...,
         fixed_state: global___Tensor | None = ...,
         heartbeat: global___Heartbeat | None = ...,
         receipt: global___Receipt | None = ...,
+        finish: global___Finish | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "kind", b"kind", "notice", b"notice", "question", b"question", "receipt", b"receipt", "round", b"round", "setup", b"setup"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["chunk", b"chunk", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "kind", b"kind", "notice", b"notice", "question", b"question", "receipt", b"receipt", "round", b"round", "setup", b"setup"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["question", "setup", "round", "chunk", "notice", "fixed_state", "heartbeat", "receipt"] | None: ...
+    def HasField(self, field_name: typing.Literal["ask", b"ask", "chunk", b"chunk", "finish", b"finish", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "job", b"job", "kind", b"kind", "notice", b"notice", "receipt", b"receipt", "setup", b"setup"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["ask", b"ask", "chunk", b"chunk", "finish", b"finish", "fixed_state", b"fixed_state", "heartbeat", b"heartbeat", "job", b"job", "kind", b"kind", "notice", b"notice", "receipt", b"receipt", "setup", b"setup"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["job", "setup", "ask", "chunk", "notice", "fixed_state", "heartbeat", "receipt", "finish"] | None: ...
 
 global___MasterMessage = MasterMessage
 
@@ -280,9 +254,9 @@ class Hello(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     INSTANCE_FIELD_NUMBER: builtins.int
     SOFTWARE_FIELD_NUMBER: builtins.int
-    FEATURES_FIELD_NUMBER: builtins.int
+    UNNAMED_FIELD_NUMBER: builtins.int
     protocol: builtins.int
-    """1 for this contract."""
+    """2 for this contract. The master refuses any other, and says which side to upgrade."""
     name: builtins.str
     """1 to 64 of A-Z a-z 0-9 . _ - starting with a letter or digit. Under TLS the certificate's
     common name counts instead.
@@ -293,16 +267,10 @@ class Hello(google.protobuf.message.Message):
     """
     software: builtins.str
     """The worker's software and its version, for messages."""
-    @property
-    def features(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """The later additions that it knows. A job that needs one refuses a worker without it:
-          class-weight      Problem.balanced
-          epsilon           Setup.privacy
-          local-optimizer   Setup.local
-          compress          Setup.compress; a worker without it is sent whole weights instead
-          slices            Round.slices
-        """
-
+    unnamed: builtins.bool
+    """The worker has made its name up, so a later process will have another. If it is lost, the
+    next such worker takes its place.
+    """
     def __init__(
         self,
         *,
@@ -310,9 +278,9 @@ class Hello(google.protobuf.message.Message):
         name: builtins.str = ...,
         instance: builtins.int = ...,
         software: builtins.str = ...,
-        features: collections.abc.Iterable[builtins.str] | None = ...,
+        unnamed: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["features", b"features", "instance", b"instance", "name", b"name", "protocol", b"protocol", "software", b"software"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["instance", b"instance", "name", b"name", "protocol", b"protocol", "software", b"software", "unnamed", b"unnamed"]) -> None: ...
 
 global___Hello = Hello
 
@@ -367,60 +335,6 @@ class Problem(google.protobuf.message.Message):
 global___Problem = Problem
 
 @typing.final
-class Question(google.protobuf.message.Message):
-    """One step of agreeing on a table's schema. The first has no text: it asks the worker to open
-    its table, and to send an empty Answer once it has.
-    """
-
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    NUMBER_FIELD_NUMBER: builtins.int
-    PROBLEM_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    JOB_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    text: builtins.str
-    """JSON, as docs/protocol.md describes."""
-    @property
-    def problem(self) -> global___Problem: ...
-    @property
-    def job(self) -> global___Setup:
-        """The job, as far as it is known: without its schema, index and seed."""
-
-    def __init__(
-        self,
-        *,
-        number: builtins.int = ...,
-        problem: global___Problem | None = ...,
-        text: builtins.str = ...,
-        job: global___Setup | None = ...,
-    ) -> None: ...
-    def HasField(self, field_name: typing.Literal["job", b"job", "problem", b"problem"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job", "number", b"number", "problem", b"problem", "text", b"text"]) -> None: ...
-
-global___Question = Question
-
-@typing.final
-class Answer(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    NUMBER_FIELD_NUMBER: builtins.int
-    TEXT_FIELD_NUMBER: builtins.int
-    number: builtins.int
-    """The question's."""
-    text: builtins.str
-    """JSON, at most 4 MiB."""
-    def __init__(
-        self,
-        *,
-        number: builtins.int = ...,
-        text: builtins.str = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["number", b"number", "text", b"text"]) -> None: ...
-
-global___Answer = Answer
-
-@typing.final
 class Setup(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -436,7 +350,6 @@ class Setup(google.protobuf.message.Message):
     PRIVACY_FIELD_NUMBER: builtins.int
     LOCAL_FIELD_NUMBER: builtins.int
     COMPRESS_FIELD_NUMBER: builtins.int
-    TAKES_HEARTBEATS_FIELD_NUMBER: builtins.int
     schema: builtins.str
     """The table's schema as JSON; empty for other problems."""
     workers: builtins.int
@@ -446,7 +359,7 @@ class Setup(google.protobuf.message.Message):
     """This worker's own seed. A round's batch should depend on it and the round's number alone."""
     rounds: builtins.int
     local_steps: builtins.int
-    """With more than one local step, the worker takes that many mirror steps of Round.step in this
+    """With more than one local step, the worker takes that many mirror steps of the round's size in this
     geometry, and reports the sum of the gradients on the way.
     """
     geometry: builtins.str
@@ -454,7 +367,6 @@ class Setup(google.protobuf.message.Message):
     """Random, and the same after a resume. A worker belongs to one run."""
     compress: builtins.str
     """bf16 or int8: how to pack the gradients' tensors. The master takes whole ones too."""
-    takes_heartbeats: builtins.bool
     @property
     def problem(self) -> global___Problem: ...
     @property
@@ -478,10 +390,9 @@ class Setup(google.protobuf.message.Message):
         privacy: global___Privacy | None = ...,
         local: global___LocalTraining | None = ...,
         compress: builtins.str = ...,
-        takes_heartbeats: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["local", b"local", "privacy", b"privacy", "problem", b"problem"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["compress", b"compress", "geometry", b"geometry", "index", b"index", "local", b"local", "local_steps", b"local_steps", "privacy", b"privacy", "problem", b"problem", "rounds", b"rounds", "run", b"run", "schema", b"schema", "seed", b"seed", "takes_heartbeats", b"takes_heartbeats", "workers", b"workers"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["compress", b"compress", "geometry", b"geometry", "index", b"index", "local", b"local", "local_steps", b"local_steps", "privacy", b"privacy", "problem", b"problem", "rounds", b"rounds", "run", b"run", "schema", b"schema", "seed", b"seed", "workers", b"workers"]) -> None: ...
 
 global___Setup = Setup
 
@@ -508,7 +419,7 @@ global___Privacy = Privacy
 
 @typing.final
 class LocalTraining(google.protobuf.message.Message):
-    """Each local step goes along optimizer(gradient + proximal * (w - Round.weights)) + weight_decay * w,
+    """Each local step goes along optimizer(gradient + proximal * (w - Ask.weights)) + weight_decay * w,
     and the report is the sum of those directions.
     """
 
@@ -539,7 +450,7 @@ global___LocalTraining = LocalTraining
 @typing.final
 class Heartbeat(google.protobuf.message.Message):
     """Sent about every five seconds between two tensors, so that a slow link is not taken for a dead
-    one. A worker sends them only if Setup.takes_heartbeats.
+    one.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -583,14 +494,14 @@ class Ready(google.protobuf.message.Message):
     rows: builtins.int
     """How many rows the worker samples from; 0 for a stream of fresh samples."""
     has_metrics: builtins.bool
-    """Whether it has metrics on held-out rows to report under TASK_MEASURE."""
+    """Whether it has metrics on held-out rows for the query `measurement`."""
     fixed_size: builtins.int
     """The length and the XXH3-64 of its fixed state. A length of 0 says that there is none."""
     fixed_checksum: builtins.int
     rows_checksum: builtins.int
     """Any checksum of its rows, so that the master can tell when they have changed; 0 for none."""
     declines_model: builtins.bool
-    """It has no use for the final model, so TASK_FINISH may come with an empty tensor."""
+    """It has no use for the final model, so Finish may come with an empty tensor."""
     def __init__(
         self,
         *,
@@ -610,59 +521,83 @@ class Ready(google.protobuf.message.Message):
 global___Ready = Ready
 
 @typing.final
-class Round(google.protobuf.message.Message):
+class Ask(google.protobuf.message.Message):
+    """One query."""
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    TASK_FIELD_NUMBER: builtins.int
+    QUERY_FIELD_NUMBER: builtins.int
     NUMBER_FIELD_NUMBER: builtins.int
     WEIGHTS_FIELD_NUMBER: builtins.int
-    STEP_FIELD_NUMBER: builtins.int
-    MULTIPLIERS_FIELD_NUMBER: builtins.int
+    SETTINGS_FIELD_NUMBER: builtins.int
     UNPACKED_FIELD_NUMBER: builtins.int
     FROM_ZERO_FIELD_NUMBER: builtins.int
     SLICES_FIELD_NUMBER: builtins.int
     TICKET_FIELD_NUMBER: builtins.int
-    task: global___Task.ValueType
+    query: builtins.str
+    """Its name, such as `gradient`."""
     number: builtins.int
-    """From 1. A number comes again after the master resumes, or when it asks again."""
-    step: builtins.float
+    """A number comes again after the master resumes, or when it asks again. Rounds count from 1."""
+    settings: builtins.str
+    """The query's own, as a JSON object. Those that are left out have their defaults."""
     unpacked: global___DType.ValueType
     """Packed weights are a difference. Unpack it to this dtype, and add the weights of the last
-    TASK_GRADIENT on this stream, unless it is from zero.
+    round on this stream, unless it is from zero.
     """
     from_zero: builtins.bool
     ticket: builtins.bytes
     """Good for one stream to each slice. A worker passes it on unread."""
     @property
-    def weights(self) -> global___Tensor: ...
-    @property
-    def multipliers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """One for each constraint."""
+    def weights(self) -> global___Tensor:
+        """Empty for a query that needs none."""
 
     @property
-    def slices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Columns]:
+    def slices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Span]:
         """Under --slices, in the order of their columns."""
 
     def __init__(
         self,
         *,
-        task: global___Task.ValueType = ...,
+        query: builtins.str = ...,
         number: builtins.int = ...,
         weights: global___Tensor | None = ...,
-        step: builtins.float = ...,
-        multipliers: collections.abc.Iterable[builtins.float] | None = ...,
+        settings: builtins.str = ...,
         unpacked: global___DType.ValueType = ...,
         from_zero: builtins.bool = ...,
-        slices: collections.abc.Iterable[global___Columns] | None = ...,
+        slices: collections.abc.Iterable[global___Span] | None = ...,
         ticket: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["weights", b"weights"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["from_zero", b"from_zero", "multipliers", b"multipliers", "number", b"number", "slices", b"slices", "step", b"step", "task", b"task", "ticket", b"ticket", "unpacked", b"unpacked", "weights", b"weights"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["from_zero", b"from_zero", "number", b"number", "query", b"query", "settings", b"settings", "slices", b"slices", "ticket", b"ticket", "unpacked", b"unpacked", "weights", b"weights"]) -> None: ...
 
-global___Round = Round
+global___Ask = Ask
 
 @typing.final
-class Columns(google.protobuf.message.Message):
+class Finish(google.protobuf.message.Message):
+    """The run is over. Send no report."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ROUNDS_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    rounds: builtins.int
+    @property
+    def model(self) -> global___Tensor:
+        """The final model, followed by its buffers."""
+
+    def __init__(
+        self,
+        *,
+        rounds: builtins.int = ...,
+        model: global___Tensor | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["model", b"model"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "rounds", b"rounds"]) -> None: ...
+
+global___Finish = Finish
+
+@typing.final
+class Span(google.protobuf.message.Message):
     """A slice holds the columns from `start` up to, and without, `stop`. Under int8 each starts a block."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
@@ -682,24 +617,24 @@ class Columns(google.protobuf.message.Message):
     ) -> None: ...
     def ClearField(self, field_name: typing.Literal["address", b"address", "start", b"start", "stop", b"stop"]) -> None: ...
 
-global___Columns = Columns
+global___Span = Span
 
 @typing.final
 class Ticket(google.protobuf.message.Message):
-    """What Round.ticket holds. This is between the master and its slices, and may change."""
+    """What Ask.ticket holds. This is between the master and its slices, and may change."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     NAME_FIELD_NUMBER: builtins.int
     SEAT_FIELD_NUMBER: builtins.int
     SERIAL_FIELD_NUMBER: builtins.int
-    TASK_FIELD_NUMBER: builtins.int
+    QUERY_FIELD_NUMBER: builtins.int
     NUMBER_FIELD_NUMBER: builtins.int
     SEAL_FIELD_NUMBER: builtins.int
     name: builtins.str
     seat: builtins.int
     serial: builtins.int
-    task: global___Task.ValueType
+    query: builtins.str
     number: builtins.int
     seal: builtins.bytes
     def __init__(
@@ -708,11 +643,11 @@ class Ticket(google.protobuf.message.Message):
         name: builtins.str = ...,
         seat: builtins.int = ...,
         serial: builtins.int = ...,
-        task: global___Task.ValueType = ...,
+        query: builtins.str = ...,
         number: builtins.int = ...,
         seal: builtins.bytes = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "number", b"number", "seal", b"seal", "seat", b"seat", "serial", b"serial", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "number", b"number", "query", b"query", "seal", b"seal", "seat", b"seat", "serial", b"serial"]) -> None: ...
 
 global___Ticket = Ticket
 
@@ -743,55 +678,25 @@ global___Receipt = Receipt
 
 @typing.final
 class Report(google.protobuf.message.Message):
+    """The reply to an Ask."""
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    @typing.final
-    class MetricsEntry(google.protobuf.message.Message):
-        DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: builtins.int
-        VALUE_FIELD_NUMBER: builtins.int
-        key: builtins.str
-        value: builtins.float
-        def __init__(
-            self,
-            *,
-            key: builtins.str = ...,
-            value: builtins.float = ...,
-        ) -> None: ...
-        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
-
-    TASK_FIELD_NUMBER: builtins.int
+    QUERY_FIELD_NUMBER: builtins.int
     NUMBER_FIELD_NUMBER: builtins.int
     TENSOR_FIELD_NUMBER: builtins.int
-    VALUES_FIELD_NUMBER: builtins.int
-    METRICS_FIELD_NUMBER: builtins.int
-    TALLY_FIELD_NUMBER: builtins.int
+    FACTS_FIELD_NUMBER: builtins.int
     SPENT_FIELD_NUMBER: builtins.int
-    ADDED_NOISE_FIELD_NUMBER: builtins.int
     RECEIPTS_FIELD_NUMBER: builtins.int
-    task: global___Task.ValueType
-    """The round's."""
+    query: builtins.str
     number: builtins.int
-    tally: builtins.bytes
-    """Under TASK_MEASURE, for linear and logistic, and optional: sums over the held-out rows as
-    little-endian float64, laid out as in common/scores.
-    """
-    added_noise: builtins.float
-    """Under privacy: the expected squared length of the noise in the tensor. The defense allows for
-    it, and gives a worker that claims much of it less weight.
-    """
+    facts: builtins.str
+    """The rest of the reply, as a JSON object; empty if there is none."""
     @property
     def tensor(self) -> global___Tensor:
-        """In the dtype of the round's weights, or packed. Every number is finite and within float32's range."""
-
-    @property
-    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """One for each constraint; NaN where the batch gave no value."""
-
-    @property
-    def metrics(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
-        """Under TASK_MEASURE: at most 64, with names of at most 100 characters."""
+        """In the dtype of the weights, or in a round packed. Every number is finite and within
+        float32's range.
+        """
 
     @property
     def spent(self) -> global___Privacy:
@@ -804,18 +709,15 @@ class Report(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        task: global___Task.ValueType = ...,
+        query: builtins.str = ...,
         number: builtins.int = ...,
         tensor: global___Tensor | None = ...,
-        values: collections.abc.Iterable[builtins.float] | None = ...,
-        metrics: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
-        tally: builtins.bytes = ...,
+        facts: builtins.str = ...,
         spent: global___Privacy | None = ...,
-        added_noise: builtins.float = ...,
         receipts: collections.abc.Iterable[global___Receipt] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["spent", b"spent", "tensor", b"tensor"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["added_noise", b"added_noise", "metrics", b"metrics", "number", b"number", "receipts", b"receipts", "spent", b"spent", "tally", b"tally", "task", b"task", "tensor", b"tensor", "values", b"values"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["facts", b"facts", "number", b"number", "query", b"query", "receipts", b"receipts", "spent", b"spent", "tensor", b"tensor"]) -> None: ...
 
 global___Report = Report
 

@@ -117,8 +117,8 @@ class SliceServicer(object):
     """Missing associated documentation comment in .proto file."""
 
     def Exchange(self, request_iterator, context):
-        """Its metadata has `ticket-bin`, which is Round.ticket. A worker that keeps the weights of an
-        earlier TASK_GRADIENT adds `holds`, that round's number, or else 0: it may then get a difference.
+        """Its metadata has `ticket-bin`, which is Ask.ticket, and `holds`, the number of the last round
+        whose weights the worker keeps, or else 0. Under compression it may then get a difference.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

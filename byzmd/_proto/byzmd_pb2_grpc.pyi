@@ -7,17 +7,18 @@ A worker dials the master and holds one Train stream:
 
   worker                                  master
   Hello                       ->
-                              <-          Question    zero or more, for a table
-  Answer                      ->
+                              <-          job         if the workers must first agree on a table,
+                              <-          Ask         and then a few queries about it
+  Report                      ->
                               <-          Setup       again if the worker's index changes
   Ready                       ->
                               <-          fixed_state, Chunk...    if the worker needs it
-                              <-          Round, Chunk...
-  Report, Chunk...            ->                      and so on, one Round at a time
-                              <-          Round with TASK_FINISH, Chunk...
+                              <-          Ask, Chunk...
+  Report, Chunk...            ->                      and so on, one Ask at a time
+                              <-          Finish, Chunk...
 
-The master sends no Round while a worker owes it a Report, except TASK_FINISH. A Notice may come
-between any two tensors. Ignore messages and fields that you do not know: later versions add some.
+The master sends no Ask while a worker owes it a Report. A Notice may come between any two
+tensors. docs/protocol.md lists the queries, with their settings and their replies.
 
 How the stream ends tells the worker what to do:
 
@@ -32,16 +33,16 @@ How the stream ends tells the worker what to do:
 
 The master also serves grpc.health.v1.Health.
 
-Under --slices a Round has no weights, but a ticket and a list of slices. The worker opens a
+Under --slices an Ask has no weights, but a ticket and a list of slices. The worker opens a
 Slice.Exchange stream to each of them at once, with the credentials that it uses for the master:
 
   worker                                  slice
-                              <-          Round, Chunk...     that slice's columns of the weights
-  Report, Chunk...            ->                      its columns of the gradient, if that is the task
+                              <-          Ask, Chunk...       that slice's columns of the weights
+  Report, Chunk...            ->                      its columns of the gradient, if that is the query
                               <-          Receipt
 
 Then it sends the master its Report, with the receipts and an empty tensor of the weights' dtype.
-Under TASK_MEASURE that Report is the ordinary one. A stream that ends with OK before its Round or
+For any other query that Report is the ordinary one. A stream that ends with OK before its Ask or
 Receipt says that the round has closed: send the master a Report with an empty tensor all the same.
 If a stream fails, end the one to the master too, and dial again.
 """
@@ -89,8 +90,8 @@ class SliceStub:
         byzmd._proto.byzmd_pb2.WorkerMessage,
         byzmd._proto.byzmd_pb2.MasterMessage,
     ]
-    """Its metadata has `ticket-bin`, which is Round.ticket. A worker that keeps the weights of an
-    earlier TASK_GRADIENT adds `holds`, that round's number, or else 0: it may then get a difference.
+    """Its metadata has `ticket-bin`, which is Ask.ticket, and `holds`, the number of the last round
+    whose weights the worker keeps, or else 0. Under compression it may then get a difference.
     """
 
 class SliceAsyncStub:
@@ -98,8 +99,8 @@ class SliceAsyncStub:
         byzmd._proto.byzmd_pb2.WorkerMessage,
         byzmd._proto.byzmd_pb2.MasterMessage,
     ]
-    """Its metadata has `ticket-bin`, which is Round.ticket. A worker that keeps the weights of an
-    earlier TASK_GRADIENT adds `holds`, that round's number, or else 0: it may then get a difference.
+    """Its metadata has `ticket-bin`, which is Ask.ticket, and `holds`, the number of the last round
+    whose weights the worker keeps, or else 0. Under compression it may then get a difference.
     """
 
 class SliceServicer(metaclass=abc.ABCMeta):
@@ -109,8 +110,8 @@ class SliceServicer(metaclass=abc.ABCMeta):
         request_iterator: _MaybeAsyncIterator[byzmd._proto.byzmd_pb2.WorkerMessage],
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[byzmd._proto.byzmd_pb2.MasterMessage], collections.abc.AsyncIterator[byzmd._proto.byzmd_pb2.MasterMessage]]:
-        """Its metadata has `ticket-bin`, which is Round.ticket. A worker that keeps the weights of an
-        earlier TASK_GRADIENT adds `holds`, that round's number, or else 0: it may then get a difference.
+        """Its metadata has `ticket-bin`, which is Ask.ticket, and `holds`, the number of the last round
+        whose weights the worker keeps, or else 0. Under compression it may then get a difference.
         """
 
 def add_SliceServicer_to_server(servicer: SliceServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -9,7 +9,7 @@ import typer
 from byzmd.cli.console import labelled, number, speed
 from byzmd.cli.credentials import ClusterFolder, Insecure, find_operator
 from byzmd.common.names import printable
-from byzmd.master.record.status import stored_status
+from byzmd.master.page.status import stored_status
 
 
 def status(

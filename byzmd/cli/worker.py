@@ -102,14 +102,15 @@ def worker(
     """Run one worker. It exits when the run ends, unless told to --stay."""
     from byzmd.worker.attacks import make_attack
     from byzmd.worker.attacks.coalition import Plan
+    from byzmd.worker.compute.workload import Workload
     from byzmd.worker.link.connection import Link
     from byzmd.worker.link.proxies import check_proxy
     from byzmd.worker.runner import make_worker, run_workers
     from byzmd.worker.site.audit import Audit
     from byzmd.worker.site.policy import Policy
     from byzmd.worker.site.site import Site
-    from byzmd.worker.workload import Workload
 
+    unnamed = invite is None and name is None
     if invite is None:
         link = Link(_plain_address(address, insecure))
         name = check_name(_default_name() if name is None else name)
@@ -135,7 +136,8 @@ def worker(
         from byzmd.worker.attacks.impostor import Impostor
 
         kind = Impostor
-    run_workers([make_worker(name, link, source, plan, site, kind=kind)], keep_seat=keep_seat)
+    made = make_worker(name, link, source, plan, site, kind=kind, unnamed=unnamed)
+    run_workers([made], keep_seat=keep_seat)
 
 
 def _plain_address(address: str | None, insecure: bool) -> str:

@@ -16,7 +16,6 @@ from byzmd.common.defenses import traits
 from byzmd.common.defenses.base import Traits
 from byzmd.common.job.weighting import spell_weighting
 from byzmd.common.privacy.settings import Privacy
-from byzmd.common.version import BALANCED, LOCAL, PRIVATE
 
 MAX_WORKERS = 10_000
 MAX_ROUNDS = 10**9
@@ -181,16 +180,6 @@ class Job(BaseModel):
         return self.traits.needs_constants or self.step == "theory"
 
     @property
-    def features(self) -> set[str]:
-        """What a worker must know beyond the first release's protocol."""
-        needs = {
-            BALANCED: self.class_weight == "balanced",
-            PRIVATE: self.privacy is not None,
-            LOCAL: any(self.local),
-        }
-        return {feature for feature, needed in needs.items() if needed}
-
-    @property
     def privacy(self) -> Privacy | None:
         if self.epsilon is None:
             return None
@@ -215,6 +204,11 @@ class Job(BaseModel):
         if self.traits.fixed_roster:
             return self.workers
         return self.max_workers or 2 * self.workers - 1
+
+    @property
+    def roster_size(self) -> int:
+        """The most workers whose evidence is kept: those who have left keep theirs."""
+        return self.seats if self.traits.fixed_roster else 2 * self.seats
 
     @property
     def worker_names(self) -> list[str]:

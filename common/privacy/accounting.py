@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
-from byzmd.common.privacy.settings import Release
+from byzmd.common.privacy.settings import Privacy, Release
 
 ORDERS = (
     *(np.arange(11, 110, 1.5) / 10).tolist(),
@@ -105,11 +104,9 @@ def plan(rate: float, count: int, epsilon: float, delta: float) -> tuple[float, 
     return noise_at(low), float(ORDERS[low])
 
 
-def planned_release(brief: Brief, rows: int) -> Release:
-    """The release with which a whole run, with no round repeated, spends exactly the job's ε."""
-    assert brief.privacy is not None
-    rate, count = brief.rate(rows), brief.rounds * brief.steps(rows)
-    noise = plan(rate, count, brief.privacy.epsilon, brief.privacy.delta)[0]
+def planned_release(privacy: Privacy, rate: float, count: int) -> Release:
+    """The release of which `count` spend exactly that ε."""
+    noise = plan(rate, count, privacy.epsilon, privacy.delta)[0]
     if not math.isfinite(noise):
-        raise InputError(f"no noise gives {brief.privacy} over {count:,} steps: raise --epsilon")
+        raise InputError(f"no noise gives {privacy} over {count:,} steps: raise --epsilon")
     return Release(rate, noise)

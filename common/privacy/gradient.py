@@ -1,18 +1,25 @@
 """The private gradient of Abadi and others (2016): sample rows, clip each, add Gaussian noise."""
 
+from typing import Protocol
+
 import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.privacy.randomness import Uniform, gaussian, poisson_sample
 from byzmd.common.privacy.settings import Release
-from byzmd.common.problems.members import CompleteProblem
 
 BLOCK = 2**23
 """Numbers of per-row gradients that are held at a time."""
 
 
+class ByRow(Protocol):
+    rows: int
+
+    def row_gradients(self, weights: Array, rows: Array) -> Array: ...
+
+
 def private_gradient(
-    problem: CompleteProblem, weights: Array, release: Release, clip_norm: float, uniform: Uniform
+    problem: ByRow, weights: Array, release: Release, clip_norm: float, uniform: Uniform
 ) -> Array:
     """(Σ clip(gᵢ) + N(0, (noise × clip_norm)² I)) / (rate × rows), over a Poisson sample.
 

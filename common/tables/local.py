@@ -1,25 +1,21 @@
-"""A lone worker's private table: what it tells the master, and the rows that it trains on."""
+"""A site's own table: what may be said of it, and the rows that it trains on."""
 
-import json
+import functools
 import logging
-from collections.abc import Callable, Collection
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.errors import InputError, RunError
+from byzmd.common.errors import InputError
 from byzmd.common.seeds import sub_seed
-from byzmd.common.tables.names import listing, quote
+from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
-from byzmd.common.tables.questions import MAX_BYTES, VERSION, digest
-from byzmd.common.tables.reading.read import read_table
+from byzmd.common.tables.reading.kinds import Kind
+from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.rows.encode import encode, unknown_labels
 from byzmd.common.tables.rows.partition import held_count, hold_out
 from byzmd.common.tables.schema import Schema, survey
-from byzmd.common.tables.summary import shared_values, summarize
 
 log = logging.getLogger("byzmd")
 
@@ -30,70 +26,78 @@ _FAR = 100
 class LocalTable:
     """Whatever it is asked, no row and no rare text value is in the answer.
 
-    Only the columns that `allows` lets through are there at all. With `charge` the answers are
-    differentially private: given the rows to train on, it books a release and returns its noise.
-    The header is the line with one of the `header_names`. By default that is the master's target,
-    with which a master could have a row of data taken for the header.
+    Where one owner has dealt a table out at random, what is rare is judged in the `whole` of it.
     """
 
     def __init__(
-        self,
-        path: Path,
-        settings: ProblemSettings,
-        encoding: str | None = None,
-        allows: Callable[[str], bool] = lambda name: True,
-        charge: Callable[[int], float] | None = None,
-        header_names: Collection[str] | None = None,
+        self, own: Table, settings: ProblemSettings, whole: "LocalTable | None" = None
     ) -> None:
-        self._settings = settings
-        if header_names is None:
-            header_names = [settings.target or "date"]
-        table = read_table(Path(path), header_names, encoding)
-        self.all_names, self._table = table.names, table.only(allows)
-        # Without this a file with no header would send its first row as the columns' names.
-        if settings.name != "portfolio":
-            self._table.cells(settings.target)
-        if settings.name == "logistic":
-            survey.check_classes(self._table, settings.target)
-        trained = len(table) - held_count(len(table), settings.holdout)
-        self._private = charge and PrivateSummary(self._table, settings, lambda: charge(trained))
+        self.own, self._settings, self._whole = own, settings, whole
+        self._ignored = set(map(key, settings.ignore))
+        self.private = PrivateSummary(own, settings)
+        if not whole and settings.name != "portfolio":
+            own.cells(settings.target)
+        if not whole and settings.name == "logistic":
+            survey.check_classes(own, settings.target)
 
-    def answer(self, question: str) -> str:
-        """Answer one of the questions in questions.py."""
-        topics: dict[str, Callable[..., dict[str, Any]]] = {
-            "columns": self._columns,
-            "summaries": self._summaries,
-            "spellings": self._spellings,
-        }
+    @property
+    def trained_rows(self) -> int:
+        """Under privacy, where every row counts."""
+        return len(self.own) - held_count(len(self.own), self._settings.holdout)
+
+    @functools.cached_property
+    def kinds(self) -> dict[str, Kind]:
+        """Of the columns that could be features or assets."""
+        return self._whole.kinds if self._whole else survey.kinds(self.own, self._settings)
+
+    def describes(self, name: str) -> bool:
+        """A column that this file lacks is an error only if it ends up in the schema."""
+        return name in self.own and key(name) not in self._ignored
+
+    def holds_words(self, name: str) -> bool:
+        """One word among numbers is an error that names its line, which only this site may see."""
         try:
-            fields = dict(json.loads(question))
-            if fields.pop("version") != VERSION:
-                raise RunError("the master agrees on tables in another version of byzmd")
-            answer = json.dumps(topics[fields.pop("topic")](**fields), ensure_ascii=False)
+            self.own.numbers(name)
         except InputError:
+            if self.own.kind(name) == "text" and key(name) != key(self._settings.target):
+                return True
             raise
-        except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-            raise RunError("the master asked a malformed question about the table") from None
-        if len(answer.encode()) > MAX_BYTES:
-            raise InputError(f"{self._table.source}: too many columns; use --ignore or --schema")
-        return answer
+        return False
 
-    def split(self, schema: Schema, seed: int) -> tuple[Rows, Rows]:
+    def center_and_spread(self, name: str) -> tuple[float, float] | None:
+        """Those of two values would give both away."""
+        cells = self.own.numbers(name)
+        if np.count_nonzero(~np.isnan(cells)) >= survey.RARE:
+            return survey.center_and_spread(cells)
+        return self._whole.center_and_spread(name) if self._whole else None
+
+    def values(self, name: str, least: int = survey.RARE) -> list[str]:
+        """Those in `least` rows or more; none of an ignored column, or of one such as names."""
+        if not self.describes(name):
+            return []
+        if self._whole:
+            common = set(map(key, self._whole.values(name, least)))
+            return [text for text in survey.common_values(self.own, name, 1) if key(text) in common]
+        if key(name) != key(self._settings.target) and survey.is_identifier(self.own, name):
+            return []
+        return survey.common_values(self.own, name, least)
+
+    def split(self, schema: Schema, seed: int, private: bool) -> tuple[Rows, Rows]:
         """The rows to train on, and those held out."""
-        if self._private:
-            rows = encode_every_row(self._table, schema)
+        if private:
+            rows = encode_every_row(self.own, schema)
         else:
-            rows, _ = encode(self._table, schema, self._settings, training=True)
+            rows, _ = encode(self.own, schema, self._settings, training=True)
         self._report_misfits(schema, rows)
         rng = np.random.default_rng(sub_seed(seed, "holdout"))
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
-        return rows[train], without_blanks(rows[held]) if self._private else rows[held]
+        return rows[train], without_blanks(rows[held]) if private else rows[held]
 
     def _report_misfits(self, schema: Schema, rows: Rows) -> None:
         """Only here can the values be named: the master never saw them."""
-        source = self._table.source
+        source = self.own.source
         for column in schema.texts:
-            if names := unknown_labels(self._table, column)[0]:
+            if names := unknown_labels(self.own, column)[0]:
                 log.warning(
                     "%s, column %s: the schema lacks %s, so those cells count as empty; "
                     "the master's --schema can list them",
@@ -105,25 +109,3 @@ class LocalTable:
                 "%s: the values of %s are far from the other workers'; check their units",
                 source, listing(far),
             )  # fmt: skip
-
-    def _columns(self) -> dict[str, Any]:
-        return {
-            "kinds": survey.kinds(self._table, self._settings),
-            "ignored": [name for name in self._settings.ignore if name in self._table],
-        }
-
-    def _summaries(self, numbers: list[str], texts: list[str], salt: str) -> dict[str, Any]:
-        if self._private:
-            return self._private.summarize(numbers, texts, salt)
-        return summarize(self._table, self._settings, numbers, texts, salt)
-
-    def _spellings(self, wanted: dict[str, list[str]], salt: str) -> dict[str, Any]:
-        spellings = {}
-        for name, digests in wanted.items():
-            asked = set(digests)
-            if self._private:
-                values = self._private.values(name)
-            else:
-                values = shared_values(self._table, self._settings, name, survey.RARE)
-            spellings[name] = [text for text in values if digest(salt, text) in asked]
-        return {"spellings": spellings}

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from byzmd.common.privacy import columns
 from byzmd.common.privacy.randomness import secret_uniform
 from byzmd.common.tables.limits import MAX_TEXT
 from byzmd.common.tables.names import key
-from byzmd.common.tables.questions import digest, digests_per_column
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.rows.encode import NoUsableRows, encode_features, encode_target
@@ -23,37 +22,31 @@ TARGET_SHARE = 0.3
 
 
 class PrivateSummary:
-    """`charge` enters one release in the ledger, and gives its noise. Saying it again is free."""
+    """What has been released of a table's columns. To say it again is free."""
 
-    def __init__(
-        self, table: Table, settings: ProblemSettings, charge: Callable[[], float]
-    ) -> None:
-        self._table, self._settings, self._charge = table, settings, charge
+    def __init__(self, table: Table, settings: ProblemSettings) -> None:
+        self._table, self._settings = table, settings
         self._scalings: dict[str, tuple[float, float] | None] = {}
         self._values: dict[str, list[str]] = {}
 
-    def summarize(self, numbers: list[str], texts: list[str], salt: str) -> dict[str, Any]:
-        self._release(self._new(numbers, self._scalings), self._new(texts, self._values))
-        most = digests_per_column(len(texts))
-        return {
-            "numbers": [self._scalings.get(key(name)) for name in numbers],
-            "texts": [[digest(salt, text) for text in self.values(name)[:most]] for name in texts],
-            "rows": len(self._table),
-        }
+    def scaling(self, name: str) -> tuple[float, float] | None:
+        return self._scalings.get(key(name))
 
     def values(self, name: str) -> list[str]:
-        """Those that a summary has let out already."""
         return self._values.get(key(name), [])
 
-    def _new(self, names: list[str], known: dict[str, Any]) -> set[str]:
+    def _new(self, names: Iterable[str], known: dict[str, Any]) -> set[str]:
         asked = {key(name) for name in names if name in self._table}
         return asked - known.keys() - set(map(key, self._settings.ignore))
 
-    def _release(self, numbers: set[str], texts: set[str]) -> None:
-        """The columns' shares add up to at most 1, so together they are one release."""
+    def release(
+        self, of_numbers: Iterable[str], of_texts: Iterable[str], charge: Callable[[], float]
+    ) -> None:
+        """The columns' shares add up to at most 1, so `charge` enters them as one release."""
+        numbers, texts = self._new(of_numbers, self._scalings), self._new(of_texts, self._values)
         if not numbers and not texts:
             return
-        noise, target = self._charge(), key(self._settings.target)
+        noise, target = charge(), key(self._settings.target)
         queries = [(name, columns.NUMBER_QUERIES) for name in numbers] + [(n, 1) for n in texts]
 
         def noise_of(name: str) -> float:

@@ -22,17 +22,18 @@ def ranked(votes: Counter[str]) -> list[str]:
 def scaling(
     claims: Iterable[tuple[float, float]], tolerance: int, weights: Sequence[float] | None = None
 ) -> tuple[float, float] | None:
-    """A center and a scale from each worker's center and spread; None if they vouch for none.
+    """A center and a scale from each worker's center and spread; None if nothing varies.
 
     The scale is the median distance of a worker's values from the shared center, so it holds
     what differs between workers too. Where many honest columns are constant, a plain median
     could be a liar's 1e-30, which would blow the others' values up. So a distance counts only
-    if more than `tolerance` agree with it: one of those is honest.
+    if more than `tolerance` agree with it: one of those is honest. Where none does, as when one
+    site alone uses a column, the largest distance counts, which blows nobody's values up.
 
     With `weights`, a weighted mean of the clipped claims takes the place of each median.
     """
     claims = list(claims)
-    if len(claims) <= tolerance:
+    if not claims:
         return None
     center = _middle([mean for mean, _ in claims], weights, tolerance)
     # Liars can put the center a hair from a constant column, so its distance is no evidence.
@@ -45,7 +46,8 @@ def scaling(
         > tolerance
     ]
     if not vouched:
-        return None
+        largest = max(math.hypot(spread, mean - center) for mean, spread in claims)
+        return (center, min(largest, MAX_NUMBER)) if largest else None
     if weights is None:
         scale = statistics.median(distances[index] for index in vouched)
     else:

@@ -22,7 +22,7 @@ KEEPALIVE = 20.0
 """Seconds between pings on a quiet connection, well within a NAT's patience."""
 WORKER_SILENCE, MASTER_SILENCE = 40.0, 120.0
 """Seconds after a ping at which each side gives a connection up. The master is in no hurry, since
-rounds go on without the worker, and one of the first release sends no heartbeats."""
+rounds go on without the worker."""
 HEARTBEAT = 5.0
 """Seconds between two heartbeats, and between two lines about a long transfer."""
 MOST_SLICES = 256
@@ -30,9 +30,6 @@ MOST_SLICES = 256
 TICKET, HOLDS = "ticket-bin", "holds"
 """The metadata of a stream to a slice."""
 _NEVER = 2**31 - 2
-ASSUMED_ROUNDS = 1000
-"""For a master of the first release, which does not say while it asks about tables."""
-
 Options = list[tuple[str, Any]]
 
 
@@ -77,18 +74,9 @@ def is_loopback(address: str) -> bool:
         return host.removesuffix(".") == "localhost"
 
 
-def encode_problem(settings: ProblemSettings) -> pb.Problem:
-    return pb.Problem(**asdict(settings))
-
-
-def decode_problem(problem: pb.Problem) -> ProblemSettings:
-    fields = {name: getattr(problem, name) for name in ProblemSettings.__dataclass_fields__}
-    return ProblemSettings.from_plain(fields)
-
-
-def encode_setup(brief: Brief, index: int, seed: int) -> pb.Setup:
+def encode_setup(brief: Brief, index: int = 0, seed: int = 0) -> pb.Setup:
     return pb.Setup(
-        problem=encode_problem(brief.problem),
+        problem=pb.Problem(**asdict(brief.problem)),
         schema=brief.schema or "",
         workers=brief.workers,
         index=index,
@@ -100,7 +88,6 @@ def encode_setup(brief: Brief, index: int, seed: int) -> pb.Setup:
         privacy=pb.Privacy(**asdict(brief.privacy)) if brief.privacy else None,
         local=pb.LocalTraining(**brief.local._asdict()),
         compress=brief.compress,
-        takes_heartbeats=True,
     )
 
 
@@ -113,8 +100,9 @@ def decode_brief(setup: pb.Setup) -> Brief:
         setup.rounds and setup.local_steps and setup.problem.batch_size and 0 <= local.epochs < 1e9
     ):
         raise InputError("the master's job has no rounds, steps or batches")
+    problem = {name: getattr(setup.problem, name) for name in ProblemSettings.__dataclass_fields__}
     return Brief(
-        decode_problem(setup.problem),
+        ProblemSettings.from_plain(problem),
         setup.schema or None,
         setup.workers,
         setup.rounds,
@@ -123,14 +111,8 @@ def decode_brief(setup: pb.Setup) -> Brief:
         LocalTraining(local.adamw, local.epochs, local.proximal, local.weight_decay),
         privacy,
         setup.compress if setup.compress in CODECS else "",
-        f"{setup.run:016x}" if setup.run else "",
+        f"{setup.run:016x}",
     )
-
-
-def question_brief(question: pb.Question) -> Brief:
-    if question.HasField("job"):
-        return decode_brief(question.job)
-    return decode_brief(pb.Setup(problem=question.problem, rounds=ASSUMED_ROUNDS, local_steps=1))
 
 
 def progress(beat: pb.Heartbeat) -> str:

@@ -18,7 +18,8 @@ Piece = bytes | memoryview
 
 HOLDERS = {
     "report": "report.tensor",
-    "round": "round.weights",
+    "ask": "ask.weights",
+    "finish": "finish.model",
     "fixed_state": "fixed_state",
     "chunk": "chunk",
 }

@@ -31,7 +31,7 @@ def main(attack: str | None = None, first_round: str = "1") -> None:
     orders, rows, line = parcel
     if not first_round.isdecimal():
         raise InputError(f"BYZMD_ATTACK_FROM is a round's number, not {first_round!r}")
-    from byzmd.worker.orders import Orders, follow
+    from byzmd.worker.launch import Orders, follow
 
     def end_with_master() -> None:
         with contextlib.suppress(grpc.RpcError):

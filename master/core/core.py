@@ -11,7 +11,8 @@ from byzmd.common.defenses.base import Defense, Round, Verdict
 from byzmd.common.errors import DivergedError, InputError
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.job import Job
-from byzmd.common.order import Order
+from byzmd.common.queries.gradient import Beside, Gradient
+from byzmd.common.queries.measurement import Measurement
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.master.constraints.multipliers import Multipliers
 from byzmd.master.constraints.values import REASONS, Values
@@ -28,7 +29,7 @@ class Stateful(Protocol):
 
 
 class Core:
-    """All that a run remembers, and the two halves of a round: `filter`, then `step`."""
+    """All that a run remembers, and a round: `filter`, `step_multipliers` if any, and `step`."""
 
     def __init__(
         self,
@@ -51,7 +52,7 @@ class Core:
         # The last iterate alone has too few values to be judged by, so a tenth of the run does.
         self.dual = Multipliers(constraints, int(min(self.average.first, job.rounds * 9 // 10 + 1)))
         floors = [limit.floor for limit in parse_constraints(job.problem_settings())]
-        self.values = Values(job.seats, np.array(floors or [-np.inf] * len(constraints)))
+        self.values = Values(job.roster_size, np.array(floors or [-np.inf] * len(constraints)))
         self.point = _Point(geometry.start(weights))
         self.stopping = Stopping(job, self.weights) if job.patience else None
         self.outer = make_outer(job.outer_optimizer, self.columns)
@@ -60,8 +61,8 @@ class Core:
         self.state: State = {
             "done": np.zeros(1, np.int64),
             "start": self.weights.copy(),
-            "excluded": np.zeros(job.seats, bool),
-            "failed": np.zeros(job.seats, bool),
+            "excluded": np.zeros(job.roster_size, bool),
+            "failed": np.zeros(job.roster_size, bool),
         }
 
     @property
@@ -88,17 +89,17 @@ class Core:
         """How many attackers the defense withstands when so many seats are taken."""
         return tolerance(self.defense, taken, self.job.tolerate)
 
-    def order(self) -> Order:
+    def query(self) -> Gradient:
         """What the next round broadcasts."""
         number, multipliers = self.done + 1, tuple(self.dual.multipliers.tolist())
         difference = self.reference.difference if self.reference else None
         weights = (self.reference or self).weights
-        return Order(number, weights, self.rule.size(number), multipliers, difference)
+        return Gradient(number, weights, self.rule.size(number), multipliers, difference=difference)
 
-    def order_to_measure(self, weights: Array) -> Order:
+    def measurement(self, weights: Array) -> Measurement:
         if self.reference and weights.size == self.weights.size:
-            return Order(self.done, weights, difference=self.reference.toward(weights))
-        return Order(self.done, weights)
+            return Measurement(self.done, weights, difference=self.reference.toward(weights))
+        return Measurement(self.done, weights)
 
     def site_weights(self, seating: Seating) -> Array | None:
         if self._weighed[0] is not seating:
@@ -113,12 +114,12 @@ class Core:
         """Seal the round and let the defense judge it. At least one report must be present."""
         reports.seal()
         m, f = reports.used, self.tolerance(seating.count)
-        present, values = reports.present[:m], reports.values[:m]
+        present, facts = reports.present[:m], reports.facts
         excluded = self.excluded[:m]
         excluded &= ~seating.joined
         lies, overlap = {}, self._overlap(seating)
         if self.dual.names:
-            trusted = seating.taken & ~excluded
+            trusted, values = seating.taken & ~excluded, self._constraint_values(reports)
             lies = self.values.evidence(self.done + 1, values, trusted, seating.joined, overlap, f)
         round = Round(
             number=self.done + 1,
@@ -133,21 +134,32 @@ class Core:
             evidence=lies,
             vouched=np.isin(seating.names, self.job.trust) if self.job.trust else None,
             site_weights=self.site_weights(seating),
-            added_noise=reports.added_noise[:m] if self.job.privacy else None,
+            added_noise=np.array([facts.get(seat, Beside()).noise for seat in range(m)])
+            if self.job.privacy
+            else None,
         )
         verdict = self.defense.aggregate(round)
         excluded[:] = False if verdict.excluded is None else verdict.excluded
         self.state["failed"][:m] |= ~present
-        if not self.dual.names:
+        if not lies:
             return verdict
-        suspects = verdict.suspects
-        if suspects is None:
-            suspects = max(0, f - int(np.count_nonzero(excluded & seating.taken)))
-        estimates = self.values.mean(values, seating.taken & ~excluded, suspects)
-        length = self.columns.length(verdict.gradient, self.geometry.norm) / self.job.local_steps
-        self.dual.step(round.number, estimates, length)
         evidence, reasons = {**lies, **verdict.evidence}, {**REASONS, **verdict.reasons}
         return replace(verdict, evidence=evidence, reasons=reasons)
+
+    def step_multipliers(self, reports: Reports, seating: Seating, verdict: Verdict) -> None:
+        """Follow the constraint values of those whom the `verdict` trusts."""
+        trusted, suspects = self.trusted(seating), verdict.suspects
+        if suspects is None:
+            suspects = max(0, self.tolerance(seating.count) - seating.count + int(trusted.sum()))
+        estimates = self.values.mean(self._constraint_values(reports), trusted, suspects)
+        length = self.columns.length(verdict.gradient, self.geometry.norm) / self.job.local_steps
+        self.dual.step(self.done + 1, estimates, length)
+
+    def _constraint_values(self, reports: Reports) -> Array:
+        values = np.full((reports.used, len(self.dual.names)), np.nan)
+        for seat, beside in reports.facts.items():
+            values[seat] = beside.values
+        return values
 
     def _overlap(self, seating: Seating) -> Array:
         job = self.job

@@ -1,12 +1,15 @@
 """One round's reports: a preallocated row for each seat, and what became of it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from byzmd.common.arrays import LARGEST, Array, Mask, is_valid
+from byzmd.common.arrays import Array, Mask, is_valid
 from byzmd.common.errors import DivergedError
+from byzmd.common.queries.base import Query
+from byzmd.common.wire.chunks import PeerError
 
 
 class Reports:
@@ -16,12 +19,10 @@ class Reports:
     behind them until they are written.
     """
 
-    def __init__(self, seats: int, dim: int, dtype: DTypeLike, constraints: int = 0) -> None:
+    def __init__(self, seats: int, dim: int, dtype: DTypeLike) -> None:
         self.rows: Array = np.zeros((seats, dim), dtype)
-        self.values: Array = np.full((seats, constraints), np.nan)
-        """Sampled constraint values; NaN where a batch gave none."""
-        self.added_noise: Array = np.zeros(seats)
-        """The squared length that each worker says its noise for privacy has."""
+        self.facts: dict[int, Any] = {}
+        """For each seat that is `present`, what its query has made of the rest of its reply."""
         self._masks = np.zeros((4, seats), bool)
         self.present: Mask = self._masks[0]
         self.invalid: Mask = self._masks[1]
@@ -31,34 +32,27 @@ class Reports:
         self.used = 0
 
     def open(self, used: int) -> None:
-        self.used = used
+        self.used, self.facts = used, {}
         self._masks[:] = False
 
-    def admit(
-        self,
-        seat: int,
-        values: Sequence[float] | Array = (),
-        noise: float = 0.0,
-        finite: bool = True,
-    ) -> bool:
-        """Count the row that was written for `seat`, if its numbers and the others are usable.
+    def admit(self, seat: int, query: Query[Any], facts: str = "", finite: bool = True) -> None:
+        """Count the row that was written for `seat`, or raise a PeerError that says why not.
 
         `finite` speaks for the columns that are held elsewhere.
         """
-        valid = finite and 0 <= noise <= LARGEST and is_valid(self.rows[seat])
-        self.added_noise[seat] = noise if valid else 0
-        if self.values.size:
-            self.values[seat] = values
-            valid = valid and not (np.abs(self.values[seat]) > LARGEST).any()
-        self.present[seat] = valid
-        self.invalid[seat] = self._not_finite[seat] = not valid
-        return valid
+        self.invalid[seat], usable = True, finite and is_valid(self.rows[seat])
+        self._not_finite[seat] = not usable
+        if not usable:
+            raise PeerError("numbers that are not finite, or beyond float32's range")
+        self.facts[seat] = query.read(facts)
+        self.present[seat], self.invalid[seat] = True, False
 
     def reject(self, seat: int) -> None:
         self.invalid[seat] = True
 
     def clear(self, seat: int) -> None:
         self._masks[:, seat] = False
+        self.facts.pop(seat, None)
 
     def close(self, used: int, late: Sequence[int]) -> None:
         self.used = used
@@ -67,7 +61,7 @@ class Reports:
 
     def follow(self, other: "Reports") -> None:
         """Count what `other` counts, which has other columns of the same round."""
-        self.used, self._masks[:], self.added_noise[:] = other.used, other._masks, other.added_noise
+        self.used, self._masks[:], self.facts = other.used, other._masks, other.facts
 
     def check_divergence(self, taken: int, number: int) -> None:
         """A minority may send NaN on purpose. When most workers do, waiting will not help."""
@@ -81,4 +75,4 @@ class Reports:
         """Blank whatever did not count, so that no part of it can reach the defense."""
         blank = np.flatnonzero(~self.present[: self.used])
         if blank.size:
-            self.rows[blank], self.values[blank] = 0, np.nan
+            self.rows[blank] = 0

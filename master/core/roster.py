@@ -32,6 +32,8 @@ class Seat(Generic[Name]):
     joined: bool = False
     """Its worker is new, and has not been through a round yet."""
     checksum: int = 0
+    unnamed: bool = False
+    """Its worker has made its name up, and cannot come back as another process."""
 
     @property
     def claim(self) -> Claim:
@@ -39,7 +41,7 @@ class Seat(Generic[Name]):
 
 
 class Roster(Generic[Name]):
-    """A worker that leaves keeps its evidence, unless a newcomer needs that very seat."""
+    """A worker that leaves keeps its seat's evidence, until the seat is forgotten."""
 
     def __init__(self, capacity: int, stored: list[dict[str, Any]] | None = None) -> None:
         self.capacity = capacity
@@ -60,13 +62,14 @@ class Roster(Generic[Name]):
         number = self.find(name)
         return None if number is None else self.seats[number].claim
 
-    def seat(self, name: Name, claim: Claim, late: bool = False) -> int:
-        """Give `name` its old seat, or a new one, or a vacated one. One must be free."""
+    def seat(self, name: Name, claim: Claim, late: bool = False, unnamed: bool = False) -> int:
+        """Give `name` its old seat, or else a forgotten or a new one. There must be one."""
         number = self.find(name)
         if number is None:
-            number = self._numbers[name] = self._free_seat()
+            number = self._forgotten.pop() if self._forgotten else len(self.seats)
             self.seats[number : number + 1] = [Seat(name, 0, taken=False, joined=late)]
-        self._change(number, taken=True, rows=claim.rows, checksum=claim.checksum)
+            self._numbers[name] = number
+        self._change(number, taken=True, rows=claim.rows, checksum=claim.checksum, unnamed=unnamed)
         return number
 
     def vacate(self, name: Name) -> None:
@@ -77,9 +80,16 @@ class Roster(Generic[Name]):
         self.vacate(name)
         self._forgotten.append(self._numbers.pop(name))
 
+    def hand_over(self, number: int, name: Name) -> None:
+        """Keep a vacant seat for a newcomer. Its evidence starts afresh."""
+        del self._numbers[self.seats[number].name]
+        self._numbers[name] = number
+        self._change(number, name=name, rows=0, checksum=0, joined=True)
+
     def introduce(self) -> None:
         """The newcomers are about to have their first round."""
-        for number in np.flatnonzero(self.seating().joined).tolist():
+        seating = self.seating()
+        for number in np.flatnonzero(seating.joined & seating.taken).tolist():
             self._change(number, joined=False)
 
     def seating(self) -> Seating:
@@ -101,15 +111,6 @@ class Roster(Generic[Name]):
         twin.seats, twin.taken, twin._seating = list(self.seats), self.taken, self._seating
         twin._numbers, twin._forgotten = dict(self._numbers), list(self._forgotten)
         return twin
-
-    def _free_seat(self) -> int:
-        if self._forgotten:
-            return self._forgotten.pop()
-        if len(self.seats) < self.capacity:
-            return len(self.seats)
-        number = next(n for n, seat in enumerate(self.seats) if not seat.taken)
-        del self._numbers[self.seats[number].name]
-        return number
 
     def _change(self, number: int, **fields: Any) -> None:
         old = self.seats[number]

@@ -1,6 +1,6 @@
-"""Who sits where in one round."""
+"""Who sits where in one round, and what is held against whom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -32,3 +32,12 @@ class Seating:
         """How much each seat counts; None if all count alike. A vacant seat sets no cap."""
         weights = site_weights(weighting, self.names, self.rows * self.taken, tolerance)
         return weights if np.ptp(weights[self.taken]) else None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What the defense holds against whom, as a round opens."""
+
+    excluded: frozenset[int] = frozenset()
+    notices: dict[str, str] = field(default_factory=dict)
+    """By name, the words in which a worker is told."""

@@ -29,7 +29,7 @@ class Stopping:
         self.state: State = {
             "candidate": weights.copy(),
             "best": weights.copy(),
-            "losses": np.full(job.seats, np.nan),
+            "losses": np.full(job.roster_size, np.nan),
             "best_round": np.zeros(1, np.int64),
             "over": np.zeros(1, bool),
         }

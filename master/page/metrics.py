@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from byzmd.master.page.notices import warnings
 from byzmd.master.page.run import Run
-from byzmd.master.record.history import STATES
+from byzmd.master.record.standings import STATES
 from byzmd.master.record.state import RUN_STATES, RunState
 
 

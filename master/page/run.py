@@ -15,7 +15,8 @@ from byzmd.master.page.members import Members
 from byzmd.master.page.tail import Record, Tail
 from byzmd.master.page.trend import decline
 from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT, is_final, read_result
-from byzmd.master.record.history import FIELDS, STATES, metric_name
+from byzmd.master.record.history import FIELDS, metric_name
+from byzmd.master.record.standings import STATES
 from byzmd.master.record.state import RunState, age_of, read_state
 
 PARTS = ("wait", "filter", "step")

@@ -16,7 +16,7 @@ from byzmd.master.page.notices import trouble, warnings
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
 from byzmd.master.page.trend import BETTER
-from byzmd.master.record.history import STATES
+from byzmd.master.record.standings import STATES
 from byzmd.master.record.state import RunState
 
 TROUBLES = "XIALUC"

@@ -1,5 +1,6 @@
 """Telling the operator who is missing or slow, and what that costs."""
 
+import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -36,7 +37,7 @@ class Absences:
     ) -> None:
         """Look at a round that has just closed."""
         number = exchange.number
-        if len(exchange.heads) < seating.count:
+        if len(exchange.times) < seating.count:
             self._last_missing = number
             self._check_margin(exchange, seating, excluded, tolerance(seating.count))
         elif number - self._last_missing > WINDOW:
@@ -46,11 +47,27 @@ class Absences:
         if exchange.majority_time and not self._deadline.waits.least:
             self._check_slower(exchange, exchange.majority_time, seating, excluded)
 
+    def note_waits(self, exchange: Exchange, seating: Seating) -> None:
+        """Look at any exchange that has just closed."""
+        usual, deadline = exchange.majority_time, exchange.deadline
+        if not usual or self._deadline.waits.least:
+            return
+        for seat, seconds in deadline.newly_costly(exchange.times, usual):
+            name = seating.names[seat]
+            self._outputs.tell(
+                "slower",
+                f"{name} is slow, at least now and then: waiting for its {exchange.name}s has cost "
+                f"{_duration(seconds)} so far, where a majority needs {_duration(usual)} for one",
+                logging.WARNING,
+                worker=name,
+                seconds=exchange.times[seat],
+            )
+
     def _check_margin(
         self, exchange: Exchange, seating: Seating, excluded: frozenset[int], tolerance: int
     ) -> None:
         taken = set(np.flatnonzero(seating.taken).tolist())
-        missing, out = sorted(taken - exchange.heads.keys() - excluded), len(taken & excluded)
+        missing, out = sorted(taken - exchange.times.keys() - excluded), len(taken & excluded)
         margin = tolerance - len(missing) - out
         if not missing or (self._thinnest is not None and margin >= self._thinnest):
             return
@@ -84,7 +101,7 @@ class Absences:
     def _check_slower(
         self, exchange: Exchange, usual: float, seating: Seating, excluded: frozenset[int]
     ) -> None:
-        for seat, seconds in self._deadline.newly_slower(exchange.heads.keys() - excluded, usual):
+        for seat, seconds in self._deadline.newly_slower(exchange.times.keys() - excluded, usual):
             name = seating.names[seat]
             self._outputs.tell(
                 "slower",

@@ -23,6 +23,9 @@ class Accounts:
         """As the result and the checkpoint have them."""
         return {"bytes": {"up": self.up, "down": self.down}, "privacy": dict(self.privacy)}
 
-    def go_on_from(self, stated: dict[str, Any]) -> None:
-        self.count(**stated["bytes"])
-        self.privacy = stated["privacy"] | self.privacy
+    def notes(self) -> dict[str, Any]:
+        return {"accounts": self.stated()}
+
+    def restore(self, notes: dict[str, Any]) -> None:
+        self.count(**notes["accounts"]["bytes"])
+        self.privacy = notes["accounts"]["privacy"] | self.privacy

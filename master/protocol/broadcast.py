@@ -1,28 +1,20 @@
 """A tensor's messages, encoded once for all the workers that get them."""
 
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
+from byzmd.common.queries.base import Query
 from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import Payload, dtype_code
-from byzmd.common.wire.packing import Packed
-
-
-def encode(round: pb.Round | None, tensor: Payload) -> list[bytes]:
-    """The messages of a round, or else of the fixed state."""
-    head = pb.MasterMessage(round=round, fixed_state=pb.Tensor() if round is None else None)
-    return list(frames.encode(head, tensor))
+from byzmd.common.wire.chunks import dtype_code
 
 
 class Request(Protocol):
-    """How an exchange asks for reports: by a `Broadcast`, or under --slices by `Tickets`."""
+    """How an exchange puts its query: by a `Broadcast`, or under --slices by `Tickets`."""
 
-    task: "pb.Task.ValueType"
-    number: int
+    query: Query[Any]
 
-    def ask(self, name: str, seat: int, holds: int | None) -> list[bytes]:
+    def ask(self, name: str, seat: int, holds: int) -> list[bytes]:
         """The messages for that worker's stream, which `holds` the weights of that round."""
         ...
 
@@ -32,30 +24,24 @@ class Request(Protocol):
 
 
 class Broadcast:
-    """A round's weights, whole or as a `difference` from those of the gradients' round before."""
+    """A query with its weights: whole, or as a difference from those of the round before."""
 
-    def __init__(self, order: pb.Round, weights: Array, difference: Packed | None = None) -> None:
-        self.task, self.number = order.task, order.number
-        self._order, self._weights, self._difference = order, weights, difference
-        self._base = order.number - (order.task == pb.TASK_GRADIENT)
+    def __init__(self, query: Query[Any]) -> None:
+        self.query, self._base = query, query.number - query.is_round
 
-    def ask(self, name: str, seat: int, holds: int | None) -> list[bytes]:
-        return self.messages(holds)
+    def ask(self, name: str, seat: int, holds: int) -> list[bytes]:
+        return self._packed if self.query.difference and holds == self._base else self.whole
 
     def is_finite_elsewhere(self, seat: int, report: pb.Report) -> bool:
         return True
 
-    def messages(self, holds: int | None) -> list[bytes]:
-        """For a stream that `holds` that round's weights: 0 for none, None if it cannot unpack."""
-        return self._packed if self._difference and holds == self._base else self._whole
-
     @cached_property
-    def _whole(self) -> list[bytes]:
-        return encode(self._order, self._weights)
+    def whole(self) -> list[bytes]:
+        return list(frames.encode(pb.MasterMessage(ask=self.query.head()), self.query.weights))
 
     @cached_property
     def _packed(self) -> list[bytes]:
-        assert self._difference is not None
-        order = pb.Round(from_zero=self._base == 0, unpacked=dtype_code(self._weights))
-        order.MergeFrom(self._order)
-        return encode(order, self._difference)
+        query, head = self.query, self.query.head()
+        assert query.difference is not None
+        head.from_zero, head.unpacked = self._base == 0, dtype_code(query.weights)
+        return list(frames.encode(pb.MasterMessage(ask=head), query.difference))

@@ -6,7 +6,7 @@ once can keep the cap as low as the quickest honest seat makes it. See docs/faul
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 HICCUP = 1.0
@@ -25,6 +25,9 @@ CREDIT_SHARE = 0.1
 SLOWER, NOTICEABLE, STEADY_ROUNDS = 3, 0.02, 5
 """A worker is reported as slower when it needs SLOWER times as long as the majority, and
 NOTICEABLE seconds more, STEADY_ROUNDS times in a row."""
+COSTLY, COSTLY_SHARE = 5.0, 0.1
+"""It is also reported when such replies, however far apart, have cost so many seconds and that
+share of all the time spent waiting for replies."""
 
 
 @dataclass
@@ -42,6 +45,9 @@ class _Record:
     streak: int = 0
     reported: float = 0.0
     """The reply time that the operator was last told of."""
+    cost: float = 0.0
+    told_cost: float = 0.0
+    """The seconds by which its slow replies have held the run up, and those last told of."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,7 @@ class Deadline:
         self._records: dict[int, _Record] = defaultdict(_Record)
         self._highest_usual = 0.0
         """The cap never falls, or attackers could push slow sites beyond it by speeding up."""
+        self._waited = 0.0
 
     def forget(self, seat: int) -> None:
         """Another worker takes the seat."""
@@ -139,10 +146,27 @@ class Deadline:
         self, seats: Collection[int], majority_time: float
     ) -> Iterator[tuple[int, float]]:
         """Of the seats that a round waited for, those to report, with their times."""
-        slow = max(SLOWER * majority_time, majority_time + NOTICEABLE)
+        slow = _slow(majority_time)
         for seat in seats:
             record = self._records[seat]
             record.streak = record.streak + 1 if record.steady > slow else 0
             if record.streak >= STEADY_ROUNDS and record.steady > 2 * record.reported:
                 record.reported = record.steady
                 yield seat, record.steady
+
+    def newly_costly(
+        self, times: Mapping[int, float], majority_time: float
+    ) -> Iterator[tuple[int, float]]:
+        """Of the seats that were waited for so long, those that are slow now and then; the cost."""
+        self._waited += max(times.values(), default=0.0)
+        slow = _slow(majority_time)
+        for seat, seconds in times.items():
+            if seconds > slow and not (record := self._records[seat]).reported:
+                record.cost += seconds - majority_time
+                if record.cost > max(COSTLY, COSTLY_SHARE * self._waited, 2 * record.told_cost):
+                    record.told_cost = record.cost
+                    yield seat, record.cost
+
+
+def _slow(majority_time: float) -> float:
+    return max(SLOWER * majority_time, majority_time + NOTICEABLE)

@@ -8,8 +8,6 @@ from byzmd.master.core.reports import Reports
 from byzmd.master.protocol.broadcast import Request
 from byzmd.master.protocol.deadline import Deadline
 
-MAX_METRICS = 64
-
 
 class Exchange:
     """A seat counts once, and only with a valid report, however often it is asked or answers."""
@@ -23,14 +21,16 @@ class Exchange:
         excluded: frozenset[int],
         majority: int,
     ) -> None:
-        self.task, self.number, self.started = request.task, request.number, now
+        query = request.query
+        self.name, self.number, self.is_round = query.name, query.number, query.is_round
+        self.concerns, self.started = type(query).concerns, now
         self._request: Request | None = request
         self.open = True
-        self.heads: dict[int, pb.Report] = {}
-        """The valid reports, without their tensors."""
+        self.times: dict[int, float] = {}
+        """For each seat with a valid report, the seconds that it took."""
         self.owed: dict[int, float] = {}
         """For each seat that owes a report, when it was asked."""
-        self._reports, self._deadline, self._majority = reports, deadline, majority
+        self._reports, self.deadline, self._majority = reports, deadline, majority
         self._excluded = frozenset() if deadline.waits.for_excluded else excluded
         self._usual = deadline.usual(majority)
         self._majority_time: float | None = None
@@ -44,14 +44,14 @@ class Exchange:
         """How long a majority of the seats needs, now or lately: within the honest seats' times."""
         if self._majority_time is not None:
             return max(self._majority_time, self._usual or 0)
-        unreachable = len(self.heads) + len(self.owed) < self._majority
+        unreachable = len(self.times) + len(self.owed) < self._majority
         return 0.0 if self._usual is None and unreachable else self._usual
 
     def is_too_late_to_ask(self, now: float, seat: int) -> bool:
         """A worker that starts what it cannot finish would be busy, and late, in every round."""
         if now == self.started:
             return False
-        deadline, fixed = self._deadline, self._deadline.waits.fixed
+        deadline, fixed = self.deadline, self.deadline.waits.fixed
         if fixed is not None and now <= self.started + fixed:
             return now + deadline.steady(seat) > self.started + fixed
         if self._quorum_at is None:
@@ -59,7 +59,7 @@ class Exchange:
         end = self._quorum_at + deadline.allowance(seat, self.majority_time)
         return now + deadline.steady(seat) > end
 
-    def ask(self, now: float, name: str, seat: int, holds: int | None) -> list[bytes]:
+    def ask(self, now: float, name: str, seat: int, holds: int) -> list[bytes]:
         """The messages to send to a stream that `holds` the weights of that round."""
         assert self._request is not None
         self.owed[seat] = now
@@ -67,21 +67,18 @@ class Exchange:
 
     def begin_report(self, seat: int, report: pb.Report) -> Assembler:
         """What takes the report's tensor. A PeerError says what is wrong with its head."""
-        constraints = self._reports.values.shape[1]
-        if (report.task, report.number) != (self.task, self.number):
+        if report.query != self.name:
+            raise PeerError(f"a reply to another query than {self.name}")
+        if report.number != self.number:
             raise PeerError(f"a report for round {report.number} in round {self.number}")
-        if len(report.values) != constraints:
-            raise PeerError(f"{len(report.values)} constraint values, not {constraints}")
-        if len(report.metrics) > MAX_METRICS:
-            raise PeerError(f"more than {MAX_METRICS} metrics")
         row = self._reports.rows[seat]
         if not (self.open or report.tensor.size):  # A slice has told it that the round has closed.
             row = row[:0]
-        return Assembler(report.tensor, row, self.task == pb.TASK_GRADIENT)
+        return Assembler(report.tensor, row, self.is_round)
 
     def end_report(self, now: float, seat: int, report: pb.Report, seconds: float) -> None:
         """The tensor is whole. A PeerError says that its numbers are unusable."""
-        self._deadline.replied(seat, seconds)
+        self.deadline.replied(seat, seconds)
         if self._request is None:
             return
         self._release(now, seat)
@@ -90,12 +87,11 @@ class Exchange:
         except PeerError:
             self._reports.reject(seat)
             raise
-        if not self._reports.admit(seat, report.values, report.added_noise, finite):
-            raise PeerError("numbers that are not finite, or beyond float32's range")
-        self.heads[seat] = report
+        self._reports.admit(seat, self._request.query, report.facts, finite)
+        self.times[seat] = seconds
         if self._majority_time is None:
             self._slowest = max(self._slowest, seconds)
-            self._majority_time = self._slowest if len(self.heads) >= self._majority else None
+            self._majority_time = self._slowest if len(self.times) >= self._majority else None
 
     def reject(self, now: float, seat: int) -> None:
         """The seat's report is invalid."""
@@ -108,7 +104,7 @@ class Exchange:
         if seat in self.owed:
             seconds = now - self.owed[seat]
             self._release(now, seat)
-            self._deadline.gave_nothing(seat, seconds)
+            self.deadline.gave_nothing(seat, seconds)
 
     def _release(self, now: float, seat: int) -> None:
         if seat in self.owed:
@@ -119,12 +115,12 @@ class Exchange:
         """The seat's worker has left, and what it sent does not count."""
         if self.open:
             self.abandon(now, seat)
-            self.heads.pop(seat, None)
+            self.times.pop(seat, None)
             self._reports.clear(seat)
 
     def complete(self, now: float, quorum: int) -> bool:
         """Whether it has `quorum` valid reports, and nobody is left who is worth waiting for."""
-        if len(self.heads) < quorum:
+        if len(self.times) < quorum:
             self._quorum_at = self._trusted_at = None
             return False
         if self._quorum_at is None:
@@ -140,16 +136,16 @@ class Exchange:
         """Seal the reports of the first `seats` seats."""
         for seat in list(self.owed):
             self._release(now, seat)
-            self._deadline.missed(seat)
+            self.deadline.missed(seat)
         if self._trusted_at is not None:
-            self._deadline.earn(self._excluded, self._trusted_at - self.started)
+            self.deadline.earn(self._excluded, self._trusted_at - self.started)
         self._reports.close(seats, late)
         self.open, self._request = False, None
 
     def _limit(self, seat: int) -> float:
         """Until when a round that has its quorum waits for a seat."""
         assert self._quorum_at is not None
-        deadline, asked, fixed = self._deadline, self.owed[seat], self._deadline.waits.fixed
+        deadline, asked, fixed = self.deadline, self.owed[seat], self.deadline.waits.fixed
         # A fixed deadline that the quorum itself has missed would let in just the quickest.
         if fixed is not None and self._quorum_at <= self.started + fixed:
             limit = self.started + fixed
@@ -167,4 +163,4 @@ class Exchange:
 
     def _charge(self, now: float, seat: int) -> None:
         if seat in self._excluded and self._trusted_at is not None:
-            self._deadline.spend(seat, max(0.0, min(now, self._limit(seat)) - self._free_until()))
+            self.deadline.spend(seat, max(0.0, min(now, self._limit(seat)) - self._free_until()))

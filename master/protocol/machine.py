@@ -5,8 +5,8 @@ starts, and which ends with a decision. `take_outputs` gives all that the inputs
 """
 
 import logging
-from collections.abc import Set
-from typing import Protocol
+from collections import defaultdict
+from typing import Any, Protocol
 
 from google.protobuf.message import DecodeError
 
@@ -15,20 +15,22 @@ from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.job import Job
 from byzmd.common.names import printable
+from byzmd.common.queries.base import Query
+from byzmd.common.version import PROTOCOL, VERSION
 from byzmd.common.wire import frames
 from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
+from byzmd.master.core.seating import Standing
 from byzmd.master.protocol.absences import Absences
 from byzmd.master.protocol.accounts import Accounts
-from byzmd.master.protocol.broadcast import Request
+from byzmd.master.protocol.broadcast import Broadcast, Request
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Deadline, Waits
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import Members, Terms
 from byzmd.master.protocol.outputs import Closed, Decision, Ending, Outputs, Stalled, Status
-from byzmd.master.protocol.rounds import LINGER, Asking, Farewell, Gradients, Measurement
+from byzmd.master.protocol.rounds import LINGER, Asking, Canvass, Farewell, OpenRound
 from byzmd.master.protocol.session import Session
-from byzmd.master.protocol.standing import Standing
 from byzmd.master.protocol.startup import Gathering, Inquiry, Regathering
 
 AWAY = Ending(Status.UNAVAILABLE, "the connection has ended")
@@ -39,27 +41,19 @@ class Stage(Protocol):
 
 
 class Machine:
-    def __init__(
-        self,
-        job: Job,
-        run: str,
-        roster: Roster[str],
-        waits: Waits,
-        features: Set[str] = frozenset(),
-    ) -> None:
-        """A worker must know the job's features, and these."""
-        self._features = job.features | features
+    def __init__(self, job: Job, run: str, roster: Roster[str], waits: Waits) -> None:
         self._job, self._roster, self._outputs = job, roster, Outputs()
         self._members = Members(job, run, roster, self._outputs)
-        # One that is late for a measurement misses rounds, so --deadline can only add to its time.
-        measuring = Waits(None, max(waits.least, waits.fixed or 0), waits.for_excluded)
-        self._deadline, self._measuring = Deadline(waits), Deadline(measuring)
-        self._absences = Absences(job.seats, self._deadline, self._outputs)
+        # One that is late for another query misses rounds, so --deadline can only add to its time.
+        others = Waits(None, max(waits.least, waits.fixed or 0), waits.for_excluded)
+        self._deadline = Deadline(waits)
+        self._other_deadlines: dict[str, Deadline] = defaultdict(lambda: Deadline(others))
+        self._absences = Absences(job.roster_size, self._deadline, self._outputs)
         self._stage: Stage | None = None
         self._farewell: Farewell | None = None
         self._round: tuple[Reports, Standing] | None = None
         self._given_up: set[str] = set()
-        self._questions = 0
+        self._inquired: set[str] = set()
         self.accounts = Accounts()
 
     # What the streams and the operator do.
@@ -68,14 +62,17 @@ class Machine:
         self, now: float, name: str, hello: pb.Hello, fingerprint: str | None = None
     ) -> Session:
         """An Ending refuses the stream."""
-        if lacking := sorted(self._features - set(hello.features)):
-            cause = f"{name} runs a release of byzmd that lacks --{lacking[0]}: upgrade it"
+        if hello.protocol != PROTOCOL:
+            cause = (
+                f"{name} speaks protocol {hello.protocol}, and the master (byzmd {VERSION}) "
+                f"{PROTOCOL}: upgrade the {'worker' if hello.protocol < PROTOCOL else 'master'}"
+            )
             self._members.fail(name, cause)
             raise Ending(Status.FAILED_PRECONDITION, cause)
         old = self._members.sessions.get(name)
         owed = old.owes if old else None
         stuck = owed is not None and (not owed.open or self.phase == "waiting")
-        session = Session(name, hello, fingerprint, self._outputs)
+        session = Session(now, name, hello, fingerprint, self._outputs)
         return self._members.join(now, session, stuck, self._farewell is not None)
 
     def receive(self, now: float, session: Session, raw: bytes) -> None:
@@ -128,29 +125,28 @@ class Machine:
         stage = self._stage
         if stage is None or (decision := stage.poll(now)) is None:
             return
-        if isinstance(decision, Closed) and isinstance(stage, Gradients):
-            assert self._round and self._members.terms
-            (reports, standing), tolerance = self._round, self._members.terms.tolerance
-            self._roster.introduce()
-            seating = decision.seating
-            self._absences.note(stage.exchange, reports, seating, standing.excluded, tolerance)
+        if isinstance(decision, Closed) and isinstance(stage, Asking):
+            exchange, seating = stage.exchange, decision.seating
+            if exchange.is_round:
+                assert self._round and self._members.terms
+                (reports, standing), tolerance = self._round, self._members.terms.tolerance
+                self._roster.introduce()
+                self._absences.note(exchange, reports, seating, standing.excluded, tolerance)
+            self._absences.note_waits(exchange, seating)
         if not isinstance(decision, Stalled):
             self._stage = None
         self._outputs.decisions.append(decision)
 
-    # What the master's loop does. All but `prepare`, `advise` and `shut_down` start a stage.
+    # What the master does. All but `prepare`, `advise` and `shut_down` start a stage.
 
     def gather(self, now: float) -> None:
         """Wait for the first workers: until they have opened their tables, or else are ready."""
+        self._stage = Gathering(now, self._members, self._outputs, self._given_up, self._inquired)
 
-        def arrived(session: Session) -> bool:
-            return (session.ready if self._members.terms else session.answer) is not None
-
-        self._stage = Gathering(now, self._members, self._outputs, arrived, self._given_up)
-
-    def inquire(self, now: float, question: str) -> None:
-        self._questions += 1
-        self._stage = Inquiry(now, self._members, self._questions, question)
+    def inquire(self, now: float, query: Query[Any]) -> None:
+        """Ask about the tables, before anybody has a seat."""
+        self._inquired |= self._members.sessions.keys()
+        self._stage = Inquiry(now, self._members, Broadcast(query))
 
     def prepare(self, now: float, terms: Terms) -> None:
         self._members.prepare(terms)
@@ -165,18 +161,17 @@ class Machine:
         self._stage = Regathering(now, self._members, grace)
 
     def open(self, now: float, request: Request, reports: Reports, standing: Standing) -> None:
-        """Ask every seat for a gradient or a measurement, to be written into `reports`."""
-        members, outputs = self._members, self._outputs
-        is_round = request.task == pb.TASK_GRADIENT
+        """Put a query to every seat that it concerns, for replies into `reports`."""
+        members, outputs, query = self._members, self._outputs, request.query
         reports.open(len(self._roster.seats))
-        deadline = self._deadline if is_round else self._measuring
+        deadline = self._deadline if query.is_round else self._other_deadlines[query.name]
         exchange = Exchange(now, request, reports, deadline, standing.excluded, self._majority)
-        stage: Gradients | Measurement
-        if is_round:
-            stage = Gradients(members, outputs, exchange, standing.notices, reports)
+        stage: OpenRound | Canvass
+        if query.is_round:
+            stage = OpenRound(members, outputs, exchange, standing.notices, reports)
             self._round = reports, standing
         else:
-            stage = Measurement(members, outputs, exchange, standing.notices)
+            stage = Canvass(members, outputs, exchange, standing.notices)
         self._stage = stage
         stage.offer_all(now)
         self.tick(now)
@@ -209,7 +204,7 @@ class Machine:
     def phase(self) -> str:
         if self._farewell:
             return "finished"
-        if isinstance(self._stage, Gradients) and self._stage.stalled:
+        if isinstance(self._stage, OpenRound) and self._stage.stalled:
             return "waiting"
         return "training" if self._round else "starting"
 
@@ -219,10 +214,8 @@ class Machine:
         sessions = self._members.sessions.items()
         return {name: s.ready is not None or s.answer is not None for name, s in sessions}
 
-    @property
-    def measures(self) -> bool:
-        """Whether any worker has buffers or held-out metrics."""
-        return any(session.measures for session in self._members.sessions.values())
+    def concerns_anyone(self, query: Query[Any]) -> bool:
+        return any(s.ready and query.concerns(s.ready) for s in self._members.sessions.values())
 
     @property
     def last_failure(self) -> str | None:
@@ -238,18 +231,16 @@ class Machine:
         except DecodeError:
             return self._stray(now, session, "bytes that are no message")
         match message.WhichOneof("kind"):
+            case "report" if session.take_answer(now, message.report):
+                self._note_spent(session, message.report)
             case "report" | "chunk" if owed := session.owes:
-                if message.report.HasField("spent"):
-                    spent = message.report.spent
-                    self.accounts.note_spent(session.name, spent.epsilon, spent.delta)
+                self._note_spent(session, message.report)
                 try:
                     session.take_report(now, message, piece)
                 except PeerError as error:
                     self._members.tell("invalid", session, f"sent {error}", logging.WARNING)
                 if not owed.open:
                     self._offer(now, session)
-            case "answer" if session.take_answer(message.answer):
-                pass
             case "ready" if session.ready is None and message.ready.index == session.index:
                 self._take_ready(now, session, message.ready)
             case "failure":
@@ -272,6 +263,10 @@ class Machine:
                 self._stray(now, session, f"a message that was not asked for ({kind or 'empty'})")
         return None
 
+    def _note_spent(self, session: Session, report: pb.Report) -> None:
+        if report.HasField("spent"):
+            self.accounts.note_spent(session.name, report.spent.epsilon, report.spent.delta)
+
     def _take_heartbeat(self, now: float, session: Session, beat: pb.Heartbeat) -> None:
         if beat.done:
             self._members.tell("transfer", session, f"has received {wire.progress(beat)}")
@@ -288,11 +283,11 @@ class Machine:
             what = f"joined ({count} of {self._job.workers})"
             members.tell("joined", session, what, fingerprint=session.fingerprint)
         elif session.seat is None:
-            is_new = self._roster.find(session.name) is None
+            returns = self._roster.holds_seat(session.name)
             seat = members.seat_late(session)
-            if is_new:
-                self._deadline.forget(seat)
-                self._measuring.forget(seat)
+            if self._roster.seats[seat].joined and not returns:
+                for deadline in self._deadline, *self._other_deadlines.values():
+                    deadline.forget(seat)
         self._offer(now, session)
 
     def _offer(self, now: float, session: Session) -> None:

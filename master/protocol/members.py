@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from byzmd.common import wire
 from byzmd.common.allowance import Allowance
 from byzmd.common.job import Job
 from byzmd.common.names import natural_order
+from byzmd.common.queries.opening import Opening
 from byzmd.common.seeds import sub_seed
+from byzmd.common.wire import frames
 from byzmd.common.wire.chunks import checksum
 from byzmd.master.core.roster import Claim, Roster
-from byzmd.master.protocol import broadcast
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Ending, Outputs, Status
 from byzmd.master.protocol.session import Session
 
@@ -36,6 +39,8 @@ class Terms:
     fixed: bytes
     tolerance: Callable[[int], int]
     """How many attackers the defense withstands among so many seats."""
+    is_excluded: Callable[[int], bool]
+    """Of a seat."""
 
 
 class Members:
@@ -61,7 +66,11 @@ class Members:
 
     def prepare(self, terms: Terms) -> None:
         self.terms, self._brief = terms, replace(self._brief, schema=terms.schema)
-        self._fixed = broadcast.encode(None, np.frombuffer(terms.fixed, np.uint8))
+        self._fixed = list(
+            frames.encode(
+                pb.MasterMessage(fixed_state=pb.Tensor()), np.frombuffer(terms.fixed, np.uint8)
+            )
+        )
         self._fixed_checksum = checksum(terms.fixed)
         for session in self.sessions.values():
             self._set_up(session, self._likely_seat(session.name))
@@ -85,19 +94,45 @@ class Members:
             if old.instance != session.instance and not takeover:
                 raise taken
             self.part(now, old, taken, quietly=seatless)
+        newcomer = seat is None and self.started and not seatless
+        lost = self._let_lost_one_go() if newcomer and session.unnamed else None
         if not self.roster.holds_seat(name):
             standing = sum(not self.roster.holds_seat(other) for other in self.sessions)
             if standing + (0 if seatless else self.roster.taken) >= self.job.seats:
                 full = f"all {self.job.seats} seats are taken (--max-workers)"
                 raise Ending(Status.OUT_OF_RANGE, full)
+        if newcomer:
+            self._make_room(name, lost)
         self.sessions[name] = session
         if self.terms is None:
-            self.question(session, 0, "")
+            session.tell(pb.MasterMessage(job=wire.encode_setup(self._brief)))
+            session.question(Broadcast(Opening()))
         else:
             self._set_up(session, self._likely_seat(name))
         for text in self._advice.get(name, ()):
             session.notify(text)
         return session
+
+    def _let_lost_one_go(self) -> int | None:
+        """An unnamed worker that is started again comes under a new name, so its seat is freed."""
+        for seat in self.roster.seats:
+            if seat.taken and seat.unnamed and seat.name not in self.sessions:
+                return self.vacate(seat.name, "is gone, and a new worker takes its place")
+        return None
+
+    def _make_room(self, name: str, lost: int | None) -> None:
+        """Evidence belongs to a name. Only a full roster forgets some, and never an exclusion."""
+        roster, terms = self.roster, self.terms
+        assert terms is not None
+        coming = sum(roster.find(other) is None for other in self.sessions)
+        is_full = len(roster.seats) + coming >= roster.capacity
+        vacant = (n for n, x in enumerate(roster.seats) if not (x.taken or x.name in self.sessions))
+        for seat in chain([] if lost is None else [lost], vacant if is_full else []):
+            if not terms.is_excluded(seat):
+                return roster.hand_over(seat, name)
+        if is_full:
+            raise Ending(Status.OUT_OF_RANGE, "the roster is full of workers that were excluded")
+        return None
 
     def part(self, now: float, session: Session, ending: Ending, quietly: bool = False) -> None:
         """End a stream. The worker keeps its seat."""
@@ -125,10 +160,6 @@ class Members:
         if len(self.failures) > self.job.seats:  # Without credentials, names are free.
             del self.failures[next(iter(self.failures))]
 
-    def question(self, session: Session, number: int, text: str) -> None:
-        job = wire.encode_setup(self._brief, 0, 0)
-        session.question(pb.Question(number=number, problem=job.problem, text=text, job=job))
-
     def take_ready(self, session: Session, ready: pb.Ready) -> None:
         """An Ending if the worker's problem has other sizes than the master's."""
         terms, name = self.terms, session.name
@@ -155,7 +186,9 @@ class Members:
         ready = [name for name, session in self.sessions.items() if session.ready]
         for name in sorted(ready, key=natural_order):
             session = self.sessions[name]
-            session.sit(seat := self.roster.seat(name, self._claim(session)))
+            session.sit(
+                seat := self.roster.seat(name, self._claim(session), unnamed=session.unnamed)
+            )
             if self.job.code and session.index != seat % self.job.workers:
                 self._set_up(session, seat)
 
@@ -163,10 +196,10 @@ class Members:
         """Seat a worker that returns, or joins a run under way."""
         name, claim = session.name, self._claim(session)
         returns, known = self.roster.holds_seat(name), self.roster.claim(name)
-        session.sit(seat := self.roster.seat(name, claim, late=True))
+        session.sit(seat := self.roster.seat(name, claim, True, session.unnamed))
         kind, what = ("reconnected", "is back") if returns else ("seated", "joined")
         self.tell(kind, session, what, fingerprint=session.fingerprint)
-        if known and known.differs_from(claim):
+        if known and known.differs_from(claim) and not self.roster.seats[seat].joined:
             counts = f"{known.rows:,} rows before, {claim.rows:,} now"
             how = counts if known.rows != claim.rows else "as many rows, with other values"
             self._outputs.warn("data", f"the data of {name} has changed: {how}", worker=name)

@@ -3,14 +3,16 @@
 import logging
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.errors import ByzmdError
 from byzmd.master.core.seating import Seating
 
-if TYPE_CHECKING:
-    from byzmd.master.protocol.session import Session
+
+class Stream(Protocol):
+    """What the shell needs to know of a session."""
+
+    ending: "Ending | None"
 
 
 class Status(Enum):
@@ -61,8 +63,6 @@ class Closed:
     """A round's reports are sealed: whatever still arrives is dropped."""
 
     seating: Seating
-    heads: dict[int, pb.Report]
-    """For each seat with a valid report, what came beside its tensor."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ Decision = Done | Answered | Closed | Stalled | Failed
 @dataclass
 class Outputs:
     events: list[Event] = field(default_factory=list)
-    streams: list["Session"] = field(default_factory=list)
+    streams: list[Stream] = field(default_factory=list)
     """Those that have new messages to send, or have ended."""
     decisions: list[Decision] = field(default_factory=list)
 

@@ -1,14 +1,15 @@
-"""The stages of a run under way: a round of gradients, a measurement, and the farewell."""
+"""The stages of a run under way: a round, any other query, and the farewell."""
 
+import functools
 import logging
+from copy import deepcopy
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.errors import DivergedError, RunError
 from byzmd.common.names import listed
-from byzmd.common.wire import HEARTBEAT
+from byzmd.common.wire import HEARTBEAT, frames
 from byzmd.master.core.reports import Reports
-from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import LONGEST, MARGIN
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import Members
@@ -25,7 +26,7 @@ SLOWEST_RATE = 12_500
 
 
 class Asking:
-    """What a round and a measurement share: handing out an exchange, and closing it."""
+    """What a round and any other query share: handing out an exchange, and closing it."""
 
     def __init__(
         self, members: Members, outputs: Outputs, exchange: Exchange, standings: dict[str, str]
@@ -37,11 +38,11 @@ class Asking:
     def offer(self, now: float, session: Session) -> None:
         """Ask a worker, if it is free and has no valid report in this exchange."""
         exchange, seat = self.exchange, session.seat
-        if seat is None or session.ready is None or session.busy or seat in exchange.heads:
+        if seat is None or session.ready is None or session.busy or seat in exchange.times:
             return
         if exchange.is_too_late_to_ask(now, seat):
             self._passed_over.add(session)
-        elif exchange.task == pb.TASK_GRADIENT or session.measures:
+        elif exchange.concerns(session.ready):
             session.tell_standing(self._standings.get(session.name, ""))
             session.ask(now, exchange, seat)
 
@@ -54,20 +55,20 @@ class Asking:
         seated = (
             (s.seat, s) for s in members.sessions.values() if s.busy or s in self._passed_over
         )
-        late = [seat for seat, _ in seated if seat is not None and seat not in exchange.heads]
+        late = [seat for seat, _ in seated if seat is not None and seat not in exchange.times]
         exchange.close(now, len(members.roster.seats), late)
-        return Closed(members.roster.seating(), exchange.heads)
+        return Closed(members.roster.seating())
 
 
-class Measurement(Asking):
-    """Buffers and held-out metrics, from whoever has them. It needs no quorum."""
+class Canvass(Asking):
+    """A query that is no round, such as for held-out metrics. It needs no quorum."""
 
     def poll(self, now: float) -> Decision | None:
         longest = self.exchange.started + min(LONGEST, self._members.job.wait)
         return self._close(now) if self.exchange.complete(now, 0) or now >= longest else None
 
 
-class Gradients(Asking):
+class OpenRound(Asking):
     """A round: open until it has its quorum, and nobody is left who is worth waiting for."""
 
     def __init__(
@@ -94,9 +95,9 @@ class Gradients(Asking):
             if self.stalled:
                 self._outputs.tell("continued", f"round {exchange.number} has its quorum again")
             return self._close(now)
-        if len(exchange.heads) >= quorum:
+        if len(exchange.times) >= quorum:
             return None
-        if len(exchange.heads) + len(exchange.owed) < quorum:
+        if len(exchange.times) + len(exchange.owed) < quorum:
             try:
                 self._reports.check_divergence(roster.taken, exchange.number)
             except DivergedError as error:
@@ -105,7 +106,7 @@ class Gradients(Asking):
 
     def _without_quorum(self, now: float, quorum: int) -> Decision | None:
         exchange, job = self.exchange, self._members.job
-        hopeless = len(exchange.heads) + len(exchange.owed) < quorum
+        hopeless = len(exchange.times) + len(exchange.owed) < quorum
         if now > self._asked_at + SECOND_TRY:
             self._asked_at = now
             self.offer_all(now)
@@ -125,9 +126,9 @@ class Gradients(Asking):
 
     def _shortfall(self, quorum: int) -> tuple[str, list[str]]:
         exchange, seats = self.exchange, enumerate(self._members.roster.seats)
-        missing = [one.name for seat, one in seats if one.taken and seat not in exchange.heads]
+        missing = [one.name for seat, one in seats if one.taken and seat not in exchange.times]
         text = (
-            f"round {exchange.number} has {len(exchange.heads)} of the {quorum} reports that it "
+            f"round {exchange.number} has {len(exchange.times)} of the {quorum} reports that it "
             f"needs (--quorum); waiting for {listed(missing, 20) or 'workers to join'}"
         )
         return text, missing
@@ -148,8 +149,11 @@ class Farewell:
         expected: set[str],
         seconds: float,
     ) -> None:
-        order, model = pb.Round(task=pb.TASK_FINISH, number=final[0]), final[1]
-        self._whole, self._empty = Broadcast(order, model), Broadcast(order, model[:0])
+        head, model = pb.MasterMessage(finish=pb.Finish(rounds=final[0])), final[1]
+        self._messages = functools.cache(
+            lambda size: list(frames.encode(deepcopy(head), model[:size]))
+        )
+        self._size = model.size
         self._members, self._standings, self._expected = members, standings, expected
         self._end = now + seconds
         self._latest = self._end + min(model.nbytes / SLOWEST_RATE, members.job.wait)
@@ -160,8 +164,7 @@ class Farewell:
         if session.ready:
             self._expected.discard(session.name)
             session.tell_standing(self._standings.get(session.name, ""))
-            broadcast = self._empty if session.ready.declines_model else self._whole
-            session.send(*broadcast.messages(None))
+            session.send(*self._messages(0 if session.ready.declines_model else self._size))
 
     def note_download(self, now: float) -> None:
         self._end = max(self._end, min(now + 3 * HEARTBEAT, self._latest))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.allowance import Allowance
-from byzmd.common.version import COMPRESS
 from byzmd.common.wire import HEARTBEAT
 from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.common.wire.frames import Piece
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.outputs import Ending, Outputs
 
@@ -28,21 +28,23 @@ class _Debt:
 
 class Session:
     def __init__(
-        self, name: str, hello: pb.Hello, fingerprint: str | None, outputs: Outputs
+        self, now: float, name: str, hello: pb.Hello, fingerprint: str | None, outputs: Outputs
     ) -> None:
         self.name, self.instance, self.fingerprint = name, hello.instance, fingerprint
-        self._outputs, self._holds = outputs, 0 if COMPRESS in hello.features else None
-        """The last round whose weights it was sent, if it can add a difference to them."""
-        self._beaten = -HEARTBEAT
+        self.unnamed, self._outputs = hello.unnamed, outputs
+        self._holds = 0
+        """The last round whose weights it was sent, to which it can add a difference."""
+        self.since, self._beaten = now, -HEARTBEAT
         self.index: int | None = None
         """The index in the Setup that it was sent."""
         self.ready: pb.Ready | None = None
         self.seat: int | None = None
         self.answer: str | None = None
-        """To the latest question about its table."""
-        self.has_opened_table = False
+        """The facts of its reply to the latest query about its table."""
+        self.opened_in: float | None = None
+        """The seconds that it took to open its table, once it has."""
         self.ending: Ending | None = None
-        self._question: int | None = None
+        self._question: str | None = None
         self._debt: _Debt | None = None
         self._standing = ""
         self._strays = Allowance(STRAYS_AT_ONCE, STRAYS_A_SECOND)
@@ -67,10 +69,6 @@ class Session:
     @property
     def owes(self) -> Exchange | None:
         return self._debt.exchange if self._debt else None
-
-    @property
-    def measures(self) -> bool:
-        return self.ready is not None and (self.ready.buffers > 0 or self.ready.has_metrics)
 
     def send(self, *messages: bytes) -> None:
         self._outbox.extend(messages)
@@ -102,16 +100,16 @@ class Session:
     def may_stray(self, now: float) -> bool:
         return self._strays.take(now)
 
-    def question(self, question: pb.Question) -> None:
-        self._question, self.answer = question.number, None
-        self.tell(pb.MasterMessage(question=question))
+    def question(self, broadcast: Broadcast) -> None:
+        self._question, self.answer = broadcast.query.name, None
+        self.send(*broadcast.whole)
 
-    def take_answer(self, answer: pb.Answer) -> bool:
+    def take_answer(self, now: float, report: pb.Report) -> bool:
         """False if it was not asked for."""
-        if answer.number != self._question:
+        if report.query != self._question:
             return False
-        self._question, self.answer = None, answer.text
-        self.has_opened_table = True
+        self._question, self.answer = None, report.facts
+        self.opened_in = now - self.since if self.opened_in is None else self.opened_in
         return True
 
     def set_up(self, setup: pb.Setup) -> None:
@@ -136,7 +134,7 @@ class Session:
     def ask(self, now: float, exchange: Exchange, seat: int) -> None:
         self._debt = _Debt(exchange, seat, now)
         self.send(*exchange.ask(now, self.name, seat, self._holds))
-        if self._holds is not None and exchange.task == pb.TASK_GRADIENT:
+        if exchange.is_round:
             self._holds = exchange.number
         self._unsent_round = len(self._outbox)
 

@@ -1,10 +1,11 @@
 """The stages before the first round: waiting for the workers, and asking about their tables."""
 
-from collections.abc import Callable
+from collections.abc import Set
 
 from byzmd.common.errors import RunError
 from byzmd.common.names import listed, natural_order
-from byzmd.master.protocol.deadline import MARGIN, UNTIMED_CAP
+from byzmd.master.protocol.broadcast import Broadcast
+from byzmd.master.protocol.deadline import LONGEST, MARGIN, UNTIMED_CAP
 from byzmd.master.protocol.members import Members
 from byzmd.master.protocol.outputs import Answered, Decision, Done, Failed, Outputs
 from byzmd.master.protocol.session import Session
@@ -16,9 +17,10 @@ GRACE = 10.0
 
 
 class Gathering:
-    """Until --workers have `arrived`. Those that cannot take part count, if the rest are a quorum.
+    """Until --workers have arrived. Those that cannot take part count, if the rest are a quorum.
 
-    `given_up` holds the names that an earlier gathering has already gone on without.
+    `given_up` holds the names that an earlier gathering has already gone on without, and
+    `expected` those that have described a table: one that is gone now cannot take part either.
     """
 
     def __init__(
@@ -26,10 +28,10 @@ class Gathering:
         now: float,
         members: Members,
         outputs: Outputs,
-        arrived: Callable[[Session], bool],
         given_up: set[str],
+        expected: Set[str],
     ) -> None:
-        self._members, self._outputs, self._arrived = members, outputs, arrived
+        self._members, self._outputs, self._expected = members, outputs, expected
         self._given_up, self._since, self._reminded = given_up, now, now
         self._enough_at: float | None = None
 
@@ -38,7 +40,7 @@ class Gathering:
         here = [name for name, session in sessions.items() if self._arrived(session)]
         if len(here) >= job.workers:
             return Done()
-        unfit = {name: why for name, why in self._members.failures.items() if name not in here}
+        unfit = {name: why for name, why in self._causes(now).items() if name not in here}
         if self._may_go_on(now, len(here), unfit):
             for name in unfit.keys() - self._given_up:
                 self._outputs.warn("unfit", f"going on without {name}: {unfit[name]}", worker=name)
@@ -51,6 +53,21 @@ class Gathering:
             self._reminded = now
             self._outputs.tell("waiting", f"waiting for workers; {self._count(here, unfit)}")
         return None
+
+    def _arrived(self, session: Session) -> bool:
+        return (session.ready if self._members.terms else session.answer) is not None
+
+    def _causes(self, now: float) -> dict[str, str]:
+        """Why each worker would be left out, if it had not arrived."""
+        sessions = self._members.sessions
+        causes = dict.fromkeys(self._expected - sessions.keys(), "it has lost its connection")
+        for name, session in sessions.items():
+            # What is left to do once a table is open takes about as long as opening it did.
+            opened = session.opened_in
+            patience = LONGEST if opened is None else min(LONGEST, MARGIN * opened)
+            if now >= max(self._since, session.since) + patience:
+                causes[name] = "it does not get ready"
+        return causes | self._members.failures
 
     def _may_go_on(self, now: float, here: int, unfit: dict[str, str]) -> bool:
         job = self._members.job
@@ -71,15 +88,15 @@ class Gathering:
 
 
 class Inquiry:
-    """One question to the workers that have opened their tables. A minority cannot hold it up."""
+    """One query to the workers that have opened their tables. A minority can hold up only one."""
 
-    def __init__(self, now: float, members: Members, number: int, text: str) -> None:
+    def __init__(self, now: float, members: Members, broadcast: Broadcast) -> None:
         self._wait, self._since = members.job.wait, now
         self._end = now + self._wait
-        self._asked = [s for s in members.sessions.values() if s.has_opened_table]
+        self._asked = [s for s in members.sessions.values() if s.answer is not None]
         self._majority_seen = False
         for session in self._asked:
-            members.question(session, number, text)
+            session.question(broadcast)
 
     def poll(self, now: float) -> Decision | None:
         answers = {s.name: s.answer for s in self._asked if s.answer is not None}

@@ -6,8 +6,10 @@ from one to the other, and those two need not speak about any single report.
 
 import hmac
 from collections.abc import Iterator
+from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import PeerError
 
 
@@ -17,7 +19,7 @@ class Seal:
 
     def on_ticket(self, ticket: pb.Ticket) -> bytes:
         return self._sign(
-            "ticket", ticket.serial, ticket.seat, ticket.task, ticket.number, ticket.name
+            "ticket", ticket.serial, ticket.seat, ticket.query, ticket.number, ticket.name
         )
 
     def on_receipt(self, serial: int, index: int, finite: bool) -> bytes:
@@ -29,26 +31,27 @@ class Seal:
 
 
 class Tickets:
-    """A round whose weights are at the slices that `order` lists. A seat's latest ticket counts."""
+    """A round whose weights are at the slices that `head` lists. A seat's latest ticket counts."""
 
-    def __init__(self, order: pb.Round, seal: Seal, serials: Iterator[int]) -> None:
-        self.task, self.number = order.task, order.number
-        self._order, self._seal, self._serials = order, seal, serials
+    def __init__(self, query: Query[Any], head: pb.Ask, seal: Seal, serials: Iterator[int]) -> None:
+        self.query, self._head, self._seal, self._serials = query, head, seal, serials
         self._latest: dict[int, int] = {}
 
-    def ask(self, name: str, seat: int, holds: int | None) -> list[bytes]:
+    def ask(self, name: str, seat: int, holds: int) -> list[bytes]:
         serial = self._latest[seat] = next(self._serials)
-        ticket = pb.Ticket(name=name, seat=seat, serial=serial, task=self.task, number=self.number)
+        ticket = pb.Ticket(
+            name=name, seat=seat, serial=serial, query=self.query.name, number=self.query.number
+        )
         ticket.seal = self._seal.on_ticket(ticket)
-        message = pb.MasterMessage(round=self._order)
-        message.round.ticket = ticket.SerializeToString()
+        message = pb.MasterMessage(ask=self._head)
+        message.ask.ticket = ticket.SerializeToString()
         return [message.SerializeToString()]
 
     def is_finite_elsewhere(self, seat: int, report: pb.Report) -> bool:
-        if self.task != pb.TASK_GRADIENT:
+        if not self.query.is_round:
             return True
-        if len(report.receipts) != len(self._order.slices):
-            raise PeerError(f"{len(report.receipts)} receipts for {len(self._order.slices)} slices")
+        if len(report.receipts) != len(self._head.slices):
+            raise PeerError(f"{len(report.receipts)} receipts for {len(self._head.slices)} slices")
         for index, receipt in enumerate(report.receipts):
             seal = self._seal.on_receipt(self._latest[seat], index, receipt.finite)
             if not hmac.compare_digest(receipt.seal, seal):

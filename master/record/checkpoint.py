@@ -15,8 +15,7 @@ from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replacing
 from byzmd.common.files.formats import check_format
 
-WHOLE_FORMAT, FORMAT = 1, 2
-"""Only a checkpoint in parts has the later one, so the first release still opens the others."""
+FORMAT = 3
 PARTS = "parts"
 """The key of the notes that lists them."""
 
@@ -36,8 +35,7 @@ class Checkpoint:
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     arrays = {key: np.asarray(array, order="C") for key, array in checkpoint.arrays.items()}
     notes = json.dumps(checkpoint.notes)
-    version = FORMAT if checkpoint.notes.get(PARTS) else WHOLE_FORMAT
-    metadata = {"format": str(version), "notes": notes, "checksum": _checksum(arrays, notes)}
+    metadata = {"format": str(FORMAT), "notes": notes, "checksum": _checksum(arrays, notes)}
     with replacing(path) as draft:
         save_file(arrays, draft, metadata)
 
@@ -55,6 +53,21 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if not intact:
         raise _damaged(path, "its checksum does not match")
     return Checkpoint(arrays, json.loads(metadata["notes"]))
+
+
+def upgraded(checkpoint: Checkpoint, roster_size: int) -> Checkpoint:
+    """A run's checkpoint as this release would have written it.
+
+    Formats 1 and 2 have fewer notes, and no room for the workers that have left.
+    """
+    accounts = {"bytes": {"up": 0, "down": 0}, "privacy": {}}
+    notes = {"lifted": {}, "unusual": {}, "unlisted": {}, "accounts": accounts} | checkpoint.notes
+    arrays = dict(checkpoint.arrays)
+    for key, array in arrays.items():
+        if key.startswith(("core/excluded", "core/failed", "stopping/losses", "values/")):
+            more = np.zeros((max(0, roster_size - len(array)), *array.shape[1:]), array.dtype)
+            arrays[key] = np.concatenate([array, more + np.nan if "losses" in key else more])
+    return Checkpoint(arrays, notes)
 
 
 def _checksum(arrays: State, notes: str) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,16 +19,19 @@ log = logging.getLogger("byzmd")
 ALWAYS_STORED = ("excluded", "readmitted", "seated", "vacated")
 MOST_EARLY = 2 * MAX_WORKERS
 """Events that are kept from before the first round, when the folder has no logs yet."""
-MOST_WARNINGS = 20
+SITE_WARNINGS, MOST_WARNINGS = 25, 2_000
+"""Warnings of one kind about one site, and in all, that are listed. The rest are counted."""
 
 
-class Journal:
+class EventLog:
     """Workers can cause events at will, so each kind has an allowance of lines."""
 
     def __init__(self, folder: RunFolder | None) -> None:
         self.folder = folder
         self.round = 0
-        self.warnings: list[str] = []
+        self._warnings: dict[str, None] = {}
+        self._listed: Counter[tuple[str, str]] = Counter()
+        self._unlisted: Counter[str] = Counter()
         self._allowances: dict[str, Allowance] = defaultdict(lambda: Allowance(30, 0.2))
         self._early: list[dict[str, Any]] = []
         self._unsaid: dict[str, int] = defaultdict(int)
@@ -96,10 +99,38 @@ class Journal:
             self.folder.flush()
 
     def warn(self, kind: str, message: str, **fields: Any) -> None:
-        """An event that the result repeats."""
-        if len(self.warnings) < MOST_WARNINGS and message not in self.warnings:
-            self.warnings.append(message)
-        self.tell(kind, message, logging.WARNING, **fields)
+        """An event that the result repeats. Each site has its share, which no other can take."""
+        site, is_new = fields.get("worker") or "", message not in self._warnings
+        if (
+            is_new
+            and self._listed[kind, site] < SITE_WARNINGS
+            and len(self._warnings) < MOST_WARNINGS
+        ):
+            self._warnings[message] = None
+            self._listed[kind, site] += 1
+            self._store(event := self._event(kind, message, fields))
+            log.warning("%s", message, extra={"fields": event})
+        else:
+            if is_new:
+                self._unlisted[site if (kind, site) in self._listed else ""] += 1
+            self.tell(kind, message, logging.WARNING, **fields)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._warnings) + [
+            f"{count:,} more warnings{f' about {site}' if site else ''} are not listed"
+            for site, count in list(self._unlisted.items())
+        ]
+
+    def notes(self) -> dict[str, Any]:
+        """For the checkpoint."""
+        return {"warnings": list(self._warnings), "unlisted": dict(self._unlisted)}
+
+    def restore(self, notes: dict[str, Any]) -> None:
+        self._warnings, self._unlisted = (
+            dict.fromkeys(notes["warnings"]),
+            Counter(notes["unlisted"]),
+        )
 
     def _event(self, kind: str, message: str, fields: dict[str, Any]) -> dict[str, Any]:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")

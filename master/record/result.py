@@ -1,29 +1,41 @@
 """A run's result, as `--json` prints it and result.json keeps it."""
 
+import json
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 from byzmd.common.arrays import Array
+from byzmd.common.files.atomic import replace_text
+from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, read_model, write_model
+from byzmd.common.job import Job
 from byzmd.common.version import VERSION
-from byzmd.master.constraints.feasibility import assess
+from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.core.seating import Seating
-from byzmd.master.record.history import History
+from byzmd.master.metrics.evaluation import Evaluation
+from byzmd.master.metrics.feasibility import assess
+from byzmd.master.record.events import EventLog, log
+from byzmd.master.record.folder import RESULT, is_final, read_result
+from byzmd.master.record.standings import Standings
+from byzmd.master.record.weighting_notes import weighting_note
 
 FORMAT = 1
 
 
 def make_result(
-    history: History,
+    core: Core,
+    evaluation: Evaluation,
+    standings: Standings,
     guarantee: Guarantee,
     model: Array,
     seating: Seating,
-    round_ms: float | None,
+    warnings: list[str],
     test: bool,
 ) -> dict[str, Any]:
-    core, job, evaluation = history.core, history.core.job, history.evaluation
+    job = core.job
     seated = list(compress(seating.names, seating.taken))
-    excluded = [name for name in seated if name in history.exclusions]
+    excluded = [name for name in seated if name in standings.exclusions]
     attackers = job.worker_names[job.workers - job.byzantine :]
     failed = list(compress(seating.names, core.state["failed"]))
     bound, note = guarantee.bound(failed, excluded + attackers, bool(core.dual.names))
@@ -35,24 +47,46 @@ def make_result(
         "workers": len(seated),
         "defense": job.defense,
         "seed": job.seed,
-        "round_ms": round_ms,
         "metrics": {**feasibility.metrics, **evaluation.metrics},
         "metrics_source": evaluation.source,
         **evaluation.details(seating),
-        **history.accounts.stated(),
-        "weighting_note": history.weighting_note(seating),
+        "weighting_note": weighting_note(core, seating),
         "stopped_early": core.done < job.rounds,
         "best_round": core.stopping.best_round if core.stopping else None,
         "excluded": excluded,
         **({"byzantine": attackers} if test else {}),
-        "exclusions": {name: history.exclusions[name] for name in excluded},
-        "lifted": dict(history.lifted),
-        "unusual": dict(history.unusual),
+        "exclusions": {name: standings.exclusions[name] for name in excluded},
+        "lifted": dict(standings.lifted),
+        "unusual": dict(standings.unusual),
         "bound": bound,
         "bound_note": note,
         "constraints": feasibility.constraints,
         "feasible": all(constraint["met"] for constraint in feasibility.constraints),
         "infeasible": feasibility.failure,
-        "warnings": history.journal.warnings + feasibility.warnings,
+        "warnings": warnings + feasibility.warnings,
         "out": None if job.out is None else str(job.out),
     }
+
+
+def store_result(journal: EventLog, model: StoredModel, result: dict[str, Any]) -> None:
+    """The result goes last: it alone makes a run finished."""
+    if folder := journal.folder:
+        folder.flush()
+        write_model(folder.path, model)
+        digest = model_hash(model)
+        journal.note("finished", f"the model's SHA-256 is {digest}", sha256=digest)
+        folder.flush()
+        replace_text(folder.path / RESULT, json.dumps(result, indent=2) + "\n")
+
+
+def stored_result(folder: Path, job: Job) -> tuple[StoredModel, dict[str, Any]] | None:
+    """Of a run whose rounds were all done before it was resumed."""
+    if not (folder / MODEL).exists():
+        return None
+    model = read_model(folder)
+    try:
+        result = read_result(folder)
+    except ValueError:
+        log.warning("%s is damaged, and is written again", folder / RESULT)
+        return None
+    return (model, result) if result and is_final(result, job) else None

@@ -12,7 +12,6 @@ from typing import Any
 import ray
 from threadpoolctl import threadpool_limits
 
-from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.credentials.cluster import Cluster
@@ -27,7 +26,7 @@ from byzmd.master.holding import SliceLost
 from byzmd.master.protocol.accounts import Accounts
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.tickets import Seal
-from byzmd.master.record.checkpoint import read_checkpoint
+from byzmd.master.record.checkpoint import read_checkpoint, upgraded
 from byzmd.master.record.folder import CHECKPOINT
 from byzmd.master.record.parts import Part, read_columns, write_part
 from byzmd.master.slices.meeting import Follower, Turn
@@ -116,7 +115,7 @@ class Slice:
 
         def make() -> None:
             work.core = blueprint.core(weights, work.follower, make_defense)
-            work.reports = Reports(blueprint.job.seats, len(span), weights.dtype)
+            work.reports = Reports(blueprint.job.roster_size, len(span), weights.dtype)
 
         return await work.follower.begin(make)
 
@@ -127,19 +126,18 @@ class Slice:
             raise SliceLost
 
         def restore(core: Core, _: Reports) -> None:
-            core.restore(read_columns(folder, checkpoint, span))
+            core.restore(read_columns(folder, upgraded(checkpoint, core.job.roster_size), span))
 
         return await self._begin(restore)
 
-    async def open(self, head: bytes, final: bool) -> None:
-        """Serve the weights of that Round: those of the run so far, or else the `final` model."""
-        core, reports, round = self._work.core, self._work.reports, pb.Round.FromString(head)
+    async def open(self, is_round: bool, final: bool) -> None:
+        """Serve the next round's weights, or for a measurement the latest or the `final` model."""
+        core, reports = self._work.core, self._work.reports
         assert core and reports
-        if round.task == pb.TASK_GRADIENT:
-            order = core.order()
-        else:
-            order = core.order_to_measure(core.model() if final else core.weights)
-        self._service.open(Broadcast(round, order.weights, order.difference), reports.rows)
+        query = (
+            core.query() if is_round else core.measurement(core.model() if final else core.weights)
+        )
+        self._service.open(Broadcast(query), reports.rows)
 
     async def advance(self, counted: Reports, seating: Seating) -> Turn:
         """Its result is the bytes that were exchanged with workers since the last time."""

@@ -20,7 +20,7 @@ from byzmd.common.arrays import Array, State
 from byzmd.common.errors import ByzmdError, InputError, RunError
 from byzmd.common.files.atomic import writing
 from byzmd.common.job import Job
-from byzmd.common.order import Order
+from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import dtype_code
 from byzmd.master.blueprint import Blueprint
 from byzmd.master.core.reports import Reports
@@ -47,7 +47,7 @@ LOOK_PERIOD, REMINDER = 0.25, 15.0
 """Seconds between looks at Ctrl-C, and between lines in the log, while slices have no place."""
 
 
-class Slices(Holding):
+class SlicedHolding(Holding):
     columns: Leader
 
     def __init__(self, job: Job, count: int, door: Door) -> None:
@@ -111,14 +111,14 @@ class Slices(Holding):
         with self.columns.leading([one.restore.remote(checkpoint.done) for one in self._slices]):
             yield read_columns(folder, checkpoint, range(0))
 
-    def request(self, head: pb.Round, order: Order) -> Request:
-        final = order.weights.size > 0  # Only the final model is ever whole here.
-        _results([one.open.remote(head.SerializeToString(), final) for one in self._slices])
-        listing = pb.Round(weights=self._tensor)
-        listing.MergeFrom(head)
+    def request(self, query: Query[Any]) -> Request:
+        final = query.weights.size > 0  # Only the final model is ever whole here.
+        _results([one.open.remote(query.is_round, final) for one in self._slices])
+        listing = query.head()
+        listing.weights.CopyFrom(self._tensor)
         for span, address in zip(self._spans, self._addresses, strict=True):
             listing.slices.add(address=address, start=span.start, stop=span.stop)
-        return Tickets(listing, self._seal, self._serials)
+        return Tickets(query, listing, self._seal, self._serials)
 
     def advancing(self, reports: Reports, seating: Seating) -> AbstractContextManager[None]:
         return self.columns.leading([one.advance.remote(reports, seating) for one in self._slices])

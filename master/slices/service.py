@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array, is_valid
+from byzmd.common.queries import query_named
 from byzmd.common.wire import HOLDS, TICKET, frames
 from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.common.wire.frames import Piece
@@ -70,11 +71,11 @@ class SliceService:
             if name is not None:
                 self._streams -= Counter([name])
 
-    def _admit(self, context: Context) -> tuple[pb.Ticket, int | None]:
+    def _admit(self, context: Context) -> tuple[pb.Ticket, int]:
         given: dict[str, Any] = dict(context.invocation_metadata() or ())
         try:
             ticket = pb.Ticket.FromString(given.get(TICKET, b""))
-            holds = int(given[HOLDS]) if HOLDS in given else None
+            holds = int(given.get(HOLDS, 0))
         except (DecodeError, ValueError):
             raise Ending(Status.FAILED_PRECONDITION, "the stream has no ticket") from None
         if not (self._seal and hmac.compare_digest(ticket.seal, self._seal.on_ticket(ticket))):
@@ -94,7 +95,7 @@ class SliceService:
         if running := self._running.pop(seat, None):
             running.reschedule(0)
 
-    async def _serve(self, ticket: pb.Ticket, holds: int | None, context: Context) -> None:
+    async def _serve(self, ticket: pb.Ticket, holds: int, context: Context) -> None:
         running, seat = asyncio.timeout(None), ticket.seat
         with contextlib.suppress(TimeoutError):
             try:
@@ -107,9 +108,12 @@ class SliceService:
         raise Ending(Status.UNAVAILABLE, "the ticket no longer holds")
 
     async def _converse(
-        self, ticket: pb.Ticket, holds: int | None, context: Context, running: asyncio.Timeout
+        self, ticket: pb.Ticket, holds: int, context: Context, running: asyncio.Timeout
     ) -> None:
-        if not await self._send_weights(ticket, holds, context) or ticket.task != pb.TASK_GRADIENT:
+        if (
+            not await self._send_weights(ticket, holds, context)
+            or not query_named(ticket.query).is_round
+        ):
             return
         try:
             receipt = await self._take_part(ticket, context, running)
@@ -120,18 +124,19 @@ class SliceService:
 
     def _row(self, ticket: pb.Ticket) -> Array | None:
         """None once the ticket's round has closed."""
-        if self._open and (self._open[0].task, self._open[0].number) == (
-            ticket.task,
-            ticket.number,
-        ):
-            row: Array = self._open[1][ticket.seat]
-            return row
-        return None
+        if self._open is None:
+            return None
+        query, rows = self._open[0].query, self._open[1]
+        return (
+            rows[ticket.seat]
+            if (query.name, query.number) == (ticket.query, ticket.number)
+            else None
+        )
 
-    async def _send_weights(self, ticket: pb.Ticket, holds: int | None, context: Context) -> bool:
+    async def _send_weights(self, ticket: pb.Ticket, holds: int, context: Context) -> bool:
         if self._open is None or self._row(ticket) is None:
             return False
-        for message in self._open[0].messages(holds):
+        for message in self._open[0].ask(ticket.name, ticket.seat, holds):
             self._check_invite(ticket, context)
             self.accounts.count(0, len(message))
             await context.write(message)

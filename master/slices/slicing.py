@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
-from byzmd.common.version import SLICES
 from byzmd.master.holding import HERE, Holding
 from byzmd.master.slices.layout import check_job
 from byzmd.master.transport.listener import Door
@@ -18,11 +17,6 @@ class Slicing:
 
     count: int | None = None
     ray: str | None = None
-
-    @property
-    def features(self) -> set[str]:
-        """What a worker must know for it."""
-        return {SLICES} if self.count else set()
 
     def check(self, job: Job) -> None:
         if self.count is not None:
@@ -39,9 +33,9 @@ class Slicing:
         from byzmd.master.slices.cluster import connected
 
         with connected(self.ray):
-            from byzmd.master.slices.coordinator import Slices
+            from byzmd.master.slices.coordinator import SlicedHolding
 
-            with contextlib.closing(Slices(job, self.count, door)) as slices:
+            with contextlib.closing(SlicedHolding(job, self.count, door)) as slices:
                 yield slices
 
 

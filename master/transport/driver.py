@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from byzmd.master.protocol.machine import Machine
-from byzmd.master.protocol.outputs import Decision, Ending, Failed
-from byzmd.master.protocol.session import Session
-from byzmd.master.record.events import Journal
+from byzmd.master.protocol.outputs import Decision, Ending, Failed, Stream
+from byzmd.master.record.events import EventLog
 from byzmd.master.transport.scheduler import Scheduler
 
 P = ParamSpec("P")
@@ -20,13 +19,13 @@ paused, the reports that have piled up are then read before any deadline passes.
 
 
 class Driver:
-    def __init__(self, machine: Machine, journal: Journal, scheduler: Scheduler) -> None:
+    def __init__(self, machine: Machine, journal: EventLog, scheduler: Scheduler) -> None:
         self.machine, self._journal, self._scheduler = machine, journal, scheduler
-        self._watchers: dict[Session, Callable[[], None]] = {}
+        self._watchers: dict[Stream, Callable[[], None]] = {}
         self._decisions: deque[Decision] = deque()
         self._now, self._read_at = 0.0, time.monotonic()
 
-    def watch(self, session: Session, on_news: Callable[[], None]) -> None:
+    def watch(self, session: Stream, on_news: Callable[[], None]) -> None:
         """Call `on_news` whenever the session has messages to send, and when it ends."""
         self._watchers[session] = on_news
 

@@ -19,7 +19,7 @@ class Scheduler:
         self._look = look
         self._failure: BaseException | None = None
         self._sleeper: asyncio.Future[None] | None = None
-        self._took: dict[str, float] = {}
+        self._took: dict[str | None, float] = {}
 
     def stop(self, failure: BaseException) -> None:
         """From any thread. The task raises `failure` when it next waits, so between two steps."""
@@ -51,8 +51,11 @@ class Scheduler:
         while (left := end - time.monotonic()) > 0:
             await self.tick(left)
 
-    async def compute(self, kind: str, work: Callable[[], T]) -> T:
-        """Do `work`, and keep the loop free for the workers meanwhile if it takes long."""
+    async def compute(self, kind: str | None, work: Callable[[], T]) -> T:
+        """Do `work`, and keep the loop free for the workers meanwhile if it takes long.
+
+        Work of no `kind` is taken to be long.
+        """
 
         def timed() -> T:
             start = time.monotonic()
@@ -61,4 +64,5 @@ class Scheduler:
             finally:
                 self._took[kind] = time.monotonic() - start
 
-        return timed() if self._took.get(kind, QUICK) < QUICK else await asyncio.to_thread(timed)
+        is_quick = kind is not None and self._took.get(kind, QUICK) < QUICK
+        return timed() if is_quick else await asyncio.to_thread(timed)

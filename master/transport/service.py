@@ -13,8 +13,6 @@ from google.protobuf.message import DecodeError
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd._proto.byzmd_pb2_grpc import OperatorServicer
-from byzmd.common.names import printable
-from byzmd.common.version import PROTOCOL, VERSION
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.session import Session
 from byzmd.master.transport.access import Access, Context
@@ -95,12 +93,6 @@ class TrainService:
             self._greeting.pop(timeout, None)
         if not message.HasField("hello"):
             raise Ending(Status.FAILED_PRECONDITION, "its first message was no hello")
-        if message.hello.protocol != PROTOCOL:
-            raise Ending(
-                Status.FAILED_PRECONDITION,
-                f"version mismatch: the worker ({printable(message.hello.software, 40)}) speaks "
-                f"protocol {message.hello.protocol}, and the master (byzmd {VERSION}) {PROTOCOL}",
-            )
         return message.hello
 
     async def _serve(self, session: Session, context: Context) -> None:

@@ -11,8 +11,9 @@ from byzmd.common.wire.chunks import CHUNK_BYTES
 from byzmd.common.wire.frames import LARGE, decode, encode
 
 HEADS = [
-    (pb.WorkerMessage(report=pb.Report(number=7, values=[1.5])), lambda m: m.report.tensor),
-    (pb.MasterMessage(round=pb.Round(number=7)), lambda m: m.round.weights),
+    (pb.WorkerMessage(report=pb.Report(number=7, facts="{}")), lambda m: m.report.tensor),
+    (pb.MasterMessage(ask=pb.Ask(number=7)), lambda m: m.ask.weights),
+    (pb.MasterMessage(finish=pb.Finish(rounds=7)), lambda m: m.finish.model),
     (pb.MasterMessage(fixed_state=pb.Tensor()), lambda m: m.fixed_state),
 ]
 

@@ -11,7 +11,7 @@ from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import RunError
 from byzmd.deploy.compose.worker_main import collect
-from byzmd.worker.orders import Orders
+from byzmd.worker.launch import Orders
 
 ROWS = 5 * 2**20
 """More than gRPC takes in one message."""
@@ -20,7 +20,7 @@ import socket, sys, threading
 from pathlib import Path
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.deploy.compose import enrolment
-from byzmd.worker.orders import Orders
+from byzmd.worker.launch import Orders
 
 def write_orders(names, shards, file):
     file.write(bytes(range(256)) * {ROWS // 256})

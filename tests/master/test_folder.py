@@ -12,7 +12,7 @@ from support.problems import HERE
 
 import byzmd
 from byzmd import InputError
-from byzmd.master.training import Training
+from byzmd.master.studies.checkpoints import Checkpoints
 
 JOB = {"workers": 5, "byzantine": 1, "attack": "gaussian:50", "dim": 8, "rounds": 40, "seed": 2}
 
@@ -57,7 +57,7 @@ def test_rounds_after_the_checkpoint_and_half_written_files_are_redone(
     broken = tmp_path / "broken"
     shutil.copytree(folder, broken)
     with monkeypatch.context() as patch:
-        patch.setattr(Training, "save", lambda *_: None)
+        patch.setattr(Checkpoints, "save", lambda *_: None)
         byzmd.simulate(out=broken, resume=True, rounds=90)
     with (broken / "history.jsonl").open("a") as log:
         log.write('{"round":91,"sec')
@@ -115,7 +115,7 @@ def test_a_damaged_checkpoint_is_named(folder, damage):
 
 def test_a_checkpoint_that_is_missing_or_from_a_later_release_is_named(folder):
     path = folder / "checkpoint.safetensors"
-    path.write_bytes(path.read_bytes().replace(b'"format":"1"', b'"format":"3"'))
+    path.write_bytes(path.read_bytes().replace(b'"format":"3"', b'"format":"4"'))
     assert "upgrade byzmd" in refusal(folder, resume=True)
     path.unlink()
     assert "lost its checkpoint" in refusal(folder, resume=True)

@@ -12,11 +12,12 @@ def test_a_worker_that_left_returns_to_its_seat_and_its_evidence():
     assert seating.overlap(10).tolist() == [2, 0.1, 0]
 
 
-def test_a_vacated_seat_is_reused_only_when_no_other_is_free_and_starts_afresh():
+def test_a_seat_that_is_handed_over_starts_afresh():
     roster = Roster(2)
     for name in "ab":
         roster.seat(name, Claim(0))
     roster.vacate("a")
+    roster.hand_over(0, "c")
     assert roster.seat("c", Claim(0), late=True) == 0 and roster.find("a") is None
     first = roster.seating()
     roster.introduce()

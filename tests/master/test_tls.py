@@ -60,7 +60,7 @@ def test_a_certificate_has_one_name_one_seat_and_only_its_own_rights(cluster, sp
     nobody = grpc.ssl_channel_credentials(cluster.ca.encode())
     with grpc.secure_channel(cluster.address, nobody) as channel:
         assert Puppet(channel, "west").ending()[0] == StatusCode.UNAVAILABLE
-    assert "version mismatch" in Puppet(dial(north), "north", protocol=99).ending()[1]
+    assert "upgrade the master" in Puppet(dial(north), "north", protocol=99).ending()[1]
 
     posing = replace(north, bearer=issue(cluster.pair("ca"), "byzmd operator"))
     for stub in OperatorStub(dial(north)), OperatorStub(dial(posing)):

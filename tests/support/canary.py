@@ -3,19 +3,19 @@
 import numpy as np
 from scipy import optimize, stats
 
-from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.brief import Brief, ProblemSettings
 from byzmd.common.errors import SiteDeclines
-from byzmd.common.order import Order
 from byzmd.common.privacy.settings import Privacy
 from byzmd.common.problems import Source
+from byzmd.common.queries.gradient import Gradient
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Column, Schema
+from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Audit
+from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.policy import Policy
 from byzmd.worker.site.site import Site
-from byzmd.worker.workload import Workload
 
 ROWS, ROUNDS, DELTA = 20, 4, 1e-5
 SCHEMA = Schema("logistic", (Column("x"),), Column("y", ("0", "1"))).to_json()
@@ -23,7 +23,7 @@ CONFIDENCE = 0.999
 
 
 def observe(has_canary, epsilon, rate, schedule):
-    """The sum of all that a real worker's workload says about the canary's column.
+    """The sum of all that a real worker's gate says about the canary's column.
 
     The master asks for an ε of 1,000 and keeps its seed. Only the site's ceiling is `epsilon`.
     """
@@ -33,13 +33,13 @@ def observe(has_canary, epsilon, rate, schedule):
     settings = ProblemSettings("logistic", round(rate * ROWS), target="y")
     brief = Brief(settings, SCHEMA, 1, ROUNDS, "euclidean", 1, privacy=Privacy(1000), run="1")
     site = Site(Audit("site"), Policy(epsilon=epsilon, delta=DELTA))
-    workload, total = Workload(Source(train=rows, held=rows[:0]), site), 0.0
-    workload.set_up(wire.encode_setup(brief, 0, seed=7))
+    gate, total = Gate(site, Workload(Source(train=rows, held=rows[:0]))), 0.0
+    gate.set_up(wire.encode_setup(brief, 0, seed=7))
     try:
         for turn in range(20 * ROUNDS):
             # These weights get the canary wrong, and every other row right.
-            order = Order(schedule(turn), np.array([1.0, -50.0 - turn]))
-            total += workload.report(pb.TASK_GRADIENT, order, pb.Report(), packed=False)[0]
+            order = Gradient(schedule(turn), np.array([1.0, -50.0 - turn]))
+            total += gate.answer(order)[1][0]
     except SiteDeclines:
         pass
     return total
@@ -84,7 +84,6 @@ def halve_the_noise(patch):
 
 
 def seed_the_noise(patch):
-    from byzmd.worker import workload
-    from byzmd.worker.compute import trainer
+    from byzmd.worker.compute import trainer, workload
 
-    patch.setattr(workload, "Trainer", lambda *given: trainer.Trainer(*given, seeded_noise=True))
+    patch.setattr(workload, "Trainer", lambda *given: trainer.Trainer(*given[:3], True))

@@ -11,9 +11,9 @@ from byzmd.common.version import PROTOCOL
 from byzmd.common.wire import frames
 
 
-def report(number, array, task=pb.TASK_GRADIENT, **fields):
+def report(number, array, query="gradient", **fields):
     """The messages of one report."""
-    head = pb.WorkerMessage(report=pb.Report(task=task, number=number, **fields))
+    head = pb.WorkerMessage(report=pb.Report(query=query, number=number, **fields))
     return [pb.WorkerMessage.FromString(frame) for frame in frames.encode(head, np.asarray(array))]
 
 
@@ -42,10 +42,10 @@ class Puppet:
         return self
 
     def round(self):
-        """The head of the next round; its chunks are skipped."""
-        while not (message := next(self.call)).HasField("round"):
+        """The head of the next query, or of the final model; its chunks are skipped."""
+        while (message := next(self.call)).WhichOneof("kind") not in ("ask", "finish"):
             self.notices += [message.notice.text] * message.HasField("notice")
-        return message.round
+        return getattr(message, message.WhichOneof("kind"))
 
     def answer(self, gradient):
         number = self.round().number

@@ -9,26 +9,41 @@ from support.puppets import report
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.job import make_job
+from byzmd.common.queries.gradient import Gradient
+from byzmd.common.version import PROTOCOL
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
+from byzmd.master.core.seating import Standing
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Waits
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.protocol.members import Terms
 from byzmd.master.protocol.outputs import Closed, Done
-from byzmd.master.protocol.standing import Standing
 
 DIM = 50
 
 
 class Rig:
-    def __init__(self, workers, **settings):
+    def __init__(self, workers, prepared=True, **settings):
         job = self.job = make_job(workers=workers, dim=DIM, seed=0, **settings)
-        self.roster, self.reports = Roster(job.seats), Reports(job.seats, DIM, np.float32)
+        self.roster, self.reports = (
+            Roster(job.roster_size),
+            Reports(job.roster_size, DIM, np.float32),
+        )
         self.machine = Machine(job, "1", self.roster, Waits(job.deadline))
-        self.machine.prepare(0, Terms(None, DIM, 0, 0, b"", lambda m: (m - 1) // 2))
         self.now, self.number, self.sessions = 0.0, 0, {}
-        self.events, self.decisions = [], []
+        self.events, self.decisions, self.excluded = [], [], frozenset()
+        if prepared:
+            self.prepare()
+
+    def prepare(self):
+        self.do(
+            "prepare",
+            Terms(None, DIM, 0, 0, b"", lambda m: (m - 1) // 2, lambda seat: seat in self.excluded),
+        )
+
+    def connect(self, name, **hello):
+        self.sessions[name] = self.do("connect", name, pb.Hello(protocol=PROTOCOL, **hello))
 
     def do(self, step, *arguments):
         try:
@@ -53,8 +68,11 @@ class Rig:
             raw = message if isinstance(message, bytes) else message.SerializeToString()
             self.do("receive", self.sessions[name], raw)
 
-    def join(self, name, **claims):
-        self.sessions[name] = self.do("connect", name, pb.Hello())
+    def join(self, name, unnamed=False, **claims):
+        self.connect(name, unnamed=unnamed)
+        self.get_ready(name, **claims)
+
+    def get_ready(self, name, **claims):
         index = self.read(name)[0].setup.index
         self.send(name, pb.WorkerMessage(ready=pb.Ready(index=index, dim=DIM, **claims)))
 
@@ -68,9 +86,9 @@ class Rig:
 
     def open(self, excluded=()):
         self.number += 1
-        order = pb.Round(task=pb.TASK_GRADIENT, number=self.number)
-        seats = frozenset(self.roster.find(name) for name in excluded)
-        self.do("open", Broadcast(order, np.zeros(DIM, np.float32)), self.reports, Standing(seats))
+        query = Gradient(self.number, np.zeros(DIM, np.float32))
+        self.excluded = frozenset(self.roster.find(name) for name in excluded)
+        self.do("open", Broadcast(query), self.reports, Standing(self.excluded))
 
     def answer(self, name, number, value=1.0):
         self.send(name, *report(number, np.full(DIM, value, np.float32)))
@@ -98,8 +116,8 @@ def play(times, rounds, excluded=(), meddle=None, **settings):
         while not rig.closed():
             for name, seconds in zip(names, times(number), strict=True):
                 for message in rig.read(name):
-                    if message.HasField("round") and seconds < math.inf:
-                        task = name, rig.sessions[name], message.round.number
+                    if message.HasField("ask") and seconds < math.inf:
+                        task = name, rig.sessions[name], message.ask.number
                         heapq.heappush(due, (rig.now + seconds, next(order), task))
             tick = rig.now + max(0.002, (rig.now - began) / 50)
             if due and due[0][0] <= tick:

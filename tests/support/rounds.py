@@ -1,13 +1,17 @@
 """Driving the round core by hand."""
 
+import contextlib
+
 import numpy as np
 
 from byzmd.common.job import make_job
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
+from byzmd.common.queries.gradient import Gradient
+from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Claim, Roster
-from byzmd.master.start import make_core
+from byzmd.master.studies.start import make_core
 
 
 class Bench:
@@ -33,7 +37,8 @@ class Bench:
         self.reports.open(len(rows))
         self.reports.rows[: len(rows)] = rows
         for seat in range(len(rows)):
-            self.reports.admit(seat)
+            with contextlib.suppress(PeerError):
+                self.reports.admit(seat, Gradient())
         self.reports.present[list(absent)] = False
         if not self.reports.present.any():
             return None

@@ -5,7 +5,7 @@ import polars as pl
 
 from byzmd.common.job import make_job
 from byzmd.common.problems.table import make_table_problem
-from byzmd.common.tables.deal import deal
+from byzmd.deploy.deal import deal
 
 
 def patients(count=300, seed=0):

@@ -10,10 +10,11 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.base import Setting
 from byzmd.common.geometries import make_geometry
+from byzmd.common.queries.gradient import Gradient, Reply
 from byzmd.common.seeds import round_rng
 from byzmd.common.theory import Constants
 from byzmd.worker.attacks.base import Attack, Target, View
-from byzmd.worker.compute.trainer import NO_VALUES, Order, Reply, Trainer
+from byzmd.worker.compute.trainer import NO_VALUES, Trainer
 
 ATTACKING = 2
 """The attack's own random stream. The ones after it draw a remote attacker's extra batches."""
@@ -32,6 +33,11 @@ class Plan:
     constants: Constants | None = None
     shared_rows: bool = False
 
+    def alone(self, trainer: Trainer) -> Callable[[Gradient], Reply]:
+        """The conduct of an attacker that shares no view with others."""
+        coalition = Coalition(self, [trainer])
+        return lambda order: coalition.replies(order)[0]
+
 
 class Coalition:
     """Attackers that share one view of each round; a lone attacker is a coalition of one.
@@ -48,7 +54,7 @@ class Coalition:
         self.state: dict[str, Any] = {}
         self.target: Target | None = None
 
-    def replies(self, order: Order, honest: Callable[[], Array] | None = None) -> list[Reply]:
+    def replies(self, order: Gradient, honest: Callable[[], Array] | None = None) -> list[Reply]:
         """A reply for each member. `honest` spares computing the honest gradients again."""
         attack = self.plan.attack
         if order.number < self.plan.first_round:
@@ -75,7 +81,7 @@ class Coalition:
             for i, row in enumerate(np.broadcast_to(lies, shape))
         ]
 
-    def _honest(self, order: Order) -> Array:
+    def _honest(self, order: Gradient) -> Array:
         if self.honest:
             return np.stack([trainer.reply(order).gradient for trainer in self.honest])
         streams = range(ATTACKING + 1, ATTACKING + 1 + GUESSES)

@@ -1,14 +1,16 @@
-"""Colluding attackers under `run`: one process that recomputes every honest worker's gradient."""
+"""Colluding attackers, who know every honest worker's gradient."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from byzmd.common.arrays import Array
 from byzmd.common.problems import Source, make_problem
+from byzmd.common.queries.gradient import Gradient, Reply
 from byzmd.common.theory import Constants
 from byzmd.worker.attacks import make_attack
 from byzmd.worker.attacks.coalition import Coalition, Plan
-from byzmd.worker.compute.trainer import Order, Reply, Trainer
-from byzmd.worker.workload import Conduct
+from byzmd.worker.compute.trainer import Trainer
+from byzmd.worker.compute.workload import Conduct
 
 
 def read_plan(fields: dict[str, Any]) -> Plan:
@@ -20,35 +22,45 @@ def read_plan(fields: dict[str, Any]) -> Plan:
 
 
 class Collusion:
-    """The first member that is asked for a round computes the replies of all."""
+    """The first member that is asked for a round computes the replies of all.
+
+    Given one member, `everyone` makes all the trainers, of whom the `first` are honest. `known`
+    spares computing those ones' gradients again.
+    """
 
     def __init__(
-        self, plan: Plan, sources: Sequence[Source], seeds: Sequence[int], members: Sequence[int]
+        self,
+        plan: Plan,
+        everyone: Callable[[Trainer], list[Trainer]],
+        first: int,
+        known: Callable[[], Array] | None = None,
     ) -> None:
-        self.plan, self.sources, self.seeds, self.first = plan, sources, seeds, members[0]
+        self._plan, self._everyone, self._first, self._known = plan, everyone, first, known
         self._coalition: Coalition | None = None
         self._replies: dict[int, list[Reply]] = {}
 
     def conduct(self, index: int) -> Conduct:
-        def join(trainer: Trainer) -> Callable[[Order], Reply]:
-            def reply(order: Order) -> Reply:
-                # Not formed before the first round, when the member has the master's fixed state.
-                coalition = self._coalition = self._coalition or self._form(trainer)
-                if order.number not in self._replies:
-                    self._replies = {order.number: coalition.replies(order)}
-                return self._replies[order.number][index - self.first]
+        return lambda member: lambda order: self._round(member, order)[index - self._first]
 
-            return reply
+    def _round(self, member: Trainer, order: Gradient) -> list[Reply]:
+        # Not formed before the first round, when the member has the master's fixed state.
+        if self._coalition is None:
+            everyone = self._everyone(member)
+            self._coalition = Coalition(
+                self._plan, everyone[self._first :], everyone[: self._first]
+            )
+        if order.number not in self._replies:
+            self._replies = {order.number: self._coalition.replies(order, self._known)}
+        return self._replies[order.number]
 
-        return join
 
-    def _form(self, member: Trainer) -> Coalition:
-        brief = member.brief
-        everyone = [
-            Trainer(brief, make_problem(brief, source, index), seed)
-            for index, (source, seed) in enumerate(zip(self.sources, self.seeds, strict=True))
-        ]
-        fixed = member.problem.fixed_state()
-        for trainer in everyone:
-            trainer.problem.load_fixed_state(fixed)
-        return Coalition(self.plan, everyone[self.first :], everyone[: self.first])
+def copies(sources: Sequence[Source], seeds: Sequence[int], member: Trainer) -> list[Trainer]:
+    """Every worker's trainer, made again in a colluder's process."""
+    brief, fixed = member.brief, member.problem.fixed_state()
+    everyone = [
+        Trainer(brief, make_problem(brief, source, index), seed)
+        for index, (source, seed) in enumerate(zip(sources, seeds, strict=True))
+    ]
+    for trainer in everyone:
+        trainer.problem.load_fixed_state(fixed)
+    return everyone

@@ -9,6 +9,7 @@ import psutil
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
+from byzmd.common.queries import query_named
 from byzmd.common.wire import chunks, frames
 from byzmd.worker.attacks.faults import effect
 from byzmd.worker.link.sender import BROKEN, Call, Sender
@@ -26,7 +27,7 @@ class FaultySender(Sender):
     ) -> None:
         assert isinstance(tensor, np.ndarray)
         (name, argument), number = self.fault, head.report.number
-        gradient = head.report.task == pb.TASK_GRADIENT
+        gradient = query_named(head.report.query).is_round
         if not gradient or number < self.first_round or effect(self.fault, number) == "none":
             self._kept = (head, tensor) if gradient else self._kept
             await super().report(call, head, tensor)

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.brief import Brief
+from byzmd.common.problems import Source
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
-from byzmd.worker.workload import Workload
+from byzmd.worker.compute.workload import Workload
 
 log = logging.getLogger("byzmd")
 
@@ -17,13 +18,15 @@ RETURN_SPREAD = 0.01
 
 
 class Impostor(Workload):
-    def set_up(self, setup: pb.Setup) -> pb.Ready:
-        if setup.schema:
-            log.info("this attacker has no --data, so it makes up its rows")
-            schema, rng = Schema.from_json(setup.schema), np.random.default_rng(setup.seed)
-            rows = made_up_rows(schema, len(setup.problem.constraints), rng)
-            self.source = replace(self.source, train=rows)
-        return super().set_up(setup)
+    def needs_table(self, schema: Schema | None) -> bool:
+        return False
+
+    def _rows(self, brief: Brief, schema: Schema | None, seed: int) -> Source:
+        if schema is None:
+            return self.source
+        log.info("this attacker has no --data, so it makes up its rows")
+        rows = made_up_rows(schema, len(brief.problem.constraints), np.random.default_rng(seed))
+        return replace(self.source, train=rows)
 
 
 def made_up_rows(schema: Schema, constraints: int, rng: np.random.Generator) -> Rows:

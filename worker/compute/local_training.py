@@ -7,7 +7,7 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.geometries import make_geometry
-from byzmd.common.order import Order
+from byzmd.common.queries.gradient import Gradient
 
 FIRST, SECOND, EPSILON = 0.9, 0.999, 1e-8
 """AdamW's β₁, β₂ and ε, as in PyTorch."""
@@ -29,7 +29,9 @@ class AdamDirections:
         return np.asarray(np.divide(self._first, scale, out=scale))
 
 
-def summed_steps(brief: Brief, order: Order, count: int, sample: Callable[[Array], Array]) -> Array:
+def summed_steps(
+    brief: Brief, order: Gradient, count: int, sample: Callable[[Array], Array]
+) -> Array:
     """The sum of the directions of `count` steps. Times the step, it is the worker's progress."""
     local, start = brief.local, order.weights
     geometry = make_geometry(brief.geometry, start.size)

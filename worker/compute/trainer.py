@@ -1,32 +1,18 @@
 """What an honest worker computes in a round."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
-from byzmd.common.order import Order
 from byzmd.common.privacy.gradient import private_gradient
 from byzmd.common.privacy.randomness import secret_uniform
-from byzmd.common.privacy.settings import Release
 from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.queries.gradient import Gradient, Reply
 from byzmd.common.seeds import round_rng
 from byzmd.worker.compute.local_training import summed_steps
-
-__all__ = ["NO_VALUES", "Order", "Reply", "Trainer"]
-
-MEASURING = 1
-"""The random stream for measuring buffers; stream 0 draws the round's batches."""
-
-
-class Reply(NamedTuple):
-    gradient: Array
-    values: Array
-    """The sampled constraint values; NaN where the batch gave none."""
-
 
 NO_VALUES = np.zeros(0)
 
@@ -49,7 +35,7 @@ class Trainer:
         """How many rows the problem samples from; 0 for a stream."""
         return self.problem.rows
 
-    def reply(self, order: Order, stream: int = 0) -> Reply:
+    def reply(self, order: Gradient, stream: int = 0) -> Reply:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""
         rng, count = round_rng(self.seed, order.number, stream), self.brief.steps(self.rows)
         with np.errstate(all="ignore"):  # The master names a divergence once, for everybody.
@@ -65,21 +51,10 @@ class Trainer:
             total = summed_steps(self.brief, order, count, sample)
             return Reply(total, np.nansum(values, 0) / np.sum(~np.isnan(values), 0))
 
-    def planned_release(self) -> Release:
-        from byzmd.common.privacy.accounting import planned_release
-
-        return planned_release(self.brief, self.rows)
-
-    def added_noise(self, release: Release, dim: int) -> float:
-        """The expected squared length of a report's noise. AdamW leaves none that stands out."""
-        assert self.brief.privacy is not None
-        deviation = release.noise * self.brief.privacy.clip_norm / (release.rate * self.rows)
-        return 0.0 if self.brief.local.adamw else self.brief.steps(self.rows) * dim * deviation**2
-
-    def _sample(self, weights: Array, order: Order, rng: np.random.Generator) -> Reply:
+    def _sample(self, weights: Array, order: Gradient, rng: np.random.Generator) -> Reply:
         """The gradient of f + Σ λⱼgⱼ on one batch, and the gⱼ."""
         if privacy := self.brief.privacy:
-            release = order.release or self.planned_release()
+            release = order.release or self.brief.planned_release(self.rows)
             uniform = rng.random if self.seeded_noise else secret_uniform
             private = private_gradient(self.problem, weights, release, privacy.clip_norm, uniform)
             return Reply(private, NO_VALUES)
@@ -96,16 +71,6 @@ class Trainer:
         given = ~np.isnan(values)
         pull = np.array(order.multipliers)[given] @ jacobian[given]
         return Reply((gradient + pull).astype(weights.dtype), values)
-
-    def measure(self, order: Order) -> tuple[Array, dict[str, float], Array]:
-        """This worker's buffers at the order's weights; its metrics and tally on held-out rows."""
-        rng = round_rng(self.seed, order.number, MEASURING)
-        buffers = self.problem.measure_buffers(order.weights, rng)
-        return (
-            buffers,
-            self.problem.holdout_metrics(order.weights),
-            self.problem.tally(order.weights),
-        )
 
     def with_flipped_labels(self) -> "Trainer":
         return replace(self, problem=self.problem.flip_labels())

@@ -13,13 +13,13 @@ from grpc import StatusCode
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.errors import ByzmdError, InputError, RunError, SiteDeclines
 from byzmd.common.names import printable
-from byzmd.common.version import FEATURES, PROTOCOL, VERSION
+from byzmd.common.version import PROTOCOL, VERSION
 from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.conversation import Conversation
 from byzmd.worker.link.sender import Sender
 from byzmd.worker.link.slices import SliceFailed
-from byzmd.worker.workload import Workload
+from byzmd.worker.site.gate import Gate
 
 log = logging.getLogger("byzmd")
 
@@ -46,21 +46,21 @@ FINAL: dict[StatusCode, type[ByzmdError]] = {
 
 class Worker:
     def __init__(
-        self, name: str, link: Link, workload: Workload, sender: Sender | None = None
+        self, name: str, link: Link, gate: Gate, sender: Sender, unnamed: bool = False
     ) -> None:
         self.name, self._link = name, link
-        self._workload, self._sender = workload, sender or Sender()
+        self._gate, self._sender = gate, sender
         self._hello = pb.Hello(
             protocol=PROTOCOL,
             name=name,
             instance=secrets.randbits(64),
-            software=f"byzmd {VERSION}",
-            features=FEATURES,
+            software=f"byzmd {VERSION}: upgrade any older master",  # A mismatch quotes this.
+            unnamed=unnamed,
         )
 
     async def run(self) -> None:
         """Return when the run is over, unless the site stays. Cancel it to give up the seat."""
-        if not self._workload.site.stay:
+        if not self._gate.site.stay:
             return await self._serve_run()
         said = ""
         while True:
@@ -78,7 +78,7 @@ class Worker:
             try:
                 async with link.channel() as channel:
                     call: Any = channel.stream_stream(TRAIN)()
-                    talk = Conversation(call, self._hello, link, self._workload, self._sender)
+                    talk = Conversation(call, self._hello, link, self._gate, self._sender)
                     return await talk.hold()
             except grpc.aio.AioRpcError as error:
                 if talk.heard:
@@ -102,7 +102,7 @@ class Worker:
         if code == StatusCode.ALREADY_EXISTS and trying_for < LONGEST_PAUSE:
             return details
         if code == StatusCode.UNIMPLEMENTED:
-            details = "what listens there is no byzmd master, or one of another version"
+            details = "what listens there is no byzmd master"
         if code in FINAL:
             address = self._link.address
             raise FINAL[code](f"the master at {address} turned {self.name} away: {details}")

@@ -14,15 +14,15 @@ from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.errors import SiteDeclines
 from byzmd.common.names import printable
-from byzmd.common.order import Order
+from byzmd.common.queries import query_named
 from byzmd.common.wire.chunks import DTYPES, Payload, PeerError
 from byzmd.common.wire.frames import Piece
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.incoming import Incoming
-from byzmd.worker.link.reference import Reference
+from byzmd.worker.link.kept_weights import KeptWeights
 from byzmd.worker.link.sender import Call, Sender
-from byzmd.worker.link.slices import SliceFailed, Slices
-from byzmd.worker.workload import Workload
+from byzmd.worker.link.slices import SliceFailed, SliceLinks
+from byzmd.worker.site.gate import Gate
 
 log = logging.getLogger("byzmd")
 
@@ -40,13 +40,13 @@ class Conversation:
         call: "Call[Any, Any]",
         hello: pb.Hello,
         link: Link,
-        workload: Workload,
+        gate: Gate,
         sender: Sender,
     ) -> None:
         self._call, self._hello, self._name, self._address = call, hello, hello.name, link.address
-        self._workload, self._sender = workload, sender
-        self._incoming, self._slices = Incoming(call, hello.name), Slices(hello.name, link)
-        self._reference, self._writing = Reference(), asyncio.Lock()
+        self._gate, self._sender = gate, sender
+        self._incoming, self._slices = Incoming(call, hello.name), SliceLinks(hello.name, link)
+        self._kept, self._writing = KeptWeights(), asyncio.Lock()
         self.has_reported = False
         self._failure: Exception | None = None
         """Why this side has cancelled the stream."""
@@ -70,7 +70,7 @@ class Conversation:
         except (grpc.aio.AioRpcError, PeerError, SliceFailed) as error:
             raise self._failure or error from None
         except Exception as error:
-            text = printable(self._workload.excuse(error))
+            text = printable(self._gate.excuse(error))
             failure = pb.Failure(text=text, leaves=isinstance(error, SiteDeclines))
             await self._last_word(pb.WorkerMessage(failure=failure))
             raise
@@ -89,23 +89,21 @@ class Conversation:
 
     async def _answer(self, message: pb.MasterMessage, piece: Piece) -> bool:
         """Do what the master asks. True when the run is over."""
-        workload = self._workload
+        gate = self._gate
         match message.WhichOneof("kind"):
-            case "round":
-                return await self._round(message.round, piece)
-            case "question":
-                question = message.question
-                answer = pb.Answer(number=question.number, text=workload.answer(question))
-                await self._say(pb.WorkerMessage(answer=answer))
+            case "ask":
+                await self._reply(message.ask, piece)
+            case "job":
+                gate.take_job(message.job)
             case "setup":
-                await self._say(pb.WorkerMessage(ready=workload.set_up(message.setup)))
-                workload.site.note_join(self._address)
-                if message.setup.takes_heartbeats and not self._beating:
-                    self._beating = asyncio.create_task(self._beat())
+                await self._say(pb.WorkerMessage(ready=gate.set_up(message.setup)))
+                gate.site.audit.note_join(f"{message.setup.run:016x}", self._address)
+                self._beating = self._beating or asyncio.create_task(self._beat())
             case "fixed_state":
-                workload.load_fixed_state(
-                    (await self._tensor(message.fixed_state, piece)).tobytes()
-                )
+                gate.load_fixed_state((await self._tensor(message.fixed_state, piece)).tobytes())
+            case "finish":
+                gate.finish(message.finish.rounds, await self._tensor(message.finish.model, piece))
+                return True
             case "notice":
                 level = logging.WARNING if message.notice.warning else logging.INFO
                 text = printable(message.notice.text, 1000).removeprefix(f"{self._name}: ")
@@ -114,38 +112,28 @@ class Conversation:
                 log.info("%s: has sent %s", self._name, wire.progress(message.heartbeat))
         return False
 
-    async def _round(self, round: pb.Round, piece: Piece) -> bool:
-        workload = self._workload
-        if round.task == pb.TASK_FINISH:
-            final = await self._tensor(round.weights, piece) if workload.wants_model else None
-            workload.finish(round.number, final)
-            return True
-        head = pb.WorkerMessage()
-        head.report.task, head.report.number = round.task, round.number
-        weights, reference = self._room(round.weights, round.unpacked), self._reference
-        if not round.slices:
-            await self._incoming.fill(weights, round.weights, piece)
-            reference.complete(round, weights)
-        elif not await self._slices.fetch(
-            round, weights, reference if workload.compresses else None
-        ):
-            await self._start_sending(self._sender.report, head, weights[:0])
-            return False
-        is_gradient = round.task == pb.TASK_GRADIENT
-        if workload.compresses and is_gradient:
-            reference.keep(round.number, weights)
-        order = Order(round.number, weights, round.step, tuple(round.multipliers))
-        tensor = workload.report(round.task, order, head.report, self._sender.packs)
-        if round.slices and is_gradient:
+    async def _reply(self, ask: pb.Ask, piece: Piece) -> None:
+        kind, weights = query_named(ask.query), self._room(ask.weights, ask.unpacked)
+        if not ask.slices:
+            await self._incoming.fill(weights, ask.weights, piece)
+            self._kept.complete(ask, weights)
+        elif not await self._slices.fetch(ask, weights, self._kept):
+            head = pb.WorkerMessage(report=pb.Report(query=ask.query, number=ask.number))
+            return await self._start_sending(self._sender.report, head, weights[:0])
+        if self._gate.compresses and kind.is_round:
+            self._kept.keep(ask.number, weights)
+        report, tensor = self._gate.answer(kind.asked(ask, weights))
+        head = pb.WorkerMessage(report=report)
+        if ask.slices and kind.is_round:
             self._delivering = asyncio.create_task(self._deliver(head, tensor, weights[:0].copy()))
         else:
             await self._start_sending(self._sender.report, head, tensor)
-        self.has_reported = True
-        return False
+        self.has_reported |= kind.needs_setup
+        return None
 
     def _room(self, head: pb.Tensor, unpacked: Any = 0) -> Array:
         dtype = DTYPES.get(unpacked or head.dtype)
-        if dtype is None or head.size > self._workload.largest_tensor:
+        if dtype is None or head.size > self._gate.largest_tensor:
             raise PeerError(f"a tensor of {head.size:,} numbers that fits nothing here")
         return np.empty(head.size, dtype)
 

@@ -18,7 +18,7 @@ from byzmd.common.wire.chunks import Payload, PeerError
 from byzmd.common.wire.packing import Packed
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.incoming import Incoming
-from byzmd.worker.link.reference import Reference
+from byzmd.worker.link.kept_weights import KeptWeights
 from byzmd.worker.link.sender import Sender
 
 log = logging.getLogger("byzmd")
@@ -32,40 +32,37 @@ class SliceFailed(Exception):
     """The worker hangs up on the master then: a report that lacks a part would count as invalid."""
 
 
-class Slices:
+class SliceLinks:
     """They must show the master's own certificate, so a worker trusts nobody new."""
 
     def __init__(self, name: str, link: Link) -> None:
         self._name, self._link = name, link
         self._channels: dict[str, grpc.aio.Channel] = {}
-        self._streams: list[tuple[pb.Columns, Incoming]] = []
+        self._streams: list[tuple[pb.Span, Incoming]] = []
 
     async def close(self) -> None:
         for channel in self._channels.values():
             await channel.close()
 
-    async def fetch(self, round: pb.Round, weights: Array, reference: Reference | None) -> bool:
+    async def fetch(self, ask: pb.Ask, weights: Array, kept: KeptWeights) -> bool:
         """Fill `weights`. False if the round has closed."""
-        edges = [0, *(one.stop for one in round.slices)]
-        if [*(one.start for one in round.slices), weights.size] != edges or edges != sorted(edges):
+        edges = [0, *(one.stop for one in ask.slices)]
+        if [*(one.start for one in ask.slices), weights.size] != edges or edges != sorted(edges):
             raise PeerError("slices that do not make up the weights")
-        if len(round.slices) > wire.MOST_SLICES:
+        if len(ask.slices) > wire.MOST_SLICES:
             raise PeerError(f"more than {wire.MOST_SLICES} slices")
-        metadata = grpc.aio.Metadata((wire.TICKET, round.ticket))
-        if reference:
-            metadata.add(wire.HOLDS, str(reference.number))
+        metadata = grpc.aio.Metadata((wire.TICKET, ask.ticket), (wire.HOLDS, str(kept.number)))
         for _, stream in self._streams:
             stream.call.cancel()
-        self._streams = [(one, self._open(one.address, metadata)) for one in round.slices]
+        self._streams = [(one, self._open(one.address, metadata)) for one in ask.slices]
 
-        async def fetch_part(columns: pb.Columns, stream: Incoming) -> bool:
+        async def fetch_part(columns: pb.Span, stream: Incoming) -> bool:
             with _naming(columns):
                 if (heard := await stream.message()) is None:
                     return False
-                head, part = heard[0].round, slice(columns.start, columns.stop)
+                head, part = heard[0].ask, slice(columns.start, columns.stop)
                 await stream.fill(weights[part], head.weights, heard[1])
-            if reference:
-                reference.complete(head, weights, part)
+            kept.complete(head, weights, part)
             return True
 
         return all(await _together(fetch_part(*one) for one in self._streams))
@@ -73,12 +70,12 @@ class Slices:
     async def deliver(self, sender: Sender, report: pb.Report, gradient: Payload) -> None:
         """Send each slice its part, and add their receipts to `report`."""
 
-        async def deliver_part(columns: pb.Columns, stream: Incoming) -> pb.Receipt:
+        async def deliver_part(columns: pb.Span, stream: Incoming) -> pb.Receipt:
             start, stop = columns.start, columns.stop
             part = (
                 gradient.part(start, stop) if isinstance(gradient, Packed) else gradient[start:stop]
             )
-            head = pb.WorkerMessage(report=pb.Report(task=report.task, number=report.number))
+            head = pb.WorkerMessage(report=pb.Report(query=report.query, number=report.number))
             with _naming(columns):
                 await sender.report(stream.call, head, part)
                 heard = await stream.message()
@@ -102,7 +99,7 @@ class Slices:
 
 
 @contextlib.contextmanager
-def _naming(columns: pb.Columns) -> Iterator[None]:
+def _naming(columns: pb.Span) -> Iterator[None]:
     try:
         yield
     except grpc.aio.AioRpcError as error:

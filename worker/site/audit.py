@@ -6,9 +6,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.brief import Brief
 from byzmd.common.files.atomic import writing
+from byzmd.common.names import listed, printable
+from byzmd.common.queries.base import Answer, Query
+from byzmd.common.tables.schema import Schema
 
 FORMAT = 1
+MOST_COLUMNS_LOGGED = 40
 log = logging.getLogger("byzmd")
 
 
@@ -18,6 +24,7 @@ class Audit:
     def __init__(self, name: str, path: Path | None = None) -> None:
         self._name, self.path = name, path
         self._refusal = ""
+        self._finished: str | None = None
 
     def tell(self, kind: str, message: str, **fields: Any) -> None:
         """A worker that stays meets a job that it refuses again and again, and notes that once."""
@@ -33,3 +40,67 @@ class Audit:
             stamp = {"format": FORMAT, "time": datetime.now(UTC).isoformat()}
             with writing(self.path), self.path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps(stamp | entry | {"message": message}) + "\n")
+
+    def note_job(self, brief: Brief, schema: Schema | None) -> None:
+        settings = brief.problem
+        columns = [column.name for column in schema.columns] if schema else []
+        parts = [
+            f"problem {printable(settings.name, 40) or 'from --problem'}",
+            *([f"target {printable(settings.target)}"] if settings.target else []),
+            *([f"columns {printable(listed(columns, MOST_COLUMNS_LOGGED), 9999)}"] * bool(columns)),
+            f"{brief.rounds:,} rounds",
+            f"privacy {brief.privacy}" if brief.privacy else "no differential privacy",
+        ]
+        self.tell(
+            "job",
+            f"the job of run {brief.run}: {'; '.join(parts)}",
+            run=brief.run,
+            problem=settings.name,
+            target=settings.target,
+            columns=columns,
+            rounds=brief.rounds,
+            privacy=brief.privacy and vars(brief.privacy),
+        )
+
+    def note_ready(self, ready: pb.Ready) -> None:
+        if ready.rows:
+            more = ", and a checksum of them" * bool(ready.rows_checksum)
+            message = f"disclosed that it trains on {ready.rows:,} rows{more}"
+            self.tell("disclosed", message, rows=ready.rows)
+
+    def note_answer(self, query: Query[Any], answer: Answer, brief: Brief) -> None:
+        """An answer about the table is kept whole. One that comes in every round is noted once."""
+        what = query.disclosure(answer, brief)
+        if query.needs_setup:
+            self.tell("disclosed", f"discloses {what}", query=query.name)
+        else:
+            self.tell("disclosed", f"disclosed {what}", query=query.name, answer=answer.facts or {})
+
+    def note_join(self, run: str, address: str) -> None:
+        if self._finished != run:
+            self.tell("joined", f"joined the master at {address}", run=run)
+
+    def note_finish(
+        self, run: str, rounds: int, folder: Path | None, fields: dict[str, Any]
+    ) -> None:
+        if self._finished == run:  # Its master still hands out the model.
+            return
+        self._finished, parts = run, [f"the run has finished after {rounds:,} rounds"]
+        if "epsilon" in fields:
+            spent = fields["epsilon"], fields["epsilon_in_all"]
+            parts.append("it cost ε = {:.3g}, and all runs on this data {:.3g}".format(*spent))
+        if metrics := fields.get("metrics"):
+            figures = ", ".join(f"{name} {value:.4g}" for name, value in metrics.items())
+            parts.append(f"on this site's held-out rows, {figures}")
+        parts += [f"the model is in {folder}"] * bool(folder)
+        self.tell("finished", "; ".join(parts), run=run, rounds=rounds, **fields)
+
+
+class Unaudited(Audit):
+    """For a site in the process of the one who owns its rows."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+
+    def tell(self, kind: str, message: str, **fields: Any) -> None:
+        pass

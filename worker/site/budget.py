@@ -44,16 +44,14 @@ class _Limit:
 
 
 class Budget:
-    def __init__(
-        self, ledger: Ledger, ceiling: Privacy | None, run: str, brief: Brief, rows: int
-    ) -> None:
+    def __init__(self, ledger: Ledger, ceiling: Privacy | None, brief: Brief, rows: int) -> None:
         assert brief.privacy is not None
-        self._ledger, self._run, self._privacy = ledger, run, brief.privacy
+        self._ledger, self._run, self._privacy = ledger, brief.run, brief.privacy
         self._rate, self._rounds, self._steps = brief.rate(rows), brief.rounds, brief.steps(rows)
-        self._noise = accounting.planned_release(brief, rows).noise
+        self._noise = brief.planned_release(rows).noise
         self._most_noise = MOST_STRETCH * self._noise
         with ledger.transaction():
-            self._limits = [self._limit(brief.privacy, run)]
+            self._limits = [self._limit(brief.privacy, brief.run)]
             self._limits += [self._limit(ceiling, None)] if ceiling else []
 
     def _limit(self, privacy: Privacy, run: str | None) -> _Limit:
@@ -74,10 +72,6 @@ class Budget:
             self._ledger.add(self._run, release, self._steps)
         self._noise = release.noise
         return release
-
-    @property
-    def latest(self) -> Release:
-        return Release(self._rate, self._noise)
 
     def charge_summary(self) -> float:
         """Enter a description of the table, and return its noise for a sensitivity of 1."""

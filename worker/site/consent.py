@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 from byzmd.common.brief import Brief, ProblemSettings
 from byzmd.common.privacy.settings import Privacy
-from byzmd.common.tables.names import quote
+from byzmd.common.tables.names import key, quote
+from byzmd.common.tables.schema import Schema
 
 
 @dataclass(frozen=True)
 class Consent:
-    """What must stay the same. A master of the first release gives no `run`, and no `seed` yet."""
+    """What must stay the same. Before the setup there are no `seed` and `columns` yet."""
 
     problem: ProblemSettings
     privacy: Privacy | None
@@ -22,7 +23,8 @@ class Consent:
     the same purpose is no other run."""
 
     @classmethod
-    def of(cls, brief: Brief, seed: int | None, columns: frozenset[str] | None) -> "Consent":
+    def of(cls, brief: Brief, seed: int | None, schema: Schema | None) -> "Consent":
+        columns = frozenset(key(column.name) for column in schema.columns) if schema else None
         return cls(brief.problem, brief.privacy, brief.run, seed, columns)
 
     def difference(self, new: "Consent") -> str | None:
@@ -34,7 +36,7 @@ class Consent:
             return "it uses columns that the first one left out"
         if self.privacy != new.privacy:
             return "its privacy settings differ"
-        renamed = (self.charged or self.trained) and self.run not in ("", new.run)
+        renamed = (self.charged or self.trained) and self.run != new.run
         if renamed or (self.trained and new.seed not in (None, self.seed)):
             return "it is a new one, and no --resume of the first"
         if not self.trained:

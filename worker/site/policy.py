@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from byzmd.common import specs
 from byzmd.common.brief import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, Brief
-from byzmd.common.errors import InputError, SiteDeclines
+from byzmd.common.errors import InputError, Refusal
 from byzmd.common.names import printable
 from byzmd.common.privacy.settings import DELTA, Privacy
 from byzmd.common.tables.names import key, listing, quote
@@ -21,13 +21,6 @@ OWN_PROBLEM = "own"
 REPEATS, SPARE_REPORTS = 0.5, 10
 """Beyond `max_rounds`, as a share of it and in number: rounds are asked again after a broken
 connection or a --resume."""
-
-
-class Refusal(SiteDeclines):
-    """The site does not agree to a job. Both ends are told why."""
-
-    def __init__(self, why: str) -> None:
-        super().__init__(f"this worker refuses the job: {why}", f"it refuses the job: {why}")
 
 
 @dataclass(frozen=True)
@@ -75,9 +68,13 @@ class Policy:
             else Privacy(self.epsilon, DELTA if self.delta is None else self.delta)
         )
 
-    @property
-    def names_columns(self) -> bool:
-        return bool(self.target or self.columns or self.ignore)
+    def check_has_table(self, schema: "Schema | None") -> None:
+        if schema is None and (self.target or self.columns or self.ignore):
+            raise InputError(
+                "--target, --ignore and a policy's columns are for the table problems: "
+                "a problem of your own chooses its data itself",
+                shareable="its policy is about a table, and this job has none",
+            )
 
     @property
     def header_names(self) -> tuple[str, ...]:

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from byzmd.common.brief import TABLE_PROBLEMS, Brief
+from byzmd.common.errors import Refusal
 from byzmd.common.tables.names import key
-from byzmd.worker.site.policy import Refusal
 
 if TYPE_CHECKING:
     from byzmd.common.tables.schema import Schema

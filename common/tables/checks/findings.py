@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Finding:
-    site: str
+    site: str | None
+    """None if it is about all sites' tables."""
     column: str
     text: str
     """A whole sentence that names both, fit for the master's log and for the site's own."""

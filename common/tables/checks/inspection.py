@@ -7,10 +7,10 @@ import numpy as np
 
 from byzmd.common.errors import InputError
 from byzmd.common.tables.checks import findings, symptoms
+from byzmd.common.tables.checks.spellings import respellings
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import survey
-from byzmd.common.tables.spellings import respellings
 
 _SHOWN_VALUES = 4
 

@@ -8,7 +8,7 @@ from support.tables import job, patients, pooled, save
 
 from byzmd.common.geometries import make_geometry
 from byzmd.common.problems.table import make_table_problem
-from byzmd.common.tables.deal import deal
+from byzmd.deploy.deal import deal
 
 CASES = {
     "binary": {"constraint": ["loss[site=west]<=0.1", "loss<=2"]},

@@ -3,21 +3,24 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from support import datasets
+from support import datasets, sites
+from support.sites import TableSite
 from support.tables import job, patients, save
 
+from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.errors import InputError, RunError
+from byzmd.common.queries import query_named
+from byzmd.common.queries.spellings import Spellings
 from byzmd.common.tables import votes
-from byzmd.common.tables.agreement import agree
-from byzmd.common.tables.local import LocalTable
-from byzmd.common.tables.questions import digest, question
+from byzmd.common.tables.digests import digest
+from byzmd.master.studies.agree import OWN_CLASSES
 
 
 @pytest.fixture
 def open_tables(tmp_path):
     def opened(frames, **settings):
         paths = [save(frame, tmp_path / f"{index}.csv") for index, frame in enumerate(frames)]
-        return [LocalTable(path, job(**settings).problem_settings()) for path in paths]
+        return [TableSite(path, job(**settings)) for path in paths]
 
     return opened
 
@@ -28,15 +31,9 @@ def clinics(count=5):
 
 def converse(tables, tolerance=2, liars=(), **settings):
     """The agreed schema, and all that was said."""
-    asking, answers, said = agree(job(**settings), tolerance), None, ""
-    speakers = [table.answer for table in tables] + list(liars)
-    try:
-        while True:
-            asked = asking.send(answers)
-            answers = {f"w{index}": answer(asked) for index, answer in enumerate(speakers)}
-            said += asked + "".join(answers.values())
-    except StopIteration as end:
-        return end.value, said
+    speakers = {f"w{index}": one for index, one in enumerate([*tables, *liars])}
+    agreed, said = sites.converse(job(tolerate=tolerance, **settings), speakers)
+    return agreed.schema, said
 
 
 def column(schema, name):
@@ -70,7 +67,7 @@ def test_a_master_that_asks_for_a_rare_or_ignored_value_is_not_told(open_tables)
     (table,) = open_tables([frame], ignore="age")
     guesses = {"site": ["Hospice Row", "north"], "name": ["Patient 0-1"], "age": range(20, 90)}
     wanted = {name: [digest("", str(one)) for one in some] for name, some in guesses.items()}
-    answer = json.loads(table.answer(question("spellings", wanted=wanted, salt="")))
+    answer = table.facts(Spellings(wanted=wanted))
     assert answer == {"spellings": {"site": ["north"], "name": [], "age": []}}
 
 
@@ -80,14 +77,34 @@ def with_third_class(holders):
     return [one.with_columns(label=third) for one in frames[:holders]] + frames[holders:]
 
 
-def test_a_class_needs_more_workers_than_are_tolerated(open_tables, caplog):
-    assert converse(open_tables(with_third_class(3)))[0].classes == ("frail", "sick", "well")
-    tables = open_tables(with_third_class(2))
-    schema, said = converse(tables)
-    assert schema.classes == ("sick", "well") and "frail" not in said
-    assert "column 'label': left out 1 of its values" in caplog.text
-    assert sum(map(len, tables[0].split(schema, 0))) == (patients(200)["age"] <= 80).sum()
-    assert "('frail') are left out" in caplog.text
+@pytest.mark.parametrize("holders", [1, 2, 3])
+def test_a_class_that_one_site_holds_in_enough_rows_is_learned(open_tables, holders):
+    assert converse(open_tables(with_third_class(holders)))[0].classes == ("frail", "sick", "well")
+
+
+def test_one_site_adds_only_so_many_values_and_the_rest_are_a_finding(open_tables):
+    frames = clinics()
+    own = pl.Series([f"ward {index % 20}" for index in range(200)])
+    frames[0] = frames[0].with_columns(label=own)
+    agreed, _ = sites.converse(job(), dict(zip("abcde", open_tables(frames), strict=True)))
+    assert len(agreed.schema.classes) == 2 + OWN_CLASSES
+    assert "column 'label': left out 10 of its values" in " ".join(f.text for f in agreed.findings)
+
+
+def test_a_site_that_spells_the_classes_otherwise_adds_none(open_tables):
+    frames = clinics()
+    frames[0] = frames[0].with_columns(pl.col("label").str.head(1))
+    assert converse(open_tables(frames))[0].classes == ("sick", "well")
+
+
+def test_a_column_that_one_site_uses_or_that_names_the_site_is_kept(open_tables):
+    frames = [
+        one.with_columns(own=pl.col("age") * (at == 0), number=at, town=pl.lit(f"town {at}"))
+        for at, one in enumerate(clinics())
+    ]
+    schema, _ = converse(open_tables(frames))
+    assert column(schema, "own").scale > 0 and column(schema, "number").scale > 0
+    assert len(column(schema, "town").categories) == 5
 
 
 @pytest.mark.parametrize("source", ["schema", "test_data"])
@@ -100,16 +117,15 @@ def test_the_master_can_vouch_for_a_class(open_tables, tmp_path, source):
 
 
 def inventor(size):
-    def answer(text):
-        asked = json.loads(text)
-        if asked["topic"] == "columns":
+    def answer(query):
+        if query.name == "columns":
             kinds = {"evil": "number", "site": "number", "age": "text", "AGE": "text"}
             return json.dumps({"kinds": kinds, "ignored": []})
-        if asked["topic"] == "summaries":
-            numbers = [[size, size]] * len(asked["numbers"])
-            texts = [[digest(asked["salt"], "evil")] * 9] * len(asked["texts"])
-            return json.dumps({"numbers": numbers, "texts": texts})
-        return json.dumps({"spellings": {name: ["evil"] for name in asked["wanted"]}})
+        if query.name == "summaries":
+            numbers = [[size, size]] * len(query.numbers)
+            texts = [[digest(query.salt, "secret")] * 9] * len(query.texts)
+            return json.dumps({"numbers": numbers, "texts": texts, "rows": 200})
+        return json.dumps({"spellings": {name: ["evil"] for name in query.wanted}})
 
     return answer
 
@@ -138,8 +154,8 @@ def test_a_lying_minority_changes_no_column_and_little_of_the_scaling(open_table
 
 def test_liars_cannot_shrink_the_scale_of_a_column_that_is_constant_for_many():
     honest = [(0, 0)] * 4 + [(5, 40)] * 3
-    assert votes.scaling(honest + [(1e-30, 1e-30)] * 3, tolerance=3) is None
-    assert votes.scaling(honest + [(1e-30, 0)] * 3, tolerance=3) is None
+    for lie in (1e-30, 1e-30), (1e-30, 0):
+        assert votes.scaling(honest + [lie] * 3, tolerance=3)[1] == pytest.approx(40, rel=0.01)
     _, scale = votes.scaling([*honest, (5, 40), *[(1e-30, 1e-30)] * 3], tolerance=3)
     assert scale == pytest.approx(40, rel=0.01)
 
@@ -152,7 +168,8 @@ def test_the_scale_spans_workers_whose_values_lie_apart():
 def test_a_worker_is_told_of_its_own_odd_categories_and_units(open_tables, caplog):
     frames = clinics()
     frames[0] = frames[0].with_columns(
-        pl.col("site").replace("west", "east"), pl.col("dose") * 1000
+        pl.when(pl.int_range(200) == 0).then(pl.lit("east")).otherwise("site").alias("site"),
+        pl.col("dose") * 1000,
     )
     tables = open_tables(frames)
     tables[0].split(converse(tables)[0], 0)
@@ -181,10 +198,18 @@ def test_a_file_that_does_not_fit_fails_at_its_own_worker_alone(open_tables):
         open_tables([patients().write_csv(include_header=False)])
 
 
-@pytest.mark.parametrize("text", ["", "[1]", '{"version": 1, "topic": "rows"}', '{"version": 9}'])
-def test_a_malformed_question_is_a_run_error(open_tables, text):
-    with pytest.raises(RunError, match="the master"):
-        open_tables(clinics(1))[0].answer(text)
+@pytest.mark.parametrize(
+    "settings", ["x", "[1]", '{"rows": 1}', '{"salt": 1}', '{"texts": "ab"}', '{"weights": [1]}']
+)
+def test_a_malformed_query_is_a_run_error(settings):
+    with pytest.raises(RunError, match="malformed query summaries"):
+        query_named("summaries").asked(pb.Ask(settings=settings), np.zeros(0))
+
+
+@pytest.mark.parametrize("name", ["", "base", "rows", "../gate", "__init__"])
+def test_an_unknown_query_is_a_run_error(name):
+    with pytest.raises(RunError, match="no query of this byzmd"):
+        query_named(name)
 
 
 def test_portfolios_agree_on_their_assets(open_tables, tmp_path):

@@ -6,9 +6,9 @@ import pytest
 from support.tables import job, patients, save
 
 from byzmd.common.errors import InputError
-from byzmd.common.tables.deal import deal
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
+from byzmd.deploy.deal import deal
 
 
 @pytest.fixture
@@ -37,10 +37,11 @@ def test_a_column_of_names_is_left_out_and_said_to_be(data, caplog):
     assert "left out 'name'" in caplog.text
 
 
-def test_a_class_of_one_row_is_kept_but_queried(tmp_path, caplog):
+def test_a_class_of_one_row_is_left_out_as_a_master_would_and_said_to_be(tmp_path, caplog):
     data = save(patients().write_csv().replace(",sick\n", ",sikc\n", 1), tmp_path / "t.csv")
-    assert deal(job(data)).schema.classes == ("sick", "sikc", "well")
-    assert "are 'sikc' misspelled?" in caplog.text
+    dealt = deal(job(data))
+    assert dealt.schema.classes == ("sick", "well") and "('sikc') count as wrong" in caplog.text
+    assert any("column 'label': left out 1 of its values" in one.text for one in dealt.findings)
 
 
 def test_a_nearly_constant_column_stays_small_and_a_constant_one_is_zero(tmp_path):
@@ -88,9 +89,13 @@ def test_a_test_file_may_have_another_order_and_a_class_of_its_own(data, tmp_pat
     frame = patients(3).with_columns(label=pl.Series(["WELL", "cured", None]))
     test = save(frame.select(reversed(frame.columns)), tmp_path / "test.csv")
     dealt = deal(job(data, test_data=test))
-    assert costs(dealt.schema, dealt.test) == frame["cost"][:2].to_list()
-    assert dealt.test.target.tolist() == [1, -1]
-    assert "('cured') count as wrong: 1, the first at line 3" in caplog.text
+    cost = dealt.schema.numbers[0]
+    read = dealt.test.records["numbers"][:, 0] * cost.scale + cost.center
+    assert read.round(2).tolist() == frame["cost"][:2].to_list()
+    assert dealt.schema.classes == ("cured", "sick", "WELL") and dealt.test.target.tolist() == [
+        2,
+        0,
+    ]
     assert "rows with no 'label' are left out: 1, the first at line 4" in caplog.text
     assert sum(map(len, dealt.train)) == 300
 
@@ -130,7 +135,7 @@ def test_declarations_override_what_the_rows_suggest(data, tmp_path):
     assert schema.classes == ("well", "sick", "cured")
     assert (site.categories, dose.center, dose.scale) == (("west", "north"), 1000, 500)
     assert len(age.categories) > 20
-    assert cost.center == pytest.approx(patients()["cost"].mean())
+    assert cost.center == pytest.approx(patients()["cost"].mean(), rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
+from support.sites import TableSite
 from support.tables import job, patients, save
 
 from byzmd.common.errors import InputError
-from byzmd.common.tables.deal import deal
-from byzmd.common.tables.local import LocalTable
 from byzmd.common.tables.reading.read import read_table
+from byzmd.deploy.deal import deal
 
 TOWNS = "town,x\nZürich,1\nŒuilly,2\n"
 
@@ -86,7 +86,7 @@ def test_the_encoding_reaches_every_table_of_a_job(tmp_path):
     settings = job(path, test_data=path, encoding="cp1252")
     dealt = deal(settings)
     assert dealt.schema.texts[0].categories == ("south", "west", "Zürich")
-    train, _ = LocalTable(path, settings.problem_settings(), "cp1252").split(dealt.schema, 0)
+    train, _ = TableSite(path, settings).split(dealt.schema, 0)
     assert np.array_equal(train.records, dealt.test.records)
 
 

@@ -3,15 +3,16 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from support.sites import TableSite, converse
 from support.tables import job, save
 
+from byzmd.common.errors import InputError
+from byzmd.common.queries.summaries import Summaries
 from byzmd.common.tables import votes
-from byzmd.common.tables.agreement import agree
 from byzmd.common.tables.checks import symptoms
 from byzmd.common.tables.checks.inspection import inspect
-from byzmd.common.tables.deal import deal
-from byzmd.common.tables.local import LocalTable
 from byzmd.common.tables.reading.read import read_table
+from byzmd.deploy.deal import deal
 
 MIXES = [(600, 62, 0.3), (300, 78, 0.6), (200, 35, 0.1), (150, 55, 0.5), (40, 70, 0.4)]
 """Each site's rows, mean age and share of the sick."""
@@ -68,20 +69,18 @@ def hospitals(count=5, fault=None):
 def check(tmp_path):
     def checked(frames, tolerance=None, edits=None, **settings):
         """The findings and the schema. `edits` changes the named sites' summaries."""
-        whole, tables, found = job(**settings), {}, []
-        for index, frame in enumerate(frames):
-            path = save(frame, tmp_path / f"{index}.csv")
-            tables[f"s{index}"] = LocalTable(path, whole.problem_settings())
-        tolerance = (len(frames) - 1) // 2 if tolerance is None else tolerance
-        asking, answers = agree(whole, tolerance, found), None
-        try:
-            while True:
-                asked = asking.send(answers)
-                answers = {site: table.answer(asked) for site, table in tables.items()}
-                for site, edit in (edits or {}).items() if "summaries" in asked else ():
-                    answers[site] = json.dumps(edit(json.loads(answers[site])))
-        except StopIteration as end:
-            return found, end.value
+        whole = job(workers=len(frames), tolerate=tolerance, **settings)
+
+        def speaker(name, frame):
+            site = TableSite(save(frame, tmp_path / f"{name}.csv"), whole)
+            edit = (edits or {}).get(name)
+            return lambda q: (
+                json.dumps(edit(site.facts(q))) if edit and q.name == "summaries" else site(q)
+            )
+
+        speakers = {f"s{at}": speaker(f"s{at}", frame) for at, frame in enumerate(frames)}
+        schema, findings = converse(whole, speakers)[0]
+        return [finding for finding in findings if finding.site], schema
 
     return checked
 
@@ -136,17 +135,23 @@ def test_a_missing_column_is_named(check):
 def test_a_deal_by_column_is_checked(tmp_path, fault):
     frames = [one.with_columns(town=pl.lit(f"t{i}")) for i, one in enumerate(hospitals(5, fault))]
     path = save(pl.concat(frames, how="vertical_relaxed"), tmp_path / "all.csv")
-    found = deal(job(path, partition="column:town")).findings
+    if fault == "0 and 1":
+        with pytest.raises(
+            InputError, match=r"no row of the classes .*; worker-1 \('t1'\): column"
+        ):
+            deal(job(path, partition="column:town"))
+        return
+    found = [one for one in deal(job(path, partition="column:town")).findings if one.site]
     assert places(found) == ([("worker-1", FAULTS[fault][0])] if fault else [])
     assert all(finding.text.startswith("worker-1 ('t1'): column") for finding in found)
 
 
-def as_released(answer):
-    return {"numbers": answer["numbers"], "texts": answer["texts"]}
+def as_under_privacy(answer):
+    return {"numbers": answer["numbers"], "texts": answer["texts"], "rows": answer["rows"]}
 
 
 def test_workers_that_say_less_are_still_compared(check):
-    edits = {f"s{index}": as_released for index in range(5)}
+    edits = {f"s{index}": as_under_privacy for index in range(5)}
     assert check(hospitals(), edits=edits)[0] == []
     assert places(check(hospitals(5, "mmol/L"), edits=edits)[0]) == [("s1", "glucose")]
 
@@ -176,9 +181,8 @@ def test_liars_cannot_side_with_one_case_mix_against_another(check):
 
 
 def test_a_site_reports_only_words_and_codes_beside_its_old_summary(tmp_path):
-    table = LocalTable(save(hospitals(2, "9999")[1], tmp_path / "t.csv"), job().problem_settings())
-    asked = {"version": 1, "topic": "summaries", "numbers": ["glucose"], "texts": [], "salt": ""}
-    answer = json.loads(table.answer(json.dumps(asked)))
+    site = TableSite(save(hospitals(2, "9999")[1], tmp_path / "t.csv"), job())
+    answer = site.facts(Summaries(numbers=("glucose",)))
     del answer["numbers"], answer["texts"]
     notes = {"varieties": ["varied"], "codes": {"glucose": 9999}, "identifiers": []}
     assert answer == {"rows": 300, **notes}

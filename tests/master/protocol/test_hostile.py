@@ -1,6 +1,7 @@
 """The project's own hostile clients, against a real master process."""
 
 import contextlib
+import json
 import signal
 
 import grpc
@@ -49,7 +50,10 @@ BAD_REPORTS = {
     "out of order": lambda n: edited(n, lambda head, chunk: [head, chunk_of(0, 40)]),
     "overflowing": lambda n: edited(n, lambda head, chunk: [head, chunk_of(2**20, 2**20)]),
     "a byte at a time": lambda n: edited(n, lambda head, chunk: [head, chunk_of(2**20, 1)]),
-    "unasked values": lambda n: report(n, POISON, values=[1.0])[:1],
+    "unasked values": lambda n: report(n, POISON, facts='{"values": [1]}'),
+    "deep facts": lambda n: report(n, POISON, facts="[" * 100_000),
+    "negative noise": lambda n: report(n, POISON, facts='{"noise": -1}'),
+    "another query": lambda n: report(n, POISON, "measurement")[:1],
 }
 
 
@@ -66,7 +70,7 @@ def test_no_bad_report_reaches_the_model_or_stalls_its_round(master, tmp_path, d
         hostile.send(*bad(hostile.round().number))
         last.answer(ONES)
     for puppet in puppets:
-        assert puppet.round().task == pb.TASK_FINISH
+        assert isinstance(puppet.round(), pb.Finish)
         puppet.hang_up()
     process.wait()
     assert {line["states"].replace("C", "T") for line in lines(tmp_path / "run")} <= {"TTI", "TTX"}
@@ -87,7 +91,7 @@ def test_streams_that_do_not_belong_are_turned_away_and_the_run_goes_on(master, 
 
     assert "no hello" in refused(Puppet(channel), b"\xff\xfe not a message")
     assert "no hello" in refused(Puppet(channel), *report(1, SMALL))
-    assert "version mismatch" in refused(Puppet(channel, "x", protocol=99))
+    assert "upgrade the master" in refused(Puppet(channel, "x", protocol=99))
     for name in "<script>alert(1)</script>", "=1+1", "x\nround 5: a is excluded", "\x1b[2J", "":
         assert "no worker's name" in refused(Puppet(channel, name))
     assert refused(Puppet(channel, "a", instance=2)).startswith("ALREADY_EXISTS")
@@ -120,7 +124,7 @@ def test_a_flood_of_mute_streams_does_not_keep_a_worker_out(master):
         process.wait_for("did not say hello in time")
         worker = Puppet(channel, "a").ready()
         worker.answer(SMALL)
-        assert worker.round().task == pb.TASK_FINISH
+        assert isinstance(worker.round(), pb.Finish)
         worker.hang_up()
         assert process.result()["rounds"] == 1
         assert {puppet.ending()[0] for puppet in mute} != {StatusCode.OK}
@@ -160,7 +164,7 @@ def test_what_comes_after_the_deadline_or_twice_is_dropped(master, tmp_path):
     assert late.round().number == 2
     b.answer(ONES)
     for puppet in puppets:
-        assert puppet.round().task == pb.TASK_FINISH
+        assert isinstance(puppet.round(), pb.Finish)
         puppet.hang_up()
     process.wait()
     np.testing.assert_array_equal(weights(tmp_path / "run"), -2 * ONES)
@@ -193,7 +197,9 @@ def test_a_minority_cannot_invent_a_metric(master, tmp_path):
         puppet.answer(SMALL)
     for _ in "during training", "of the final model":
         for puppet, metrics in zip(puppets, said, strict=True):
-            puppet.send(*report(puppet.round().number, SMALL[:0], pb.TASK_MEASURE, metrics=metrics))
+            puppet.send(
+                *report(puppet.round().number, SMALL[:0], "measurement", facts=json.dumps(metrics))
+            )
     process.wait()
     sample = lines(tmp_path / "run", "evidence")[-1]
     assert sample["holdout"] == {"score": [0.8, 0.9, 1e9]}

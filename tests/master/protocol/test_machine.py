@@ -20,9 +20,9 @@ from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
 from byzmd.master.protocol.deadline import CAP, CAP_FACTOR, HICCUP, MARGIN
 from byzmd.master.protocol.outputs import Ending, Status
-from byzmd.master.start import make_core
+from byzmd.master.studies.start import make_core
 
-FIRST, LATECOMERS = "abcde", "xy"
+FIRST, LATECOMERS = "abcde", "xyz"
 NAMES = st.sampled_from(FIRST + LATECOMERS)
 ONE_BROADCAST = 4 * DIM + 200
 JUNK = {
@@ -54,7 +54,7 @@ class Schedule(RuleBasedStateMachine):
         problem = CompleteProblem(Synthetic(DIM, 0, 1))
         job = make_job(workers=len(FIRST), max_workers=6, dim=DIM)
         self.core, _ = make_core(job, problem, lambda *_: self.defense)
-        self.seated, self.excluded = set(FIRST), set()
+        self.seated, self.excluded, self.seats = set(FIRST), set(), {}
         self.missed, self.last_reply, self.owes, self.longest = set(), {}, {}, 0.0
         self.begin_round()
 
@@ -128,7 +128,7 @@ class Schedule(RuleBasedStateMachine):
     def connect(self, name):
         with contextlib.suppress(Ending):
             known = self.rig.roster.find(name) is not None
-            self.rig.sessions[name] = self.rig.do("connect", name, pb.Hello())
+            self.rig.connect(name)
             self.forfeit(name)
             self.seated.add(name)
             if not known:
@@ -191,6 +191,13 @@ class Schedule(RuleBasedStateMachine):
     def queues_are_bounded(self):
         for session in self.rig.sessions.values():
             assert session.queued <= ONE_BROADCAST
+
+    @invariant()
+    def a_name_keeps_its_seat_and_so_its_evidence(self):
+        for name in self.seated:
+            seat = self.rig.roster.find(name)
+            assert self.seats.setdefault(name, seat) == seat
+        assert all(self.rig.roster.find(name) == seat for name, seat in self.seats.items())
 
     def teardown(self):
         """Whatever has happened, a majority that answers ends the round."""

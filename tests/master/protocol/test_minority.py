@@ -28,7 +28,7 @@ def test_attackers_who_answer_twice_do_not_take_over_the_step(master, tmp_path):
         time.sleep(max(0, began + seconds - time.monotonic()))  # Its gradient takes this long.
         worker.answer(ONES)
     for puppet in puppets:
-        assert puppet.round().task == pb.TASK_FINISH
+        assert isinstance(puppet.round(), pb.Finish)
         puppet.hang_up()
     process.wait()
     np.testing.assert_array_equal(weights(tmp_path / "run"), -ONES)

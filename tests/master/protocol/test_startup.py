@@ -4,7 +4,10 @@ import pytest
 from support.rig import Rig
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.master.protocol.outputs import Done, Failed
+from byzmd.common.queries.columns import ColumnKinds
+from byzmd.common.queries.summaries import Summaries
+from byzmd.master.protocol.deadline import LONGEST, UNTIMED_CAP
+from byzmd.master.protocol.outputs import Answered, Done, Ending, Failed
 from byzmd.master.protocol.startup import GRACE
 
 
@@ -12,7 +15,7 @@ def gathering(workers, ready, failing, **settings):
     rig = Rig(workers, **settings)
     rig.do("gather")
     for name in failing:
-        rig.sessions[name] = rig.do("connect", name, pb.Hello())
+        rig.connect(name)
         rig.send(name, pb.WorkerMessage(failure=pb.Failure(text="no rows")))
     for name in ready:
         rig.join(name)
@@ -71,3 +74,64 @@ def test_a_worker_that_returns_with_other_data_is_named_once(claims, warning):
     for _ in range(2):
         rig.join("a", **claims)
     assert rig.said("data") == ([f"the data of a has changed: {warning}"] if warning else [])
+
+
+def reply(rig, names, query):
+    for name in names:
+        rig.read(name)
+        rig.send(name, pb.WorkerMessage(report=pb.Report(query=query)))
+    rig.wait(0)
+
+
+def opened(names):
+    rig = Rig(len(names), prepared=False)
+    rig.do("gather")
+    for name in names:
+        rig.connect(name)
+    reply(rig, names, "opening")
+    assert rig.decisions.pop() == Done()
+    return rig
+
+
+@pytest.mark.parametrize(
+    ("dies", "cause"), [(True, "it has lost its connection"), (False, "it does not get ready")]
+)
+def test_one_that_describes_its_table_and_no_more_is_left_behind(dies, cause):
+    rig = opened("abcde")
+    rig.do("inquire", ColumnKinds())
+    reply(rig, "abcde", "columns")
+    rig.decisions.clear()
+    rig.prepare()
+    rig.do("gather")
+    for name in "abcd":
+        rig.get_ready(name)
+    if dies:
+        rig.do("disconnect", rig.sessions["e"])
+    rig.wait(0)
+    assert not rig.decisions
+    rig.wait(GRACE)
+    assert rig.decisions == [Done()] and rig.said("unfit") == [f"going on without e: {cause}"]
+
+
+def test_one_that_connects_and_never_gets_ready_is_left_behind():
+    rig = gathering(3, "ab", "")
+    rig.connect("c")
+    rig.wait(LONGEST)
+    rig.wait(GRACE)
+    assert rig.decisions == [Done()]
+
+
+def test_a_silent_worker_holds_up_one_query_and_not_the_next():
+    rig = opened("abc")
+    rig.do("inquire", ColumnKinds())
+    reply(rig, "ab", "columns")
+    rig.wait(UNTIMED_CAP)
+    rig.do("inquire", Summaries())
+    reply(rig, "ab", "summaries")
+    assert rig.decisions == [Answered({"a": "", "b": ""})] * 2
+
+
+@pytest.mark.parametrize(("protocol", "side"), [(1, "worker"), (3, "master")])
+def test_a_mismatch_says_which_side_to_upgrade(protocol, side):
+    with pytest.raises(Ending, match=f"upgrade the {side}"):
+        Rig(1).do("connect", "a", pb.Hello(protocol=protocol))

@@ -58,9 +58,9 @@ def train(job, span, columns, rounds, state=None):
         noise = np.random.default_rng(core.done).normal(1, 1, (WORKERS, DIM))
         noise[-1] *= 30
         reports.open(WORKERS)
-        reports.rows[:WORKERS] = core.order().weights + noise[:, span.start : span.stop]
+        reports.rows[:WORKERS] = core.query().weights + noise[:, span.start : span.stop]
         for seat in range(core.done % 4 == 3, WORKERS):
-            reports.admit(seat)
+            reports.admit(seat, core.query())
         core.step(core.filter(reports, roster.seating()).gradient)
     return core
 

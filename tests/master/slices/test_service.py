@@ -12,17 +12,12 @@ from grpc import StatusCode
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.credentials.cluster import Cluster
-from byzmd.common.job import make_job
+from byzmd.common.queries.gradient import Gradient
 from byzmd.common.wire import frames
 from byzmd.common.wire.chunks import PeerError
-from byzmd.master.core.roster import Roster
 from byzmd.master.protocol.broadcast import Broadcast
-from byzmd.master.protocol.deadline import Waits
-from byzmd.master.protocol.machine import Machine
-from byzmd.master.protocol.outputs import Ending
 from byzmd.master.protocol.tickets import Seal, Tickets
 from byzmd.master.slices.service import SliceService
-from byzmd.master.slices.slicing import Slicing
 from byzmd.master.transport.listener import Door, listen
 from byzmd.master.transport.tls import TlsAccess
 from byzmd.worker.link.connection import Link
@@ -46,17 +41,13 @@ class Bench:
             name: await stack.enter_async_context(Link(address, invite).channel())
             for name, invite in invites.items()
         }
-        head = pb.Round(task=pb.TASK_GRADIENT, number=1)
+        query = Gradient(1, np.zeros(1, np.float32))
         self.service.start_over(seal)
-        self.service.open(Broadcast(head, np.zeros(1, np.float32)), self.rows)
-        self.tickets = Tickets(
-            pb.Round(task=head.task, number=1, slices=[{}]), seal, itertools.count(1)
-        )
+        self.service.open(Broadcast(query), self.rows)
+        self.tickets = Tickets(query, pb.Ask(slices=[{}]), seal, itertools.count(1))
 
     def ticket(self, name="a"):
-        return pb.MasterMessage.FromString(
-            *self.tickets.ask(name, "ab".index(name), None)
-        ).round.ticket
+        return pb.MasterMessage.FromString(*self.tickets.ask(name, "ab".index(name), 0)).ask.ticket
 
     async def open(self, ticket, name="a"):
         call = self.channels[name].stream_stream(EXCHANGE)(metadata=[(wire.TICKET, ticket)])
@@ -69,7 +60,7 @@ class Bench:
 
 
 def part(value, size=DIM, number=1):
-    head = pb.WorkerMessage(report=pb.Report(task=pb.TASK_GRADIENT, number=number))
+    head = pb.WorkerMessage(report=pb.Report(query="gradient", number=number))
     return list(frames.encode(head, np.full(size, value, np.float32)))
 
 
@@ -152,10 +143,3 @@ def test_a_ticket_is_for_one_worker_and_ends_with_its_invite(on_bench):
         assert not bench.rows.any()
 
     on_bench(story)
-
-
-def test_a_worker_of_the_first_release_is_told_to_upgrade():
-    job = make_job()
-    machine = Machine(job, "1", Roster(job.seats), Waits(None), Slicing(2).features)
-    with pytest.raises(Ending, match="lacks --slices: upgrade it"):
-        machine.connect(0, "old", pb.Hello(protocol=1))

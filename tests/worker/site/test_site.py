@@ -13,22 +13,25 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.errors import InputError, SiteDeclines
 from byzmd.common.job import make_job
-from byzmd.common.order import Order
 from byzmd.common.problems import Source
-from byzmd.common.tables.questions import digest, question
+from byzmd.common.queries import query_named
+from byzmd.common.queries.gradient import Gradient
+from byzmd.common.queries.measurement import Measurement
+from byzmd.common.tables.digests import digest
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.common.wire.chunks import PeerError
+from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Audit
+from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.policy import Policy
 from byzmd.worker.site.site import Site
-from byzmd.worker.workload import Workload
 
 ROUNDS, WEIGHTS = 10, np.zeros(2)
 
 
 @pytest.fixture
 def worker(tmp_path):
-    """Starts a worker's workload anew, on the same table and ledger."""
+    """Starts a worker's gate anew, on the same table and ledger."""
     rng = np.random.default_rng(0)
     table = {"age": rng.normal(60, 9, 1000), "outcome": rng.choice(["Ill", "well"], 1000)}
     table["hiv"] = ["yes"] * 7 + ["no"] * 993
@@ -36,7 +39,7 @@ def worker(tmp_path):
 
     def start(stay=False, **policy):
         site = Site(Audit("site"), Policy(**policy), tmp_path / "ledger", stay=stay)
-        return Workload(Source(data=tmp_path / "rows.csv"), site)
+        return Gate(site, Workload(Source(data=tmp_path / "rows.csv")))
 
     return start
 
@@ -47,16 +50,15 @@ def setup(run="1", target="outcome", classes=("Ill", "well"), columns=("age",), 
     return wire.encode_setup(replace(job.brief(schema.to_json()), run=run), 0, seed)
 
 
-def ask(workload, job, topic, **fields):
+def ask(gate, job, topic, **fields):
     job.ClearField("schema")
-    asked = pb.Question(problem=job.problem, job=job, text=question(topic, **fields))
-    return json.loads(workload.answer(asked))
+    gate.take_job(job)
+    return json.loads(gate.answer(query_named(topic)(**fields))[0].facts)
 
 
-def train(workload, numbers, shift=0.0):
+def train(gate, numbers, shift=0.0):
     for number in numbers:
-        head = pb.Report()
-        gradient = workload.report(pb.TASK_GRADIENT, Order(number, WEIGHTS + shift), head, False)
+        head, gradient = gate.answer(Gradient(number, WEIGHTS + shift))
     return head.spent.epsilon, gradient
 
 
@@ -73,19 +75,19 @@ def train(workload, numbers, shift=0.0):
     ],
 )
 def test_a_worker_belongs_to_one_run(worker, other, reason):
-    workload = worker()
-    workload.set_up(setup(ignore="hiv"))
-    train(workload, [1])
+    gate = worker()
+    gate.set_up(setup(ignore="hiv"))
+    train(gate, [1])
     with pytest.raises(SiteDeclines, match=reason) as refusal:
-        workload.set_up(setup(**{"ignore": "hiv"} | other))
-    assert reason in workload.excuse(refusal.value)
-    assert workload.set_up(setup(ignore="hiv", rounds=99)).dim == 2
+        gate.set_up(setup(**{"ignore": "hiv"} | other))
+    assert reason in gate.excuse(refusal.value)
+    assert gate.set_up(setup(ignore="hiv", rounds=99)).dim == 2
 
 
 def test_a_master_may_start_again_before_the_first_round(worker):
-    workload = worker()
-    workload.set_up(setup())
-    assert workload.set_up(setup(run="2", seed=6, batch_size=8)).dim == 2
+    gate = worker()
+    gate.set_up(setup())
+    assert gate.set_up(setup(run="2", seed=6, batch_size=8)).dim == 2
 
 
 @pytest.mark.parametrize(
@@ -107,9 +109,9 @@ def test_a_policy_refuses_the_rest_even_when_the_worker_stays(worker, policy, jo
 
 
 def test_an_ignored_column_is_not_described_and_a_misspelled_one_is_an_error(worker):
-    workload = worker(ignore=("hiv",))
-    assert list(ask(workload, setup(), "columns")["kinds"]) == ["age"]
-    assert ask(workload, setup(), "summaries", numbers=[], texts=["hiv"], salt="s")["texts"] == [[]]
+    gate = worker(ignore=("hiv",))
+    assert list(ask(gate, setup(), "columns")["kinds"]) == ["age"]
+    assert ask(gate, setup(), "summaries", numbers=[], texts=["hiv"], salt="s")["texts"] == [[]]
     with pytest.raises(InputError, match="no column 'hvi' to ignore"):
         ask(worker(ignore=("hvi",)), setup(), "columns")
 
@@ -136,30 +138,28 @@ def test_a_policy_file_is_read_or_says_why_not(tmp_path, text, expected):
 
 def test_a_run_spends_its_epsilon_over_restarts_and_then_nothing_more(worker):
     for numbers in range(1, 5), range(5, ROUNDS + 1):
-        (workload := worker()).set_up(setup(epsilon=3))
-        spent, last = train(workload, numbers)
+        (gate := worker()).set_up(setup(epsilon=3))
+        spent, last = train(gate, numbers)
     assert 2.97 < spent <= 3
-    assert (train(workload, [ROUNDS])[1] == last).all()
+    assert (train(gate, [ROUNDS])[1] == last).all()
     with pytest.raises(SiteDeclines, match="budget for this run is spent"):
         for turn in range(1, 100):
-            assert train(workload, [ROUNDS], shift=turn)[0] <= 3
+            assert train(gate, [ROUNDS], shift=turn)[0] <= 3
     assert worker().set_up(setup(epsilon=3)).dim == 2  # It can still fetch the model.
 
 
 def test_rounds_that_are_done_again_get_more_noise_and_the_run_still_ends(worker):
-    (workload := worker()).set_up(setup(epsilon=3, batch_size=400))
-    train(workload, range(1, 7))
-    assert 2.9 < train(workload, range(3, ROUNDS + 1))[0] <= 3
+    (gate := worker()).set_up(setup(epsilon=3, batch_size=400))
+    train(gate, range(1, 7))
+    assert 2.9 < train(gate, range(3, ROUNDS + 1))[0] <= 3
 
 
 def test_the_ceiling_holds_over_jobs_whatever_they_ask(worker):
     finished = 0
     with pytest.raises(SiteDeclines, match="for all runs on its data is spent"):
         while finished < 50:
-            (workload := worker(epsilon=2)).set_up(
-                setup(f"{finished + 1}", epsilon=1, batch_size=400)
-            )
-            train(workload, range(1, ROUNDS + 1))
+            (gate := worker(epsilon=2)).set_up(setup(f"{finished + 1}", epsilon=1, batch_size=400))
+            train(gate, range(1, ROUNDS + 1))
             finished += 1
     assert finished in (3, 4)
     with pytest.raises(SiteDeclines, match=r"has used ε = (1\.9\d|2) of 2"):
@@ -169,38 +169,39 @@ def test_the_ceiling_holds_over_jobs_whatever_they_ask(worker):
 def test_the_masters_seed_does_not_reach_the_noise(worker):
     gradients = []
     for run in "12":
-        (workload := worker()).set_up(setup(run, epsilon=3))
-        gradients.append(train(workload, [1])[1])
+        (gate := worker()).set_up(setup(run, epsilon=3))
+        gradients.append(train(gate, [1])[1])
     assert (gradients[0] != gradients[1]).all()
 
 
 def test_under_privacy_nothing_else_depends_on_the_rows(worker):
-    workload, head = worker(epsilon=3), pb.Report()
+    gate = worker(epsilon=3)
     readies = [
-        workload.set_up(setup(target="hiv", classes=classes)).SerializeToString()
+        gate.set_up(setup(target="hiv", classes=classes)).SerializeToString()
         for classes in (("yes", "x"), ("no", "yes"), ("y", "x"))
     ]
     assert len(set(readies)) == 1 and pb.Ready.FromString(readies[0]).rows == 800
-    assert workload.report(pb.TASK_MEASURE, Order(1, WEIGHTS), head, False).size == 0
-    assert head == pb.Report() and "secret" not in workload.excuse(ValueError("secret"))
+    with pytest.raises(SiteDeclines, match="privacy does not cover the query measurement"):
+        gate.answer(Measurement(1, WEIGHTS))
+    assert "secret" not in gate.excuse(ValueError("secret"))
 
 
 def test_summaries_are_noisy_charged_once_and_silent_on_rare_values(worker, tmp_path):
-    workload, fields = worker(), {"numbers": ["age"], "texts": ["outcome", "hiv"], "salt": "s"}
-    answer = ask(workload, setup(epsilon=3), "summaries", **fields)
-    assert answer == ask(workload, setup(epsilon=3), "summaries", **fields)
+    gate, fields = worker(), {"numbers": ["age"], "texts": ["outcome", "hiv"], "salt": "s"}
+    answer = ask(gate, setup(epsilon=3), "summaries", **fields)
+    assert answer == ask(gate, setup(epsilon=3), "summaries", **fields)
     assert answer.keys() == {"numbers", "texts", "rows"}
     exact = pl.read_csv(tmp_path / "rows.csv")["age"].mean()
     assert 1e-9 < abs(answer["numbers"][0][0] - exact) < 9
     wanted = {name: [digest("s", x) for x in ("yes", "no", "ill")] for name in ("hiv", "outcome")}
-    spelled = ask(workload, setup(epsilon=3), "spellings", wanted=wanted, salt="s")["spellings"]
+    spelled = ask(gate, setup(epsilon=3), "spellings", wanted=wanted, salt="s")["spellings"]
     assert spelled == {"hiv": ["no"], "outcome": ["Ill"]}
     with sqlite3.connect(tmp_path / "ledger") as ledger:
         assert ledger.execute("SELECT rate, count FROM releases").fetchall() == [(1.0, 1)]
     with pytest.raises(SiteDeclines, match="a new one"):
-        ask(workload, setup("2", epsilon=3), "summaries", **fields)
-    workload.set_up(setup(epsilon=3))
-    assert 2.9 < train(workload, range(1, ROUNDS + 1))[0] <= 3
+        ask(gate, setup("2", epsilon=3), "summaries", **fields)
+    gate.set_up(setup(epsilon=3))
+    assert 2.9 < train(gate, range(1, ROUNDS + 1))[0] <= 3
 
 
 def test_nothing_leaves_without_a_sound_ledger(worker, tmp_path):
@@ -214,12 +215,12 @@ def test_nothing_leaves_without_a_sound_ledger(worker, tmp_path):
 def test_the_master_cannot_have_a_row_read_as_the_header(worker, tmp_path, guard, name):
     rows = "".join(f"{age},well,no\n" for age in range(30, 60))
     (tmp_path / "rows.csv").write_text(f"age,outcome,hiv\n{rows}77,Smith,hiv\n{rows}")
-    workload, job = worker(**guard), setup(target="Smith")
+    gate, job = worker(**guard), setup(target="Smith")
     job.problem.name = name
     try:
-        said = str(ask(workload, job, "columns"))
+        said = str(ask(gate, job, "columns"))
     except (InputError, SiteDeclines) as error:
-        said = workload.excuse(error)
+        said = gate.excuse(error)
         assert "no column 'Smith'" in said or "a portfolio" in said
     assert "77" not in said
 
@@ -239,10 +240,10 @@ def test_the_policy_and_not_the_master_chooses_the_sheet(worker, tmp_path):
 def test_no_error_tells_whether_some_row_has_a_class(worker, columns):
     told = set()
     for classes in ("yes", "x"), ("y", "x"):
-        workload = worker(epsilon=3)
+        gate = worker(epsilon=3)
         with pytest.raises(InputError) as error:
-            workload.set_up(setup(target="hiv", classes=classes, columns=columns))
-        told.add(workload.excuse(error.value))
+            gate.set_up(setup(target="hiv", classes=classes, columns=columns))
+        told.add(gate.excuse(error.value))
     assert len(told) == 1
 
 
@@ -290,30 +291,30 @@ def test_a_job_that_the_site_cannot_hold_to_its_terms_is_refused(worker, policy,
         ask(worker(**policy), job, "columns")
 
 
-@pytest.mark.parametrize("task", [pb.TASK_GRADIENT, pb.TASK_MEASURE])
-def test_max_rounds_counts_what_was_served_however_the_rounds_are_numbered(worker, task):
-    workload, served = worker(stay=True, max_rounds=40), 0
+@pytest.mark.parametrize("query", [Gradient, Measurement])
+def test_max_rounds_counts_what_was_served_however_the_rounds_are_numbered(worker, query):
+    gate, served = worker(stay=True, max_rounds=40), 0
     with pytest.raises(SiteDeclines, match="allows 40 rounds"):
         while served < 100:
-            workload.set_up(setup(rounds=39 + served % 2))
-            workload.report(task, Order(1, WEIGHTS + served), pb.Report(), False)
+            gate.set_up(setup(rounds=39 + served % 2))
+            gate.answer(query(1, WEIGHTS + served))
             served += 1
     assert served == 70
-    workload.set_up(setup("2"))
-    assert train(workload, [1])[1].shape == WEIGHTS.shape
+    gate.set_up(setup("2"))
+    assert train(gate, [1])[1].shape == WEIGHTS.shape
 
 
 @pytest.mark.parametrize("stay", [False, True])
 def test_a_question_of_another_run_ends_the_first_runs_setup(worker, stay):
-    (workload := worker(stay=stay)).set_up(setup("1", epsilon=3))
-    ask(workload, setup("2", epsilon=3), "columns")
+    (gate := worker(stay=stay)).set_up(setup("1", epsilon=3))
+    ask(gate, setup("2", epsilon=3), "columns")
     with pytest.raises(PeerError):
-        train(workload, [1])
+        train(gate, [1])
 
 
 def test_a_setup_that_fails_ends_the_one_before(worker):
-    (workload := worker()).set_up(setup())
+    (gate := worker()).set_up(setup())
     with pytest.raises(InputError, match="no column"):
-        workload.set_up(setup(columns=("absent",)))
+        gate.set_up(setup(columns=("absent",)))
     with pytest.raises(PeerError):
-        train(workload, [1])
+        train(gate, [1])

@@ -15,7 +15,7 @@ from byzmd.common.names import listed, printable
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.master.core.core import Core
-from byzmd.master.evaluation import Metrics, finite
+from byzmd.master.metrics.evaluation import Metrics, finite
 
 ERRORS = 4.0
 """Standard errors by which a constraint may be exceeded and still count as met."""

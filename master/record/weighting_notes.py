@@ -2,18 +2,21 @@
 
 import numpy as np
 
-from byzmd.common.arrays import Array
 from byzmd.common.job.weighting import ROWS, own_weights, size_cap
 from byzmd.common.names import listed
+from byzmd.master.core.core import Core
 from byzmd.master.core.seating import Seating
 
 NOTABLE_CUT = 1.25
 """A cap is worth a note once a site claims this many times as many rows."""
 
 
-def weighting_note(
-    weighting: str, seating: Seating, weights: Array | None, tolerance: int
-) -> str | None:
+def weighting_note(core: Core, seating: Seating) -> str | None:
+    weighting, weights, tolerance = (
+        core.job.weighting,
+        core.site_weights(seating),
+        core.doubted(seating),
+    )
     seats = np.flatnonzero(seating.taken).tolist()
     if own_weights(weighting) and weights is not None:
         heaviest = max(seats, key=weights.__getitem__)

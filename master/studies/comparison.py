@@ -3,17 +3,15 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
-from byzmd.common.tables.answers import Summaries
+from byzmd.common.queries.summaries import Summaries, Summary
 from byzmd.common.tables.checks import findings
 from byzmd.common.tables.checks.findings import Finding, is_outvoted
+from byzmd.common.tables.checks.spellings import other_spellings
 from byzmd.common.tables.checks.symptoms import Variety
 from byzmd.common.tables.checks.units import lower_code, other_units
 from byzmd.common.tables.names import key, listing, quote
-from byzmd.common.tables.questions import digests_per_column
 from byzmd.common.tables.schema import Column, Schema
-from byzmd.common.tables.spellings import other_spellings
 
 _MOST_FINDINGS = 20
 """For one site; the rest share a line. A liar could otherwise fill the log."""
@@ -24,38 +22,24 @@ Complaints = Iterator[tuple[str, str]]
 """A site, and the end of a sentence about one of its columns."""
 
 
-@dataclass(frozen=True)
-class Poll:
-    """The question `summaries`, and each site's answer that fits it."""
-
-    numbers: list[str]
-    texts: list[str]
-    salt: str
-    replies: Mapping[str, Summaries]
-
-
 def compare(
-    poll: Poll, schema: Schema, tolerance: int, titles: Mapping[str, str] | None = None
+    asked: Summaries, replies: Mapping[str, Summary], schema: Schema, tolerance: int
 ) -> list[Finding]:
-    """What looks wrong in the schema's columns. `titles` says more about a site than its name."""
+    """What looks wrong in the schema's columns."""
     used = {key(column.name): column for column in (*schema.columns, schema.target) if column}
     found = defaultdict(list)
-    for index, name in enumerate(poll.numbers + poll.texts):
+    for index, name in enumerate(asked.numbers + asked.texts):
         if column := used.get(key(name)):
-            check = _ColumnCheck(poll, index, column, tolerance, column is schema.target)
+            check = _ColumnCheck(asked, replies, index, column, tolerance, column is schema.target)
             # A site's first complaint explains the later ones.
             for site, complaint in dict(reversed(list(check.complaints()))).items():
                 found[site].append((column.name, complaint))
     result = []
-    for site in poll.replies:
+    for site in replies:
         own, rest = found[site][:_MOST_FINDINGS], found[site][_MOST_FINDINGS:]
         if rest:
             own.append((rest[0][0], f"and {len(rest) - 1:,} more columns look wrong as well"))
-        title = (titles or {}).get(site, site)
-        result += [
-            Finding(site, name, f"{title}: column {quote(name)} {complaint}")
-            for name, complaint in own
-        ]
+        result += [Finding(site, name, f"{site}: column {quote(name)} {why}") for name, why in own]
     return result
 
 
@@ -63,17 +47,20 @@ class _ColumnCheck:
     """A site is named on its own word, or on that of more sites than may lie."""
 
     def __init__(
-        self, poll: Poll, index: int, column: Column, tolerance: int, is_target: bool
+        self,
+        asked: Summaries,
+        replies: Mapping[str, Summary],
+        index: int,
+        column: Column,
+        tolerance: int,
+        is_target: bool,
     ) -> None:
-        self._poll, self._index, self._column = poll, index, column
+        self._asked, self._replies, self._index, self._column = asked, replies, index, column
         self._tolerance, self._is_target = tolerance, is_target
-        self._replies = poll.replies
         self._varieties: dict[str, Variety] = {
-            site: reply.varieties[index]
-            for site, reply in self._replies.items()
-            if len(reply.varieties) == len(poll.numbers) + len(poll.texts)
+            site: reply.varieties[index] for site, reply in replies.items() if reply.varieties
         }
-        """A worker of an earlier release gives none."""
+        """A site with a privacy ceiling of its own gives none."""
         self._counts = Counter(self._varieties.values())
 
     def complaints(self) -> Complaints:
@@ -107,7 +94,7 @@ class _ColumnCheck:
                 yield site, "has one value throughout, though it varies at other sites"
 
     def _numbers(self) -> Complaints:
-        name = self._poll.numbers[self._index]
+        name = self._asked.numbers[self._index]
         codes = {site: one.codes[name] for site, one in self._replies.items() if name in one.codes}
         # Zeros that most sites have are real, such as the dose of the untreated.
         without = sum(v in _VARYING and codes.get(site) != 0 for site, v in self._varieties.items())
@@ -141,16 +128,12 @@ class _ColumnCheck:
                         yield site, f"holds {own} where other sites hold {theirs}"
 
     def _texts(self) -> Complaints:
-        poll = self._poll
-        place, most = self._index - len(poll.numbers), digests_per_column(len(poll.texts))
-        held = {
-            site: own
-            for site, one in self._replies.items()
-            if (own := set(one.texts[place][:most]))
-        }
+        asked = self._asked
+        holders = asked.holders(self._replies, asked.texts[self._index - len(asked.numbers)])
+        held = {site: set(own) for site, own in holders.items()}
         known = self._column.categories or ()
         for site, lacks in other_spellings(
-            held, known, poll.salt, self._tolerance, self._is_target
+            held, known, asked.salt, self._tolerance, self._is_target
         ):
             yield site, (
                 f"has other values in place of {listing(lacks)}, which other sites write; "

@@ -3,43 +3,31 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import LARGEST, Array, Mask
+from byzmd.common.arrays import Array, Mask
 from byzmd.common.job.weighting import EQUAL, site_weights
 from byzmd.common.job.weighting import ROWS as BY_ROWS
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.queries.measurement import Measurement
 from byzmd.common.scores.base import ROWS, Figures
 from byzmd.common.scores.pooling import is_usable, pool
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
-from byzmd.master.protocol.exchange import MAX_METRICS
-
-MAX_NAME = 100
 
 Metrics = dict[str, float | None]
 """None stands for a value that is not finite, which JSON cannot hold."""
 
 
-@dataclass(frozen=True)
-class Measures:
-    """What one worker says of a model, from the rows that it held out."""
-
-    metrics: Mapping[str, float]
-    tally: Array
-    """Empty unless the problem has a scorer."""
-
-
 class Evaluation:
     def __init__(self, problem: CompleteProblem, core: Core, probe: Probe | None) -> None:
         self.problem, self._core, self._probe = problem, core, probe
-        self.measured = Reports(core.job.seats, problem.buffer_count, core.weights.dtype)
-        """Each worker's buffers, such as BatchNorm's statistics."""
+        self.measured = Reports(core.job.roster_size, Measurement.size(problem), core.weights.dtype)
+        """Takes the replies to a measurement."""
         self.reported: dict[int, dict[str, float]] = {}
         """Each seat's metrics in the latest measurement."""
         self.buffers: Array | None = None
@@ -51,23 +39,16 @@ class Evaluation:
         self._figures = Figures({})
         self._uncapped: Figures | None = None
 
-    def take(self, measures: Mapping[int, Measures]) -> None:
-        """Keep what the workers have measured, as far as it is within the limits."""
-        scorer = self.problem.scorer
-        self.reported = {seat: _within_limits(one.metrics) for seat, one in measures.items()}
-        self._tallies = {
-            seat: one.tally
-            for seat, one in measures.items()
-            if scorer and is_usable(scorer, one.tally)
-        }
-
     def update(self, weights: Array, seating: Seating, more: Metrics) -> None:
         """Measure `weights`. A problem's own metric of the same name comes before `more`.
 
         Under --slices `weights` is empty until the final model, and only the workers measure.
         """
         trusted, measured, problem = self._core.trusted(seating), self.measured, self.problem
-        rows = measured.rows[: trusted.size][measured.present[: trusted.size] & trusted]
+        self._take()
+        rows = measured.rows[
+            np.flatnonzero(measured.present[: trusted.size] & trusted), : problem.buffer_count
+        ]
         if rows.size:
             self.load_buffers(np.median(rows.astype(np.float64), axis=0).astype(rows.dtype))
         self._figures, self._uncapped = Figures({}), None
@@ -84,6 +65,12 @@ class Evaluation:
         self.source = "master" if own else "workers" if metrics else None
         self.round = self._core.done
 
+    def _take(self) -> None:
+        scorer, start, measured = self.problem.scorer, self.problem.buffer_count, self.measured
+        self.reported = dict(sorted(measured.facts.items()))
+        tallies = {seat: measured.rows[seat, start:].astype(np.float64) for seat in self.reported}
+        self._tallies = {seat: x for seat, x in tallies.items() if scorer and is_usable(scorer, x)}
+
     def load_buffers(self, buffers: Array | None) -> None:
         if buffers is not None:
             self.buffers = buffers
@@ -96,7 +83,7 @@ class Evaluation:
 
     def losses(self, seating: Seating) -> Array:
         """What judges a model: the master's own loss, or else each trusted seat's, or NaN."""
-        losses = np.full(self._core.job.seats, np.nan)
+        losses = np.full(self._core.job.roster_size, np.nan)
         if self.source == "master":
             losses[:] = np.nan if (own := self.metrics.get("loss")) is None else own
         elif "loss" in self.common_names():
@@ -129,7 +116,7 @@ class Evaluation:
         return {"held_out": int(tally[ROWS]), "metrics": _finite(scored | metrics | scored)}
 
     def _pool(self, seating: Seating, trusted: Mask) -> None:
-        """Workers of the first release send no tally. Unless most do, the medians stand."""
+        """Unless most sites send a usable tally, the medians stand."""
         scorer, job = self.problem.scorer, self._core.job
         seats = [seat for seat in self._tallies if seat < trusted.size and seating.taken[seat]]
         if scorer is None or len(seats) <= len(self.reported) / 2 or not trusted[seats].any():
@@ -156,9 +143,3 @@ def finite(value: float) -> float | None:
 
 def _finite(metrics: Mapping[str, float]) -> Metrics:
     return {name: finite(value) for name, value in metrics.items()}
-
-
-def _within_limits(metrics: Mapping[str, float]) -> dict[str, float]:
-    names = sorted(metrics)[:MAX_METRICS]
-    usable = [name for name in names if len(name) <= MAX_NAME and name.isprintable()]
-    return {name: metrics[name] for name in usable if abs(metrics[name]) <= LARGEST}

@@ -8,6 +8,7 @@ import json
 import threading
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -65,12 +66,12 @@ def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
 
     link, plan, collusion = _link(orders), None, None
     if orders.plan:
-        from byzmd.worker.attacks.collusion import Collusion, read_plan
+        from byzmd.worker.attacks.collusion import Collusion, copies, read_plan
 
         plan = read_plan(orders.plan)
         if plan.attack.colludes and orders.seeds:
             sources = [source(index) for index in range(len(orders.names))]
-            collusion = Collusion(plan, sources, orders.seeds, orders.indices)
+            collusion = Collusion(plan, partial(copies, sources, orders.seeds), orders.indices[0])
     conducts = {i: collusion.conduct(i) if collusion else None for i in orders.indices}
     return [
         make_worker(

@@ -5,7 +5,7 @@ from byzmd.common.arrays import Array
 from byzmd.common.wire.chunks import PeerError
 
 
-class Reference:
+class KeptWeights:
     """They last as long as the stream to the master."""
 
     def __init__(self) -> None:
@@ -13,7 +13,7 @@ class Reference:
         """The round that they are of; 0 before the first."""
         self._weights: Array | None = None
 
-    def complete(self, head: pb.Round, weights: Array, columns: slice = slice(None)) -> None:
+    def complete(self, head: pb.Ask, weights: Array, columns: slice = slice(None)) -> None:
         """Make those columns of `weights` whole in place, if they came as a difference."""
         if head.unpacked and not head.from_zero:
             if self._weights is None or self._weights.shape != weights.shape:

@@ -1,0 +1,147 @@
+"""What every query has: its settings, the site's answer, and the master's check of that."""
+
+import functools
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.arrays import Array
+from byzmd.common.brief import Brief
+from byzmd.common.errors import Refusal, RunError
+from byzmd.common.privacy.settings import Release
+from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.wire.chunks import PeerError
+from byzmd.common.wire.packing import Packed
+
+if TYPE_CHECKING:
+    from byzmd.common.tables.local import LocalTable
+
+Facts = TypeVar("Facts")
+"""What the master makes of the part of a reply that is no tensor."""
+
+NO_NUMBERS = np.zeros(0)
+MAX_FACTS = 4 * 2**20
+"""Bytes in the facts of a reply about a whole table."""
+
+
+class Answer(NamedTuple):
+    tensor: Array = NO_NUMBERS
+    facts: dict[str, Any] | None = None
+    """Plain values, for JSON."""
+
+
+class Data(Protocol):
+    """What a site has to answer from. Before its setup that is only the `table`."""
+
+    @property
+    def brief(self) -> Brief: ...
+    @property
+    def table(self) -> "LocalTable": ...
+    @property
+    def problem(self) -> CompleteProblem: ...
+    @property
+    def seed(self) -> int: ...
+
+    def train(self, query: Any) -> Any:
+        """What the site makes of a round. An attacker's lie begins here."""
+
+
+class Purse(Protocol):
+    """A site's privacy budget. What it returns has been entered in the ledger."""
+
+    def charge_round(self, number: int) -> Release: ...
+
+    def charge_summary(self) -> float:
+        """The noise for one description of the table, whose sensitivity is 1."""
+
+
+@dataclass(frozen=True)
+class Query(ABC, Generic[Facts]):
+    """The fields that a query adds are its settings, which travel as JSON."""
+
+    kinds: ClassVar[dict[str, type["Query[Any]"]]] = {}
+    name: ClassVar[str]
+    is_round: ClassVar[bool] = False
+    """It is numbered as a round, needs a quorum, and its tensor may be compressed."""
+    needs_setup: ClassVar[bool] = True
+    """False for one about the table, which comes before there is a model."""
+    most_facts: ClassVar[int] = 2**18
+    """Bytes; a longer reply is refused unread."""
+
+    number: int = 0
+    weights: Array = field(default_factory=lambda: NO_NUMBERS)
+    difference: Packed | None = field(default=None, kw_only=True)
+    """Under --compress: what leads to `weights` from those that the workers have."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if Generic not in cls.__bases__:  # One that leaves its facts open is only a base.
+            cls.name = cls.__module__.rpartition(".")[2]
+            Query.kinds[cls.name] = cls
+
+    @abstractmethod
+    def answer(self, data: Data) -> Answer:
+        """At the site. Only the gate calls this."""
+
+    def answer_privately(self, data: Data, purse: Purse) -> Answer:
+        """In its place under differential privacy."""
+        raise Refusal(f"privacy does not cover the query {self.name}")
+
+    @abstractmethod
+    def disclosure(self, answer: Answer, brief: Brief) -> str:
+        """What the answer gives away, for the site's audit."""
+
+    @abstractmethod
+    def check(self, text: str) -> Facts:
+        """At the master: the facts in `text`, or else a ValueError."""
+
+    @staticmethod
+    def concerns(ready: pb.Ready) -> bool:
+        """Whether a site that has said this of itself is to be asked."""
+        return True
+
+    def read(self, text: str) -> Facts:
+        """A site's facts, which are hostile until checked. A PeerError says what is wrong."""
+        try:
+            if len(text) <= self.most_facts:
+                return self.check(text)
+        except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+            pass
+        raise PeerError(f"a malformed reply to the query {self.name}")
+
+    def head(self) -> pb.Ask:
+        """The query as it travels, but for its weights."""
+        settings = {name: getattr(self, name) for name in _settings(type(self).name)}
+        return pb.Ask(query=self.name, number=self.number, settings=json.dumps(settings))
+
+    @classmethod
+    def asked(cls, head: pb.Ask, weights: Array) -> Self:
+        """At the site, from what `head` gave."""
+        try:
+            given, types = json.loads(head.settings or "{}"), _settings(cls.name)
+            return cls(head.number, weights, **{k: typed(x, types[k]) for k, x in given.items()})
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
+            raise RunError(f"the master asked a malformed query {cls.name}") from None
+
+
+@functools.cache
+def _settings(name: str) -> dict[str, Any]:
+    """The type of each. A field that is given by keyword alone does not travel."""
+    own = fields(Query.kinds[name])[len(fields(Query)) :]
+    return {one.name: one.type for one in own if not one.kw_only}
+
+
+def typed(value: Any, kind: Any) -> Any:
+    """A value from JSON as that plain type, or tuple or dict of them; or else a TypeError."""
+    outer = getattr(kind, "__origin__", kind)
+    if type(value) not in {float: (int, float), tuple: (list,)}.get(outer, (outer,)):
+        raise TypeError(kind)
+    if outer is tuple:
+        return tuple(typed(item, kind.__args__[0]) for item in value)
+    if outer is dict:
+        return {name: typed(item, kind.__args__[1]) for name, item in value.items()}
+    return outer(value)

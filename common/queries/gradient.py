@@ -1,0 +1,68 @@
+"""A round of stochastic training: the gradient of f + Σ λⱼgⱼ on a fresh batch, and the gⱼ.
+
+The master's defense combines the replies.
+"""
+
+import json
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from byzmd.common.arrays import LARGEST, Array
+from byzmd.common.brief import Brief
+from byzmd.common.privacy.settings import Release
+from byzmd.common.queries.base import Answer, Data, Purse, Query, typed
+
+
+class Reply(NamedTuple):
+    gradient: Array
+    values: Array
+    """The sampled constraint values; NaN where the batch gave none."""
+
+
+class Beside(NamedTuple):
+    """What comes beside a gradient."""
+
+    values: tuple[float, ...] = ()
+    noise: float = 0.0
+    """The expected squared length of the noise for privacy, by the site's own word."""
+
+
+@dataclass(frozen=True)
+class Gradient(Query[Beside]):
+    is_round = True
+
+    step: float = 0.0
+    """For local steps."""
+    multipliers: tuple[float, ...] = ()
+    release: Release | None = field(default=None, kw_only=True)
+    """Under privacy: what the site has entered in its ledger."""
+
+    def answer(self, data: Data) -> Answer:
+        gradient, values = data.train(self)
+        if not self.multipliers:
+            return Answer(gradient)
+        return Answer(gradient, {"values": [None if math.isnan(x) else x for x in values.tolist()]})
+
+    def answer_privately(self, data: Data, purse: Purse) -> Answer:
+        brief, rows, release = data.brief, data.problem.rows, purse.charge_round(self.number)
+        assert brief.privacy is not None
+        gradient = data.train(replace(self, multipliers=(), release=release)).gradient
+        deviation = release.noise * brief.privacy.clip_norm / (release.rate * rows)
+        # AdamW leaves no noise that stands out.
+        noise = 0.0 if brief.local.adamw else brief.steps(rows) * gradient.size * deviation**2
+        return Answer(gradient, {"noise": noise})
+
+    def disclosure(self, answer: Answer, brief: Brief) -> str:
+        kind = "private gradients" if brief.privacy else "gradients"
+        values = ", and the values of constraints" * bool(self.multipliers)
+        return f"{kind} of batches of {brief.problem.batch_size:,} rows{values}"
+
+    def check(self, text: str) -> Beside:
+        facts = dict(json.loads(text)) if text else {}
+        values = [math.nan if x is None else typed(x, float) for x in facts.get("values", ())]
+        noise = typed(facts.get("noise", 0.0), float)
+        is_huge = any(abs(value) > LARGEST for value in values)
+        if is_huge or len(values) != len(self.multipliers) or not 0 <= noise <= LARGEST:
+            raise ValueError(text)
+        return Beside(tuple(values), noise)

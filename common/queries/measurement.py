@@ -1,0 +1,53 @@
+"""How a model does at a site: its buffers, such as BatchNorm's statistics, and its metrics.
+
+The tensor is the buffers followed by the tally, which is all zeros without held-out rows.
+`byzmd.master.metrics` combines the replies.
+"""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.arrays import LARGEST, is_valid
+from byzmd.common.brief import Brief
+from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.queries.base import Answer, Data, Query, typed
+from byzmd.common.seeds import round_rng
+
+MAX_METRICS, MAX_NAME = 64, 100
+MEASURING = 1
+"""The random stream for measuring buffers; stream 0 draws the round's batches."""
+
+
+@dataclass(frozen=True)
+class Measurement(Query[dict[str, float]]):
+    @staticmethod
+    def size(problem: CompleteProblem) -> int:
+        return problem.buffer_count + (problem.scorer.size if problem.scorer else 0)
+
+    @staticmethod
+    def concerns(ready: pb.Ready) -> bool:
+        return ready.buffers > 0 or ready.has_metrics
+
+    def answer(self, data: Data) -> Answer:
+        problem, weights = data.problem, self.weights
+        buffers = problem.measure_buffers(weights, round_rng(data.seed, self.number, MEASURING))
+        metrics, tally = _within_limits(problem.holdout_metrics(weights)), problem.tally(weights)
+        tally = tally if is_valid(tally) else tally[:0]  # A loss may overflow where buffers do not.
+        tensor = np.zeros(self.size(problem), weights.dtype)
+        tensor[: buffers.size + tally.size] = np.concatenate([buffers, tally])
+        return Answer(tensor, metrics)
+
+    def disclosure(self, answer: Answer, brief: Brief) -> str:
+        return "metrics on held-out rows, and any buffers of the model"
+
+    def check(self, text: str) -> dict[str, float]:
+        return _within_limits(typed(json.loads(text or "{}"), dict[str, float]))
+
+
+def _within_limits(metrics: dict[str, float]) -> dict[str, float]:
+    names = sorted(metrics)[:MAX_METRICS]
+    usable = [name for name in names if len(name) <= MAX_NAME and name.isprintable()]
+    return {name: metrics[name] for name in usable if abs(metrics[name]) <= LARGEST}

@@ -1,0 +1,119 @@
+"""What a site says about its columns: no row, no rare text and no single measurement."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from byzmd.common.brief import Brief
+from byzmd.common.job.weighting import EQUAL, site_weights
+from byzmd.common.queries.about_table import Shape, TableQuery, at_most
+from byzmd.common.queries.base import Answer, Data, Purse
+from byzmd.common.tables import votes
+from byzmd.common.tables.checks import symptoms
+from byzmd.common.tables.digests import digest, digests_per_column
+from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER
+from byzmd.common.tables.names import key
+
+Digest = Annotated[str, Field(max_length=64)]
+Center = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+Spread = Annotated[float, Field(ge=0, le=MAX_NUMBER)]
+
+
+class Summary(Shape):
+    """Lists are in the order asked. Under privacy the last three, signs of faults, are empty."""
+
+    numbers: Annotated[list[tuple[Center, Spread] | None], at_most(MAX_COLUMNS + 1)]
+    texts: Annotated[
+        list[Annotated[list[Digest], at_most(MAX_CATEGORIES)]], at_most(MAX_COLUMNS + 1)
+    ]
+    """The digests of each column's values, the commonest first."""
+    rows: Annotated[int, Field(ge=0, lt=2**63)]
+    varieties: Annotated[list[symptoms.Variety], at_most(MAX_COLUMNS + 1)] = Field([])
+    codes: Annotated[dict[str, Center], Field(max_length=MAX_COLUMNS + 1)] = Field({})
+    identifiers: Annotated[frozenset[str], at_most(MAX_COLUMNS)] = frozenset()
+
+
+@dataclass(frozen=True)
+class Summaries(TableQuery[Summary]):
+    shape = Summary
+
+    numbers: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    salt: str = ""
+
+    def answer(self, data: Data) -> Answer:
+        table, target = data.table, key(data.brief.problem.target)
+        scalings: list[tuple[float, float] | None] = []
+        varieties: list[symptoms.Variety] = []
+        codes, identifiers = {}, []
+        for name in self.numbers:
+            if not table.describes(name) or table.holds_words(name):
+                scalings.append(None)
+                varieties.append("words" if table.describes(name) else "absent")
+                continue
+            values, counts = symptoms.tally(table.own.numbers(name))
+            scalings.append(table.center_and_spread(name))
+            varieties.append(symptoms.variety(counts))
+            if (code := symptoms.missing_code(values, counts)) is not None:
+                codes[name] = code
+            if key(name) != target and symptoms.looks_like_id(name, values, counts):
+                identifiers.append(name)
+        varieties += [
+            symptoms.variety(table.own.labels(name).counts) if table.describes(name) else "absent"
+            for name in self.texts
+        ]
+        texts = self._digests([table.values(name, least=1) for name in self.texts])
+        signs = {"varieties": varieties, "codes": codes, "identifiers": identifiers}
+        return Answer(facts={"numbers": scalings, "texts": texts, "rows": len(table.own)} | signs)
+
+    def answer_privately(self, data: Data, purse: Purse) -> Answer:
+        private = data.table.private
+        private.release(self.numbers, self.texts, purse.charge_summary)
+        numbers = [private.scaling(name) for name in self.numbers]
+        texts = self._digests([private.values(name) for name in self.texts])
+        return Answer(facts={"numbers": numbers, "texts": texts, "rows": len(data.table.own)})
+
+    def _digests(self, columns: list[list[str]]) -> list[list[str]]:
+        most = digests_per_column(len(self.texts))
+        return [[digest(self.salt, text) for text in values[:most]] for values in columns]
+
+    def disclosure(self, answer: Answer, brief: Brief) -> str:
+        facts = answer.facts or {}
+        how = (
+            "with noise, charged to its budget"
+            if brief.privacy
+            else "and signs of faults in columns"
+        )
+        return (
+            f"its number of rows; the centre and spread of {sum(map(bool, facts['numbers']))} "
+            f"columns, and hashes of {sum(map(len, facts['texts']))} classes and categories, {how}"
+        )
+
+    def check(self, text: str) -> Summary:
+        summary, asked = super().check(text), (len(self.numbers), len(self.texts))
+        fits = len(summary.varieties) in (0, sum(asked))
+        if not fits or (len(summary.numbers), len(summary.texts)) != asked:
+            raise ValueError("it is about other columns")
+        most = digests_per_column(len(self.texts))
+        summary.texts = [list(dict.fromkeys(own[:most])) for own in summary.texts]
+        return summary
+
+    def scalings(
+        self, replies: Mapping[str, Summary], weighting: str, tolerance: int
+    ) -> dict[str, tuple[float, float] | None]:
+        """The center and the scale of each column of numbers."""
+        rows = np.array([one.rows for one in replies.values()], float)
+        weights, found = site_weights(weighting, list(replies), rows, tolerance), {}
+        for index, name in enumerate(self.numbers):
+            claims = {at: x for at, one in enumerate(replies.values()) if (x := one.numbers[index])}
+            own = None if weighting == EQUAL else weights[list(claims)].tolist()
+            found[name] = votes.scaling(claims.values(), tolerance, own)
+        return found
+
+    def holders(self, replies: Mapping[str, Summary], name: str) -> dict[str, list[str]]:
+        """The digests that each site has in a column of text, if it has any."""
+        index = self.texts.index(name)
+        return {site: one.texts[index] for site, one in replies.items() if one.texts[index]}

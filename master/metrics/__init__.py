@@ -1,0 +1,1 @@
+"""What is measured of a model: its metrics, and whether it meets its constraints."""

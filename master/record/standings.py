@@ -1,0 +1,143 @@
+"""Who is excluded, readmitted or unusual, since when and why; and telling them and the operator."""
+
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from byzmd.common.arrays import Array, Mask
+from byzmd.common.defenses.base import Verdict
+from byzmd.common.verdicts import accusation, worst_test
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating, Standing
+from byzmd.master.record.events import EventLog
+
+STATES = {
+    "T": "trusted",
+    "C": "clipped",
+    "U": "unusual",
+    "X": "excluded",
+    "L": "late",
+    "A": "absent",
+    "I": "invalid",
+    "-": "left",
+}
+"""The letter for each seat in a round's `states`."""
+
+
+class Standings:
+    def __init__(self, journal: EventLog) -> None:
+        self._journal = journal
+        self.exclusions: dict[str, dict[str, Any]] = {}
+        """For each worker that is excluded now: since when, by which test, and why."""
+        self.lifted: dict[str, dict[str, Any]] = {}
+        """For each worker that was readmitted: that exclusion, `until` when, how many `times`."""
+        self.unusual: dict[str, str] = {}
+        """For each worker that differs from the others without being accused: how."""
+        self.verdict = Verdict(np.zeros(0))
+        self.seating: Seating | None = None
+        """The latest round's."""
+        self.changes = 0
+        """How often the seats or the exclusions have changed."""
+        self._excluded: Mask = np.zeros(0, bool)
+
+    def notes(self) -> dict[str, Any]:
+        """For the checkpoint."""
+        return {"exclusions": self.exclusions, "lifted": self.lifted, "unusual": self.unusual}
+
+    def restore(self, notes: dict[str, Any]) -> None:
+        self.exclusions, self.lifted, self.unusual = (notes[key] for key in self.notes())
+
+    def judge(self, verdict: Verdict, seating: Seating, excluded: Mask) -> None:
+        """Announce each exclusion and readmission."""
+        if verdict.warning and not self.verdict.warning:
+            self._journal.warn("warning", verdict.warning)
+        self.verdict, excluded = verdict, excluded[: seating.taken.size]
+        if seating.joined.any():  # Whoever reads this round's line must find who took the seat.
+            self._journal.flush()
+        if seating is not self.seating or not np.array_equal(excluded, self._excluded):
+            self.seating, self._excluded, self.changes = seating, excluded.copy(), self.changes + 1
+            for seat, name in enumerate(seating.names):
+                if seating.taken[seat] and excluded[seat] != (name in self.exclusions):
+                    (self._exclude if excluded[seat] else self._readmit)(seat, name)
+        if verdict.unusual or self.unusual:
+            seats = (seat for seat in verdict.unusual if seating.taken[seat] and not excluded[seat])
+            self._note_unusual({seating.names[seat]: verdict.unusual[seat] for seat in seats})
+
+    def _ratios(self, seat: int) -> dict[str, float]:
+        return {
+            test: plain(ratios[seat : seat + 1])[0]
+            for test, ratios in self.verdict.evidence.items()
+        }
+
+    def _exclude(self, seat: int, name: str) -> None:
+        number, ratios = self._journal.round, self._ratios(seat)
+        why = accusation(ratios, self.verdict.reasons)
+        self.exclusions[name] = {"round": number, **why}
+        message = f"round {number}: {name} is excluded: {why['reason']}"
+        self._journal.tell("excluded", message, worker=name, **why, evidence=ratios)
+
+    def _readmit(self, seat: int, name: str) -> None:
+        why, times = self.exclusions.pop(name), self.lifted.get(name, {}).get("times", 0)
+        self.lifted[name] = why | {"until": self._journal.round, "times": times + 1}
+        worst = worst_test(self._ratios(seat))
+        message = f"round {self._journal.round}: {name} is readmitted"
+        if worst["test"]:
+            message += (
+                f": its worst test, {worst['test']}, is at {worst['ratio']:.3g} of the threshold"
+            )
+        self._journal.tell("readmitted", message, worker=name, **worst)
+
+    def _note_unusual(self, unusual: dict[str, str]) -> None:
+        number = self._journal.round
+        for name in sorted(unusual.keys() - self.unusual.keys()):
+            message = f"round {number}: {name} is unusual, and not accused: {unusual[name]}"
+            self._journal.tell("unusual", message, worker=name, reason=unusual[name])
+        for name in sorted(self.unusual.keys() - unusual.keys() - self.exclusions.keys()):
+            self._journal.tell("usual", f"round {number}: {name} is no longer unusual", worker=name)
+        self.unusual = unusual
+
+    def standing(self, excluded: Mask) -> Standing:
+        """With what each excluded or unusual worker is told."""
+        unusual = dict.fromkeys(
+            self.unusual,
+            "this worker is unusual: its gradients differ from the others'. It is not "
+            "accused, and it still counts",
+        )
+        notices = unusual | {
+            name: f"this worker is excluded since round {why['round']}: {why['reason']}. "
+            "That shows disagreement with the others, not guilt: check its data"
+            for name, why in self.exclusions.items()
+        }
+        return Standing(frozenset(np.flatnonzero(excluded).tolist()), notices)
+
+    def now(self) -> dict[str, Any]:
+        seating = self.seating
+        seated = set(compress(seating.names, seating.taken)) if seating else self.exclusions.keys()
+        return {
+            "excluded": [name for name in list(self.exclusions) if name in seated],
+            "readmitted": [name for name in list(self.lifted) if name not in self.exclusions],
+            "unusual": dict(self.unusual),
+        }
+
+    def states(self, reports: Reports) -> str:
+        """Each seat's letter in the round that was just judged."""
+        verdict, seating = self.verdict, self.seating
+        assert seating is not None
+        m, clipped = reports.used, verdict.clipped
+        letters = np.where(reports.present[:m], b"T", b"A")
+        if clipped is not None:
+            letters[clipped & reports.present[:m]] = b"C"
+        if verdict.unusual:
+            letters[[seat for seat in verdict.unusual if reports.present[seat]]] = b"U"
+        letters[reports.late[:m]] = b"L"
+        letters[reports.invalid[:m]] = b"I"
+        letters[self._excluded] = b"X"
+        letters[~seating.taken] = b"-"
+        return letters.tobytes().decode()
+
+
+def plain(values: Array, digits: int = 3) -> list[float]:
+    """Short, finite numbers for JSON."""
+    numbers = np.nan_to_num(np.asarray(values, np.float64), posinf=1e300, neginf=-1e300)
+    return [float(f"{number:.{digits}g}") for number in numbers.tolist()]

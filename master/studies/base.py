@@ -1,0 +1,79 @@
+"""How a study asks, and how it is driven. It neither waits nor knows where the sites are."""
+
+import logging
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from byzmd.common.names import listed, natural_order
+from byzmd.common.queries.base import Facts, Query
+from byzmd.common.wire.chunks import PeerError
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.seating import Seating, Standing
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Poll:
+    """A query, as a study hands it to whatever reaches the sites."""
+
+    query: Query[Any]
+    reports: Reports | None = None
+    """Takes each seat's reply. Without it, the workers that have opened a table are asked."""
+    standing: Standing = field(default_factory=Standing)
+    not_before: float = 0.0
+    """A time of `time.monotonic`."""
+    on_stall: Callable[[], None] = lambda: None
+    """Called if a round lacks its quorum, and may for long."""
+
+
+Study: TypeAlias = Generator[Poll, Any, T]
+"""It is sent the replies to each poll, or thrown the error that came instead, and returns a T."""
+
+
+def ask(query: Query[Facts]) -> Study[dict[str, Facts]]:
+    """The well-formed replies about the sites' tables, in the order of the sites' names."""
+    texts: Mapping[str, str] = yield Poll(query)
+    replies, malformed = {}, []
+    for name in sorted(texts, key=natural_order):
+        try:
+            replies[name] = query.read(texts[name])
+        except PeerError:
+            malformed.append(name)
+    if malformed:
+        logging.getLogger("byzmd").warning(
+            "ignored a malformed description of its table from %s", listed(malformed)
+        )
+    return replies
+
+
+def collect(poll: Poll) -> Study[Seating]:
+    """Have the poll's `reports` filled, and say who sat where."""
+    seating: Seating = yield poll
+    return seating
+
+
+@dataclass(frozen=True)
+class Ended(Generic[T]):
+    value: T
+
+
+def resume(study: Study[T], outcome: object) -> Poll | Ended[T]:
+    """Do the master's own work, from the `outcome` of one poll up to the next."""
+    try:
+        return study.throw(outcome) if isinstance(outcome, BaseException) else study.send(outcome)
+    except StopIteration as end:
+        return Ended(end.value)
+
+
+def conduct(study: Study[T], put: Callable[[Poll], object]) -> T:
+    """Run a study whose sites are in this process."""
+    step = resume(study, None)
+    while isinstance(step, Poll):
+        try:
+            outcome = put(step)
+        except (Exception, KeyboardInterrupt) as error:
+            outcome = error
+        step = resume(study, outcome)
+    return step.value

@@ -1,0 +1,205 @@
+"""Training, from the first round to the result. `study` is the round sequence."""
+
+import time
+from functools import partial
+from typing import Any
+
+from byzmd.common.arrays import Array
+from byzmd.common.defenses import make_defense
+from byzmd.common.errors import DivergedError, RunError
+from byzmd.common.files.model_folder import StoredModel
+from byzmd.common.job import Job
+from byzmd.common.problems import make_problem
+from byzmd.master.blueprint import DefenseMaker
+from byzmd.master.core.reports import Reports
+from byzmd.master.core.roster import Roster
+from byzmd.master.core.seating import Seating
+from byzmd.master.holding import HERE, Holding, SliceLost
+from byzmd.master.metrics.evaluation import Evaluation
+from byzmd.master.metrics.feasibility import current_violation
+from byzmd.master.protocol.accounts import Accounts
+from byzmd.master.protocol.members import Terms
+from byzmd.master.record.events import EventLog, log
+from byzmd.master.record.history import History
+from byzmd.master.record.result import make_result, store_result
+from byzmd.master.record.standings import Standings
+from byzmd.master.record.tensorboard import Board
+from byzmd.master.record.weighting_notes import weighting_note, weighting_warnings
+from byzmd.master.studies.base import Poll, Study, collect
+from byzmd.master.studies.checkpoints import Checkpoints
+from byzmd.master.studies.chore import Chore
+from byzmd.master.studies.start import Supplies, make_core
+
+MEASURE_PERIOD = 0.05
+"""The fewest seconds between two measurements for the page and the record."""
+
+
+class Training:
+    """Its parts are there to be read. Only `study` changes them."""
+
+    def __init__(
+        self,
+        job: Job,
+        supplies: Supplies,
+        journal: EventLog,
+        accounts: Accounts,
+        defend: DefenseMaker = make_defense,
+        holding: Holding = HERE,
+    ) -> None:
+        self._job, self._brief, self._holding = job, supplies.brief, holding
+        self._journal, self._accounts, folder = journal, accounts, journal.folder
+        problem = make_problem(supplies.brief, supplies.metrics, None)
+        self.core, self.guarantee = make_core(job, problem, defend, holding)
+        core, fixed = self.core, problem.fixed_state()
+        self.evaluation, self.standings = (
+            Evaluation(problem, core, supplies.probe),
+            Standings(journal),
+        )
+        self.history = History(core, self.evaluation, self.standings, journal, accounts)
+        self._reports = Reports(job.roster_size, core.weights.size, core.weights.dtype)
+        noted = self.standings, self.history, journal, accounts
+        self._checkpoints = Checkpoints(folder, holding, core, self.evaluation, noted)
+        if fixed and folder and folder.checkpoint:  # First, as it can say which tensor has changed.
+            problem.load_fixed_state(fixed := folder.fixed_state())
+        self._checkpoints.restore()
+        journal.round, self._measuring = core.done, Chore(MEASURE_PERIOD)
+        self._board = Board(job.tensorboard, core.done + 1) if job.tensorboard else None
+        sizes = core.dim, problem.buffer_count, len(core.dual.names)
+        self.terms = Terms(
+            self._brief.schema,
+            *sizes,
+            fixed,
+            core.tolerance,
+            lambda seat: bool(core.excluded[seat]),
+        )
+        for finding in supplies.findings:
+            journal.warn("column", finding.text, worker=finding.site, column=finding.column)
+
+    def study(
+        self, roster: Roster[str], seating: Seating, test: bool
+    ) -> Study[tuple[StoredModel, dict[str, Any]]]:
+        """The model and the result. That of a `test` names the true attackers."""
+        self._begin(seating)
+        try:
+            yield from self._rounds(roster)
+            model = self._holding.model(self.core.model())
+            outcome = self._finish(model, (yield from self._measure(model)), test)
+        except BaseException as error:
+            if not isinstance(error, SliceLost):
+                self._journal.end(error, self.core.done)
+            raise
+        finally:
+            if self._board:
+                self._board.close()
+        self._journal.end(None, self.core.done)
+        return outcome
+
+    def _rounds(self, roster: Roster[str]) -> Study[None]:
+        core, save, due = self.core, partial(self._checkpoints.save, roster), 0.0
+        while not core.finished:
+            standing = self.standings.standing(core.excluded)
+            poll = Poll(core.query(), self._reports, standing, due, save)
+            due = max(due, time.monotonic()) + self._job.pace
+            try:
+                seating = yield from collect(poll)
+            except (KeyboardInterrupt, RunError) as error:
+                self._leave(roster, resumable=not isinstance(error, DivergedError))
+                raise
+            line = self._advance(seating)
+            if measured := self._is_measurement_due():
+                with self._measuring.doing():
+                    yield from self._evaluate(seating, line)
+            self.history.write(line, measured)
+            if self._checkpoints.due:
+                save()
+
+    def _advance(self, seating: Seating) -> dict[str, Any]:
+        """Filter the round's reports and take the step. Returns the round's line."""
+        core, reports, gathered = self.core, self._reports, time.monotonic()
+        self._journal.round = core.done + 1
+        with self._holding.advancing(reports, seating):
+            verdict = core.filter(reports, seating)
+            if core.dual.names:
+                core.step_multipliers(reports, seating, verdict)
+            filtered = time.monotonic()
+            size = core.step(verdict.gradient)
+        times = gathered, filtered, time.monotonic()
+        self._holding.count_bytes(self._accounts)
+        self.standings.judge(verdict, seating, core.excluded)
+        return self.history.line(reports, size, times)
+
+    def _is_measurement_due(self) -> bool:
+        """Early stopping goes by rounds, not by the clock, so that a run follows from its seed."""
+        core = self.core
+        if core.stopping:
+            return core.stopping.is_due(core.done)
+        return bool(self._journal.folder or self._board) and (self._measuring.due or core.finished)
+
+    def _measure(self, weights: Array) -> Study[Seating]:
+        core, standing = self.core, self.standings.standing(self.core.excluded)
+        return collect(Poll(core.measurement(weights), self.evaluation.measured, standing))
+
+    def _evaluate(self, seating: Seating, line: dict[str, Any]) -> Study[None]:
+        core, evaluation = self.core, self.evaluation
+        weights = core.stopping.candidate if core.stopping else core.weights
+        yield from self._measure(weights)
+        evaluation.update(weights, seating, current_violation(core, evaluation.problem))
+        if core.stopping:
+            core.stopping.judge(core.done, evaluation.losses(seating))
+        if self._board:
+            rest = {f"run/{key}": line[key] for key in ("step", "present", "excluded")}
+            self._board.add(core.done, evaluation.metrics | rest)
+
+    def _begin(self, seating: Seating) -> None:
+        job, core, journal, folder = self._job, self.core, self._journal, self._journal.folder
+        shortened = folder.begin(job, self._brief.schema, self.terms.fixed) if folder else []
+        journal.tell(
+            "resumed" if core.done else "started",
+            (f"going on from round {core.done:,}" if core.done else "training")
+            + f": {seating.count} workers, {core.dim:,} weights, "
+            f"{job.rounds:,} rounds, defense {job.defense} "
+            f"tolerating {core.tolerance(seating.count)}",
+            workers=seating.names,
+            constraints=core.dual.names,
+            bound=self.guarantee.bound(constrained=bool(core.dual.names))[0],
+        )
+        journal.begin(job.pace)
+        if note := weighting_note(core, seating):
+            journal.tell("weights", note)
+        for warning in weighting_warnings(job.weighting, seating):
+            journal.warn("warning", warning)
+        for name in shortened:
+            lost = f"{name} has lost its end, so it has a gap before round {core.done + 1:,}"
+            journal.warn("warning", f"{lost}; the model is not affected")
+        self.history.start_round()
+
+    def _leave(self, roster: Roster[str], resumable: bool) -> None:
+        """The run stops between two rounds, so all of them can be kept."""
+        if folder := self._journal.folder:
+            if self.history.last:
+                self.history.sample(self.core.weights)
+            self._checkpoints.save(roster)
+            advice = f"; go on with --resume --out {folder.path}" if resumable else ""
+            log.info("saved after round %d%s", self.core.done, advice)
+
+    def _finish(
+        self, model: Array, seating: Seating, test: bool
+    ) -> tuple[StoredModel, dict[str, Any]]:
+        core, evaluation, journal, brief = self.core, self.evaluation, self._journal, self._brief
+        evaluation.update(model, seating, {})
+        if self._board:
+            self._board.add(core.done, {f"model/{k}": x for k, x in evaluation.metrics.items()})
+        if core.stopping:
+            best, early = core.stopping.best_round, core.done < self._job.rounds
+            ending = f"stopped early, after round {core.done:,}; " if early else ""
+            journal.tell("best", f"{ending}the model is that of round {best:,}, the best")
+        result = make_result(
+            core, evaluation, self.standings, self.guarantee, model, seating, journal.warnings, test
+        )
+        result |= {"round_ms": self.history.round_ms} | self._accounts.stated()
+        stored = StoredModel(
+            brief.problem, model, evaluation.buffers, brief.schema, self.terms.fixed
+        )
+        self.history.sample(model)
+        store_result(journal, stored, result)
+        return stored, result

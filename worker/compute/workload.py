@@ -1,0 +1,94 @@
+"""What one worker holds and computes. It reaches the master only through the gate."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from byzmd.common.brief import Brief
+from byzmd.common.errors import InputError
+from byzmd.common.problems import Source, make_problem
+from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.queries.gradient import Gradient, Reply
+from byzmd.common.tables.schema import Schema
+from byzmd.common.wire.chunks import PeerError
+from byzmd.worker.compute.trainer import Trainer
+
+if TYPE_CHECKING:
+    from byzmd.common.tables.local import LocalTable
+
+Conduct = Callable[[Trainer], Callable[[Gradient], Reply]]
+"""Given the honest trainer, how to answer each round."""
+
+
+def honest(trainer: Trainer) -> Callable[[Gradient], Reply]:
+    return trainer.reply
+
+
+class Workload:
+    """The `Data` of the queries. It outlives each connection, so nothing is loaded twice.
+
+    `claimed_rows` is an attacker's lie about its size, and a `table` one that was dealt to it.
+    """
+
+    brief: Brief
+    trainer: Trainer
+    train: Callable[[Gradient], Reply]
+
+    def __init__(
+        self,
+        source: Source,
+        conduct: Conduct = honest,
+        claimed_rows: int = 0,
+        seeded_noise: bool = False,
+        table: "LocalTable | None" = None,
+    ) -> None:
+        self.source, self.claimed_rows = source, claimed_rows
+        self._conduct, self._seeded_noise = conduct, seeded_noise
+        self._table, self._is_dealt = table, table is not None
+        self._opened_for: object = None
+        self.checksum = 0
+
+    @property
+    def table(self) -> "LocalTable":
+        if self._table is None:
+            raise PeerError("a query about a table, in a job that has none")
+        return self._table
+
+    @property
+    def problem(self) -> CompleteProblem:
+        return self.trainer.problem
+
+    @property
+    def seed(self) -> int:
+        return self.trainer.seed
+
+    def close_table(self) -> None:
+        self._table = self._opened_for = None
+
+    def open_table(self, brief: Brief, read: Callable[[Source, Brief], "LocalTable"]) -> None:
+        self.brief, purpose = brief, (brief.problem, brief.privacy)
+        if self._is_dealt or self._opened_for == purpose:
+            return
+        self.close_table()
+        if self.source.data is None:
+            name = brief.problem.name
+            raise InputError(f"the master trains {name} on tables: give yours by --data")
+        self._table, self._opened_for = read(self.source, brief), purpose
+
+    def needs_table(self, schema: Schema | None) -> bool:
+        return schema is not None and self.source.train is None
+
+    def load(self, brief: Brief, schema: Schema | None, index: int, seed: int) -> None:
+        source, name = self._rows(brief, schema, seed), brief.problem.name
+        if name and source.code:
+            raise InputError(f"the master trains {name}, so --problem {source.code} is of no use")
+        if name == "synthetic" and source.data:
+            raise InputError("the master trains synthetic, which takes no --data")
+        self.trainer = Trainer(brief, make_problem(brief, source, index), seed, self._seeded_noise)
+        self.brief, self.train, self.checksum = brief, self._conduct(self.trainer), source.checksum
+
+    def _rows(self, brief: Brief, schema: Schema | None, seed: int) -> Source:
+        if schema is None or self.source.train is not None:
+            return self.source
+        train, held = self.table.split(schema, seed, brief.privacy is not None)
+        return replace(self.source, train=train, held=held)
