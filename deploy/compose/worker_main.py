@@ -17,6 +17,7 @@ from typing import Any
 import grpc
 
 from byzmd.common.errors import ByzmdError, InputError, RunError
+from byzmd.common.files.state_folder import state_folder
 from byzmd.deploy.compose import CA, DESK_PORT, HOST, METHOD, SERVICE
 
 
@@ -39,7 +40,8 @@ def main(attack: str | None = None, first_round: str = "1") -> None:
         os._exit(0)
 
     plan = {"attack": attack, "first_round": int(first_round)} if attack else None
-    follow(replace(Orders.parse(orders), plan=plan), memoryview(rows), end_with_master)
+    own = replace(Orders.parse(orders), plan=plan, ledgers=str(state_folder() / "compose"))
+    follow(own, memoryview(rows), end_with_master)
 
 
 def collect(desk: grpc.Channel) -> tuple[bytes, bytes, Iterator[bytes]] | None:

@@ -15,6 +15,7 @@ from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import check_writable, remove_drafts, replace_text, writing
 from byzmd.common.files.locks import close_lock, open_lock, take_lock
 from byzmd.common.files.model_folder import MODEL, SCHEMA
+from byzmd.common.files.private import private_file, restrict
 from byzmd.common.job import Job, flag, make_job
 from byzmd.common.job.file import job_text, read_stored_job, stored_settings
 from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
@@ -24,6 +25,7 @@ from byzmd.master.record.state_writer import StateWriter
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
 FIXED, RUN_ID, LEDGERS = "fixed.safetensors", "run-id", "ledgers"
 LOGS = HISTORY, EVENTS, EVIDENCE = "history.jsonl", "events.jsonl", "evidence.jsonl"
+FILES = (JOB, RESULT, MODEL, CHECKPOINT, SCHEMA, FIXED, *LOGS)
 FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust", "tensorboard")
 
 
@@ -47,6 +49,7 @@ class RunFolder:
         """Joins after the checkpoint. The rounds are done again, but these did happen."""
         if resume:
             remove_drafts(path)
+            restrict(path / name for name in FILES)  # An earlier release let anyone read them.
 
     def _read_checkpoint(self) -> None:
         path = self.path / CHECKPOINT
@@ -69,14 +72,13 @@ class RunFolder:
     def _claim(self, resume: bool) -> None:
         if not take_lock(self._lock):
             raise InputError(f"another run is writing to {self.path}")
-        files = (JOB, RESULT, MODEL, CHECKPOINT, SCHEMA, FIXED, *LOGS)
-        held = [name for name in files if (self.path / name).exists()]
+        held = [name for name in FILES if (self.path / name).exists()]
         if held and not resume:
             raise InputError(
                 f"{self.path} already holds a run ({held[0]}): "
                 "go on with it by --resume, or choose another --out"
             )
-        for needed, sign in (JOB, files), (CHECKPOINT, (RESULT, MODEL)):
+        for needed, sign in (JOB, FILES), (CHECKPOINT, (RESULT, MODEL)):
             if needed not in held and set(sign) & set(held):
                 raise InputError(f"{self.path} has lost its {needed}, so the run cannot go on")
 
@@ -117,7 +119,7 @@ class RunFolder:
         """False if it has lost its end. It then goes on after its last whole line."""
         path, vouched = self.path / name, self._sizes.get(name, 0)
         with writing(path):
-            log = path.open("a+b")
+            log = private_file(path).open("a+b")
             whole = log.tell() >= vouched
             log.seek(0)
             log.truncate(vouched if whole else sum(len(x) for x in log if x.endswith(b"\n")))

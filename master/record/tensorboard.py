@@ -5,6 +5,7 @@ from pathlib import Path
 
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import check_writable, writing
+from byzmd.common.files.private import restrict
 
 
 class Board:
@@ -19,6 +20,7 @@ class Board:
         self._folder = folder
         # A resumed run does its last rounds again, and TensorBoard then drops their first telling.
         self._writer = SummaryWriter(str(folder), purge_step=first_round, flush_secs=5)
+        restrict(folder.glob("events.out.tfevents.*"))
 
     def add(self, number: int, values: Mapping[str, float | None]) -> None:
         with writing(self._folder):

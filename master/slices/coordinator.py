@@ -19,6 +19,7 @@ from byzmd.common import wire
 from byzmd.common.arrays import Array, State
 from byzmd.common.errors import ByzmdError, InputError, RunError
 from byzmd.common.files.atomic import writing
+from byzmd.common.files.private import make_folder
 from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import dtype_code
@@ -132,7 +133,7 @@ class SlicedHolding(Holding):
         name = f"{number}-{secrets.token_hex(4)}"
         parts = [Part(f"{name}-{k}", span.start, span.stop) for k, span in enumerate(self._spans)]
         with writing(self._folder / FOLDER):
-            (self._folder / FOLDER).mkdir(exist_ok=True)
+            make_folder(self._folder / FOLDER)
         _results([one.save.remote(part) for one, part in zip(self._slices, parts, strict=True)])
         return parts
 

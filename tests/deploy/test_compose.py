@@ -129,6 +129,7 @@ def test_a_cluster_on_ones_own_table_is_attacked_and_stopped(up, spawn, tmp_path
     assert published == [{"HostIp": "127.0.0.1", "HostPort": PORT}]
     assert master["Config"]["User"] == worker["Config"]["User"] == "10001:10001"
     assert {mount["Destination"] for mount in worker["Mounts"]} == {"/ca", "/job", "/state"}
+    shell(f"docker exec {worker['Id']} sh -c 'touch $XDG_STATE_HOME/writable'")
     search = "grep -rlE 'PRIVATE KEY|CERTIFICATE' /ca /job /tmp /runs"
     assert shell(f"docker exec {worker['Id']} {search}").split() == ["/ca/ca.crt"]
 

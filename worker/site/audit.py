@@ -9,6 +9,7 @@ from typing import Any
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.brief import Brief
 from byzmd.common.files.atomic import writing
+from byzmd.common.files.private import private_file
 from byzmd.common.names import listed, printable
 from byzmd.common.queries.base import Answer, Query
 from byzmd.common.tables.schema import Schema
@@ -38,7 +39,7 @@ class Audit:
             )
         if self.path:
             stamp = {"format": FORMAT, "time": datetime.now(UTC).isoformat()}
-            with writing(self.path), self.path.open("a", encoding="utf-8") as file:
+            with writing(self.path), private_file(self.path).open("a", encoding="utf-8") as file:
                 file.write(json.dumps(stamp | entry | {"message": message}) + "\n")
 
     def note_job(self, brief: Brief, schema: Schema | None) -> None:

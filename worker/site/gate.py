@@ -13,6 +13,7 @@ from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import ByzmdError, InputError, Refusal
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model
+from byzmd.common.files.private import make_folder
 from byzmd.common.privacy.settings import Release
 from byzmd.common.queries.base import Answer, Query
 from byzmd.common.tables.schema import Schema
@@ -207,7 +208,7 @@ class Gate:
             model = StoredModel(brief.problem, final[:dim], buffers, brief.schema, fixed)
             fields["sha256"] = model_hash(model)
             if folder and not (folder / MODEL).exists():
-                folder.mkdir(exist_ok=True)
+                make_folder(folder)
                 write_model(folder, model)
             if self._budget:  # The master never hears these, so this is their only place.
                 fields["metrics"] = problem.holdout_metrics(model.weights)

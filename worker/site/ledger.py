@@ -7,6 +7,7 @@ from pathlib import Path
 
 from byzmd.common.errors import InputError
 from byzmd.common.files.formats import check_format
+from byzmd.common.files.private import make_folder, private_file
 from byzmd.common.privacy.settings import Release
 
 FORMAT = 1
@@ -27,7 +28,8 @@ class Ledger:
         self.path = path
         with self._guarded():
             if path:
-                path.parent.mkdir(parents=True, exist_ok=True)
+                make_folder(path.parent)
+                private_file(path)  # SQLite gives its journal the same mode.
             self._db = sqlite3.connect(path or ":memory:", BUSY_SECONDS, isolation_level=None)
             self._db.execute("PRAGMA journal_mode = TRUNCATE")
         with self.transaction():
