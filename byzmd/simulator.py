@@ -39,6 +39,7 @@ from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Unaudited
 from byzmd.worker.site.budget import Budget
 from byzmd.worker.site.gate import Gate
+from byzmd.worker.site.policy import DEALT
 from byzmd.worker.site.site import Site
 
 SEEDED_NOISE = (
@@ -106,7 +107,9 @@ class Simulation:
             zip(job.worker_names, self._workloads, strict=True)
         ):
             gate = Gate(
-                _SimulatedSite(Unaudited()), workload, packs=not self._fault(seat, job.rounds)
+                _SimulatedSite(Unaudited(), DEALT),
+                workload,
+                packs=not self._fault(seat, job.rounds),
             )
             ready = gate.set_up(wire.encode_setup(shards.brief, seat, sub_seed(job.seed, name)))
             gate.load_fixed_state(self._training.terms.fixed)

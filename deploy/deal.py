@@ -28,6 +28,7 @@ from byzmd.master.studies.base import Poll, conduct
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Unaudited
 from byzmd.worker.site.gate import Gate
+from byzmd.worker.site.policy import DEALT, Policy
 from byzmd.worker.site.site import Site
 
 
@@ -141,7 +142,8 @@ def _agree(job: Job, table: Table, hands: list[Array]) -> Agreed:
     # The values of a column stand for real sites. Other hands are parts of one owner's table.
     parts = [table.part(np.sort(hand)) for hand in hands]
     tables = [LocalTable(part, settings, None if how == "column" else whole) for part in parts]
-    gates = [Gate(Site(Unaudited()), Workload(Source(), table=one)) for one in tables]
+    site = Site(Unaudited(), Policy() if how == "column" else DEALT)
+    gates = [Gate(site, Workload(Source(), table=one)) for one in tables]
     for gate in gates:
         gate.take_job(wire.encode_setup(job.brief(None)))
 

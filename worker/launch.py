@@ -18,6 +18,7 @@ from byzmd.worker.link.client import Worker
 from byzmd.worker.link.connection import Link
 from byzmd.worker.runner import make_worker, run_workers
 from byzmd.worker.site.audit import Audit
+from byzmd.worker.site.policy import DEALT
 from byzmd.worker.site.site import Site
 
 
@@ -62,7 +63,7 @@ def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
         return Source(train=train, held=held)
 
     def site(name: str) -> Site:
-        return Site(Audit(name), ledger=Path(orders.ledgers, name) if orders.ledgers else None)
+        return Site(Audit(name), DEALT, Path(orders.ledgers, name) if orders.ledgers else None)
 
     link, plan, collusion = _link(orders), None, None
     if orders.plan:

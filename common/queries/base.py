@@ -12,6 +12,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import Refusal, RunError
+from byzmd.common.privacy.floors import Floors
 from byzmd.common.privacy.settings import Release
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.wire.chunks import PeerError
@@ -39,6 +40,8 @@ class Data(Protocol):
 
     @property
     def brief(self) -> Brief: ...
+    @property
+    def floors(self) -> Floors: ...
     @property
     def table(self) -> "LocalTable": ...
     @property

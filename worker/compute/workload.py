@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
+from byzmd.common.privacy.floors import Floors
 from byzmd.common.problems import Source, make_problem
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.gradient import Gradient, Reply
@@ -30,6 +31,7 @@ class Workload:
     `claimed_rows` is an attacker's lie about its size, and a `table` one that was dealt to it.
     """
 
+    floors: Floors
     brief: Brief
     trainer: Trainer
     train: Callable[[Gradient], Reply]

@@ -31,6 +31,7 @@ class Gate:
 
     def __init__(self, site: Site, workload: Workload, packs: bool = True) -> None:
         self.site, self._workload, self._packs = site, workload, packs
+        workload.floors = site.policy.floors
         self._consent: Consent | None = None
         self._answered: Counter[str] = Counter()
         """How often each query was answered in this run."""

@@ -8,6 +8,7 @@ from byzmd.common import specs
 from byzmd.common.brief import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, Brief
 from byzmd.common.errors import InputError, Refusal
 from byzmd.common.names import printable
+from byzmd.common.privacy.floors import Floors
 from byzmd.common.privacy.settings import DELTA, Privacy
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.schema.constraints import parse_constraints
@@ -35,6 +36,8 @@ class Policy:
     max_rounds: int | None = None
     epsilon: float | None = None
     delta: float | None = None
+    least_rows: int = Floors.least_rows
+    least_batch: int = Floors.least_batch
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -57,6 +60,10 @@ class Policy:
         }
         ignore = self.ignore + flags.ignore
         return replace(self, target=flags.target or self.target, ignore=ignore, **bounds)
+
+    @property
+    def floors(self) -> Floors:
+        return Floors(self.least_rows, self.least_batch)
 
     @property
     def ceiling(self) -> Privacy | None:
@@ -130,11 +137,17 @@ class Policy:
         return not name or self.allows_column(name, name if named else "")
 
 
+DEALT = Policy(least_rows=1, least_batch=1)
+"""For rows that one owner has dealt out, who has read them all."""
+
+
 def _checked(path: Path, name: str, value: Any) -> Any:
-    if name in ("max_rounds", "epsilon", "delta"):
-        if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
-            raise InputError(f"{path}: {name} should be a number above 0, not {value!r}")
-        return value
+    if name in ("max_rounds", "least_rows", "least_batch", "epsilon", "delta"):
+        is_count = name not in ("epsilon", "delta")
+        if type(value) not in (int, float) or not value > 0 or (is_count and value % 1):
+            kind = "whole " * is_count
+            raise InputError(f"{path}: {name} should be a {kind}number above 0, not {value!r}")
+        return int(value) if is_count else value
     texts = [value] if isinstance(value, str) else value
     if not isinstance(texts, list) or not all(isinstance(x, str) and x.strip() for x in texts):
         raise InputError(f'{path}: {name} should be a name or a list of names, as in ["a", "b"]')

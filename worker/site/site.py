@@ -12,7 +12,7 @@ from byzmd.common.problems import Source
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.budget import Budget
 from byzmd.worker.site.ledger import Ledger
-from byzmd.worker.site.policy import Policy
+from byzmd.worker.site.policy import DEALT, Policy
 
 if TYPE_CHECKING:
     from byzmd.common.tables.local import LocalTable
@@ -50,7 +50,7 @@ class Site:
 
         policy, settings = self.policy, brief.problem
         assert source.data is not None
-        is_guarded = brief.privacy is not None or policy != Policy()
+        is_guarded = brief.privacy is not None or policy not in (Policy(), DEALT)
         names = policy.header_names if is_guarded else [settings.target or "date"]
         table = read_table(source.data, names, source.encoding)
         policy.check_spelling(table.names)
