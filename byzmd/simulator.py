@@ -28,7 +28,7 @@ from byzmd.deploy.shards import Shards, attack_plan, deal_shards, supplies
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Claim, Roster
 from byzmd.master.core.seating import Seating
-from byzmd.master.protocol.accounts import Accounts
+from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import open_folder
 from byzmd.master.studies.base import Poll, conduct

@@ -14,16 +14,19 @@ from byzmd.common.arrays import Array, Norm, squared_length
 class Columns:
     """The ordinary case, in which one process holds them all."""
 
-    def sum(self, own: Array) -> Array:
-        """Of what each holder has computed from its columns."""
+    def meet(self, how: str, own: Array) -> Array:
+        """What `how` makes of what each holder has computed from its columns."""
         return own
 
+    def sum(self, own: Array) -> Array:
+        return self.meet("sum", own)
+
     def max(self, own: Array) -> Array:
-        return own
+        return self.meet("max", own)
 
     def agreed(self, own: Array) -> Array:
         """The coordinator's version of a decision, which other processors may round otherwise."""
-        return own
+        return self.meet("agreed", own)
 
     def total(self, own: float) -> float:
         return float(self.sum(np.asarray(own)))

@@ -6,19 +6,43 @@ step below is also taken by every slice.
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from byzmd.common.arrays import Array, State
 from byzmd.common.columns import WHOLE, Columns
+from byzmd.common.defenses import check_tolerance
+from byzmd.common.defenses.base import Defense, Setting
+from byzmd.common.geometries import make_geometry
+from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
-from byzmd.master.blueprint import Blueprint
+from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
-from byzmd.master.protocol.accounts import Accounts
-from byzmd.master.protocol.broadcast import Broadcast, Request
-from byzmd.master.record.checkpoint import Checkpoint
-from byzmd.master.record.parts import Part, read_columns
+from byzmd.master.memory import check_memory
+from byzmd.master.protocol.broadcast import Broadcast
+from byzmd.master.protocol.outputs import Accounts
+from byzmd.master.record.checkpoint import Checkpoint, Part, read_columns
+
+DefenseMaker = Callable[[str, Setting], Defense]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    job: Job
+    setting: Setting
+    fixed_step: float | None
+    constraints: list[str]
+
+    def core(self, weights: Array, columns: Columns, defend: DefenseMaker) -> Core:
+        """Over the columns that `weights` has."""
+        job, dim = self.job, self.setting.dim
+        check_memory(job, weights)
+        defense = defend(job.defense, replace(self.setting, columns=columns))
+        check_tolerance(defense, job.workers, job.tolerate)
+        geometry = make_geometry(job.geometry, dim, columns)
+        return Core(job, dim, weights, geometry, defense, self.fixed_step, self.constraints)
 
 
 class SliceLost(Exception):
@@ -39,7 +63,7 @@ class Holding:
         """Around restoring the core. It gives the state with the columns that stay here."""
         return nullcontext(read_columns(folder, checkpoint))
 
-    def request(self, query: Query[Any]) -> Request:
+    def request(self, query: Query[Any]) -> Broadcast:
         """Put the query's weights where the workers can get them."""
         return Broadcast(query)
 

@@ -34,10 +34,9 @@ from byzmd.master.slices.slicing import UNSLICED, Slicing
 from byzmd.master.status import status
 from byzmd.master.studies.start import Supplies, inherited_schema
 from byzmd.master.studies.train import Training
-from byzmd.master.transport.driver import Driver
+from byzmd.master.transport.driver import Driver, Scheduler
 from byzmd.master.transport.listener import Door, listen
 from byzmd.master.transport.network import Network
-from byzmd.master.transport.scheduler import Scheduler
 from byzmd.master.transport.service import OperatorService, TrainService
 
 SIGNAL_PERIOD = 0.1
@@ -251,9 +250,6 @@ class Master:
         )
         log_memory(self._job, training.core.weights)
         self._driver.feed(self._machine.prepare, training.terms)
-        for finding in supplies.findings:
-            if finding.site:
-                self._driver.feed(self._machine.advise, finding.site, finding.text)
         return training
 
     def _status(self) -> dict[str, Any]:

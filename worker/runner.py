@@ -13,7 +13,7 @@ from byzmd.common.problems import Source
 from byzmd.worker.compute.workload import Conduct, Workload, honest
 from byzmd.worker.link.client import Worker
 from byzmd.worker.link.connection import Link
-from byzmd.worker.link.sender import Sender
+from byzmd.worker.link.stream import Sender
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.site import Site

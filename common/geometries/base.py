@@ -1,50 +1,47 @@
-"""The protocol of a geometry: a feasible set with its mirror map."""
+"""A geometry: a feasible set with its mirror map."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 from byzmd.common.arrays import Array, Norm, State
-from byzmd.common.columns import Columns
+from byzmd.common.columns import WHOLE
 
 MOST_GROWTH = 3.0
 """A gradient adds at most this many times all earlier ones' squares to a step's memory of them.
 So one wild round halves the later steps at worst, and a lasting change is followed in a few."""
 
 
-class Geometry(Protocol):
+class Geometry(ABC):
     """Made by `NAME(dim, *arguments)`."""
 
-    norm: Norm
+    norm: Norm = "l2"
     """The dual norm."""
-    simplex: bool
+    simplex = False
     """Whether the set is the probability simplex."""
-    fixed_map: bool
+    fixed_map = True
     """Whether the mirror map stays the same for the whole run, as the theorem assumes."""
-    sliceable: bool
+    sliceable = True
     """Whether `start` and `step` work on some of the coordinates, through `columns`."""
-    columns: Columns
+    columns = WHOLE
+    diameter: float | None = None
+    """W, in the primal norm; None where the set is unbounded."""
+    radius: float | None = None
+    """The largest primal norm of a feasible point; None where the set is unbounded."""
 
-    @property
-    def diameter(self) -> float | None:
-        """W, in the primal norm; None where the set is unbounded."""
-        ...
+    def __init__(self, dim: int) -> None:
+        self.dim = dim
 
-    @property
-    def radius(self) -> float | None:
-        """The largest primal norm of a feasible point; None where the set is unbounded."""
-        ...
-
+    @abstractmethod
     def start(self, weights: Array) -> State:
         """The state at the feasible point that stands for `weights`, under the key "weights"."""
-        ...
 
+    @abstractmethod
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
         """Move `state` to argmin size·⟨gradient + decay·weights, w⟩ + D(w, state), in place."""
-        ...
 
     def divergence_bound(self, state: State) -> float | None:
         """R² ≥ sup D(w, state); None where the set is unbounded."""
-        ...
+        return None
 
+    @abstractmethod
     def auto_step(self, squares: float) -> float:
         """The step of `--step auto`, given the sum of the squared dual norms so far."""
-        ...

@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array, Norm, State
-from byzmd.common.columns import WHOLE, Columns
+from byzmd.common.columns import Columns
+from byzmd.common.geometries.base import Geometry
 from byzmd.common.geometries.euclidean import checked_radius
 
 SLACK = 1e-6
@@ -27,17 +28,11 @@ def _normalize(logs: Array, columns: Columns) -> Array:
     return shares
 
 
-class Simplex:
+class Simplex(Geometry):
     """w ≥ 0 and Σw = 1, with Φ = Σ wⱼ log wⱼ: wⱼ ← wⱼ·exp(−ηξⱼ), normalized."""
 
     norm: Norm = "max"
-    diameter: float | None = 2.0
-    radius: float | None = 1.0
-    simplex = fixed_map = sliceable = True
-    columns = WHOLE
-
-    def __init__(self, dim: int) -> None:
-        self.dim = dim
+    diameter, radius, simplex = 2.0, 1.0, True
 
     def start(self, weights: Array) -> State:
         mass = np.maximum(weights, 0, dtype=np.float64)
@@ -55,18 +50,14 @@ class Simplex:
         return _auto_scale(self.dim) / math.sqrt(squares)
 
 
-class L1Ball:
+class L1Ball(Geometry):
     """‖w‖₁ ≤ r, written as w = r·(p₊ − p₋) with p on a simplex, and Φ = r² × the entropy of p."""
 
     norm: Norm = "max"
-    simplex = False
-    fixed_map = sliceable = True
-    columns = WHOLE
 
     def __init__(self, dim: int, radius: float) -> None:
         self.dim, self.r = dim, checked_radius(radius)
-        self.radius: float | None = radius
-        self.diameter: float | None = 2 * radius
+        self.radius, self.diameter = radius, 2 * radius
 
     def start(self, weights: Array) -> State:
         point = weights.astype(np.float64)

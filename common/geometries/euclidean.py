@@ -1,28 +1,17 @@
 """The mirror map ½‖w‖₂²: a gradient step, then the nearest feasible point."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 
 import numpy as np
 
-from byzmd.common.arrays import LARGEST, Array, Norm, State, dual_norm, subtract_multiple
-from byzmd.common.columns import WHOLE
+from byzmd.common.arrays import LARGEST, Array, State, dual_norm, subtract_multiple
 from byzmd.common.errors import InputError
+from byzmd.common.geometries.base import Geometry
 
 
-class Euclidean:
+class Euclidean(Geometry):
     """All of ℝᵈ: plain gradient descent."""
-
-    norm: Norm = "l2"
-    diameter: float | None = None
-    radius: float | None = None
-    simplex = False
-    fixed_map = True
-    sliceable = True
-    columns = WHOLE
-
-    def __init__(self, dim: int) -> None:
-        self.dim = dim
 
     def start(self, weights: Array) -> State:
         return {"weights": weights.copy()}
@@ -32,14 +21,11 @@ class Euclidean:
             state["weights"] *= 1 - size * decay
         subtract_multiple(state["weights"], size, gradient)
 
-    def divergence_bound(self, state: State) -> float | None:
-        return None
-
     def auto_step(self, squares: float) -> float:
         return 1 / math.sqrt(squares)
 
 
-class Projected(Euclidean, ABC):
+class Projected(Euclidean):
     """A bounded set. The step is taken in float64, where no valid gradient can overflow."""
 
     diameter: float

@@ -1,8 +1,8 @@
 """Optimizers on the filtered update, for runs of few rounds with many local steps."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
@@ -12,26 +12,30 @@ from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.errors import InputError
 
 
-class Outer(Protocol):
-    state: State
+@dataclass(eq=False)
+class Outer(ABC):
     columns: Columns
+    rate: float
+    momentum: float
+    state: State = field(default_factory=dict, init=False)
 
+    def __post_init__(self) -> None:
+        if not (self.rate > 0 and 0 <= self.momentum < 1):
+            raise InputError(
+                "--outer-optimizer NAME:RATE:MOMENTUM needs RATE > 0 and 0 ≤ MOMENTUM < 1"
+            )
+
+    @abstractmethod
     def direction(self, update: Array) -> Array:
         """What the master steps along in place of the filtered `update`."""
-        ...
 
 
 @dataclass(eq=False)
-class Nesterov:
+class Nesterov(Outer):
     """rate × (ξ + βb) with b ← βb + ξ, as in DiLoCo (Douillard and others, 2023)."""
 
     rate: float = 0.7
     momentum: float = 0.7
-    state: State = field(default_factory=dict, init=False)
-    columns = WHOLE
-
-    def __post_init__(self) -> None:
-        _check(self.rate, self.momentum)
 
     def direction(self, update: Array) -> Array:
         velocity = self.state["velocity"] = self.momentum * self.state.get("velocity", 0) + update
@@ -39,7 +43,7 @@ class Nesterov:
 
 
 @dataclass(eq=False)
-class Adam:
+class Adam(Outer):
     """FedOpt's Adam (Reddi and others, 2021): m / (√v + τ), from moving means of ξ and ξ².
 
     Both τ and the rate are in units of the root mean square of √v, so that a rate of 1 moves the
@@ -48,11 +52,6 @@ class Adam:
 
     rate: float = 1.5
     momentum: float = 0.5
-    state: State = field(default_factory=dict, init=False)
-    columns = WHOLE
-
-    def __post_init__(self) -> None:
-        _check(self.rate, self.momentum)
 
     def direction(self, update: Array) -> Array:
         state, wide = self.state, update.astype(np.float64)
@@ -74,12 +73,5 @@ TAU = 0.3
 
 def make_outer(spec: str, columns: Columns = WHOLE) -> Outer | None:
     registry: dict[str, Callable[..., Outer | None]]
-    registry = {"none": lambda: None, "nesterov": Nesterov, "adam": Adam}
-    if outer := specs.build("outer optimizer", spec, registry):
-        outer.columns = columns
-    return outer
-
-
-def _check(rate: float, momentum: float) -> None:
-    if not (rate > 0 and 0 <= momentum < 1):
-        raise InputError("--outer-optimizer NAME:RATE:MOMENTUM needs RATE > 0 and 0 ≤ MOMENTUM < 1")
+    registry = {"none": lambda _: None, "nesterov": Nesterov, "adam": Adam}
+    return specs.build("outer optimizer", spec, registry, columns)

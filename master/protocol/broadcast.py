@@ -1,26 +1,14 @@
-"""A tensor's messages, encoded once for all the workers that get them."""
+"""The messages that put a query: encoded once for all, or under --slices a ticket for each seat."""
 
+import hmac
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.queries.base import Query
 from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import dtype_code
-
-
-class Request(Protocol):
-    """How an exchange puts its query: by a `Broadcast`, or under --slices by `Tickets`."""
-
-    query: Query[Any]
-
-    def ask(self, name: str, seat: int, holds: int) -> list[bytes]:
-        """The messages for that worker's stream, which `holds` the weights of that round."""
-        ...
-
-    def is_finite_elsewhere(self, seat: int, report: pb.Report) -> bool:
-        """Of the columns that the report does not carry. A PeerError if some are missing."""
-        ...
+from byzmd.common.wire.chunks import PeerError, dtype_code
 
 
 class Broadcast:
@@ -30,9 +18,11 @@ class Broadcast:
         self.query, self._base = query, query.number - query.is_round
 
     def ask(self, name: str, seat: int, holds: int) -> list[bytes]:
+        """The messages for that worker's stream, which `holds` the weights of that round."""
         return self._packed if self.query.difference and holds == self._base else self.whole
 
     def is_finite_elsewhere(self, seat: int, report: pb.Report) -> bool:
+        """Of the columns that the report does not carry. A PeerError if some are missing."""
         return True
 
     @cached_property
@@ -45,3 +35,54 @@ class Broadcast:
         assert query.difference is not None
         head.from_zero, head.unpacked = self._base == 0, dtype_code(query.weights)
         return list(frames.encode(pb.MasterMessage(ask=head), query.difference))
+
+
+class Seal:
+    def __init__(self, key: bytes) -> None:
+        self._key = key
+
+    def on_ticket(self, ticket: pb.Ticket) -> bytes:
+        return self._sign(
+            "ticket", ticket.serial, ticket.seat, ticket.query, ticket.number, ticket.name
+        )
+
+    def on_receipt(self, serial: int, index: int, finite: bool) -> bytes:
+        """From the slice of that `index`, which holds the whole part that came with that ticket."""
+        return self._sign("receipt", serial, index, finite)
+
+    def _sign(self, *fields: object) -> bytes:
+        return hmac.digest(self._key, repr(fields).encode(), "sha256")
+
+
+class Tickets(Broadcast):
+    """A round whose weights are at the slices that `head` lists. A seat's latest ticket counts.
+
+    Tickets and the slices' receipts are signed with a key that only the coordinator and the slices
+    have. So a worker carries them between those two, which need not speak about any single report.
+    """
+
+    def __init__(self, query: Query[Any], head: pb.Ask, seal: Seal, serials: Iterator[int]) -> None:
+        super().__init__(query)
+        self._head, self._seal, self._serials = head, seal, serials
+        self._latest: dict[int, int] = {}
+
+    def ask(self, name: str, seat: int, holds: int) -> list[bytes]:
+        serial = self._latest[seat] = next(self._serials)
+        ticket = pb.Ticket(
+            name=name, seat=seat, serial=serial, query=self.query.name, number=self.query.number
+        )
+        ticket.seal = self._seal.on_ticket(ticket)
+        message = pb.MasterMessage(ask=self._head)
+        message.ask.ticket = ticket.SerializeToString()
+        return [message.SerializeToString()]
+
+    def is_finite_elsewhere(self, seat: int, report: pb.Report) -> bool:
+        if not self.query.is_round:
+            return True
+        if len(report.receipts) != len(self._head.slices):
+            raise PeerError(f"{len(report.receipts)} receipts for {len(self._head.slices)} slices")
+        for index, receipt in enumerate(report.receipts):
+            seal = self._seal.on_receipt(self._latest[seat], index, receipt.finite)
+            if not hmac.compare_digest(receipt.seal, seal):
+                raise PeerError(f"no valid part to slice {index}")
+        return all(receipt.finite for receipt in report.receipts)

@@ -5,7 +5,7 @@ import numpy as np
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.master.core.reports import Reports
-from byzmd.master.protocol.broadcast import Request
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Deadline
 
 
@@ -15,7 +15,7 @@ class Exchange:
     def __init__(
         self,
         now: float,
-        request: Request,
+        request: Broadcast,
         reports: Reports,
         deadline: Deadline,
         excluded: frozenset[int],
@@ -24,14 +24,15 @@ class Exchange:
         query = request.query
         self.name, self.number, self.is_round = query.name, query.number, query.is_round
         self.concerns, self.started = type(query).concerns, now
-        self._request: Request | None = request
+        self._request: Broadcast | None = request
         self.open = True
         self.times: dict[int, float] = {}
         """For each seat with a valid report, the seconds that it took."""
         self.owed: dict[int, float] = {}
         """For each seat that owes a report, when it was asked."""
-        self._reports, self.deadline, self._majority = reports, deadline, majority
-        self._excluded = frozenset() if deadline.waits.for_excluded else excluded
+        self.reports, self.deadline, self._majority = reports, deadline, majority
+        self.excluded = excluded
+        self._on_credit = frozenset() if deadline.waits.for_excluded else excluded
         self._usual = deadline.usual(majority)
         self._majority_time: float | None = None
         self._slowest = 0.0
@@ -71,7 +72,7 @@ class Exchange:
             raise PeerError(f"a reply to another query than {self.name}")
         if report.number != self.number:
             raise PeerError(f"a report for round {report.number} in round {self.number}")
-        row = self._reports.rows[seat]
+        row = self.reports.rows[seat]
         if not (self.open or report.tensor.size):  # A slice has told it that the round has closed.
             row = row[:0]
         return Assembler(report.tensor, row, self.is_round)
@@ -85,9 +86,9 @@ class Exchange:
         try:
             finite = self._request.is_finite_elsewhere(seat, report)
         except PeerError:
-            self._reports.reject(seat)
+            self.reports.reject(seat)
             raise
-        self._reports.admit(seat, self._request.query, report.facts, finite)
+        self.reports.admit(seat, self._request.query, report.facts, finite)
         self.times[seat] = seconds
         if self._majority_time is None:
             self._slowest = max(self._slowest, seconds)
@@ -96,7 +97,7 @@ class Exchange:
     def reject(self, now: float, seat: int) -> None:
         """The seat's report is invalid."""
         if self.open:
-            self._reports.reject(seat)
+            self.reports.reject(seat)
             self.abandon(now, seat)
 
     def abandon(self, now: float, seat: int) -> None:
@@ -116,7 +117,7 @@ class Exchange:
         if self.open:
             self.abandon(now, seat)
             self.times.pop(seat, None)
-            self._reports.clear(seat)
+            self.reports.clear(seat)
 
     def complete(self, now: float, quorum: int) -> bool:
         """Whether it has `quorum` valid reports, and nobody is left who is worth waiting for."""
@@ -126,7 +127,7 @@ class Exchange:
         if self._quorum_at is None:
             self._quorum_at = now
         for seat in self.owed:
-            if seat not in self._excluded and now < self._limit(seat):
+            if seat not in self._on_credit and now < self._limit(seat):
                 return False
         if self._trusted_at is None:
             self._trusted_at = now
@@ -138,8 +139,8 @@ class Exchange:
             self._release(now, seat)
             self.deadline.missed(seat)
         if self._trusted_at is not None:
-            self.deadline.earn(self._excluded, self._trusted_at - self.started)
-        self._reports.close(seats, late)
+            self.deadline.earn(self._on_credit, self._trusted_at - self.started)
+        self.reports.close(seats, late)
         self.open, self._request = False, None
 
     def _limit(self, seat: int) -> float:
@@ -152,7 +153,7 @@ class Exchange:
         else:
             # To be asked after the quorum gains no time, or seats could prolong a round in turns.
             limit = min(asked, self._quorum_at) + deadline.allowance(seat, self.majority_time)
-        if seat in self._excluded:
+        if seat in self._on_credit:
             limit = min(limit, self._free_until() + deadline.credit(seat))
         return limit if deadline.can_make_it(seat, limit - asked) else -np.inf
 
@@ -162,5 +163,5 @@ class Exchange:
         return 2 * self._trusted_at - self.started
 
     def _charge(self, now: float, seat: int) -> None:
-        if seat in self._excluded and self._trusted_at is not None:
+        if seat in self._on_credit and self._trusted_at is not None:
             self.deadline.spend(seat, max(0.0, min(now, self._limit(seat)) - self._free_until()))

@@ -6,13 +6,14 @@ starts, and which ends with a decision. `take_outputs` gives all that the inputs
 
 import logging
 from collections import defaultdict
-from typing import Any, Protocol
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array
+from byzmd.common.errors import RunError
 from byzmd.common.job import Job
 from byzmd.common.names import printable
 from byzmd.common.queries.base import Query
@@ -23,21 +24,22 @@ from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
 from byzmd.master.core.seating import Standing
 from byzmd.master.protocol.absences import Absences
-from byzmd.master.protocol.accounts import Accounts
-from byzmd.master.protocol.broadcast import Broadcast, Request
+from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Deadline, Waits
 from byzmd.master.protocol.exchange import Exchange
-from byzmd.master.protocol.members import Members, Terms
-from byzmd.master.protocol.outputs import Closed, Decision, Ending, Outputs, Stalled, Status
-from byzmd.master.protocol.rounds import LINGER, Asking, Canvass, Farewell, OpenRound
+from byzmd.master.protocol.members import AWAY, Members, Terms
+from byzmd.master.protocol.outputs import (
+    Accounts,
+    Closed,
+    Decision,
+    Ending,
+    Failed,
+    Outputs,
+    Status,
+)
+from byzmd.master.protocol.rounds import LINGER, Asking, Farewell
 from byzmd.master.protocol.session import Session
-from byzmd.master.protocol.startup import Gathering, Inquiry, Regathering
-
-AWAY = Ending(Status.UNAVAILABLE, "the connection has ended")
-
-
-class Stage(Protocol):
-    def poll(self, now: float) -> Decision | None: ...
+from byzmd.master.protocol.startup import Stage, gathering, inquiry, regathering
 
 
 class Machine:
@@ -48,12 +50,12 @@ class Machine:
         others = Waits(None, max(waits.least, waits.fixed or 0), waits.for_excluded)
         self._deadline = Deadline(waits)
         self._other_deadlines: dict[str, Deadline] = defaultdict(lambda: Deadline(others))
-        self._absences = Absences(job.roster_size, self._deadline, self._outputs)
+        self._absences = Absences(job.roster_size, self._outputs)
         self._stage: Stage | None = None
         self._farewell: Farewell | None = None
-        self._round: tuple[Reports, Standing] | None = None
+        self._asking: Asking | None = None
+        self._has_begun = False
         self._given_up: set[str] = set()
-        self._inquired: set[str] = set()
         self.accounts = Accounts()
 
     # What the streams and the operator do.
@@ -107,8 +109,8 @@ class Machine:
         seat = self._members.vacate(name, why)
         if session:
             self._end(now, session, ending or Ending(Status.OK))
-        if seat is not None and isinstance(self._stage, Asking):
-            self._stage.exchange.withdraw(now, seat)
+        if seat is not None and self._asking:
+            self._asking.exchange.withdraw(now, seat)
         self._poll_round(now)
         return seated or session is not None
 
@@ -122,59 +124,42 @@ class Machine:
 
     def tick(self, now: float) -> None:
         """Time has passed."""
-        stage = self._stage
-        if stage is None or (decision := stage.poll(now)) is None:
-            return
-        if isinstance(decision, Closed) and isinstance(stage, Asking):
-            exchange, seating = stage.exchange, decision.seating
-            if exchange.is_round:
-                assert self._round and self._members.terms
-                (reports, standing), tolerance = self._round, self._members.terms.tolerance
-                self._roster.introduce()
-                self._absences.note(exchange, reports, seating, standing.excluded, tolerance)
-            self._absences.note_waits(exchange, seating)
-        if not isinstance(decision, Stalled):
-            self._stage = None
-        self._outputs.decisions.append(decision)
+        try:
+            if self._stage:
+                self._stage.send(now)
+        except StopIteration as end:
+            self._decide(end.value)
+        except RunError as error:
+            self._decide(Failed(error))
 
-    # What the master does. All but `prepare`, `advise` and `shut_down` start a stage.
+    # What the master does. All but `prepare` and `shut_down` start a stage.
 
     def gather(self, now: float) -> None:
         """Wait for the first workers: until they have opened their tables, or else are ready."""
-        self._stage = Gathering(now, self._members, self._outputs, self._given_up, self._inquired)
+        self._start(now, gathering(self._members, self._given_up))
 
     def inquire(self, now: float, query: Query[Any]) -> None:
         """Ask about the tables, before anybody has a seat."""
-        self._inquired |= self._members.sessions.keys()
-        self._stage = Inquiry(now, self._members, Broadcast(query))
+        self._start(now, inquiry(self._members, Broadcast(query)))
 
     def prepare(self, now: float, terms: Terms) -> None:
         self._members.prepare(terms)
-
-    def advise(self, now: float, name: str, text: str) -> None:
-        self._members.advise(name, text)
 
     def fill_seats(self, now: float, grace: float) -> None:
         """Seat the first workers, or after a resume give the roster time to come back."""
         if not self._members.started:
             self._members.seat_everyone()
-        self._stage = Regathering(now, self._members, grace)
+        self._start(now, regathering(self._members, grace))
 
-    def open(self, now: float, request: Request, reports: Reports, standing: Standing) -> None:
+    def open(self, now: float, broadcast: Broadcast, reports: Reports, standing: Standing) -> None:
         """Put a query to every seat that it concerns, for replies into `reports`."""
-        members, outputs, query = self._members, self._outputs, request.query
+        query, majority = broadcast.query, max(self._roster.taken // 2 + 1, self._job.majority)
         reports.open(len(self._roster.seats))
         deadline = self._deadline if query.is_round else self._other_deadlines[query.name]
-        exchange = Exchange(now, request, reports, deadline, standing.excluded, self._majority)
-        stage: OpenRound | Canvass
-        if query.is_round:
-            stage = OpenRound(members, outputs, exchange, standing.notices, reports)
-            self._round = reports, standing
-        else:
-            stage = Canvass(members, outputs, exchange, standing.notices)
-        self._stage = stage
-        stage.offer_all(now)
-        self.tick(now)
+        exchange = Exchange(now, broadcast, reports, deadline, standing.excluded, majority)
+        self._asking, self._has_begun = Asking(self._members, exchange, standing), True
+        self._asking.offer_all(now)
+        self._start(now, self._asking.round() if query.is_round else self._asking.canvass())
 
     def finish(
         self, now: float, number: int, model: Array, standing: Standing, serve_for: float
@@ -184,13 +169,12 @@ class Machine:
         if serve_for:
             expected = {seat.name for seat in self._roster.seats if seat.taken}
         linger = LINGER + min(LONGEST, MARGIN * self._deadline.slowest)
-        self._stage = self._farewell = Farewell(
-            now, self._members, (number, model), standing.notices, expected, serve_for or linger
-        )
+        self._farewell = Farewell(self._members, number, model, standing)
+        self._start(now, self._farewell.until_gone(expected, serve_for or linger))
 
     def shut_down(self, now: float, ending: Ending) -> None:
         """End every stream. Only those that were sent the whole final model end well."""
-        self._stage = None
+        self._stage = self._asking = None
         for session in list(self._members.sessions.values()):
             served = self._farewell is not None and session.ready and not session.has_mail
             self._members.part(now, session, Ending(Status.OK) if served else ending, quietly=True)
@@ -204,15 +188,16 @@ class Machine:
     def phase(self) -> str:
         if self._farewell:
             return "finished"
-        if isinstance(self._stage, OpenRound) and self._stage.stalled:
+        if self._asking and self._asking.stalled:
             return "waiting"
-        return "training" if self._round else "starting"
+        return "training" if self._has_begun else "starting"
 
     @property
     def connected(self) -> dict[str, bool]:
         """For each worker that has a stream, whether it has done all that joining asks so far."""
-        sessions = self._members.sessions.items()
-        return {name: s.ready is not None or s.answer is not None for name, s in sessions}
+        return dict.fromkeys(self._members.sessions, False) | dict.fromkeys(
+            self._members.arrived(), True
+        )
 
     def concerns_anyone(self, query: Query[Any]) -> bool:
         return any(s.ready and query.concerns(s.ready) for s in self._members.sessions.values())
@@ -221,9 +206,19 @@ class Machine:
     def last_failure(self) -> str | None:
         return next(reversed(self._members.failures.values()), None)
 
-    @property
-    def _majority(self) -> int:
-        return max(self._roster.taken // 2 + 1, self._job.majority)
+    def _start(self, now: float, stage: Stage) -> None:
+        next(stage)
+        self._stage = stage
+        self.tick(now)
+
+    def _decide(self, decision: Decision) -> None:
+        if self._asking and self._members.terms and isinstance(decision, Closed):
+            exchange, seating = self._asking.exchange, decision.seating
+            if exchange.is_round:
+                self._roster.introduce()
+            self._absences.note(exchange, seating, self._members.terms.tolerance(seating.count))
+        self._stage = self._asking = None
+        self._outputs.decisions.append(decision)
 
     def _route(self, now: float, session: Session, raw: bytes) -> None:
         try:
@@ -247,9 +242,8 @@ class Machine:
                 cause = printable(message.failure.text)
                 self._members.fail(session.name, cause)
                 if message.failure.leaves and session.seat is not None:
-                    self._outputs.warn(
-                        "unfit", f"{session.name} leaves: {cause}", worker=session.name
-                    )
+                    text = f"{session.name} leaves: {cause}"
+                    self._outputs.warn("unfit", text, worker=session.name)
                 else:
                     self._members.tell("failure", session, f"failed: {cause}", logging.WARNING)
                 if message.failure.leaves:
@@ -291,12 +285,12 @@ class Machine:
         self._offer(now, session)
 
     def _offer(self, now: float, session: Session) -> None:
-        if isinstance(self._stage, Asking):
-            self._stage.offer(now, session)
+        if self._asking:
+            self._asking.offer(now, session)
 
     def _poll_round(self, now: float) -> None:
         """Other stages can wait for the next tick, and cost too much to poll at each message."""
-        if isinstance(self._stage, Asking):
+        if self._asking:
             self.tick(now)
 
     def _end(self, now: float, session: Session, ending: Ending) -> None:

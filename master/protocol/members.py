@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
@@ -17,6 +17,7 @@ from byzmd.common.job import Job
 from byzmd.common.names import natural_order
 from byzmd.common.queries.opening import Opening
 from byzmd.common.seeds import sub_seed
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.wire import frames
 from byzmd.common.wire.chunks import checksum
 from byzmd.master.core.roster import Claim, Roster
@@ -26,6 +27,7 @@ from byzmd.master.protocol.session import Session
 
 RETURNS_AT_ONCE, RETURNS_A_SECOND = 10, 2
 """How often a seat's worker may connect. Each time costs a setup and a broadcast."""
+AWAY = Ending(Status.UNAVAILABLE, "the connection has ended")
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,13 @@ class Terms:
     """How many attackers the defense withstands among so many seats."""
     is_excluded: Callable[[int], bool]
     """Of a seat."""
+    advice: Sequence[Finding] = ()
+    """What a worker is told about its data, whenever it connects."""
 
 
 class Members:
     def __init__(self, job: Job, run: str, roster: Roster[str], outputs: Outputs) -> None:
-        self.job, self.roster, self._outputs = job, roster, outputs
+        self.job, self.roster, self.outputs = job, roster, outputs
         self._brief = replace(job.brief(None), run=run)
         self.terms: Terms | None = None
         self.sessions: dict[str, Session] = {}
@@ -53,12 +57,13 @@ class Members:
         """When each seated worker that is not connected lost its stream."""
         self.failures: dict[str, str] = {}
         """Why each worker that tried cannot take part, the latest last."""
+        self.departed: dict[str, bool] = {}
+        """Those that lost their streams before the first round, and whether each is unnamed."""
         self._returns: dict[int, Allowance] = defaultdict(
             lambda: Allowance(RETURNS_AT_ONCE, RETURNS_A_SECOND)
         )
         self._newcomers = Allowance(job.seats + RETURNS_AT_ONCE, RETURNS_A_SECOND)
         """Without credentials names are free, and each one that sits down is written to disk."""
-        self._advice: dict[str, list[str]] = {}
 
     @property
     def started(self) -> bool:
@@ -73,13 +78,19 @@ class Members:
         )
         self._fixed_checksum = checksum(terms.fixed)
         for session in self.sessions.values():
-            self._set_up(session, self._likely_seat(session.name))
+            self._welcome(session)
 
-    def advise(self, name: str, text: str) -> None:
-        """Tell a worker something about its data, now and whenever it connects."""
-        self._advice.setdefault(name, []).append(text)
-        if name in self.sessions:
-            self.sessions[name].notify(text)
+    def _welcome(self, session: Session) -> None:
+        assert self.terms is not None
+        self._set_up(session, self._likely_seat(session.name))
+        for finding in self.terms.advice:
+            if finding.site == session.name:
+                session.notify(finding.text)
+
+    def arrived(self) -> list[str]:
+        """Those that have done all that joining asks so far."""
+        sessions = self.sessions.items()
+        return [name for name, s in sessions if (s.ready if self.terms else s.answer) is not None]
 
     def join(self, now: float, session: Session, takeover: bool, seatless: bool) -> Session:
         """With `takeover` it replaces another process. A `seatless` one only fetches the model."""
@@ -104,13 +115,13 @@ class Members:
         if newcomer:
             self._make_room(name, lost)
         self.sessions[name] = session
+        twins = (one for one, unnamed in self.departed.items() if unnamed and session.unnamed)
+        self.departed.pop(name if name in self.departed else next(twins, name), None)
         if self.terms is None:
             session.tell(pb.MasterMessage(job=wire.encode_setup(self._brief)))
             session.question(Broadcast(Opening()))
         else:
-            self._set_up(session, self._likely_seat(name))
-        for text in self._advice.get(name, ()):
-            session.notify(text)
+            self._welcome(session)
         return session
 
     def _let_lost_one_go(self) -> int | None:
@@ -140,6 +151,8 @@ class Members:
             return
         session.end(now, ending)
         del self.sessions[session.name]
+        if ending is AWAY and not self.started and len(self.departed) < self.job.seats:
+            self.departed[session.name] = session.unnamed
         if session.seat is not None and self.roster.holds_seat(session.name) and not quietly:
             self.lost[session.name] = now
             self.tell("disconnected", session, "lost its connection")
@@ -151,7 +164,7 @@ class Members:
             return None
         self.roster.vacate(name)
         self.lost.pop(name, None)
-        self._outputs.tell("vacated", f"{name} {why}", worker=name, seat=seat)
+        self.outputs.tell("vacated", f"{name} {why}", worker=name, seat=seat)
         return seat
 
     def fail(self, name: str, cause: str) -> None:
@@ -202,14 +215,14 @@ class Members:
         if known and known.differs_from(claim) and not self.roster.seats[seat].joined:
             counts = f"{known.rows:,} rows before, {claim.rows:,} now"
             how = counts if known.rows != claim.rows else "as many rows, with other values"
-            self._outputs.warn("data", f"the data of {name} has changed: {how}", worker=name)
+            self.outputs.warn("data", f"the data of {name} has changed: {how}", worker=name)
         return seat
 
     def tell(
         self, kind: str, session: Session, what: str, level: int = logging.INFO, **more: Any
     ) -> None:
         name = session.name
-        self._outputs.tell(kind, f"{name} {what}", level, worker=name, seat=session.seat, **more)
+        self.outputs.tell(kind, f"{name} {what}", level, worker=name, seat=session.seat, **more)
 
     def _claim(self, session: Session) -> Claim:
         assert session.ready is not None

@@ -1,6 +1,7 @@
 """What comes out of the state machine, for its shell to carry out."""
 
 import logging
+import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -98,3 +99,29 @@ class Outputs:
         taken = Outputs(self.events, self.streams, self.decisions)
         self.events, self.streams, self.decisions = [], [], []
         return taken
+
+
+@dataclass
+class Accounts:
+    up: int = 0
+    down: int = 0
+    privacy: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def count(self, up: int, down: int) -> None:
+        self.up += up
+        self.down += down
+
+    def note_spent(self, name: str, epsilon: float, delta: float) -> None:
+        if 0 <= epsilon < math.inf and 0 <= delta <= 1:
+            self.privacy[name] = {"epsilon": epsilon, "delta": delta}
+
+    def stated(self) -> dict[str, Any]:
+        """As the result and the checkpoint have them."""
+        return {"bytes": {"up": self.up, "down": self.down}, "privacy": dict(self.privacy)}
+
+    def notes(self) -> dict[str, Any]:
+        return {"accounts": self.stated()}
+
+    def restore(self, notes: dict[str, Any]) -> None:
+        self.count(**notes["accounts"]["bytes"])
+        self.privacy = notes["accounts"]["privacy"] | self.privacy

@@ -1,5 +1,6 @@
 """One worker's stream: what waits to be sent, what it owes, and checking what it sends."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 
@@ -41,7 +42,7 @@ class Session:
         self.seat: int | None = None
         self.answer: str | None = None
         """The facts of its reply to the latest query about its table."""
-        self.opened_in: float | None = None
+        self.opened_in = math.inf
         """The seconds that it took to open its table, once it has."""
         self.ending: Ending | None = None
         self._question: str | None = None
@@ -51,11 +52,6 @@ class Session:
         self._outbox: deque[bytes] = deque()
         self._unsent_round = 0
         """How many messages must still go before the last round's broadcast has gone."""
-
-    @property
-    def queued(self) -> int:
-        """The bytes that wait to be sent."""
-        return sum(map(len, self._outbox))
 
     @property
     def has_mail(self) -> bool:
@@ -109,7 +105,7 @@ class Session:
         if report.query != self._question:
             return False
         self._question, self.answer = None, report.facts
-        self.opened_in = now - self.since if self.opened_in is None else self.opened_in
+        self.opened_in = min(self.opened_in, now - self.since)
         return True
 
     def set_up(self, setup: pb.Setup) -> None:

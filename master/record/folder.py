@@ -18,9 +18,13 @@ from byzmd.common.files.model_folder import MODEL, SCHEMA
 from byzmd.common.files.private import private_file, restrict
 from byzmd.common.job import Job, flag, make_job
 from byzmd.common.job.file import job_text, read_stored_job, stored_settings
-from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from byzmd.master.record.parts import remove_other_parts
-from byzmd.master.record.state_writer import StateWriter
+from byzmd.master.record.checkpoint import (
+    Checkpoint,
+    read_checkpoint,
+    remove_other_parts,
+    write_checkpoint,
+)
+from byzmd.master.record.state import StateWriter
 
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
 FIXED, RUN_ID, LEDGERS = "fixed.safetensors", "run-id", "ledgers"

@@ -12,7 +12,7 @@ from byzmd.common.arrays import Array
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.metrics.evaluation import Evaluation
-from byzmd.master.protocol.accounts import Accounts
+from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog, log
 from byzmd.master.record.folder import EVIDENCE, HISTORY
 from byzmd.master.record.standings import Standings, plain

@@ -9,9 +9,8 @@ from byzmd.common.files.model_folder import MODEL, SCHEMA, StoredModel, read_mod
 from byzmd.common.job import make_job
 from byzmd.common.job.file import read_stored_job
 from byzmd.master.core.core import model_of
-from byzmd.master.record.checkpoint import read_checkpoint
+from byzmd.master.record.checkpoint import read_checkpoint, read_columns
 from byzmd.master.record.folder import CHECKPOINT, FIXED, JOB, is_final, read_fixed, read_result
-from byzmd.master.record.parts import read_columns
 
 
 def latest_model(folder: Path) -> StoredModel:

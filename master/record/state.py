@@ -4,15 +4,20 @@ The master stores what it knows in state.json. What it cannot tell, that it was 
 frozen, shows in its lock on state.lock, and in the time of state.json, which it keeps fresh.
 """
 
+import contextlib
 import json
+import os
+import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
 from byzmd.common.errors import ByzmdError, DivergedError, RunError
+from byzmd.common.files.atomic import replace_text
 from byzmd.common.files.formats import check_format
-from byzmd.common.files.locks import is_locked
+from byzmd.common.files.locks import close_lock, is_locked, open_lock, take_lock
 
 STATE, STATE_LOCK = "state.json", "state.lock"
 FORMAT = 1
@@ -123,3 +128,73 @@ def _duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+HEARTBEAT = 1.0
+"""Seconds between two signs of life. They come from a thread, so a round pays nothing."""
+OVERDUE_SECONDS, OVERDUE_FACTOR = 60.0, 10
+"""A round hangs once it has taken both this long, and so many times as long as the one before."""
+
+TRAINING = RunState("training")
+HANGING = RunState("stalled", "the master is alive, but this round takes far longer than the last")
+
+
+class StateWriter:
+    """Nothing is written before `begin`, so a start that is refused leaves no trace."""
+
+    def __init__(self, folder: Path) -> None:
+        self.current = RunState("starting")
+        self._path, self._lock_path = folder / STATE, folder / STATE_LOCK
+        self._lock: int | None = None
+        self._changing, self._closed = threading.RLock(), threading.Event()
+        self._heart: threading.Thread | None = None
+
+    def begin(self, number: Callable[[], int], pace: float) -> None:
+        """`number` gives the current round, and `pace` is the least time that one takes."""
+        self._number = number
+        if self._heart:  # The run has gone back to a checkpoint.
+            self.set(TRAINING)
+            return
+        self._heart = threading.Thread(
+            target=self._beat, args=[pace], name="byzmd-heartbeat", daemon=True
+        )
+        self.set(TRAINING)
+        with contextlib.suppress(OSError):  # Only now, or a reader would trust an older state.
+            self._lock = open_lock(self._lock_path)
+            take_lock(self._lock)
+        self._heart.start()
+
+    def set(self, state: RunState) -> None:
+        """A failure to write is left for the logs to report: it must not hide why a run ends."""
+        with self._changing, contextlib.suppress(RunError):
+            if self._heart and state != self.current:
+                self.current = state
+                self._write(state)
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._heart and self._heart.is_alive():
+            self._heart.join()
+        if self._lock is not None:
+            close_lock(self._lock, self._lock_path)
+        self._lock = None
+
+    def _write(self, state: RunState) -> None:
+        fields = asdict(state)
+        text = json.dumps({"format": FORMAT, "state": fields.pop("name"), **fields}, indent=2)
+        replace_text(self._path, text + "\n")
+
+    def _beat(self, pace: float) -> None:
+        """Time is counted in beats, so that a suspended machine wakes with no round overdue."""
+        seen, taken, limit = self._number(), 0.0, float("inf")
+        while not self._closed.wait(HEARTBEAT):
+            taken += HEARTBEAT
+            if self._number() != seen:
+                limit = max(OVERDUE_SECONDS, OVERDUE_FACTOR * max(taken, pace))
+                seen, taken = self._number(), 0.0
+            with self._changing, contextlib.suppress(OSError):
+                if self.current in (TRAINING, HANGING):
+                    self.set(HANGING if taken > limit else TRAINING)
+                else:
+                    taken = 0.0
+                os.utime(self._path)

@@ -18,20 +18,17 @@ from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.defenses import make_defense
 from byzmd.common.errors import InputError
 from byzmd.common.heap import keep_freed_memory
-from byzmd.master.blueprint import Blueprint
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
-from byzmd.master.holding import SliceLost
-from byzmd.master.protocol.accounts import Accounts
-from byzmd.master.protocol.broadcast import Broadcast
-from byzmd.master.protocol.tickets import Seal
-from byzmd.master.record.checkpoint import read_checkpoint, upgraded
+from byzmd.master.holding import Blueprint, SliceLost
+from byzmd.master.protocol.broadcast import Broadcast, Seal
+from byzmd.master.protocol.outputs import Accounts
+from byzmd.master.record.checkpoint import Part, read_checkpoint, read_columns, upgraded, write_part
 from byzmd.master.record.folder import CHECKPOINT
-from byzmd.master.record.parts import Part, read_columns, write_part
 from byzmd.master.slices.meeting import Follower, Turn
 from byzmd.master.slices.service import SliceService
-from byzmd.master.transport.access import OpenAccess
+from byzmd.master.transport.access import Access
 from byzmd.master.transport.listener import Door, listen
 from byzmd.master.transport.tls import TlsAccess
 
@@ -102,7 +99,7 @@ class Slice:
         if not post.local and (given := os.environ.get(ADDRESS)):
             host, port = wire.split_address(given)
             bound, port = "[::]" if ":" in host else "0.0.0.0", port and port + post.index
-        access = TlsAccess(Cluster(post.cluster)) if post.cluster else OpenAccess()
+        access = TlsAccess(Cluster(post.cluster)) if post.cluster else Access()
         self._service = SliceService(access, post.index)
         door = Door(f"{bound}:{port}", access)
         self._server, address = await listen(door, post.seats, [self._service.handler()])

@@ -23,19 +23,15 @@ from byzmd.common.files.private import make_folder
 from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import dtype_code
-from byzmd.master.blueprint import Blueprint
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
-from byzmd.master.holding import Holding, SliceLost
-from byzmd.master.protocol.accounts import Accounts
-from byzmd.master.protocol.broadcast import Request
-from byzmd.master.protocol.tickets import Seal, Tickets
-from byzmd.master.record.checkpoint import Checkpoint
+from byzmd.master.holding import Blueprint, Holding, SliceLost
+from byzmd.master.protocol.broadcast import Seal, Tickets
+from byzmd.master.protocol.outputs import Accounts
+from byzmd.master.record.checkpoint import FOLDER, Checkpoint, Part, read_columns
 from byzmd.master.record.events import log
-from byzmd.master.record.parts import FOLDER, Part, read_columns
-from byzmd.master.slices import layout
 from byzmd.master.slices.actor import Post, Slice
-from byzmd.master.slices.meeting import Leader
+from byzmd.master.slices.meeting import Leader, spans
 from byzmd.master.transport.listener import Door
 from byzmd.master.transport.tls import TlsAccess
 
@@ -94,8 +90,8 @@ class SlicedHolding(Holding):
     @contextmanager
     def starting(self, blueprint: Blueprint, weights: Array) -> Iterator[Array]:
         if blueprint.constraints:
-            raise InputError(layout.NO_CONSTRAINTS)
-        self._spans = layout.spans(weights.size, len(self._slices), self._job.codec)
+            raise InputError("--slices does not work with constraints")
+        self._spans = spans(weights.size, len(self._slices), self._job.codec)
         self._tensor = pb.Tensor(dtype=dtype_code(weights), size=weights.size)
         calls = [
             one.start.remote(blueprint, span, weights[span.start : span.stop])
@@ -112,7 +108,7 @@ class SlicedHolding(Holding):
         with self.columns.leading([one.restore.remote(checkpoint.done) for one in self._slices]):
             yield read_columns(folder, checkpoint, range(0))
 
-    def request(self, query: Query[Any]) -> Request:
+    def request(self, query: Query[Any]) -> Tickets:
         final = query.weights.size > 0  # Only the final model is ever whole here.
         _results([one.open.remote(query.is_round, final) for one in self._slices])
         listing = query.head()

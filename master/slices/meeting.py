@@ -1,4 +1,4 @@
-"""How the coordinator and the slices go through the same work, and meet at each sum over columns.
+"""How the coordinator and the slices share the columns out, and meet at each sum over them.
 
 A slice works until it reaches a sum, and returns its term. The coordinator, at the same place in
 the same code, adds the terms up and calls the slice again with the total.
@@ -9,13 +9,15 @@ import queue
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.columns import Columns
-from byzmd.common.errors import RunError
+from byzmd.common.errors import InputError, RunError
+from byzmd.common.wire.packing import BLOCK, INT8
 
 END = "end"
 
@@ -43,25 +45,17 @@ class Leader(Columns):
         yield
         self.results = self._meet(END)
 
-    def sum(self, own: Array) -> Array:
-        return self._settle(np.sum([own, *self._meet("sum")], axis=0))
-
-    def max(self, own: Array) -> Array:
-        return self._settle(np.max([own, *self._meet("max")], axis=0))
-
-    def agreed(self, own: Array) -> Array:
-        self._meet("agreed")
-        return self._settle(own)
+    def meet(self, how: str, own: Array) -> Array:
+        terms = self._meet(how)
+        answer: Array = own if how == "agreed" else getattr(np, how)([own, *terms], axis=0)
+        self._calls = [one.go_on.remote(answer) for one in self._slices]
+        return answer
 
     def _meet(self, place: str) -> list[Any]:
         turns: list[Turn] = self._wait(self._calls)
         if any(turn.place != place for turn in turns):
             raise RunError("the slices are out of step: do all of Ray's nodes have the same byzmd?")
         return [turn.value for turn in turns]
-
-    def _settle(self, answer: Array) -> Array:
-        self._calls = [one.go_on.remote(answer) for one in self._slices]
-        return answer
 
 
 class Abandoned(Exception):
@@ -89,15 +83,6 @@ class Follower(Columns):
     def abandon(self) -> None:
         self._answers.put(None)
 
-    def sum(self, own: Array) -> Array:
-        return self._meet("sum", own)
-
-    def max(self, own: Array) -> Array:
-        return self._meet("max", own)
-
-    def agreed(self, own: Array) -> Array:
-        return self._meet("agreed", None)
-
     def _do(self, work: Callable[[], Any]) -> None:
         try:
             result = work()
@@ -108,8 +93,19 @@ class Follower(Columns):
         else:
             self._turn.set_result(Turn(END, result))
 
-    def _meet(self, place: str, own: Array | None) -> Array:
-        self._turn.set_result(Turn(place, own))
+    def meet(self, how: str, own: Array) -> Array:
+        self._turn.set_result(Turn(how, None if how == "agreed" else own))
         if (answer := self._answers.get()) is None:
             raise Abandoned
         return answer
+
+
+def spans(dim: int, count: int, codec: str) -> list[range]:
+    """As equal as they can be. No block of int8 is cut, so it rounds as it would without slices."""
+    unit = BLOCK if codec == INT8 else 1
+    units = -(-dim // unit)
+    if count > units:
+        blocks = f", in blocks of {BLOCK} under int8," if unit > 1 else ""
+        raise InputError(f"{dim:,} weights{blocks} are too few for --slices {count}")
+    edges = [min(dim, unit * (units * index // count)) for index in range(count + 1)]
+    return [range(start, stop) for start, stop in pairwise(edges)]

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import hmac
-from collections import Counter
 from typing import Any
 
 import grpc
@@ -15,12 +14,9 @@ from byzmd.common.queries import query_named
 from byzmd.common.wire import HOLDS, TICKET, frames
 from byzmd.common.wire.chunks import Assembler, PeerError
 from byzmd.common.wire.frames import Piece
-from byzmd.master.protocol.accounts import Accounts
-from byzmd.master.protocol.broadcast import Broadcast
-from byzmd.master.protocol.outputs import Ending, Status
-from byzmd.master.protocol.tickets import Seal
-from byzmd.master.transport.access import Access, Context
-from byzmd.master.transport.service import STREAMS_PER_NAME, abort
+from byzmd.master.protocol.broadcast import Broadcast, Seal
+from byzmd.master.protocol.outputs import Accounts, Ending, Status
+from byzmd.master.transport.access import Access, Context, OpenStreams, abort
 
 
 class SliceService:
@@ -37,7 +33,7 @@ class SliceService:
         self._open: tuple[Broadcast, Array] | None = None
         self._serials: dict[int, int] = {}
         self._running: dict[int, asyncio.Timeout] = {}
-        self._streams: Counter[str] = Counter()
+        self._streams = OpenStreams()
 
     def handler(self) -> grpc.GenericRpcHandler:
         exchange: Any = grpc.stream_stream_rpc_method_handler(self._exchange)
@@ -57,19 +53,14 @@ class SliceService:
         self._open = None
 
     async def _exchange(self, messages: object, context: Context) -> None:
-        name = None
-        try:
-            ticket, holds = self._admit(context)
-            self._streams[name := ticket.name] += 1
-            if self._streams[name] > STREAMS_PER_NAME:
-                raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} has too many open streams")
-            await self._serve(ticket, holds, context)
-        except Ending as ending:
-            # An abort waits for the peer to read, and the traceback would keep the weights.
-            await abort(context, ending.with_traceback(None))
-        finally:
-            if name is not None:
-                self._streams -= Counter([name])
+        with contextlib.ExitStack() as counted:
+            try:
+                ticket, holds = self._admit(context)
+                counted.enter_context(self._streams.of(ticket.name))
+                await self._serve(ticket, holds, context)
+            except Ending as ending:
+                # An abort waits for the peer to read, and the traceback would keep the weights.
+                await abort(context, ending.with_traceback(None))
 
     def _admit(self, context: Context) -> tuple[pb.Ticket, int]:
         given: dict[str, Any] = dict(context.invocation_metadata() or ())

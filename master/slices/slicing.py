@@ -1,14 +1,34 @@
-"""The options --slices and --ray, and the holding that they ask for."""
+"""The options --slices and --ray: which jobs can be sliced, and the holding for them."""
 
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from byzmd.common.errors import InputError
+from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
+from byzmd.common.wire import MOST_SLICES
 from byzmd.master.holding import HERE, Holding
-from byzmd.master.slices.layout import check_job
 from byzmd.master.transport.listener import Door
+
+
+def check_job(job: Job, count: int) -> None:
+    refusals = {
+        f"--slices takes 1 to {MOST_SLICES}, not {count}": (
+            type(count) is not int or not 1 <= count <= MOST_SLICES
+        ),
+        f"--slices works with the defenses auto and mean, not {job.defense}": (
+            not job.traits.sliceable or "pre=" in job.defense
+        ),
+        f"--slices does not work with the geometry {job.geometry}, whose step sorts all the "
+        "weights: use simplex": not make_geometry(job.geometry, 1).sliceable,
+        "--slices does not work with constraints": job.constraint,
+        "--slices does not work with --patience": job.patience,
+        "--slices needs a run folder for its checkpoints: give --out": job.out is None,
+    }
+    for refusal, applies in refusals.items():
+        if applies:
+            raise InputError(refusal)
 
 
 @dataclass(frozen=True)

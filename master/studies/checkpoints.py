@@ -8,9 +8,8 @@ from byzmd.master.core.core import Core
 from byzmd.master.core.roster import Roster
 from byzmd.master.holding import Holding
 from byzmd.master.metrics.evaluation import Evaluation
-from byzmd.master.record.checkpoint import PARTS, Checkpoint, upgraded
+from byzmd.master.record.checkpoint import PARTS, Checkpoint, stored_dim, upgraded
 from byzmd.master.record.folder import RunFolder
-from byzmd.master.record.parts import stored_dim
 from byzmd.master.studies.chore import Chore
 
 PERIOD, FIRST = 2.0, 0.5

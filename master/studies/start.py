@@ -13,10 +13,9 @@ from byzmd.common.problems import Probe, Source
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
-from byzmd.master.blueprint import Blueprint, DefenseMaker
 from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
-from byzmd.master.holding import HERE, Holding
+from byzmd.master.holding import HERE, Blueprint, DefenseMaker, Holding
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.record.latest import latest_model
 

@@ -10,15 +10,14 @@ from byzmd.common.errors import DivergedError, RunError
 from byzmd.common.files.model_folder import StoredModel
 from byzmd.common.job import Job
 from byzmd.common.problems import make_problem
-from byzmd.master.blueprint import DefenseMaker
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
 from byzmd.master.core.seating import Seating
-from byzmd.master.holding import HERE, Holding, SliceLost
+from byzmd.master.holding import HERE, DefenseMaker, Holding, SliceLost
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.metrics.feasibility import current_violation
-from byzmd.master.protocol.accounts import Accounts
 from byzmd.master.protocol.members import Terms
+from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog, log
 from byzmd.master.record.history import History
 from byzmd.master.record.result import make_result, store_result
@@ -71,6 +70,7 @@ class Training:
             fixed,
             core.tolerance,
             lambda seat: bool(core.excluded[seat]),
+            supplies.findings,
         )
         for finding in supplies.findings:
             journal.warn("column", finding.text, worker=finding.site, column=finding.column)

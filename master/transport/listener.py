@@ -12,7 +12,7 @@ from byzmd._proto.byzmd_pb2_grpc import OperatorServicer, add_OperatorServicer_t
 from byzmd.common import wire
 from byzmd.common.errors import RunError
 from byzmd.master.record.events import log
-from byzmd.master.transport.access import Access, OpenAccess
+from byzmd.master.transport.access import Access
 
 SPARE_CONNECTIONS = 1024
 """Beyond two for each seat: operators, probes, and connections that have not said who they are."""
@@ -26,7 +26,7 @@ class Door:
     """Where the master listens, and whom it lets in."""
 
     address: str = wire.DEFAULT_ADDRESS
-    access: Access = field(default_factory=OpenAccess)
+    access: Access = field(default_factory=Access)
 
 
 async def listen(

@@ -9,8 +9,7 @@ from byzmd.master.core.roster import Roster
 from byzmd.master.holding import Holding
 from byzmd.master.protocol.outputs import Answered, Closed
 from byzmd.master.studies.base import Poll, Study, resume
-from byzmd.master.transport.driver import Driver
-from byzmd.master.transport.scheduler import Scheduler
+from byzmd.master.transport.driver import Driver, Scheduler
 
 T = TypeVar("T")
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import logging
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -15,14 +14,12 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd._proto.byzmd_pb2_grpc import OperatorServicer
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.session import Session
-from byzmd.master.transport.access import Access, Context
+from byzmd.master.transport.access import Access, Context, OpenStreams, abort
 from byzmd.master.transport.driver import Driver
 
 HELLO_SECONDS = 10.0
 SPARE_STREAMS = 64
 """Streams that have not said hello, beyond one for each seat. The oldest makes way."""
-STREAMS_PER_NAME = 4
-"""An ended stream lingers until its peer reads, so these are counted too."""
 CHECK_PERIOD = 1.0
 """Seconds between two checks of a stream: that its invite holds, and whether a heartbeat is due."""
 
@@ -32,7 +29,7 @@ class TrainService:
         self._driver, self._machine, self._access = driver, driver.machine, access
         self._most_greeting = SPARE_STREAMS + seats
         self._greeting: dict[asyncio.Timeout, None] = {}
-        self._streams: Counter[str] = Counter()
+        self._streams = OpenStreams()
         self._ending: Ending | None = None
 
     def handler(self) -> grpc.GenericRpcHandler:
@@ -52,28 +49,27 @@ class TrainService:
             oldest.reschedule(0)
 
     async def _train(self, messages: object, context: Context) -> None:
-        name = None
-        try:
-            hello = await self._hello(context)
-            if self._ending:
-                raise self._ending
-            name = self._access.worker_name(context, hello.name)
-            self._streams[name] += 1
-            if self._streams[name] > STREAMS_PER_NAME:
-                raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} has too many open streams")
-            session = self._driver.feed(
-                self._machine.connect, name, hello, self._access.fingerprint(context)
-            )
-            await self._serve(session, context)
-        except Ending as ending:
-            if ending.status not in (Status.OK, Status.UNAVAILABLE, Status.ABORTED):
-                text = f"refused a worker: {ending}"
-                self._driver.feed(self._machine.remark, "refused", text, logging.WARNING)
-            if ending.status != Status.OK:
-                await abort(context, ending)
-        finally:
-            if name is not None:
-                self._streams -= Counter([name])
+        with contextlib.ExitStack() as counted:
+            try:
+                hello, access = await self._hello(context), self._access
+                if self._ending:
+                    raise self._ending
+                counted.enter_context(
+                    self._streams.of(name := access.worker_name(context, hello.name))
+                )
+                mark = access.fingerprint(context)
+                await self._serve(
+                    self._driver.feed(self._machine.connect, name, hello, mark), context
+                )
+            except Ending as ending:
+                await self._end(context, ending)
+
+    async def _end(self, context: Context, ending: Ending) -> None:
+        if ending.status not in (Status.OK, Status.UNAVAILABLE, Status.ABORTED):
+            text = f"refused a worker: {ending}"
+            self._driver.feed(self._machine.remark, "refused", text, logging.WARNING)
+        if ending.status != Status.OK:
+            await abort(context, ending)
 
     async def _hello(self, context: Context) -> pb.Hello:
         if len(self._greeting) >= self._most_greeting:
@@ -162,7 +158,3 @@ class OperatorService(OperatorServicer):
             self._access.check_operator(context)
         except Ending as ending:
             await abort(context, ending)
-
-
-async def abort(context: Context, ending: Ending) -> None:
-    await context.abort(grpc.StatusCode[ending.status.name], str(ending))

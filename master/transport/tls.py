@@ -13,14 +13,14 @@ from byzmd.common.job import MAX_WORKERS
 from byzmd.common.names import printable
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.record.events import log
-from byzmd.master.transport.access import Context
+from byzmd.master.transport.access import Access, Context
 
 
-class TlsAccess:
+class TlsAccess(Access):
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         master = cluster.pair("master")
-        self.credentials: grpc.ServerCredentials | None = grpc.ssl_server_credentials(
+        self.credentials = grpc.ssl_server_credentials(
             [master.pem], cluster.ca.encode(), require_client_auth=True
         )
         self._register, self._stamp = cluster.register(), (0, 0, 0)

@@ -12,7 +12,7 @@ from byzmd.common.arrays import Array
 from byzmd.common.queries import query_named
 from byzmd.common.wire import chunks, frames
 from byzmd.worker.attacks.faults import effect
-from byzmd.worker.link.sender import BROKEN, Call, Sender
+from byzmd.worker.link.stream import BROKEN, Call, Sender
 
 
 class FaultySender(Sender):

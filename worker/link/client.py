@@ -17,8 +17,8 @@ from byzmd.common.version import PROTOCOL, VERSION
 from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.conversation import Conversation
-from byzmd.worker.link.sender import Sender
 from byzmd.worker.link.slices import SliceFailed
+from byzmd.worker.link.stream import Sender
 from byzmd.worker.site.gate import Gate
 
 log = logging.getLogger("byzmd")

@@ -18,10 +18,8 @@ from byzmd.common.queries import query_named
 from byzmd.common.wire.chunks import DTYPES, Payload, PeerError
 from byzmd.common.wire.frames import Piece
 from byzmd.worker.link.connection import Link
-from byzmd.worker.link.incoming import Incoming
-from byzmd.worker.link.kept_weights import KeptWeights
-from byzmd.worker.link.sender import Call, Sender
 from byzmd.worker.link.slices import SliceFailed, SliceLinks
+from byzmd.worker.link.stream import Call, Incoming, KeptWeights, Sender
 from byzmd.worker.site.gate import Gate
 
 log = logging.getLogger("byzmd")

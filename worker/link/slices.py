@@ -17,9 +17,7 @@ from byzmd.common.names import printable
 from byzmd.common.wire.chunks import Payload, PeerError
 from byzmd.common.wire.packing import Packed
 from byzmd.worker.link.connection import Link
-from byzmd.worker.link.incoming import Incoming
-from byzmd.worker.link.kept_weights import KeptWeights
-from byzmd.worker.link.sender import Sender
+from byzmd.worker.link.stream import Incoming, KeptWeights, Sender
 
 log = logging.getLogger("byzmd")
 

@@ -190,7 +190,7 @@ class Schedule(RuleBasedStateMachine):
     @invariant()
     def queues_are_bounded(self):
         for session in self.rig.sessions.values():
-            assert session.queued <= ONE_BROADCAST
+            assert sum(map(len, session._outbox)) <= ONE_BROADCAST
 
     @invariant()
     def a_name_keeps_its_seat_and_so_its_evidence(self):

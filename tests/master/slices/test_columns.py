@@ -13,12 +13,19 @@ from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import make_job
 from byzmd.common.wire.packing import CODECS, pack, unpack
-from byzmd.master.blueprint import Blueprint
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Claim, Roster
-from byzmd.master.record.checkpoint import PARTS, Checkpoint
-from byzmd.master.record.parts import COLUMN_KEYS, FOLDER, Part, read_columns, write_part
-from byzmd.master.slices.layout import spans
+from byzmd.master.holding import Blueprint
+from byzmd.master.record.checkpoint import (
+    COLUMN_KEYS,
+    FOLDER,
+    PARTS,
+    Checkpoint,
+    Part,
+    read_columns,
+    write_part,
+)
+from byzmd.master.slices.meeting import spans
 
 DIM, WORKERS = 1543, 5
 

@@ -15,8 +15,7 @@ from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.queries.gradient import Gradient
 from byzmd.common.wire import frames
 from byzmd.common.wire.chunks import PeerError
-from byzmd.master.protocol.broadcast import Broadcast
-from byzmd.master.protocol.tickets import Seal, Tickets
+from byzmd.master.protocol.broadcast import Broadcast, Seal, Tickets
 from byzmd.master.slices.service import SliceService
 from byzmd.master.transport.listener import Door, listen
 from byzmd.master.transport.tls import TlsAccess

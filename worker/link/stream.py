@@ -1,6 +1,7 @@
-"""Reading a stream from the master or from one of its slices."""
+"""Tensors in and out, on a stream to the master or to one of its slices."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from typing import Any
@@ -13,9 +14,8 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import Assembler, PeerError
+from byzmd.common.wire.chunks import Assembler, Payload, PeerError
 from byzmd.common.wire.frames import Piece
-from byzmd.worker.link.sender import Call
 
 log = logging.getLogger("byzmd")
 
@@ -63,3 +63,43 @@ class Incoming:
 
 def _ended(code: StatusCode) -> grpc.aio.AioRpcError:
     return grpc.aio.AioRpcError(code, grpc.aio.Metadata(), grpc.aio.Metadata())
+
+
+Call = grpc.aio.StreamStreamCall
+BROKEN = (grpc.aio.AioRpcError, asyncio.InvalidStateError)
+"""What a write to an ended stream raises. The reader learns why it ended."""
+
+
+class Sender:
+    """Sends each report as the protocol says; `FaultySender` does otherwise."""
+
+    packs = True
+    """Whether it takes packed tensors."""
+
+    async def say(self, call: "Call[Any, Any]", message: pb.WorkerMessage) -> None:
+        with contextlib.suppress(*BROKEN):
+            await call.write(message.SerializeToString())
+
+    async def report(self, call: "Call[Any, Any]", head: pb.WorkerMessage, tensor: Payload) -> None:
+        with contextlib.suppress(*BROKEN):
+            for frame in frames.encode(head, tensor):
+                await call.write(frame)
+
+
+class KeptWeights:
+    """They last as long as the stream to the master."""
+
+    def __init__(self) -> None:
+        self.number = 0
+        """The round that they are of; 0 before the first."""
+        self._weights: Array | None = None
+
+    def complete(self, head: pb.Ask, weights: Array, columns: slice = slice(None)) -> None:
+        """Make those columns of `weights` whole in place, if they came as a difference."""
+        if head.unpacked and not head.from_zero:
+            if self._weights is None or self._weights.shape != weights.shape:
+                raise PeerError("a difference from weights that it never sent")
+            weights[columns] += self._weights[columns]
+
+    def keep(self, number: int, weights: Array) -> None:
+        self.number, self._weights = number, weights.copy()  # A problem may write to its argument.
