@@ -16,6 +16,7 @@ from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.returns import date_column, periods
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import Column
+from byzmd.common.tables.schema.survey import check_same_rows
 from byzmd.master.record.folder import JOB
 from byzmd.master.record.latest import latest_model
 from byzmd.model import Model, load, table_schema
@@ -36,6 +37,13 @@ def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = No
     if schema.target is None and (dates := date_column(table)):
         keep = [dates, *keep]
     kept = {cells.name: cells for cells in map(table.cells, keep)}
+    if schema.target:
+        names = [column.name for column in schema.columns if column.name in table]
+        for anchor in [name for name in (schema.target.name, *names) if name in table][:1]:
+            try:
+                check_same_rows(table, anchor, names)
+            except InputError as error:
+                log.warning("%s", error)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         columns = _outputs(model, table)

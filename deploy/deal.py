@@ -14,12 +14,12 @@ from byzmd.common.problems import Source
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.local import LocalTable
-from byzmd.common.tables.names import in_order, key, listing, quote
+from byzmd.common.tables.names import in_order, key, label_key, listing, quote
 from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows, partition
 from byzmd.common.tables.rows.encode import encode
-from byzmd.common.tables.schema import Extent, Schema
+from byzmd.common.tables.schema import Extent, Schema, survey
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.declared import fit_schema, read_declared
 from byzmd.common.tables.schema.draft import Draft
@@ -62,7 +62,8 @@ def deal(job: Job, inherited: Schema | None = None) -> Dealt:
         hands = _hands(job, table, positions, strata, rng)
         schema, findings = known or _agree(job, table, [positions[hand] for hand in hands])
         rows, encoded = encode(table, schema, settings, training=False)
-        rows = rows if len(rows) == len(positions) else rows[np.searchsorted(encoded, positions)]
+        dealt = (positions[hand] for hand in hands)  # A target can turn out to be a code.
+        hands = [np.searchsorted(encoded, own[np.isin(own, encoded)]) for own in dealt]
     _check_groups(job, table, rows)
     del table
     train, held = zip(*(partition.hold_out(own, job.holdout, rng) for own in hands), strict=True)
@@ -97,8 +98,10 @@ def _with_target(job: Job, table: Table, inherited: Schema | None) -> tuple[Arra
             column = declared.target and declared.target.declared
         else:
             column = declared.target
-        labels = table.labels(target)
-        classes = labels.positions((column and column.categories) or in_order(labels.names))
+        # An earlier release took "." or -99 for a class, and its runs go on with those rows.
+        found = [*survey.classes(table, target, least=1), *(inherited.classes if inherited else ())]
+        names = (column and column.categories) or in_order(set(map(label_key, found)))
+        classes = table.labels(target).positions(names)
         strata = classes[positions := np.flatnonzero(classes >= 0)]
     if not len(positions):
         raise InputError(
@@ -160,6 +163,15 @@ def _agree(job: Job, table: Table, hands: list[Array]) -> Agreed:
             else one
             for one in findings
             if not (one.site and key(one.column) == key(by))
+        ]
+    else:  # What several hands find in one owner's table is said once.
+        said = {
+            (one.column, one.text.partition(":")[2] if one.site else one.text): one
+            for one in findings
+        }
+        findings = [
+            Finding(None, column, f"{table.source}:{text}") if one.site else one
+            for (column, text), one in said.items()
         ]
     return Agreed(schema, findings)
 

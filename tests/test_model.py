@@ -136,3 +136,10 @@ def test_only_a_classifier_has_probabilities(train):
     assert not hasattr(model, "predict_proba")
     with pytest.raises(byzmd.InputError, match="gives no probabilities"):
         model.predict_proba(NEW)
+
+
+def test_the_model_settles_whether_a_point_groups_thousands(train, tmp_path):
+    model, _ = train()
+    row = {"age": [61.125], "site": ["north"], "dose": [1250], "cost": [990]}
+    path = save("age;site;dose;cost\n61.125;north;1.250;990\n", tmp_path / "new.csv")
+    np.testing.assert_array_equal(model.predict_proba(path), model.predict_proba(row))

@@ -25,7 +25,7 @@ def check(
     encoding: Encoding = None,
 ) -> None:
     """Show how a site's table is read, and what looks wrong in it. Nothing leaves the machine."""
-    from byzmd.common.tables.checks.inspection import inspect
+    from byzmd.common.tables.inspection import inspect
     from byzmd.common.tables.reading.read import read_table
 
     reports = inspect(read_table(file, [target] if target else [], encoding), target, ignore or [])

@@ -40,8 +40,11 @@ class ColumnKinds(TableQuery[Header]):
         return f"the names and kinds of {len((answer.facts or {})['kinds'])} columns"
 
     @staticmethod
-    def combine(headers: Collection[Header], tolerance: int) -> tuple[list[Field], list[str]]:
-        """The columns that a majority has, since a site that lacks one cannot train; the rest."""
+    def combine(headers: Collection[Header], tolerance: int) -> tuple[list[Field], dict[str, str]]:
+        """The columns to use, and the kinds of the rest: an id, a date, or "scarce".
+
+        A column needs a majority, since a site that lacks it cannot train.
+        """
         claims = defaultdict(list)
         for header in headers:
             listed = enumerate(header.kinds.items())
@@ -56,9 +59,13 @@ class ColumnKinds(TableQuery[Header]):
             if len(own) >= needed
         }
         fields = []
+        rest = {own[0][0]: "scarce" for column, own in claims.items() if column not in places}
         for column in sorted(places, key=lambda column: (places[column], column)):
             names, kinds, _ = map(Counter, zip(*claims[column], strict=True))
+            if kinds["id"] + kinds["date"] > tolerance:
+                rest[votes.ranked(names)[0]] = max("id", "date", key=kinds.__getitem__)
+                continue
             # Liars must not make a text column a number: its honest sites would all fail.
             is_number = kinds["number"] > max(tolerance, kinds["text"])
             fields.append(Field(votes.ranked(names)[0], is_text=not is_number))
-        return fields, [own[0][0] for column, own in claims.items() if column not in places]
+        return fields, rest

@@ -1,5 +1,6 @@
 """What a site says about its columns: no row, no rare text and no single measurement."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated
@@ -14,12 +15,13 @@ from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
 from byzmd.common.tables.checks import symptoms
 from byzmd.common.tables.digests import digest, digests_per_column
-from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER
+from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER, SPARSE_REACH
 from byzmd.common.tables.names import key
 
 Digest = Annotated[str, Field(max_length=64)]
 Center = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 Spread = Annotated[float, Field(ge=0, le=MAX_NUMBER)]
+Codes = Annotated[list[Center], at_most(len(symptoms.CODES))]
 
 
 class Summary(Shape):
@@ -32,7 +34,7 @@ class Summary(Shape):
     """The digests of each column's values, the commonest first."""
     rows: Annotated[int, Field(ge=0, lt=2**63)]
     varieties: Annotated[list[symptoms.Variety], at_most(MAX_COLUMNS + 1)] = Field([])
-    codes: Annotated[dict[str, Center], Field(max_length=MAX_COLUMNS + 1)] = Field({})
+    codes: Annotated[dict[str, Codes], Field(max_length=MAX_COLUMNS + 1)] = Field({})
     identifiers: Annotated[frozenset[str], at_most(MAX_COLUMNS)] = frozenset()
 
 
@@ -57,8 +59,8 @@ class Summaries(TableQuery[Summary]):
             values, counts = symptoms.tally(table.own.numbers(name))
             scalings.append(table.center_and_spread(name))
             varieties.append(symptoms.variety(counts))
-            if (code := symptoms.missing_code(values, counts)) is not None:
-                codes[name] = code
+            if found := [code for code in table.codes(name) if code in values]:
+                codes[name] = found
             if key(name) != target and symptoms.looks_like_id(name, values, counts):
                 identifiers.append(name)
         varieties += [
@@ -112,6 +114,19 @@ class Summaries(TableQuery[Summary]):
             own = None if weighting == EQUAL else weights[list(claims)].tolist()
             found[name] = votes.scaling(claims.values(), tolerance, own)
         return found
+
+    @staticmethod
+    def missing(
+        replies: Mapping[str, Summary], name: str, scaling: tuple[float, float], tolerance: int
+    ) -> set[float]:
+        """The codes that count as empty cells: on a liar's word, only one that lies far out."""
+        claims = Counter(code for one in replies.values() for code in set(one.codes.get(name, ())))
+        return {
+            code
+            for code, count in claims.items()
+            if code in symptoms.CODES
+            and (count > tolerance or abs(code - scaling[0]) > SPARSE_REACH * scaling[1])
+        }
 
     def holders(self, replies: Mapping[str, Summary], name: str) -> dict[str, list[str]]:
         """The digests that each site has in a column of text, if it has any."""

@@ -3,11 +3,11 @@
 import hashlib
 
 from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_FEATURES
-from byzmd.common.tables.names import key
+from byzmd.common.tables.names import label_key
 
 
 def digest(salt: str, text: str) -> str:
-    return hashlib.sha256(f"{salt}/{key(text)}".encode()).hexdigest()[:24]
+    return hashlib.sha256(f"{salt}/{label_key(text)}".encode()).hexdigest()[:24]
 
 
 def digests_per_column(columns: int) -> int:

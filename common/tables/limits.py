@@ -12,3 +12,5 @@ MAX_NUMBER = 1e100
 """Squares of such numbers still add up within float64."""
 MOST_GRADES = 20
 """A column of up to this many different numbers can be grades, not measurements."""
+SPARSE_REACH = 3.0
+"""The typical size, at most, of a feature that is nearly always off, when it is on."""

@@ -8,7 +8,7 @@ import numpy as np
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.seeds import sub_seed
-from byzmd.common.tables.names import key, listing, quote
+from byzmd.common.tables.names import key, label_key, listing, quote
 from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
 from byzmd.common.tables.reading.kinds import Kind
 from byzmd.common.tables.reading.table import Table
@@ -34,6 +34,7 @@ class LocalTable:
     ) -> None:
         self.own, self._settings, self._whole = own, settings, whole
         self._ignored = set(map(key, settings.ignore))
+        self._codes: dict[str, tuple[float, ...]] = {}
         self.private = PrivateSummary(own, settings)
         if not whole and settings.name != "portfolio":
             own.cells(settings.target)
@@ -64,9 +65,17 @@ class LocalTable:
             raise
         return False
 
+    def codes(self, name: str) -> tuple[float, ...]:
+        """What stands for "missing" in a column of numbers."""
+        if name not in self._codes:
+            self._codes[name] = (
+                self._whole.codes(name) if self._whole else survey.codes(self.own, name)
+            )
+        return self._codes[name]
+
     def center_and_spread(self, name: str) -> tuple[float, float] | None:
         """Those of two values would give both away."""
-        cells = self.own.numbers(name)
+        cells = survey.measurements(self.own, name, self.codes(name))
         if np.count_nonzero(~np.isnan(cells)) >= survey.RARE:
             return survey.center_and_spread(cells)
         return self._whole.center_and_spread(name) if self._whole else None
@@ -76,9 +85,12 @@ class LocalTable:
         if not self.describes(name):
             return []
         if self._whole:
-            common = set(map(key, self._whole.values(name, least)))
-            return [text for text in survey.common_values(self.own, name, 1) if key(text) in common]
-        if key(name) != key(self._settings.target) and survey.is_identifier(self.own, name):
+            common = set(map(label_key, self._whole.values(name, least)))
+            own = survey.common_values(self.own, name, 1)
+            return [text for text in own if label_key(text) in common]
+        if key(name) == key(self._settings.target):
+            return survey.classes(self.own, name, least)
+        if survey.is_identifier(self.own, name):
             return []
         return survey.common_values(self.own, name, least)
 

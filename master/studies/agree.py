@@ -11,7 +11,7 @@ from byzmd.common.queries.spellings import Spellings
 from byzmd.common.queries.summaries import Summaries, Summary
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import votes
-from byzmd.common.tables.checks.findings import Finding
+from byzmd.common.tables.checks.findings import Finding, left_out_complaint
 from byzmd.common.tables.checks.spellings import other_spellings, respellings
 from byzmd.common.tables.digests import digest, digests_per_column
 from byzmd.common.tables.names import key, listing, quote
@@ -96,11 +96,14 @@ class _Agreement:
             return infer(draft, read_table(job.test_data, [job.target or "date"], job.encoding))
         headers = (yield from ask(ColumnKinds())).values()
         self._require_enough(len(headers))
-        fields, scarce = ColumnKinds.combine(headers, self._tolerance)
+        fields, rest = ColumnKinds.combine(headers, self._tolerance)
         for field in fields:
             if draft.is_open(field.name):
                 draft.add(field)
-        if scarce := list(filter(draft.is_open, scarce)):
+        rest = {name: kind for name, kind in rest.items() if draft.is_open(name)}
+        for name in (name for name in rest if rest[name] != "scarce"):
+            self._note(name, f"column {quote(name)} {left_out_complaint(rest[name])}")
+        if scarce := [name for name in rest if rest[name] == "scarce"]:
             self._note(scarce[0], f"left out {listing(scarce)}: most workers have no such column")
         for name in job.ignore:
             if not any(name in header.ignored for header in headers):
@@ -127,6 +130,9 @@ class _Agreement:
         scalings = asked.scalings(replies, self._job.weighting, self._tolerance) if fields else {}
         for field in fields:
             field.scaling = scalings[field.name] or field.scaling
+            field.missing |= asked.missing(
+                replies, field.name, field.scaling or (0, 0), self._tolerance
+            )
         if flat := [field.name for field in fields if not field.scaling]:
             self._note(flat[0], f"left out {listing(flat)}: no worker has shown it to vary")
 

@@ -97,10 +97,17 @@ class _ColumnCheck:
         name = self._asked.numbers[self._index]
         codes = {site: one.codes[name] for site, one in self._replies.items() if name in one.codes}
         # Zeros that most sites have are real, such as the dose of the untreated.
-        without = sum(v in _VARYING and codes.get(site) != 0 for site, v in self._varieties.items())
-        for site, code in codes.items():
-            if code or is_outvoted(without, self._sites(*_VARYING), self._tolerance):
-                yield site, findings.code_complaint(code)
+        without = sum(
+            v in _VARYING and 0 not in codes.get(site, ()) for site, v in self._varieties.items()
+        )
+        for site, own in codes.items():
+            kept = [code for code in own if code not in self._column.missing]
+            if any(kept) or (
+                kept and is_outvoted(without, self._sites(*_VARYING), self._tolerance)
+            ):
+                yield site, findings.code_complaint(kept, are_empty=False)
+            elif emptied := [code for code in own if code not in kept]:
+                yield site, findings.code_complaint(emptied, are_empty=True)
         claims = {}
         for site, reply in self._replies.items():
             claim = reply.numbers[self._index]

@@ -1,5 +1,6 @@
 """What is wrong with one site's table, and how many other sites it takes to say so."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 
@@ -25,8 +26,17 @@ def is_unanimous(witnesses: int, tolerance: int) -> bool:
     return witnesses >= tolerance + 2
 
 
-def code_complaint(code: float) -> str:
-    return f'holds {code:.10g}, which looks like a code for "missing"; if it is, empty those cells'
+def code_complaint(codes: Iterable[float], are_empty: bool) -> str:
+    listed = " and ".join(f"{code:.10g}" for code in codes)
+    outcome = (
+        "so those cells count as empty" if are_empty else "but may be real; if not, empty them"
+    )
+    return f'holds {listed}, which looks like a code for "missing", {outcome}'
+
+
+def left_out_complaint(kind: str) -> str:
+    what = "an id" if kind == "id" else "a date"
+    return f"looks like {what}, so is left out; --schema can declare it a number or a category"
 
 
 ID_COMPLAINT = "looks like an id, not a measurement; leave it out with --ignore"

@@ -12,7 +12,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array, Mask
 from byzmd.common.tables.checks.findings import is_outvoted, is_unanimous
-from byzmd.common.tables.schema import SPARSE_REACH
+from byzmd.common.tables.limits import SPARSE_REACH
 
 
 class _Gap(NamedTuple):

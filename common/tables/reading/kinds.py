@@ -8,7 +8,8 @@ from byzmd.common.tables.limits import MOST_GRADES
 from byzmd.common.tables.names import key, label_key
 from byzmd.common.tables.reading import numerals
 
-Kind = Literal["number", "text", "empty"]
+Kind = Literal["number", "text", "empty", "id", "date"]
+"""The last two would spoil a model. `survey` tells them from other numbers and text."""
 SAMPLE = 2_000
 """Cells that decide a column's kind."""
 

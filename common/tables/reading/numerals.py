@@ -3,6 +3,7 @@
 from string import ascii_lowercase
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 Mark = Literal[".", ","]
@@ -14,7 +15,7 @@ MISSING = {
     *("#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!", "#name?"),
 }
 """Cells that hold no value, in lower case."""
-_MISSING_NUMBER = (*MISSING, "none", "-", "--", "–", "—", "n.a.", "missing")
+MISSING_NUMBER = (*MISSING, "none", "-", "--", "–", "—", "n.a.", "missing")
 """Among text these can be labels."""
 CURRENCY = r"[$€£¥₹]"
 RANGE = (
@@ -26,6 +27,10 @@ _GROUPED = r"^[+-]?[1-9][0-9]{0,2}(?:(?:G[0-9]{2})*G[0-9]{3})+(?:M[0-9]*)?$"
 _PLAIN = r"^[+-]?[0-9]*M?[0-9]*(?:[eE][+-]?[0-9]+)?$"
 TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}%?$"
 """A cell such as 1.250, which has either decimals or thousands."""
+
+
+def is_missing(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().str.to_lowercase().fill_null("").is_in(MISSING)
 
 
 def tidy(cells: pl.Series) -> pl.Series:
@@ -41,7 +46,7 @@ def tidy(cells: pl.Series) -> pl.Series:
         .str.replace(r"^([0-9.,]+)-$", "-${1}")
         .str.replace(r"\s+%$", "%")
     )
-    is_value = ~text.str.to_lowercase().is_in(_MISSING_NUMBER)
+    is_value = ~text.str.to_lowercase().is_in(MISSING_NUMBER)
     return cells.to_frame().select(pl.when(is_value).then(bare)).to_series()
 
 
@@ -88,6 +93,13 @@ def decimal_mark(tidied: pl.Series, separator: str | None, others: Mark | None) 
     if separator == ",":
         return usual if mark == usual or has_wholes or not shown_mark(sure) else None
     return usual if mark == usual and not has_wholes else None
+
+
+def nearest_mark(tidied: pl.Series, typical: float) -> Mark | None:
+    """The mark under which cells such as 1.250 are within a factor of 10 of a `typical` value."""
+    unsure = tidied.filter(tidied.str.contains(TWO_WAYS))
+    sizes = {mark: np.median(np.abs(parse(unsure, mark).to_numpy())) for mark in MARKS}
+    return next((mark for mark in MARKS if 0.1 < abs(typical) / sizes[mark] < 10), None)
 
 
 def parse_alone(tidied: pl.Series, separator: str | None) -> pl.Series:

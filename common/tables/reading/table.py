@@ -109,12 +109,15 @@ class Table:
             self._kinds[key(name)] = kind
         return self._kinds[key(name)]
 
-    def numbers(self, name: str) -> Array:
-        """The column in float64, with NaN for an empty cell."""
+    def numbers(self, name: str, typical: float = 0) -> Array:
+        """The column in float64, with NaN for an empty cell.
+
+        A model's `typical` value settles whether 1.250 has thousands, where the file leaves it open.
+        """
         if key(name) not in self._numbers:
             cells = self._usable(name)
             if not cells.dtype.is_numeric() and cells.dtype != pl.Boolean:
-                cells = self._parse_alone(name) if self.row_wise else self._parse(name)
+                cells = self._parse_alone(name) if self.row_wise else self._parse(name, typical)
             values = cells.cast(pl.Float64).to_numpy()
             if (is_huge := np.abs(values) > MAX_NUMBER).any():
                 if not self.row_wise:
@@ -202,7 +205,7 @@ class Table:
             log.warning("%s; cells affected: %d", fault, len(lost))
         return values
 
-    def _parse(self, name: str) -> pl.Series:
+    def _parse(self, name: str, typical: float) -> pl.Series:
         cells, separator = self.text(name), self._grid.separator
         plain = cells.cast(pl.Float64, strict=False)
         is_plain = plain.null_count() == cells.null_count()
@@ -212,6 +215,7 @@ class Table:
             return plain
         tidied = cells if is_plain else numerals.tidy(cells)
         mark = numerals.decimal_mark(tidied, separator, self._mark)
+        mark = mark or numerals.nearest_mark(tidied, typical)
         if mark is None:
             raise self._two_ways(name, tidied)
         if is_plain and mark == ".":
@@ -230,10 +234,11 @@ class Table:
     def _two_ways(self, name: str, tidied: pl.Series) -> InputError:
         row = tidied.str.contains(numerals.TWO_WAYS).arg_true()[0]
         other = "," if "." in tidied[row] else "."
-        complaint = "could have thousands or decimals"
+        doubt = "could have thousands or decimals"
         for odd in tidied.str.contains(other, literal=True).arg_true()[:1]:
-            complaint += f", since {self.place(odd)} has {quote(tidied[odd])}"
-        return self.fault(name, row, f"{complaint}; write 1250 or 1.2500, or give a workbook")
+            usual = f"{quote(tidied[row])} at {self.place(row)}"
+            return self.fault(name, odd, f"stands beside {usual}, which {doubt}; use one mark")
+        return self.fault(name, row, f"{doubt}; write 1250 or 1.2500, or save it as .xlsx")
 
     def _check_one_unit(self, name: str, tidied: pl.Series, values: pl.Series) -> None:
         """Refuse 45% beside 45, and $12 beside €12. Zero is the same in any unit."""

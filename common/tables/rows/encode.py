@@ -8,7 +8,7 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.tables.checks.symptoms import CODES
+from byzmd.common.tables.checks.symptoms import CODES, FEW
 from byzmd.common.tables.names import listing, quote
 from byzmd.common.tables.reading.returns import returns
 from byzmd.common.tables.reading.table import Table
@@ -89,11 +89,15 @@ def doubts(table: Table, schema: Schema) -> Iterator[str]:
                 f"categories ({listing(names)}) count as empty cells; rows affected: {len(rows):,}"
             )
     empty = np.ones(len(table), bool)
-    for column in schema.numbers:
-        empty &= np.isnan(_numbers(table, column))
-        yield from _strangers(table, column)
-    for column in schema.texts:
-        empty &= table.labels(column.name).codes < 0
+    for column in schema.columns:
+        if column.categories:
+            gaps = (table.labels(column.name).codes < 0) & (_positions(table, column) < 0)
+        else:
+            gaps = np.isnan(_numbers(table, column))
+            yield from _strangers(table, column)
+        if gaps.all() and len(table) >= FEW:
+            yield f"{table.source}: column {quote(column.name)} is empty in every row"
+        empty &= gaps
     if empty.any():
         yield (
             f"{table.source}, {table.place(int(empty.argmax()))}: no value in any of the model's "
@@ -126,7 +130,7 @@ def _strangers(table: Table, column: Column) -> Iterator[str]:
 
 
 def _numbers(table: Table, column: Column) -> Array:
-    values = table.numbers(column.name)
+    values = table.numbers(column.name, typical=column.center)
     return np.where(np.isin(values, column.missing), np.nan, values) if column.missing else values
 
 

@@ -15,13 +15,12 @@ from byzmd.common.tables.limits import (
     MAX_FEATURES,
     MAX_NUMBER,
     MAX_TEXT,
+    SPARSE_REACH,
 )
 from byzmd.common.tables.names import key, label_key, quote
 
 VERSION = 2
 """Version 1 had no `missing` or `reference` in a column, and is read as it stands."""
-SPARSE_REACH = 3.0
-"""The typical size, at most, of a feature that is nearly always off, when it is on."""
 QUOTES = ("prices", "returns", "percent", "ratios")
 """What the cells of a portfolio's table can be."""
 

@@ -78,9 +78,11 @@ def _field(name: str, value: object) -> Field:
             return Field(name, is_text=True)
         case [*values] if all(isinstance(item, str | int | float) for item in values):
             return Field(name, True, Column(name, tuple(map(str, values))))
+        case {"center": center, "scale": scale, "missing": [*codes], **rest} if not rest:
+            return Field(name, False, Column(name, None, center, scale, tuple(codes)))
         case {"center": center, "scale": scale, **rest} if not rest:
             return Field(name, False, Column(name, None, center, scale))
     raise InputError(
         f'column {quote(name)} is "number", "category", a list of its categories, '
-        "or {center = X, scale = Y}"
+        "or {center = X, scale = Y}, which can add missing = [CODE]"
     )

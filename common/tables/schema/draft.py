@@ -23,12 +23,14 @@ class Field:
     values: list[str] = default(default_factory=list)
     """The categories found so far, the best supported first."""
     scaling: tuple[float, float] | None = None
+    missing: set[float] = default(default_factory=set)
 
     def column(self) -> Column | None:
         if self.declared:
             return self.declared
         if not self.is_text:
-            return Column(self.name, None, *(self.scaling or (0.0, 0.0)))
+            center, scale = self.scaling or (0.0, 0.0)
+            return Column(self.name, None, center, scale, tuple(sorted(self.missing - {0})))
         first_spellings = {label_key(value): value for value in reversed(self.values)}
         labels = list(dict.fromkeys(map(label_key, self.values)))[:MAX_CATEGORIES]
         categories = in_order(first_spellings[label] for label in labels)

@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -10,12 +11,13 @@ import polars as pl
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_TEXT
-from byzmd.common.tables.names import key, listing, quote
-from byzmd.common.tables.reading.kinds import Kind
+from byzmd.common.tables.checks import symptoms
+from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_TEXT, MOST_GRADES, SPARSE_REACH
+from byzmd.common.tables.names import ID_NAME, key, listing, quote
+from byzmd.common.tables.reading import numerals
+from byzmd.common.tables.reading.kinds import SAMPLE, Kind
 from byzmd.common.tables.reading.returns import date_column
 from byzmd.common.tables.reading.table import Table
-from byzmd.common.tables.schema import SPARSE_REACH
 
 log = logging.getLogger("byzmd")
 
@@ -29,13 +31,16 @@ _RESET_INDEX = ("index", "level_0")
 
 def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
     """The columns that could be features or assets."""
-    others = [*settings.ignore, settings.target]
     if settings.name == "portfolio":
-        others = [*settings.ignore, date_column(table) or ""]
-    return kinds_without(table, others)
+        names = features(table, [*settings.ignore, date_column(table) or ""])
+        return {name: table.kind(name) for name in names}
+    names = features(table, [*settings.ignore, settings.target])
+    if not table.row_wise:
+        check_same_rows(table, settings.target, names)
+    return {name: kind_of(table, name) for name in names}
 
 
-def kinds_without(table: Table, others: list[str]) -> dict[str, Kind]:
+def features(table: Table, others: list[str]) -> list[str]:
     """The columns apart from the `others` and a saved index."""
     left_out = set(map(key, others))
     names = [name for name in table.names if key(name) not in left_out]
@@ -44,7 +49,68 @@ def kinds_without(table: Table, others: list[str]) -> dict[str, Kind]:
             "%s: left out %s, as a saved index; to use such a column, rename it",
             table.source, listing(indexes),
         )  # fmt: skip
-    return {name: table.kind(name) for name in names if name not in indexes}
+    return [name for name in names if name not in indexes]
+
+
+def kind_of(table: Table, name: str) -> Kind:
+    """As the table reads it, unless it is an id or a date. Under privacy only its name shows so."""
+    if table.row_wise:
+        is_date = symptoms.DATE_NAME.search(name)
+        return "id" if ID_NAME.search(name) else "date" if is_date else table.kind(name)
+    kind, cells = table.kind(name), table.cells(name).drop_nulls()
+    if cells.dtype.is_temporal() and cells.dtype != pl.Duration:
+        return "date"
+    if kind == "empty" or cells.dtype.is_nested():
+        return kind
+    sample = cells.gather_every(len(cells) // SAMPLE + 1).cast(pl.String).unique()
+    if symptoms.looks_like_dates(name, sample.filter(~numerals.is_missing(sample))):
+        return "date"
+    if kind == "text":
+        return "id" if ID_NAME.search(name) and len(sample) > MOST_GRADES else kind
+    with suppress(InputError):  # A fault in a cell shows if the column is used.
+        if symptoms.looks_like_id(name, *symptoms.tally(table.numbers(name))):
+            return "id"
+    return kind
+
+
+def check_same_rows(table: Table, anchor: str, names: list[str]) -> None:
+    """Refuse columns that are filled only where the `anchor`, such as the target, is empty."""
+    is_anchored = ~numerals.is_missing(table.text(anchor))
+    if is_anchored.all() or not is_anchored.any():
+        return
+    filled = {name: ~numerals.is_missing(table.text(name)) for name in names}
+    if apart := [
+        name for name, own in filled.items() if own.sum() >= RARE and not (own & is_anchored).any()
+    ]:
+        raise InputError(
+            f"{table.source}: {listing(apart)} have values only in rows with no {quote(anchor)}, "
+            "as when a case's forms stand on rows of their own; give each case one row, or leave "
+            "those columns out with --ignore",
+            f"its columns {listing(apart)} have values only in rows with no target",
+        )
+
+
+def codes(table: Table, name: str) -> tuple[float, ...]:
+    """What stands for "missing" in a column of numbers."""
+    return symptoms.missing_codes(*symptoms.tally(table.numbers(name)))
+
+
+def measurements(table: Table, name: str, codes: tuple[float, ...]) -> Array:
+    """The numbers, with NaN for the `codes`. Zero stays, since many zeros are often real."""
+    values = table.numbers(name)
+    return np.where(np.isin(values, codes) & (values != 0), np.nan, values) if codes else values
+
+
+def classes(table: Table, name: str, least: int) -> list[str]:
+    """As `common_values`. Among classes that are numbers, a dash or a code means "missing"."""
+    values = common_values(table, name, least)
+    if table.kind(name) != "number":
+        return values
+    labels = table.labels(name)
+    numbers = pl.Series(labels.names).cast(pl.Float64, strict=False).to_numpy()
+    found = symptoms.missing_codes(*symptoms.tally(np.repeat(numbers, labels.counts)))
+    gaps = {key(f"{code:f}") for code in found if code} | set(numerals.MISSING_NUMBER) - {"none"}
+    return [text for text in values if key(text) not in gaps]
 
 
 def is_nameless(name: str) -> bool:
@@ -54,6 +120,8 @@ def is_nameless(name: str) -> bool:
 def _is_index(table: Table, name: str) -> bool:
     if key(name) not in _RESET_INDEX:
         return is_nameless(name)
+    if table.row_wise:
+        return True
     numbers = table.text(name).str.strip_chars().cast(pl.UInt64, strict=False)
     return numbers.drop_nulls().n_unique() == len(table)
 

@@ -10,7 +10,7 @@ from byzmd.common.errors import InputError
 from byzmd.common.queries.summaries import Summaries
 from byzmd.common.tables import votes
 from byzmd.common.tables.checks import symptoms
-from byzmd.common.tables.checks.inspection import inspect
+from byzmd.common.tables.inspection import inspect
 from byzmd.common.tables.reading.read import read_table
 from byzmd.deploy.deal import deal
 
@@ -184,7 +184,7 @@ def test_a_site_reports_only_words_and_codes_beside_its_old_summary(tmp_path):
     site = TableSite(save(hospitals(2, "9999")[1], tmp_path / "t.csv"), job())
     answer = site.facts(Summaries(numbers=("glucose",)))
     del answer["numbers"], answer["texts"]
-    notes = {"varieties": ["varied"], "codes": {"glucose": 9999}, "identifiers": []}
+    notes = {"varieties": ["varied"], "codes": {"glucose": [9999]}, "identifiers": []}
     assert answer == {"rows": 300, **notes}
 
 
@@ -202,7 +202,7 @@ def test_a_site_reports_only_words_and_codes_beside_its_old_summary(tmp_path):
     ],
 )
 def test_a_code_is_told_from_a_real_value(values, code):
-    assert symptoms.missing_code(*symptoms.tally(np.array(values, float))) == code
+    assert symptoms.missing_codes(*symptoms.tally(np.array(values, float))) == (code,) * bool(code)
 
 
 @pytest.mark.parametrize(

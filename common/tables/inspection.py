@@ -13,6 +13,7 @@ from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import survey
 
 _SHOWN_VALUES = 4
+_UNREADABLE = "cannot be read"
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,26 @@ def inspect(table: Table, target: str | None, ignore: list[str]) -> list[ColumnR
     for name in ignore:
         table.cells(name)
     targets = [table.cells(target).name] if target else []
-    names = [*targets, *survey.kinds_without(table, [*targets, *ignore])]
-    return [_report(table, name, name in targets) for name in names]
+    names = survey.features(table, [*targets, *ignore])
+    reports = [_report(table, name, name in targets) for name in (*targets, *names)]
+    if targets and not any(report.reading == _UNREADABLE for report in reports):
+        try:
+            survey.check_same_rows(table, targets[0], names)
+        except InputError as error:
+            reports[0].faults.append(str(error))
+    return reports
 
 
 def _report(table: Table, name: str, is_target: bool) -> ColumnReport:
     try:
-        describe = _numbers if table.kind(name) == "number" else _texts
+        kind = table.kind(name) if is_target else survey.kind_of(table, name)
+        if kind in ("id", "date"):
+            fault = f"{table.source}: column {quote(name)} {findings.left_out_complaint(kind)}"
+            return ColumnReport(name, f"{kind}s, which are left out", [fault])
+        describe = _numbers if kind == "number" else _texts
         reading, filled, complaints = describe(table, name, is_target)
     except InputError as error:
-        return ColumnReport(name, "cannot be read", [str(error)])
+        return ColumnReport(name, _UNREADABLE, [str(error)])
     if filled < len(table):
         reading += f"; empty cells: {len(table) - filled:,}"
     faults = [f"{table.source}: column {quote(name)} {complaint}" for complaint in complaints]
@@ -45,17 +56,16 @@ def _report(table: Table, name: str, is_target: bool) -> ColumnReport:
 
 
 def _numbers(table: Table, name: str, is_target: bool) -> tuple[str, int, list[str]]:
-    cells = table.numbers(name)
+    codes = survey.codes(table, name)
+    cells = survey.measurements(table, name, codes)
     values, counts = symptoms.tally(cells)
     complaints = list(_sameness(len(values), is_target))
+    for code in codes:
+        rows = np.flatnonzero(table.numbers(name) == code)
+        where = f"{len(rows):,} in all, the first at {table.place(rows[0])}"
+        complaints.append(f"{findings.code_complaint([code], are_empty=code != 0)} ({where})")
     if not len(values):
         return "nothing", 0, complaints
-    if (code := symptoms.missing_code(values, counts)) is not None:
-        rows = np.flatnonzero(cells == code)
-        where = f"{len(rows):,} in all, the first at {table.place(rows[0])}"
-        complaints.append(f"{findings.code_complaint(code)} ({where})")
-    if not is_target and symptoms.looks_like_id(name, values, counts):
-        complaints.append(findings.ID_COMPLAINT)
     reading = f"numbers from {values[0]:g} to {values[-1]:g}, mean {np.nanmean(cells):.4g}"
     return reading, int(counts.sum()), complaints
 
