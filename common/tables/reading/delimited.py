@@ -53,7 +53,7 @@ def read_delimited(path: Path, text: str, row_wise: bool) -> Grid:
     frame = None if is_spaced else _plain_cells(body.rstrip("\n"), separator, len(names))
     if frame is None:
         return _any_cells(path, body, names, separator, last + 1)
-    return Grid(names, frame, range(last + 1, last + 1 + len(frame)), separator)
+    return Grid(names, frame, range(last + 1, last + 1 + len(frame)), separator, "line")
 
 
 def _separator(head: list[str], row_wise: bool) -> str:
@@ -131,7 +131,7 @@ def _any_cells(path: Path, body: str, names: list[str], separator: str, first: i
                 f"{path}, line {line}: {'fewer' if len(cells) < width else 'more'} cells than the "
                 f"header's {width}; {advice}"
             )
-    return Grid(names, text_frame(list(rows.values()), width), list(rows), separator)
+    return Grid(names, text_frame(list(rows.values()), width), list(rows), separator, "line")
 
 
 def _each_line(path: Path, body: str, names: list[str], separator: str, first: int) -> Grid:
@@ -155,7 +155,9 @@ def _each_line(path: Path, body: str, names: list[str], separator: str, first: i
             "%s: lines with other cells than the header count as blank: %d, the first at line %d",
             path, len(misfits), first + misfits[0],
         )  # fmt: skip
-    return Grid(names, text_frame(rows, len(names)), range(first, first + len(rows)), separator)
+    return Grid(
+        names, text_frame(rows, len(names)), range(first, first + len(rows)), separator, "line"
+    )
 
 
 def _check_quotes(path: Path, lines: list[str], first: int, separator: str, width: int) -> None:

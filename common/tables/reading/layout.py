@@ -33,15 +33,16 @@ class Grid:
     lines: Sequence[int] | None = None
     """Where each record starts, in a text file or a sheet. A cell can span lines."""
     separator: str | None = None
-    """Of a text file."""
+    """It hints at the decimal mark. None where numbers are stored as numbers."""
+    unit: str = "row"
+    """What the `lines` are called."""
     faults: Mapping[int, str] = field(default_factory=dict)
     """By position, why a column cannot be used."""
     meanings: Mapping[int, dict[object, str]] = field(default_factory=dict)
     """By position, the labels of a column's codes."""
 
     def place(self, record: int) -> str:
-        number = self.lines[record] if self.lines else record + 1
-        return f"{'line' if self.separator else 'row'} {number}"
+        return f"{self.unit} {self.lines[record] if self.lines else record + 1}"
 
 
 def find_header(path: Path, records: Mapping[int, list[str]], row_wise: bool) -> int:

@@ -86,7 +86,7 @@ def decimal_mark(tidied: pl.Series, separator: str | None, others: Mark | None) 
         return mark
     usual: Mark = "," if separator == ";" else "."
     if separator is None:
-        return "." if mark == "." or not decimals else None  # A workbook stores numbers.
+        return "." if mark == "." or not decimals else None
     if others not in (None, usual):
         return None
     has_wholes = sure.str.contains(r"^[+-]?[1-9][0-9]*%?$").any()

@@ -112,7 +112,7 @@ class Table:
     def numbers(self, name: str, typical: float = 0) -> Array:
         """The column in float64, with NaN for an empty cell.
 
-        A model's `typical` value settles whether 1.250 has thousands, where the file leaves it open.
+        A model's `typical` value settles whether 1.250 has thousands, if the file does not.
         """
         if key(name) not in self._numbers:
             cells = self._usable(name)

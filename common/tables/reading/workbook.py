@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
@@ -19,6 +20,7 @@ from byzmd.common.errors import InputError
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.reading.contents import check_inflation, check_size
 from byzmd.common.tables.reading.layout import HEAD_LINES, Grid, filled, find_header, text_frame
+from byzmd.common.tables.reading.numerals import TWO_WAYS
 
 log = logging.getLogger("byzmd")
 
@@ -54,6 +56,8 @@ def read_workbook(path: Path, content: bytes, expected: Collection[str], row_wis
 class _Sheet:
     def __init__(self, path: Path, size: int, sheet: Any, row_wise: bool) -> None:
         self._path, self._size, self._sheet, self._row_wise = path, size, sheet, row_wise
+        self._has_typed_marks = False
+        """Whether a cell such as 1.250 is stored as text, which could mean either."""
         self.title: str = sheet.title
         sheet.reset_dimensions()  # Some programs record a wrong extent.
 
@@ -92,7 +96,8 @@ class _Sheet:
             if row > header and not self._row_wise
         }
         frame = text_frame([used.get(number, []) for number in lines], width)
-        return Grid(used[header], frame, lines, faults=faults)
+        separator = "\t" if self._has_typed_marks and not self._row_wise else None
+        return Grid(used[header], frame, lines, separator, faults=faults)
 
     def _header(self, head: dict[int, list[str]]) -> int:
         width = max(map(len, head.values()), default=0)
@@ -104,6 +109,8 @@ class _Sheet:
         for number, values in enumerate(islice(self._sheet.values, _SHEET_ROWS), 1):
             width, count = max(width, len(values)), count + bool(values or self._row_wise)
             check_size(self._path, self._size, count, width)
+            texts = (value for value in values if isinstance(value, str))
+            self._has_typed_marks |= any(re.match(TWO_WAYS, text) for text in texts)
             yield number, [_text(value) for value in values]
 
     def _marks(self) -> tuple[set[int], list[tuple[int, int, int, int]], list[tuple[int, int]]]:

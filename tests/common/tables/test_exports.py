@@ -68,6 +68,11 @@ def test_merged_cells_all_have_the_value(tmp_path):
     ]
 
 
+def test_text_in_a_workbook_may_have_thousands(tmp_path):
+    with pytest.raises(InputError, match=r"row 2, column 'x': '4\.345' could have thousands"):
+        sheet_of(tmp_path / "t.xlsx", [["x", "y"], ["4.345", 1], [866, 2]]).numbers("x")
+
+
 def test_hidden_rows_error_cells_and_unsaved_formulas(tmp_path, caplog):
     day = datetime.date(2024, 1, 31)
     rows = [["x", "y", "day"], [1, "=A2*2", day], ["#NULL!", "=A3*2", day], [3, 6, day]]
