@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,7 +12,8 @@ from byzmd.common.brief import TABLE_PROBLEMS
 from byzmd.common.errors import InputError
 from byzmd.common.tables.names import listing
 from byzmd.common.tables.reading.read import as_table
-from byzmd.common.tables.schema import Schema
+from byzmd.common.tables.reading.table import Table
+from byzmd.common.tables.schema import Column, Schema
 
 
 class FittedEstimator(ABC):
@@ -56,22 +58,11 @@ class FittedEstimator(ABC):
         """The accuracy of a logistic model, or the R² of a linear one, on rows with an answer."""
         if self._schema.target is None:
             raise InputError("a portfolio has no target to score against")
-        predicted = self.predict(X)
-        answers = as_table({"y": np.ravel(y)}, ["y"])
+        predicted, answers = self.predict(X), as_table({"y": np.ravel(y)}, ["y"])
         weights = np.ones(len(answers)) if sample_weight is None else np.asarray(sample_weight)
         if not len(predicted) == len(answers) == len(weights):
             raise InputError(f"X has {len(predicted):,} rows, and y or sample_weight has not")
-        if self.classes:
-            labels = answers.labels("y")
-            weights = _only(weights, labels.codes >= 0)
-            truth = labels.positions(self._schema.classes)
-            right = (truth >= 0) & (np.array(self.classes)[truth] == predicted)
-            return float(np.average(right, weights=weights))
-        weights = _only(weights, ~np.isnan(answers.numbers("y")))
-        truth = np.nan_to_num(answers.numbers("y"))
-        error = np.average((truth - predicted) ** 2, weights=weights)
-        variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
-        return float(1 - error / variance) if variance else float(error == 0)
+        return score_of(predicted, answers, replace(self._schema.target, name="y"), weights)[0]
 
     def fit(self, X: Any = None, y: Any = None, **_: Any) -> NoReturn:
         """scikit-learn knows an estimator by this method."""
@@ -106,7 +97,22 @@ class FittedEstimator(ABC):
         return {"logistic": "classifier", "linear": "regressor"}.get(self.problem)
 
 
-def _only(weights: Array, known: Array) -> Array:
+def score_of(
+    predicted: Array, answers: Table, target: Column, weights: Array | float = 1.0
+) -> tuple[float, int]:
+    """The accuracy or the R², and the number of rows that have an answer."""
+    if target.categories:
+        labels = answers.labels(target.name)
+        truth = labels.positions(target.categories)
+        known = (labels.codes >= 0) | (truth >= 0)
+    else:
+        known = ~np.isnan(truth := answers.numbers(target.name, target.missing))
     if not (weights * known).any():
-        raise InputError("y holds no answer to score against")
-    return np.asarray(weights * known)
+        raise InputError(f"{target.name} holds no answer to score against")
+    predicted, truth, weights = predicted[known], truth[known], (weights * known)[known]
+    if target.categories:
+        right = (truth >= 0) & (np.array(target.categories)[truth] == predicted.astype(str))
+        return float(np.average(right, weights=weights)), len(truth)
+    error = np.average((truth - predicted) ** 2, weights=weights)
+    variance = np.average((truth - np.average(truth, weights=weights)) ** 2, weights=weights)
+    return float(1 - error / variance) if variance else float(error == 0), len(truth)

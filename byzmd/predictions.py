@@ -3,20 +3,19 @@
 import logging
 import re
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replace_text, replacing
 from byzmd.common.job.file import read_stored_job
 from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.returns import date_column, periods
 from byzmd.common.tables.reading.table import Table
-from byzmd.common.tables.schema import Column
 from byzmd.common.tables.schema.survey import check_same_rows
+from byzmd.estimator import score_of
 from byzmd.master.record.folder import JOB
 from byzmd.master.record.latest import latest_model
 from byzmd.model import Model, load, table_schema
@@ -53,7 +52,9 @@ def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = No
         ends = periods(table)[-len(columns["return"]) :]
         kept = {name: cells.gather(ends) for name, cells in kept.items()}
     elif schema.target.name in table:
-        _log_score(table, schema.target, columns["prediction"])
+        with suppress(InputError):  # Predicting does not need this column, so it may hold anything.
+            score = score_of(columns["prediction"].to_numpy(), table, schema.target)
+            log.info("%s %.4f on %d rows", "accuracy" if schema.classes else "r2", *score)
     for name, cells in kept.items():
         columns[f"input_{name}" if name in columns else name] = cells
     return pl.DataFrame(columns)
@@ -132,25 +133,3 @@ def _outputs(model: Model, table: Table) -> dict[str, pl.Series]:
         "prediction": labels.gather(chances.argmax(1)),
         **{f"probability_{label}": pl.Series(column) for label, column in by_class},
     }
-
-
-def _log_score(table: Table, target: Column, predicted: pl.Series) -> None:
-    """Where the file holds the answers too, say how the model did."""
-    if target.categories:
-        labels = table.labels(target.name)
-        known = labels.codes >= 0
-        guesses = predicted.cast(pl.String).replace_strict(
-            {name: index for index, name in enumerate(target.categories)}
-        )
-        right = (guesses.to_numpy() == labels.positions(target.categories))[known]
-        if known.any():
-            log.info("accuracy %.4f on %d rows", right.mean(), known.sum())
-        return
-    try:
-        truth: Array = table.numbers(target.name)
-    except InputError:
-        return  # Predicting does not need this column, so it may hold anything.
-    known = ~np.isnan(truth)
-    if known.any() and np.ptp(truth[known]):
-        error = np.mean((predicted.to_numpy() - truth)[known] ** 2)
-        log.info("r2 %.4f on %d rows", 1 - error / truth[known].var(), known.sum())

@@ -1,6 +1,5 @@
 """A file's bytes and its text, within what this machine's memory can hold."""
 
-import functools
 import gzip
 import io
 import logging
@@ -13,8 +12,8 @@ from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import MAX_CELLS, MAX_COLUMNS
 from byzmd.common.tables.names import quote
 
-_MEMORY_FACTOR = 4
-"""Reading and encoding a file take more than this many times its size."""
+_MEMORY_LIMIT = psutil.virtual_memory().total // 4
+"""Reading and encoding a file take more than four times its size."""
 _MOST_INFLATION = 200
 """Tables compress 3 to 100 times, and a file made to exhaust memory about 1,000 times."""
 _HARMLESS_SIZE = 32 * 2**20
@@ -30,7 +29,7 @@ _ENCODING_HINT = (
 
 def read_bytes(path: Path) -> bytes:
     """The file's content, inflated if it is gzip."""
-    if path.stat().st_size > _memory_limit():
+    if path.stat().st_size > _MEMORY_LIMIT:
         raise InputError(f"{path}: too large for this machine's memory; split it among workers")
     if not path.is_file():
         raise InputError(f"{path}: is a directory or a pipe; give a file")
@@ -65,16 +64,6 @@ def check_inflation(path: Path | str, packed: int, inflated: int) -> None:
         )
 
 
-def check_encoding(encoding: str | None) -> None:
-    try:
-        "".encode(encoding or "utf-8")
-    except (LookupError, ValueError):
-        raise InputError(
-            f"--encoding {quote(encoding or '')} is unknown; examples are cp1252, latin-1, utf-16 "
-            "and shift_jis"
-        ) from None
-
-
 def decode(path: Path, content: bytes, encoding: str | None, row_wise: bool) -> str:
     """The text, without a byte-order mark, and with one kind of line end."""
     name = encoding or "UTF-8"
@@ -87,15 +76,12 @@ def decode(path: Path, content: bytes, encoding: str | None, row_wise: bool) -> 
             raise InputError(fault) from None
         logging.getLogger("byzmd").warning("%s", fault)
         text = content.decode(name, "replace")
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding {quote(name)} is unknown; {_ENCODING_HINT}") from None
     if "\0" in text.partition("\n")[0]:
         raise InputError(f"{path}, line 1: not {name} text; {_ENCODING_HINT}")
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-@functools.cache
-def _memory_limit() -> int:
-    return psutil.virtual_memory().total // _MEMORY_FACTOR
-
-
 def _inflation_limit(packed: int) -> int:
-    return min(_memory_limit(), max(_HARMLESS_SIZE, _MOST_INFLATION * packed))
+    return min(_MEMORY_LIMIT, max(_HARMLESS_SIZE, _MOST_INFLATION * packed))

@@ -16,7 +16,14 @@ import polars as pl
 from byzmd.common.errors import InputError
 from byzmd.common.tables.names import ID_NAME
 from byzmd.common.tables.reading.contents import check_size
-from byzmd.common.tables.reading.layout import HEAD_LINES, Grid, filled, find_header, text_frame
+from byzmd.common.tables.reading.layout import (
+    HEAD_LINES,
+    Grid,
+    Records,
+    filled,
+    find_header,
+    text_frame,
+)
 
 log = logging.getLogger("byzmd")
 
@@ -37,23 +44,26 @@ def read_delimited(path: Path, text: str, row_wise: bool) -> Grid:
     last = find_header(path, records, row_wise)
     names, body = records[last], text[sum(map(len, head[:last])) :].removesuffix("\n")
     check_size(path, len(text), body.count("\n") + 1, len(names))
+    first = last + 1
     if row_wise:
-        return _each_line(path, body, names, separator, last + 1)
-    above = last - 1 - "".join(names).count("\n")
-    _check_quotes(path, head[above:last], above + 1, separator, head[above].count(separator) + 1)
-    rows = {line: cells for line, cells in records.items() if line > last}
-    if _has_row_names(names, list(rows.values()), all(head[at - 1][0] == '"' for at in rows)):
-        log.info("%s: the header is one cell short, so the first column names the rows", path)
-        names = ["", *names]
-    while (
-        len(names) > 1 and not names[-1].strip() and all(len(r) < len(names) for r in rows.values())
-    ):
-        names = names[:-1]  # Only the header ends in a separator.
-    is_spaced = any(f'{separator} "' in line for line in head)
-    frame = None if is_spaced else _plain_cells(body.rstrip("\n"), separator, len(names))
-    if frame is None:
-        return _any_cells(path, body, names, separator, last + 1)
-    return Grid(names, frame, range(last + 1, last + 1 + len(frame)), separator, "line")
+        lines = enumerate(body.split("\n"), first)
+        rows = {number: _alone(line, separator, len(names)) for number, line in lines}
+    else:
+        above = last - 1 - "".join(names).count("\n")
+        _check_quotes(
+            path, head[above:last], above + 1, separator, head[above].count(separator) + 1
+        )
+        rows = {line: cells for line, cells in records.items() if line > last}
+        if _has_row_names(names, list(rows.values()), all(head[at - 1][0] == '"' for at in rows)):
+            log.info("%s: the header is one cell short, so the first column names the rows", path)
+            names = ["", *names]
+        is_spaced = any(f'{separator} "' in line for line in head)
+        frame = None if is_spaced else _plain_cells(body.rstrip("\n"), separator, len(names))
+        if frame is not None:
+            return Grid(names, frame, range(first, first + len(frame)), separator, "line")
+        rows = _any_cells(path, body, separator, len(names), first)
+    _check_widths(path, rows, names, row_wise)
+    return Grid(names, text_frame(list(rows.values()), len(names)), list(rows), separator, "line")
 
 
 def _separator(head: list[str], row_wise: bool) -> str:
@@ -77,6 +87,12 @@ def _cells(line: str, separator: str) -> list[str]:
         return next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return []
+
+
+def _alone(line: str, separator: str, width: int) -> list[str]:
+    """Those of one row by itself, without the name that R gives it."""
+    cells = _cells(line, separator)
+    return cells[1:] if line.startswith('"') and len(cells) == width + 1 and cells[-1] else cells
 
 
 def _has_row_names(names: list[str], rows: list[list[str]], are_quoted: bool) -> bool:
@@ -104,9 +120,9 @@ def _plain_cells(body: str, separator: str, width: int) -> pl.DataFrame | None:
     return frame[:, :-1] if (frame[:, -1] == _END).sum() == count else None
 
 
-def _any_cells(path: Path, body: str, names: list[str], separator: str, first: int) -> Grid:
+def _any_cells(path: Path, body: str, separator: str, width: int, first: int) -> Records:
     """Takes a space before a quote and a cell such as 5'10" too, and says where a fault is."""
-    lines, width = [f"{line}\n" for line in body.split("\n")], len(names)
+    lines = [f"{line}\n" for line in body.split("\n")]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows, done = {}, 0
     try:
@@ -122,42 +138,24 @@ def _any_cells(path: Path, body: str, names: list[str], separator: str, first: i
             break
         log.warning("%s, line %d: left out a note below the rows", path, line)
         del rows[line]
+    return rows
+
+
+def _check_widths(path: Path, rows: Records, names: list[str], row_wise: bool) -> None:
+    """Refuse a row whose cells may stand under the wrong names; `row_wise`, make it blank."""
+    named = max(index for index, name in enumerate(names, 1) if name.strip())
     for line, cells in rows.items():
-        if len(cells) < width or filled(cells[width:]):
-            advice = f"put a cell that holds {separator!r} in double quotes, and name every column"
-            if len(cells) < width:
-                advice = f"a {separator!r} is lacking, and an empty cell needs one too"
-            raise InputError(
-                f"{path}, line {line}: {'fewer' if len(cells) < width else 'more'} cells than the "
-                f"header's {width}; {advice}"
-            )
-    return Grid(names, text_frame(list(rows.values()), width), list(rows), separator, "line")
-
-
-def _each_line(path: Path, body: str, names: list[str], separator: str, first: int) -> Grid:
-    """A row for each line, which is blank if the line does not fit the header."""
-    rows, least = [], len(names)
-    for line in body.split("\n"):
-        cells = _cells(line, separator)
-        has_row_name = line.startswith('"') and len(cells) == len(names) + 1 and cells[-1]
-        rows.append(cells[1:] if has_row_name else cells)
-    while not names[least - 1].strip():
-        least -= 1
-    misfits = [
-        index
-        for index, cells in enumerate(rows)
-        if filled(cells) and (len(cells) < least or filled(cells[len(names) :]))
-    ]
-    for index in misfits:
-        rows[index] = []
-    if misfits:
-        log.warning(
-            "%s: lines with other cells than the header count as blank: %d, the first at line %d",
-            path, len(misfits), first + misfits[0],
-        )  # fmt: skip
-    return Grid(
-        names, text_frame(rows, len(names)), range(first, first + len(rows)), separator, "line"
-    )
+        if filled(cells[len(names) :]):
+            fault = f"more cells than the header's {len(names)}; put a cell that holds the "
+            fault += "separator in double quotes, and name every column"
+        elif len(cells) < named and filled(cells):
+            fault = f"fewer cells than the header's {named}; an empty cell needs a separator too"
+        else:
+            continue
+        if not row_wise:
+            raise InputError(f"{path}, line {line}: {fault}")
+        log.warning("%s, line %d counts as blank: %s", path, line, fault)
+        rows[line] = []
 
 
 def _check_quotes(path: Path, lines: list[str], first: int, separator: str, width: int) -> None:

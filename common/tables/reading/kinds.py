@@ -1,5 +1,6 @@
 """Whether a column holds numbers or text."""
 
+from itertools import chain
 from typing import Literal
 
 import polars as pl
@@ -32,16 +33,11 @@ def text_among_grades(cells: pl.Series) -> str | None:
 
     A <0.5 among measurements is no grade.
     """
-    if cells.dtype != pl.String or cells.head(SAMPLE).n_unique() > MOST_GRADES:
+    if cells.dtype != pl.String or any(c.n_unique() > MOST_GRADES for c in (cells[:SAMPLE], cells)):
         return None
     values = cells.unique().sort()
-    if len(values) > MOST_GRADES:
-        return None
-    codes = {label_key(value) for value in values}
-    if twins := [
-        code for code in sorted(codes) if key(code) in codes - {code} and "." in key(code)
-    ]:
-        return twins[0]
+    codes = set(map(label_key, values))
+    twins = (code for code in sorted(codes) if "." in key(code) and key(code) in codes - {code})
     is_range = values.str.contains(numerals.RANGE)
     has_fractions = values.filter(~is_range).str.contains(r"[0-9][.,][0-9]*[1-9]").any()
-    return None if has_fractions or not is_range.any() else str(values.filter(is_range)[0])
+    return next(chain(twins, () if has_fractions else values.filter(is_range)), None)

@@ -23,6 +23,9 @@ _STRONG, _WEAK = 3, 2
 _FIGURE = re.compile(r"[-+−($€£¥₹ ]*[.,]?\d[\d.,' ]*(e[-+]?\d+)?[%)$€ ]*|\d+([-/.])\d+\2\d+.*")
 """A number or a date."""
 
+Records = dict[int, list[str]]
+"""Cells by the number of their line."""
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -45,7 +48,7 @@ class Grid:
         return f"{self.unit} {self.lines[record] if self.lines else record + 1}"
 
 
-def find_header(path: Path, records: Mapping[int, list[str]], row_wise: bool) -> int:
+def find_header(path: Path, records: Records, row_wise: bool) -> int:
     """The line of the header, among the first `records` that are not blank, by their lines.
 
     A site sends its header to the master, so the file alone decides, and no row of data qualifies.

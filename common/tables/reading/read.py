@@ -13,7 +13,7 @@ import polars as pl
 
 from byzmd.common.errors import InputError
 from byzmd.common.tables.names import listing
-from byzmd.common.tables.reading.contents import check_encoding, check_size, decode, read_bytes
+from byzmd.common.tables.reading.contents import check_size, decode, read_bytes
 from byzmd.common.tables.reading.delimited import read_delimited
 from byzmd.common.tables.reading.layout import Grid
 from byzmd.common.tables.reading.packages import FORMATS, read_package
@@ -34,7 +34,6 @@ def read_table(
 
     `row_wise` is for a site under differential privacy, and `Table` says what it promises.
     """
-    check_encoding(encoding)
     try:
         table = Table(path, _grid(path, expected, encoding, row_wise), row_wise)
     except OSError as error:

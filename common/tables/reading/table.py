@@ -4,7 +4,7 @@ import copy
 import difflib
 import functools
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -50,7 +50,10 @@ class Table:
             self._add(index, " ".join(name.split()), cells)
         if grid.lines is not None and not row_wise:
             self._drop(_blank_rows(self._columns.values(), len(self)))
-            self._drop_totals()
+            totals = np.arange(len(self) - closing_rows(list(self._columns.values())), len(self))
+            for row in totals.tolist():
+                log.warning("%s, %s: left out a row of totals", source, self.place(row))
+            self._drop(totals)
         self._numbers: dict[str, Array] = {}
         self._labels: dict[str, Labels] = {}
         self._kinds: dict[str, Kind] = {}
@@ -109,8 +112,8 @@ class Table:
             self._kinds[key(name)] = kind
         return self._kinds[key(name)]
 
-    def numbers(self, name: str, typical: float = 0) -> Array:
-        """The column in float64, with NaN for an empty cell.
+    def numbers(self, name: str, missing: Collection[float] = (), typical: float = 0) -> Array:
+        """The column in float64, with NaN for an empty cell and for the codes of `missing`.
 
         A model's `typical` value settles whether 1.250 has thousands, if the file does not.
         """
@@ -124,7 +127,8 @@ class Table:
                     raise self.fault(name, int(is_huge.argmax()), "is too large a number")
                 values = np.where(is_huge, np.nan, values)
             self._numbers[key(name)] = values
-        return self._numbers[key(name)]
+        values = self._numbers[key(name)]
+        return np.where(np.isin(values, list(missing)), np.nan, values) if missing else values
 
     def labels(self, name: str) -> Labels:
         if key(name) not in self._labels:
@@ -190,13 +194,6 @@ class Table:
         self._records = self._records[rows]
         self._columns = {name: cells.gather(rows) for name, cells in self._columns.items()}
 
-    def _drop_totals(self) -> None:
-        if len(self) and (count := closing_rows(list(self._columns.values()))):
-            rows = np.arange(len(self) - count, len(self))
-            for row in rows.tolist():
-                log.warning("%s, %s: left out a row of totals", self.source, self.place(row))
-            self._drop(rows)
-
     def _parse_alone(self, name: str) -> pl.Series:
         tidied = numerals.tidy(self.text(name))
         values = numerals.parse_alone(tidied, self._grid.separator)
@@ -209,18 +206,15 @@ class Table:
         cells, separator = self.text(name), self._grid.separator
         plain = cells.cast(pl.Float64, strict=False)
         is_plain = plain.null_count() == cells.null_count()
-        if is_plain and (not separator or (separator == "," and self._mark != ",")):
-            return plain
-        if is_plain and not cells.str.contains(numerals.TWO_WAYS).any():
+        is_sure = not separator or (separator == "," and self._mark != ",")
+        if is_plain and (is_sure or not cells.str.contains(numerals.TWO_WAYS).any()):
             return plain
         tidied = cells if is_plain else numerals.tidy(cells)
         mark = numerals.decimal_mark(tidied, separator, self._mark)
         mark = mark or numerals.nearest_mark(tidied, typical)
         if mark is None:
             raise self._two_ways(name, tidied)
-        if is_plain and mark == ".":
-            return plain
-        values = numerals.parse(tidied, mark)
+        values = plain if is_plain and mark == "." else numerals.parse(tidied, mark)
         words = values.is_null() & tidied.is_not_null()
         if words.any():
             complaint = (

@@ -17,7 +17,7 @@ _CHANCE = 8
 
 def closing_rows(columns: list[pl.Series]) -> int:
     """How many of the last rows sum up the others: by their label, or else by their numbers."""
-    if len(columns[0]) < 2:
+    if not columns or len(columns[0]) < 2:
         return 0
     first = next(cells for cells in columns if (cells[-1] or "").strip())
     is_labelled = key(first[-1]).rstrip(":") in _LABELS and (first == first[-1]).sum() == 1

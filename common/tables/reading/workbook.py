@@ -118,15 +118,14 @@ class _Sheet:
         hidden, merged, unsaved = set(), [], []
         with self._sheet._get_source() as source:
             for _, node in iterparse(source):
-                tag = node.tag.rpartition("}")[2]
-                if tag == "c" and node.find("{*}f") is not None and node.get("t") != "str":
-                    if not node.findtext("{*}v") and node.get("r"):
-                        unsaved.append(coordinate_to_tuple(node.get("r")))
-                elif tag == "mergeCell":
+                if node.tag.endswith("}mergeCell"):
                     merged.append(range_boundaries(node.get("ref")))
-                elif tag == "row":
+                elif node.tag.endswith("}row"):
                     if node.get("hidden") in ("1", "true"):
                         hidden.add(int(node.get("r", 0)))
+                    formulas = node.iterfind("{*}c[@r]/{*}f/..")
+                    empty = (c for c in formulas if not c.findtext("{*}v") and c.get("t") != "str")
+                    unsaved += [coordinate_to_tuple(cell.get("r")) for cell in empty]
                     node.clear()
         return hidden, merged, unsaved
 

@@ -130,8 +130,7 @@ def _strangers(table: Table, column: Column) -> Iterator[str]:
 
 
 def _numbers(table: Table, column: Column) -> Array:
-    values = table.numbers(column.name, typical=column.center)
-    return np.where(np.isin(values, column.missing), np.nan, values) if column.missing else values
+    return table.numbers(column.name, column.missing, typical=column.center)
 
 
 def _positions(table: Table, column: Column) -> Array:

@@ -60,7 +60,7 @@ def kind_of(table: Table, name: str) -> Kind:
     kind, cells = table.kind(name), table.cells(name).drop_nulls()
     if cells.dtype.is_temporal() and cells.dtype != pl.Duration:
         return "date"
-    if kind == "empty" or cells.dtype.is_nested():
+    if kind == "empty" or cells.dtype.is_nested() or cells.dtype == pl.Binary:
         return kind
     sample = cells.gather_every(len(cells) // SAMPLE + 1).cast(pl.String).unique()
     if symptoms.looks_like_dates(name, sample.filter(~numerals.is_missing(sample))):
@@ -97,8 +97,7 @@ def codes(table: Table, name: str) -> tuple[float, ...]:
 
 def measurements(table: Table, name: str, codes: tuple[float, ...]) -> Array:
     """The numbers, with NaN for the `codes`. Zero stays, since many zeros are often real."""
-    values = table.numbers(name)
-    return np.where(np.isin(values, codes) & (values != 0), np.nan, values) if codes else values
+    return table.numbers(name, missing=[code for code in codes if code])
 
 
 def classes(table: Table, name: str, least: int) -> list[str]:
@@ -113,17 +112,11 @@ def classes(table: Table, name: str, least: int) -> list[str]:
     return [text for text in values if key(text) not in gaps]
 
 
-def is_nameless(name: str) -> bool:
-    return bool(_NAMELESS.fullmatch(key(name)))
-
-
 def _is_index(table: Table, name: str) -> bool:
-    if key(name) not in _RESET_INDEX:
-        return is_nameless(name)
-    if table.row_wise:
-        return True
-    numbers = table.text(name).str.strip_chars().cast(pl.UInt64, strict=False)
-    return numbers.drop_nulls().n_unique() == len(table)
+    if key(name) in _RESET_INDEX and not table.row_wise:
+        numbers = table.text(name).str.strip_chars().cast(pl.UInt64, strict=False)
+        return numbers.drop_nulls().n_unique() == len(table)
+    return key(name) in _RESET_INDEX or bool(_NAMELESS.fullmatch(key(name)))
 
 
 def center_and_spread(values: Array) -> tuple[float, float] | None:
