@@ -15,7 +15,7 @@ from support.imports import imports_of
 from support.tables import patients, save
 
 import byzmd
-from byzmd.cli.export import export
+from byzmd.cli.results import export
 
 NEW = patients(120, seed=1).drop("name")
 FRAME = NEW.to_dict(as_series=False)

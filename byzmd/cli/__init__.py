@@ -23,7 +23,8 @@ COMMANDS = (
 )
 """Each is the function of its name, in the module of its name or in that of MODULE_OF."""
 MODULE_OF = {
-    **dict.fromkeys(("run", "simulate"), "train"),
+    **dict.fromkeys(("run", "simulate", "master"), "train"),
+    **dict.fromkeys(("predict", "export", "report"), "results"),
     **dict.fromkeys(("init", "invite", "revoke"), "credentials"),
     "compose-master": "compose",
 }

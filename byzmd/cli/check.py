@@ -6,21 +6,17 @@ from typing import Annotated
 
 import typer
 
-from byzmd.cli.predict import Encoding
+from byzmd.cli.options import Encoding, argument, option
 from byzmd.common.names import printable
 
 log = logging.getLogger("byzmd")
 
 
 def check(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A table, in any format that a run reads.")
-    ],
-    target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="The column to predict.")
-    ] = None,
+    file: Annotated[Path, argument("FILE", "A table, in any format that a run reads.")],
+    target: Annotated[str | None, option("COLUMN", "The column to predict.")] = None,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out; repeatable.")
+        list[str] | None, option("COLUMN", "A column to leave out; repeatable.")
     ] = None,
     encoding: Encoding = None,
 ) -> None:

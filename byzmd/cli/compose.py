@@ -2,22 +2,32 @@
 
 import logging
 import os
+from functools import partial
+from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from byzmd.cli.console import JsonLogs
-from byzmd.cli.options import Json, job_command
+from byzmd.cli.job_flags import job_command
+from byzmd.cli.options import Json, JsonLogs
 from byzmd.cli.train import train
+from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
-from byzmd.common.job import KEYS
-from byzmd.deploy.compose.master_main import open_desk, serve
-from byzmd.master.record.folder import new_folder
+from byzmd.common.files.atomic import replace_text
+from byzmd.common.job import KEYS, Job
+from byzmd.deploy.compose import CA, DESK_PORT, HOST
+from byzmd.deploy.compose.enrolment import Desk, attacks
+from byzmd.deploy.shards import deal_shards, supplies
+from byzmd.master.protocol.deadline import Waits
+from byzmd.master.record.folder import RESULT, new_folder, open_folder
+from byzmd.master.server import Local, Master
+from byzmd.master.transport.listener import Door
+from byzmd.master.transport.tls import TlsAccess
 
 log = logging.getLogger("byzmd")
 
-RUNS = Path("/runs")
+RUNS, PORT = Path("/runs"), 50051
 DEMO_PACE = 0.25
 CONTAINERS_DECIDE = ("workers", "byzantine", "attack", "attack_from")
 HINTS = """\
@@ -46,14 +56,40 @@ def compose_master(
         settings["out"] = new_folder(RUNS)
 
     project = _variable("project")
-    desk = open_desk(Path(_variable("cluster")), project)
+    cluster = Cluster.create(Path(_variable("cluster")), f"{HOST}:{PORT}")
+    replace_text(CA, cluster.ca)
+    desk = Desk(cluster, project, f"0.0.0.0:{DESK_PORT}")
     try:
         settings["workers"] = desk.count(int(_variable("honest")) + int(_variable("attackers")))
     except KeyboardInterrupt:
         raise RunError("stopped before the first round") from None
     compose = "docker compose" if project == "byzmd" else f"docker compose -p {project}"
     log.info("%s", HINTS.format(compose=compose))
-    train(settings, lambda job: serve(job, desk), json, f"0.0.0.0:{_variable('port')}", keep)
+    train(settings, lambda job: _serve(job, desk), f"0.0.0.0:{_variable('port')}", keep, json)
+
+
+def _serve(job: Job, desk: Desk) -> dict[str, Any]:
+    """A master that deals out the table through the desk."""
+    with open_folder(job) as folder:
+        shards = deal_shards(job, folder)
+
+        def start(_address: str, master: Master) -> None:
+            desk.hand_out(shards.workers, partial(_miss, master))
+
+        local = Local(supplies(job, shards), start, Waits(job.deadline), test=False)
+        master = Master(job, folder, Door(f"0.0.0.0:{PORT}", TlsAccess(desk.cluster)), local)
+        result = master.run()
+        # As `run` does, add the true attackers once training is over.
+        result["byzantine"] = [name for name in master.seated if attacks(name)]
+        assert folder is not None
+        replace_text(folder.path / RESULT, dumps(result, indent=2) + "\n")
+    return result
+
+
+def _miss(master: Master, name: str) -> None:
+    """Training starts only with every container that was counted, and none is restarted."""
+    if not master.started:
+        master.stop(RunError(f"{name} ended before the first round: see its log"))
 
 
 def _variable(key: str) -> str:

@@ -5,9 +5,7 @@ import logging
 import sys
 import time
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from byzmd.common.names import listed, printable, visible
 
@@ -16,6 +14,7 @@ if TYPE_CHECKING:
 
 LINE_PERIOD = 2.0
 """Seconds between lines of progress, where there is no terminal."""
+_trace = logging.Formatter().formatException
 
 
 def start_logging(as_json: bool = False) -> None:
@@ -23,17 +22,6 @@ def start_logging(as_json: bool = False) -> None:
     kind = JsonLines if as_json else Terminal if sys.stderr.isatty() else PlainLines
     log.handlers, log.propagate = [kind()], False
     log.setLevel(logging.DEBUG)
-
-
-JsonLogs = Annotated[
-    bool,
-    typer.Option(
-        "--json-logs",
-        callback=lambda wanted: start_logging(as_json=wanted),
-        help="Write the log as one JSON object a line.",
-        rich_help_panel="Output",
-    ),
-]
 
 
 class PlainLines(logging.Handler):
@@ -59,9 +47,7 @@ class PlainLines(logging.Handler):
 
     def show(self, record: logging.LogRecord, message: str) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        trace = (
-            f"\n{logging.Formatter().formatException(record.exc_info)}" if record.exc_info else ""
-        )
+        trace = f"\n{_trace(record.exc_info)}" if record.exc_info else ""
         print(f"{level}{message}{trace}\n", end="", file=sys.stderr, flush=True)
 
 
@@ -75,7 +61,7 @@ class JsonLines(PlainLines):
             "message": message,
         }
         if record.exc_info:
-            line["traceback"] = logging.Formatter().formatException(record.exc_info)
+            line["traceback"] = _trace(record.exc_info)
         print(json.dumps(line), file=sys.stderr, flush=True)
 
 
@@ -127,17 +113,14 @@ def _describe(progress: dict[str, Any], with_metrics: bool) -> str:
     parts = [f"{name} {number(value)}" for name, value in metrics]
     if parts and progress["measured_round"] < progress["round"]:
         parts.append(f"(of round {progress['measured_round']:,})")
-    constraints = [
-        f"{printable(one['name'])}: {excess(one['value'])}, λ {number(one['multiplier'])}"
-        for one in sorted(progress["constraints"], key=lambda one: not one["multiplier"])
-    ]
-    if constraints:
-        parts.append(listed(constraints))
-    if progress["excluded"]:
-        parts.append(f"excluded: {listed(progress['excluded'], 4)}")
-    if readmitted := progress["readmitted"]:
-        parts.append(f"readmitted: {listed(readmitted, 4)}")
-    return "  ".join(parts)
+    if constraints := sorted(progress["constraints"], key=lambda one: not one["multiplier"]):
+        parts.append(listed([constraint(one) for one in constraints]))
+    named = [key for key in ("excluded", "readmitted") if progress[key]]
+    return "  ".join(parts + [f"{key}: {listed(progress[key], 4)}" for key in named])
+
+
+def constraint(one: dict[str, Any]) -> str:
+    return f"{printable(one['name'])}: {excess(one['value'])}, λ {number(one['multiplier'])}"
 
 
 def excess(value: float | None) -> str:

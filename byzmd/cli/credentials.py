@@ -1,12 +1,11 @@
-"""`byzmd init`, `invite` and `revoke`, and the options that the operator's commands share."""
+"""`byzmd init`, `invite` and `revoke`, and finding the credentials that they wrote."""
 
 import contextlib
 import logging
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
+from byzmd.cli.options import ClusterFolder, argument, option
 from byzmd.common.credentials.certificates import CA_DAYS, Pair, check_ca, read_text
 from byzmd.common.credentials.cluster import DEFAULT_FOLDER, Cluster
 from byzmd.common.errors import ByzmdError, InputError
@@ -18,37 +17,16 @@ from byzmd.deploy.operator import Operator
 
 log = logging.getLogger("byzmd")
 
-ClusterFolder = Annotated[
-    Path | None,
-    typer.Option(
-        "--cluster",
-        metavar="DIR",
-        envvar="BYZMD_CLUSTER",
-        help="The cluster folder, which holds the credentials; by default ./cluster.",
-        rich_help_panel="Network",
-    ),
-]
-Insecure = Annotated[
-    bool,
-    typer.Option(
-        "--insecure",
-        help="Plain text and self-declared names, for a trusted network.",
-        rich_help_panel="Network",
-    ),
-]
-Names = Annotated[list[str], typer.Argument(metavar="NAME...", help="The workers' names.")]
+Names = Annotated[list[str], argument("NAME...", "The workers' names.")]
 
 
 def init(
-    address: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="The master's address, as workers dial it.")
-    ],
+    address: Annotated[str, option("HOST:PORT", "The master's address, as workers dial it.")],
     cluster: ClusterFolder = None,
     ca_cert: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Your own CA's certificate, or its chain, as PEM."),
+        Path | None, option("FILE", "Your own CA's certificate, or its chain, as PEM.")
     ] = None,
-    ca_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key, as PEM.")] = None,
+    ca_key: Annotated[Path | None, option("FILE", "Its key, as PEM.")] = None,
 ) -> None:
     """Make a cluster's credentials, once for many runs."""
     ca = None
@@ -65,8 +43,8 @@ def init(
 def invite(
     names: Names,
     cluster: ClusterFolder = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write the files.")] = Path(),
-    days: Annotated[float, typer.Option(metavar="N", help="How long an invite is valid.")] = 365,
+    out: Annotated[Path, option("DIR", "Where to write the files.")] = Path(),
+    days: Annotated[float, option("N", "How long an invite is valid.")] = 365,
 ) -> None:
     """Write NAME.invite, all that a worker on another machine needs."""
     if not 0 < days <= CA_DAYS:

@@ -9,14 +9,13 @@ from functools import partial
 from json import dumps
 from typing import Annotated, Any
 
-import typer
-
 from byzmd.cli.console import LINE_PERIOD
-from byzmd.cli.options import Json, job_command
+from byzmd.cli.job_flags import job_command
+from byzmd.cli.options import Json, option
 
 
 def _option(metavar: str, text: str, *names: str, **limits: Any) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Gauntlet", **limits)
+    return option(metavar, text, "Gauntlet", *names, **limits)
 
 
 # fmt: off

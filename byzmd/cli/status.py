@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from byzmd.cli.console import labelled, number, speed
-from byzmd.cli.credentials import ClusterFolder, Insecure, find_operator
+from byzmd.cli.console import constraint, labelled, number, speed
+from byzmd.cli.credentials import find_operator
+from byzmd.cli.options import ClusterFolder, Insecure, argument, switch
 from byzmd.common.names import printable
 from byzmd.master.page.status import stored_status
 
@@ -15,14 +14,14 @@ from byzmd.master.page.status import stored_status
 def status(
     where: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[HOST:PORT | DIR]",
-            help="A master, or a run folder; by default the cluster's master, or 127.0.0.1:50051.",
+        argument(
+            "[HOST:PORT | DIR]",
+            "A master, or a run folder; by default the cluster's master, or 127.0.0.1:50051.",
         ),
     ] = None,
     cluster: ClusterFolder = None,
     insecure: Insecure = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Annotated[bool, switch("--json", "Print one JSON object.")] = False,
 ) -> None:
     """Show a run's state, its round, its metrics and each worker's state."""
     if where is not None and (":" not in where or Path(where).is_dir()):
@@ -36,10 +35,7 @@ def describe(state: dict[str, Any]) -> str:
     workers = state["workers"]
     tolerance = "" if state["tolerance"] is None else f", tolerating {state['tolerance']}"
     rows = [(name, number(value)) for name, value in state["metrics"].items()]
-    rows += [
-        ("constraint", f"{c['name']}: excess {number(c['value'])}, λ {number(c['multiplier'])}")
-        for c in state["constraints"]
-    ]
+    rows += [("constraint", constraint(one)) for one in state["constraints"]]
     rows.append(("defense", state["defense"] + tolerance))
     rows.append(("seats", f"{len(workers)} of {state['seats']} taken"))
     rows += [("unusual", f"{name}: {why}") for name, why in state["unusual"].items()]

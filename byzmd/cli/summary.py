@@ -1,6 +1,5 @@
 """The closing summary of a run. A result that an earlier release stored lacks the newer keys."""
 
-import json
 from typing import Any
 
 from rich.filesize import decimal
@@ -14,10 +13,6 @@ MOST_SITES = 20
 
 Result = dict[str, Any]
 Rows = list[tuple[str, str]]
-
-
-def print_result(result: Result, as_json: bool) -> None:
-    print(json.dumps(result) if as_json else summary(result), flush=True)
 
 
 def summary(result: Result) -> str:

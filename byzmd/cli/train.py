@@ -1,79 +1,77 @@
-"""`byzmd run` and `byzmd simulate`."""
+"""`byzmd run`, `simulate` and `master`."""
 
 import contextlib
 import logging
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from json import dumps
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Annotated, Any
 
 from byzmd.api import resolve_job
-from byzmd.cli.console import JsonLogs
-from byzmd.cli.options import Dashboard, Json, KeepDashboard, Ray, Slices, job_command
-from byzmd.cli.summary import print_result
+from byzmd.cli.job_flags import job_command
+from byzmd.cli.options import (
+    NETWORK,
+    OUTPUT,
+    ClusterFolder,
+    Insecure,
+    Json,
+    JsonLogs,
+    option,
+    switch,
+)
+from byzmd.cli.summary import summary
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.signals import interrupt_once
-from byzmd.master.record.folder import new_folder
+from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback, split_address
+from byzmd.master.page.dashboard import serving
+from byzmd.master.record.folder import new_folder, open_folder
 
-log = logging.getLogger("byzmd")
-
-Listen = Annotated[
-    str,
-    typer.Option(
-        metavar="HOST:PORT",
-        help="A loopback address for the master, to inject workers or ask for the status.",
-        rich_help_panel="Network",
-    ),
-]
-
-
-@job_command
-def run(
-    settings: dict[str, Any],
-    listen: Listen = "127.0.0.1:0",
-    slices: Slices = None,
-    ray: Ray = None,
-    dashboard: Dashboard = None,
-    keep_dashboard: KeepDashboard = False,
-    json: Json = False,
-    json_logs: JsonLogs = False,
-) -> None:
-    """Train with a master and worker processes on this machine, over gRPC."""
-    from byzmd.common.wire import is_loopback
-    from byzmd.deploy.launcher import launch
-    from byzmd.master.slices.slicing import Slicing
+if TYPE_CHECKING:
     from byzmd.master.transport.listener import Door
 
-    if not is_loopback(listen):
-        raise InputError("run listens on loopback only; for other machines use byzmd master")
-    slicing = Slicing(slices, ray)
-    train(settings, lambda job: launch(job, Door(listen), slicing), json, dashboard, keep_dashboard)
+TEST_KEYS = ("byzantine", "attack", "attack_from")
+SERVE_FOR = 20.0
+"""Seconds for which a finished run hands out its model again, unless --wait says otherwise. A
+worker that still dials is back within two."""
 
-
-@job_command
-def simulate(
-    settings: dict[str, Any],
-    dashboard: Dashboard = None,
-    keep_dashboard: KeepDashboard = False,
-    json: Json = False,
-    json_logs: JsonLogs = False,
-) -> None:
-    """Train in this one process, with no network."""
-    from byzmd import simulator
-
-    train(settings, simulator.simulate, json, dashboard, keep_dashboard)
+Slices = Annotated[
+    int | None,
+    option(
+        "N",
+        "Split the model's coordinates over N Ray actors, for one too large for a machine.",
+        NETWORK,
+    ),
+]
+Ray = Annotated[
+    str | None,
+    option(
+        "ADDRESS",
+        "The Ray cluster for --slices; by default one is started on this machine.",
+        NETWORK,
+    ),
+]
 
 
 def train(
     settings: dict[str, Any],
     how: Callable[[Job], dict[str, Any]],
-    as_json: bool,
-    dashboard: str | None,
-    keep_dashboard: bool,
+    dashboard: Annotated[
+        str | None,
+        option(
+            "[HOST:]PORT",
+            "Serve the live page and /metrics; on loopback unless a host is given.",
+            OUTPUT,
+        ),
+    ] = None,
+    keep_dashboard: Annotated[
+        bool, switch("--keep-dashboard", "Keep the page up after training, until Ctrl-C.", OUTPUT)
+    ] = False,
+    json: Json = False,
+    json_logs: JsonLogs = False,
 ) -> None:
     """Run the job in a run folder, with its page if one is wanted, and print its result."""
     if keep_dashboard and dashboard is None:
@@ -84,23 +82,107 @@ def train(
         with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints is no result.
             try:
                 job = resolve_job(fresh | settings)
-                url = None if dashboard is None else _open_page(page, dashboard, job)
+                if dashboard is not None:
+                    url = page.enter_context(serving(dashboard, job))
                 result = how(job)
             except KeyboardInterrupt:
                 raise RunError("stopped before the last round") from None
         with contextlib.suppress(KeyboardInterrupt):
-            print_result(result, as_json)
+            print(dumps(result) if json else summary(result), flush=True)
             if keep_dashboard:
-                log.info("the page stays up at %s until Ctrl-C", url)
+                logging.getLogger("byzmd").info("the page stays up at %s until Ctrl-C", url)
                 while True:  # A signal that lands on another thread would not end one long sleep.
                     time.sleep(0.2)
     if result.get("infeasible"):
         raise RunError(result["infeasible"])
 
 
-def _open_page(page: contextlib.ExitStack, address: str, job: Job) -> str:
-    from byzmd.master.page.dashboard import serving
+@partial(job_command, calls=train)
+def run(
+    settings: dict[str, Any],
+    listen: Annotated[
+        str,
+        option(
+            "HOST:PORT",
+            "A loopback address for the master, to inject workers or ask for the status.",
+            NETWORK,
+        ),
+    ] = "127.0.0.1:0",
+    slices: Slices = None,
+    ray: Ray = None,
+    **output: Any,
+) -> None:
+    """Train with a master and worker processes on this machine, over gRPC."""
+    from byzmd.deploy.launcher import launch
+    from byzmd.master.slices.slicing import Slicing
+    from byzmd.master.transport.listener import Door
 
-    url = page.enter_context(serving(address, job))
-    log.info("the live page is at %s", url, extra={"fields": {"event": "page", "url": url}})
-    return url
+    if not is_loopback(listen):
+        raise InputError("run listens on loopback only; for other machines use byzmd master")
+    slicing = Slicing(slices, ray)
+    train(settings, lambda job: launch(job, Door(listen), slicing), **output)
+
+
+@partial(job_command, calls=train)
+def simulate(settings: dict[str, Any], **output: Any) -> None:
+    """Train in this one process, with no network."""
+    from byzmd import simulator
+
+    train(settings, simulator.simulate, **output)
+
+
+@partial(job_command, calls=train, hidden=(*TEST_KEYS, "partition", "allow_changed_data"))
+def master(
+    settings: dict[str, Any],
+    listen: Annotated[
+        str | None,
+        option(
+            "HOST:PORT",
+            "Where to listen; by default on the cluster's port, or on 127.0.0.1:50051.",
+            NETWORK,
+        ),
+    ] = None,
+    cluster: ClusterFolder = None,
+    insecure: Insecure = False,
+    slices: Slices = None,
+    ray: Ray = None,
+    **output: Any,
+) -> None:
+    """Run the master alone. It starts training once --workers have joined."""
+    from byzmd.master.server import Master
+    from byzmd.master.slices.slicing import Slicing
+
+    if settings.get("attack") or str(settings.get("byzantine", 0)) != "0":
+        raise InputError(
+            "a master is never told who attacks, so it takes no --byzantine or --attack. "
+            "Give --attack to a worker, or use byzmd inject"
+        )
+    door = _door(listen, cluster, insecure)
+
+    def serve(job: Job) -> dict[str, Any]:
+        if job.is_table and job.data:
+            raise InputError("each worker brings its own --data; a master takes --test-data only")
+        with open_folder(job) as folder:
+            wait = job.wait if "wait" in settings else SERVE_FOR
+            return Master(job, folder, door, serve_for=wait, slicing=Slicing(slices, ray)).run()
+
+    train(settings, serve, **output)
+
+
+def _door(listen: str | None, folder: Path | None, insecure: bool) -> "Door":
+    from byzmd.cli.credentials import chosen_cluster
+    from byzmd.master.transport.listener import Door
+    from byzmd.master.transport.tls import TlsAccess
+
+    if cluster := chosen_cluster(folder, insecure):
+        host, port = split_address(cluster.address)
+        if not is_loopback(cluster.address):
+            host = "[::]" if ":" in host else "0.0.0.0"
+        return Door(listen or f"{host}:{port}", TlsAccess(cluster))
+    listen = listen or DEFAULT_ADDRESS
+    if not (insecure or is_loopback(listen)):
+        raise InputError(
+            f"{listen} is not loopback, and there are no credentials for TLS: make them with "
+            "byzmd init, or on a trusted network give --insecure to the master and the workers"
+        )
+    return Door(listen)

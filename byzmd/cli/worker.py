@@ -6,17 +6,17 @@ import re
 import socket
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from byzmd.cli.console import JsonLogs
+from byzmd.cli.options import JsonLogs, argument, option, switch
+from byzmd.common import specs
 from byzmd.common.brief import BUILT_IN_PROBLEMS
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import check_writable
 from byzmd.common.files.model_folder import MODEL
 from byzmd.common.names import check_name
 from byzmd.common.problems import Source
+from byzmd.common.wire import is_loopback
 
 if TYPE_CHECKING:
     from byzmd.common.credentials.invite import Invite
@@ -25,77 +25,64 @@ if TYPE_CHECKING:
 CONTROL = "This site's control"
 
 
-def _own(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=CONTROL)
-
-
 def worker(
     address: Annotated[
-        str | None,
-        typer.Argument(metavar="[HOST:PORT]", help="The master's address; an invite has one."),
+        str | None, argument("[HOST:PORT]", "The master's address; an invite has one.")
     ] = None,
-    invite: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The file that byzmd invite wrote.")
-    ] = None,
+    invite: Annotated[Path | None, option("FILE", "The file that byzmd invite wrote.")] = None,
     name: Annotated[
-        str | None, typer.Option(help="Without an invite: its name; by default HOST-PID.")
+        str | None, option("", "Without an invite: its name; by default HOST-PID.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(help="This worker's own table or data.")] = None,
+    data: Annotated[Path | None, option("", "This worker's own table or data.")] = None,
     encoding: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Of the table, such as cp1252; by default UTF-8."),
+        str | None, option("NAME", "Of the table, such as cp1252; by default UTF-8.")
     ] = None,
     problem: Annotated[
-        str | None, typer.Option(metavar="FILE.py:NAME", help="Your own problem, from this disk.")
+        str | None, option("FILE.py:NAME", "Your own problem, from this disk.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the final model.")] = None,
-    attack: Annotated[
-        str | None, typer.Option(metavar="NAME[:ARG]", help="For tests: misbehave.")
-    ] = None,
-    attack_from: Annotated[
-        int, typer.Option(metavar="ROUND", min=1, help="Be honest before this round.")
-    ] = 1,
+    out: Annotated[Path | None, option("DIR", "Keep the final model.")] = None,
+    attack: Annotated[str | None, option("NAME[:ARG]", "For tests: misbehave.")] = None,
+    attack_from: Annotated[int, option("ROUND", "Be honest before this round.", min=1)] = 1,
     target: Annotated[
-        list[str] | None, _own("COLUMN", "Allow only this column as the target; repeatable.")
+        list[str] | None,
+        option("COLUMN", "Allow only this column as the target; repeatable.", CONTROL),
     ] = None,
     ignore: Annotated[
-        list[str] | None, _own("COLUMN", "Never describe or use this column; repeatable.")
+        list[str] | None,
+        option("COLUMN", "Never describe or use this column; repeatable.", CONTROL),
     ] = None,
-    policy: Annotated[Path | None, _own("FILE", "What this site allows, as TOML.")] = None,
+    policy: Annotated[
+        Path | None, option("FILE", "What this site allows, as TOML.", CONTROL)
+    ] = None,
     epsilon: Annotated[
-        float | None, _own("E", "The most privacy that all runs on this data may cost together.")
+        float | None,
+        option("E", "The most privacy that all runs on this data may cost together.", CONTROL),
     ] = None,
-    delta: Annotated[float | None, _own("D", "The δ of that ceiling; by default 1e-5.")] = None,
+    delta: Annotated[
+        float | None, option("D", "The δ of that ceiling; by default 1e-5.", CONTROL)
+    ] = None,
     ledger: Annotated[
-        Path | None, _own("FILE", "Where the privacy spent is kept; by default DATA.ledger.")
+        Path | None,
+        option("FILE", "Where the privacy spent is kept; by default DATA.ledger.", CONTROL),
     ] = None,
     audit: Annotated[
-        Path | None, _own("FILE", "Add to this file what was asked, and what was disclosed.")
+        Path | None,
+        option("FILE", "Add to this file what was asked, and what was disclosed.", CONTROL),
     ] = None,
-    stay: Annotated[
-        bool, typer.Option("--stay", help="Serve run after run.", rich_help_panel=CONTROL)
-    ] = False,
+    stay: Annotated[bool, switch("--stay", "Serve run after run.", CONTROL)] = False,
     keep_seat: Annotated[
         bool,
-        typer.Option(
-            "--keep-seat", help="On SIGTERM keep the seat and exit with 143, to be started again."
-        ),
+        switch("--keep-seat", "On SIGTERM keep the seat and exit with 143, to be started again."),
     ] = False,
-    insecure: Annotated[
-        bool, typer.Option("--insecure", help="Plain text, for a trusted network.")
-    ] = False,
+    insecure: Annotated[bool, switch("--insecure", "Plain text, for a trusted network.")] = False,
     proxy: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="An HTTP proxy; by default that of $HTTPS_PROXY."),
+        str | None, option("URL", "An HTTP proxy; by default that of $HTTPS_PROXY.")
     ] = None,
     wait: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="How long to go on dialling the master.")
+        float, option("SECONDS", "How long to go on dialling the master.", min=0)
     ] = 3600,
     keepalive: Annotated[
-        float,
-        typer.Option(
-            metavar="SECONDS", min=0.1, max=3600, help="Ping a quiet connection this often."
-        ),
+        float, option("SECONDS", "Ping a quiet connection this often.", min=0.1, max=3600)
     ] = 20,
     json_logs: JsonLogs = False,
 ) -> None:
@@ -112,17 +99,20 @@ def worker(
 
     unnamed = invite is None and name is None
     if invite is None:
-        link = Link(_plain_address(address, insecure))
+        held, address = None, _plain_address(address, insecure)
         name = check_name(_default_name() if name is None else name)
     else:
         held = _read_invite(invite, name, insecure)
-        link, name = Link((address or held.address).strip(), held), held.name
-    link = replace(link, proxy=proxy and check_proxy(proxy), keepalive=keepalive)
-    link = replace(link, wait=math.inf if stay else wait)
+        address, name = address or held.address, held.name
+    link = Link(
+        address.strip(), held, proxy and check_proxy(proxy), keepalive, math.inf if stay else wait
+    )
     plan = Plan(make_attack(attack), attack_from) if attack else None
     source = replace(own_source(problem, data), encoding=encoding)
     if out is not None:
-        _reserve(out, stay)
+        if (out / MODEL).exists() and not stay:
+            raise InputError(f"{out} already holds a model: choose another --out")
+        check_writable(out, "--out")
     flags = Policy(
         target=tuple(target or ()), ignore=tuple(ignore or ()), epsilon=epsilon, delta=delta
     )
@@ -141,8 +131,6 @@ def worker(
 
 
 def _plain_address(address: str | None, insecure: bool) -> str:
-    from byzmd.common.wire import is_loopback
-
     if address is None or address.endswith(".invite"):
         raise InputError("give --invite FILE, or the HOST:PORT of a master without credentials")
     if not (is_loopback(address) or insecure):
@@ -150,7 +138,7 @@ def _plain_address(address: str | None, insecure: bool) -> str:
             f"{address} is not loopback, and this worker has no certificate: give --invite FILE, "
             "or on a trusted network --insecure, as the master must too"
         )
-    return address.strip()
+    return address
 
 
 def _read_invite(path: Path, name: str | None, insecure: bool) -> "Invite":
@@ -172,17 +160,9 @@ def _default_name() -> str:
 
 def own_source(problem: str | None, data: Path | None) -> Source:
     """Mistakes show now, and not when the master has at last come up."""
-    from byzmd.common import specs
-
     if data is not None and not data.exists():
         raise InputError(f"--data {data}: no such file or folder")
     if problem is None or problem.lower() in BUILT_IN_PROBLEMS:  # The master names a built-in one.
         return Source(None, data)
     specs.load(problem)
     return Source(problem, data)
-
-
-def _reserve(out: Path, stay: bool) -> None:
-    if (out / MODEL).exists() and not stay:
-        raise InputError(f"{out} already holds a model: choose another --out")
-    check_writable(out, "--out")

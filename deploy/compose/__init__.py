@@ -1,4 +1,4 @@
-"""The programs of docker-compose.yml's containers.
+"""How docker-compose.yml's containers enrol. The master's own program is byzmd/cli/compose.py.
 
 Replicas of a service are alike in every mount and variable, so a secret in either would be known
 to all. Instead each container asks a desk in the master's container, which knows it by the name

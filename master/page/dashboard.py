@@ -18,6 +18,7 @@ from byzmd.common.job import Job
 from byzmd.common.retries import retrying
 from byzmd.common.wire import split_address
 from byzmd.master.page.run import job_stamp
+from byzmd.master.record.events import log
 from byzmd.master.record.state import RunState
 
 FAREWELL = 3.0
@@ -51,16 +52,14 @@ def serving(address: str, job: Job) -> Iterator[str]:
         )
     os.setpriority(os.PRIO_PROCESS, process.pid, min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5))
     assert process.stdin is not None
-    failure: BaseException | None = None
     try:
         process.stdin.write(json.dumps(orders).encode() + b"\n")
+        log.info("the live page is at %s", url, extra={"fields": {"event": "page", "url": url}})
         yield url
-    except BaseException as error:
-        failure = error
-        raise
     finally:
+        ending = RunState.after(sys.exception(), 0)
         with contextlib.suppress(OSError, subprocess.TimeoutExpired, KeyboardInterrupt):
-            process.stdin.write(json.dumps(asdict(RunState.after(failure, 0))).encode() + b"\n")
+            process.stdin.write(json.dumps(asdict(ending)).encode() + b"\n")
             process.wait(FAREWELL)
         process.kill()
         process.wait()

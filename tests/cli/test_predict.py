@@ -10,7 +10,7 @@ from support import datasets
 from support.tables import patients, save
 
 import byzmd
-from byzmd.cli.predict import predict as predict_here
+from byzmd.cli.results import predict as predict_here
 
 
 def predict(*arguments):

@@ -13,7 +13,7 @@ from support.processes import BYZMD, Process, free_address
 from support.proxy import proxy
 from support.relay import Relay
 
-from byzmd.cli.master import _door
+from byzmd.cli.train import _door
 from byzmd.cli.worker import worker as worker_command
 from byzmd.common.credentials.certificates import CA_DAYS
 from byzmd.common.credentials.cluster import Cluster

@@ -1,0 +1,108 @@
+"""`byzmd predict`, `export` and `report`: what is made from a run folder."""
+
+import importlib.util
+import io
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from byzmd.cli.options import Encoding, argument, option, switch
+from byzmd.common import specs
+from byzmd.common.errors import InputError
+from byzmd.common.files.atomic import replace_text, replacing, writing
+from byzmd.common.names import visible
+
+FORMATS = ("onnx",)
+
+Folder = Annotated[Path, argument("DIR", "A run folder, or the one that a worker kept.")]
+
+
+def predict(
+    folder: Folder,
+    file: Annotated[
+        Path | None,
+        argument(
+            "[FILE]",
+            "A table. Without one, list the model's coefficients, or a portfolio's weights.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, option("FILE", "Write a .csv, .tsv or .parquet file instead.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, option("COLUMN", "Copy a column, such as an id; repeatable.")
+    ] = None,
+    encoding: Encoding = None,
+    json: Annotated[bool, switch("--json", "Print a JSON list of rows.")] = False,
+) -> None:
+    """Print labels and probabilities, or values, for each row of a table, as CSV."""
+    from byzmd import predictions
+
+    if out and json:
+        raise InputError("--json prints, and --out writes a file: give one of them")
+    if keep and not file:
+        raise InputError("--keep copies a column of FILE, and there is no FILE")
+    if out:
+        predictions.check_out(out, folder, file)
+    if file:
+        frame = predictions.predict(folder, file, keep or [], encoding)
+    else:
+        frame = predictions.describe(folder)
+    if out:
+        predictions.save(frame, out)
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # A file or a pipe must get every label whole.
+    if json:
+        print(visible(frame.write_json(), "\\u{:04x}"))
+    else:
+        sys.stdout.write(visible(predictions.delimited(frame)))
+
+
+def export(
+    folder: Folder,
+    form: Annotated[str, option("NAME", "The file's format: onnx.", None, "--format")] = "onnx",
+    out: Annotated[Path | None, option("FILE", "The file; by default DIR/model.onnx.")] = None,
+) -> None:
+    """Write a linear or logistic model, with its scaling and categories, for other programs."""
+
+    if form.strip().lower() not in FORMATS:
+        raise specs.unknown("format", form, FORMATS)
+    if importlib.util.find_spec("onnx") is None:
+        raise InputError(
+            "export needs the onnx extra: in byzmd's source folder, pip install '.[onnx]'"
+        )
+    out = out or folder / "model.onnx"
+    if out.is_dir() or out.suffix.lower() != ".onnx":
+        raise InputError(f"--out {out} is no .onnx file; choose another name")
+    from byzmd.onnx_export import to_onnx
+
+    model = to_onnx(folder)
+    with replacing(out) as draft:
+        draft.write_bytes(model.SerializeToString())
+    logging.getLogger("byzmd").info("wrote %s, which takes %d columns", out, len(model.graph.input))
+
+
+def report(
+    folders: Annotated[
+        list[Path], argument("DIR...", "A run folder, finished or not; several to compare.")
+    ],
+    out: Annotated[
+        Path | None,
+        option("FILE.html", "By default DIR/report.html, and for several runs report.html here."),
+    ] = None,
+) -> None:
+    """Write a run's page as one HTML file that opens with no network, and print its path."""
+    from byzmd.master.page.report import make_report
+
+    path = out or (folders[0] if len(folders) == 1 else Path()) / "report.html"
+    if path.is_dir():
+        path /= "report.html"
+    if path.suffix.lower() not in (".html", ".htm"):  # So a slip cannot replace a run's own file.
+        raise InputError(f"--out {path} should end in .html")
+    page = make_report(folders)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    replace_text(path, page)
+    print(path)
