@@ -41,7 +41,8 @@ def main() -> None:
         whole.screenshot(path=Path(__file__).with_name("page.png"), full_page=True)
         page.set_content(make_report([folder / name for name in RUNS]))
         page.locator("#tests").wait_for()
-        page.locator(LEFT_OUT).evaluate_all("all => all.forEach(n => n.style.display = 'none')")
+        hiding = f"{LEFT_OUT} {{ display: none !important }}"
+        page.evaluate("rule => document.styleSheets[0].insertRule(rule)", hiding)
         page.evaluate("draw()")
         page.locator("main").screenshot(path=Path(__file__).with_suffix(".png"))
 

@@ -26,17 +26,15 @@ function ranking(runs, best) {
   return ["No run is marked as the best: their problems differ, their values are alike, or it is not known which way a metric should go."];
 }
 
-function drawComparison(runs, shown, chooseRun) {
-  byId("comparison").hidden = runs.length < 2;
-  if (runs.length < 2) return;
+function comparison(runs, shown, chooseRun) {
   const best = new Map(namesIn(runs, "metrics").map((name) => [name, bestRuns(runs, name)]));
   const titles = ["run", ...best.keys(), "state", "defense", "test attack", "rounds", "excluded"];
   const value = (run, [name, winners]) => {
     const text = number(named(run.metrics, name)?.value, SHOWN_DIGITS);
-    return winners.includes(run) ? el("b", { className: "best" }, text, " ", el("small", {}, "best")) : text;
+    return winners.includes(run) ? el("b.best", text, " ", el("small", "best")) : text;
   };
   const row = (run, k) => ({
-    ariaCurrent: run === shown,
+    "aria-current": run === shown,
     cells: [
       el("button", { onclick: () => chooseRun(run.name) }, swatch(seriesColour(k)), run.name),
       ...[...best].map((metric) => value(run, metric)),
@@ -47,6 +45,7 @@ function drawComparison(runs, shown, chooseRun) {
       `${whole(run.workers.filter(({ state }) => state === "excluded").length)} of ${whole(run.workers.length)}`,
     ],
   });
-  fill("ranking", "once", () => ranking(runs, best));
-  fill("runs", shown.name, () => tableRows(titles, runs.map(row)));
+  const fair = "Runs compare fairly only on the same data. The curves overlay all of them. Choose one for the rest of the page.";
+  const compared = el("div.scroll", table("runs", titles, runs.map(row)));
+  return el("section#comparison.card", el("h2", "Runs compared"), el("p#ranking", ranking(runs, best)), compared, hint(fair));
 }

@@ -1,21 +1,17 @@
 // The model and the clock: metrics and constraints of all runs overlaid, a round's time, weights.
 
 const PARTS = { wait: "waiting for workers", filter: "filtering", step: "stepping" };
+const CONSTRAINTS_HINT =
+  "A constraint is met while its excess over the limit, here as the trusted workers report it, is at most 0. Its multiplier λ is the price that the master puts on it.";
 
-/** A titled chart in `id` for each of `charts`: `{title, value, note, lines, level}`. */
-function drawCharts(id, charts, runs, shown) {
-  byId(`${id}-card`).hidden = !charts.length;
-  const [last, mark] = [Math.max(...runs.map(({ round }) => round)), attackMark(shown)];
-  fill(`${id}-legend`, runs.length > 1 ? runs.map(({ name }) => name) : [], (names) =>
-    names.map((name, k) => el("li", {}, swatch(seriesColour(k)), name)),
-  );
-  const titles = charts.map(({ title }) => title);
-  fill(id, titles, () => titles.map((key) => el("div", { key }, el("h3", {}), el("div", {}))));
-  charts.forEach(({ title, value, note, lines, level }, k) => {
-    const [heading, node] = byId(id).children[k].children;
-    patch(heading, el("h3", {}, `${title} `, bold(value), note));
-    lineChart(node, lines, { last, level, mark, height: charts.length > 1 ? 150 : 170 });
-  });
+const legend = (id, items) => el(`ul#${id}-legend.legend`, items.map((item, k) => el("li", swatch(seriesColour(k)), item)));
+
+/** A legend of the runs, and a titled chart for each of `charts`: `{title, value, note, lines, level}`. */
+function chartGrid(id, charts, runs, shown) {
+  const common = { last: Math.max(...runs.map(({ round }) => round)), mark: attackMark(shown), height: charts.length > 1 ? 150 : 170 };
+  const titled = ({ title, value, note, lines, level }) =>
+    el("div", { key: title }, el("h3", `${title} `, bold(value), note), lineChart("div", lines, { ...common, level }));
+  return [legend(id, runs.length > 1 ? runs.map(({ name }) => name) : []), el(`div#${id}.charts`, charts.map(titled))];
 }
 
 /** One chart from what `pick` finds in each run. */
@@ -49,14 +45,17 @@ function metricsHint(runs, run) {
   );
 }
 
-function drawModel(runs, shown) {
+function metricsCard(runs, shown) {
   const metrics = namesIn(runs, "metrics").map((name) => ({
     ...overlay(runs, shown, name, (run) => named(run.metrics, name)),
     note: runs.length === 1 && intervalText(shown, name),
     level: name === "excess_risk" && shown.bound != null ? { value: shown.bound, label: "bound" } : undefined,
   }));
-  drawCharts("metrics", metrics, runs, shown);
-  say("metrics-hint", metricsHint(runs, shown));
+  const told = el("p#metrics-hint.hint", metricsHint(runs, shown));
+  return metrics.length && card("metrics", "How well the model learns", chartGrid("metrics", metrics, runs, shown), told);
+}
+
+function constraintsCard(runs, shown) {
   const constraints = namesIn(runs, "constraints").flatMap((name) => [
     {
       ...overlay(runs, shown, `${name}: excess`, (run) => named(run.constraints, name)?.excess),
@@ -64,28 +63,22 @@ function drawModel(runs, shown) {
     },
     overlay(runs, shown, `${name}: λ`, (run) => named(run.constraints, name)?.multiplier),
   ]);
-  drawCharts("constraints", constraints, runs, shown);
+  return constraints.length && card("constraints", "Constraints", hint(CONSTRAINTS_HINT), chartGrid("constraints", constraints, runs, shown));
 }
 
-function drawTime({ times, round, job }) {
+function timeCard({ times, round, job }) {
   const parts = Object.keys(PARTS);
   const total = parts.reduce((sum, part) => sum + times[part].mean, 0);
-  const means = parts.map((part) => `${number(times[part].mean)} ms (${Math.round((100 * times[part].mean) / total)}%)`);
-  fill("time-legend", means, () =>
-    parts.map((part, k) => el("li", {}, swatch(seriesColour(k)), `${PARTS[part]} `, bold(means[k]))),
-  );
+  const mean = (part) => `${number(times[part].mean)} ms (${Math.round((100 * times[part].mean) / total)}%)`;
   const lines = parts.map((part, k) => ({ ...times[part], label: `${PARTS[part]}, ms`, colour: seriesColour(k) }));
-  lineChart(byId("time"), lines, { last: round, height: 130 });
-  say("time-hint", job.pace ? `Waiting includes the pause of --pace ${job.pace}.` : "");
+  return card("time", "Where a round's time goes", [
+    legend("time", parts.map((part) => [`${PARTS[part]} `, bold(mean(part))])),
+    lineChart("div#time", lines, { last: round, height: 130 }),
+    job.pace && el("p#time-hint.hint", `Waiting includes the pause of --pace ${job.pace}.`),
+  ]);
 }
 
-function drawHeaviest({ heaviest }) {
-  byId("heaviest-card").hidden = !heaviest;
-  fill("heaviest", heaviest ?? [], (weights) =>
-    weights.flatMap(([name, weight]) => [
-      el("span", {}, name),
-      bar(weight / weights[0][1], "c0"),
-      el("span", {}, percent(weight)),
-    ]),
-  );
+function heaviestCard({ heaviest }) {
+  const row = ([name, weight]) => [el("span", name), bar(weight / heaviest[0][1], "c0"), el("span", percent(weight))];
+  return heaviest && card("heaviest", "Heaviest weights", el("div#heaviest.bars", heaviest.map(row)));
 }

@@ -55,8 +55,8 @@ function checkText(worker) {
   return checks.length && [bold("What to check: "), `${checks.join("; also ")}.`];
 }
 
-/** The explanation's paragraphs. */
-function explain(run, worker) {
+/** The explanation, and the button that copies it. */
+function explanation(run, worker) {
   const diverged = roundsIn(worker, ["excluded", "invalid", "unusual", "clipped"]) && run.trouble?.diverged_in;
   const paragraphs = [
     diverged && [
@@ -69,17 +69,13 @@ function explain(run, worker) {
     !diverged && checkText(worker),
     worker.exclusions && "An exclusion shows disagreement, not guilt: an honest site with unusual or faulty data disagrees too.",
   ];
-  return paragraphs.filter(Boolean).map((parts) => el("p", {}, ...[parts].flat()));
-}
-
-function drawExplanation(run, worker) {
-  const node = byId("verdict");
-  const subject = JSON.stringify([run.name, worker.name]);
-  // Its counts grow with each round, and would take the reader's selection with them.
-  if (node.subject === subject && holdsSelection("verdict")) return;
-  if (node.subject !== subject) say("copied", "");
-  node.subject = subject;
-  fill("verdict", [subject, { ...worker, cells: null, evidence: null }, run.trouble?.diverged_in], () => explain(run, worker));
+  const key = JSON.stringify([run.name, worker.name]);
+  const copied = el("span#copied.hint", { key, kept: true, role: "status" });
+  return [
+    // Its counts grow with each round, and would take the reader's selection with them.
+    el("div#verdict", { key, kept: holdsSelection("verdict") }, paragraphs.filter(Boolean).map((parts) => el("p", parts))),
+    el("p.actions", { key: "actions" }, el("button#copy", { onclick: copyExplanation }, "Copy this explanation"), " ", copied),
+  ];
 }
 
 /** A page that is served to another machine without TLS has no `navigator.clipboard`. */
@@ -87,9 +83,9 @@ async function copyExplanation() {
   const node = byId("verdict");
   try {
     await navigator.clipboard.writeText([...node.children].map(({ textContent }) => textContent).join("\n\n"));
-    say("copied", "Copied.");
+    byId("copied").textContent = "Copied.";
   } catch {
     getSelection().selectAllChildren(node);
-    say("copied", document.execCommand("copy") ? "Copied." : "Selected: copy it with your browser.");
+    byId("copied").textContent = document.execCommand("copy") ? "Copied." : "Selected: copy it with your browser.";
   }
 }

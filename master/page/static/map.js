@@ -57,22 +57,16 @@ function mapImage(run, rows, height) {
   return canvas;
 }
 
-function paintMap(chart, { run, rows, chosen }) {
-  const { ctx, bbox } = chart;
-  const [px, rowHeight] = [uPlot.pxRatio, bbox.height / rows.length];
-  const image = mapImage(run, rows, bbox.height / px);
-  ctx.save();
+function paintMap({ ctx, bbox }, px, { run, rows, chosen }) {
+  const [image, rowHeight] = [mapImage(run, rows, bbox.height / px), bbox.height / rows.length];
+  const middle = bbox.top + (rows.indexOf(chosen) + 0.5) * rowHeight;
+  if (chosen) ctx.fill(new Path2D(`M${bbox.left + bbox.width + 3 * px} ${middle}l${8 * px} ${-5 * px}v${10 * px}z`));
   ctx.imageSmoothingEnabled = false;
-  const columns = run.round / run.width;
-  ctx.drawImage(image, 0, 0, columns, image.height, bbox.left, bbox.top, bbox.width, bbox.height);
+  ctx.drawImage(image, 0, 0, run.round / run.width, image.height, bbox.left, bbox.top, bbox.width, bbox.height);
   ctx.fillStyle = colourOf("card");
   for (let row = 1; rowHeight > 5 * px && row < rows.length; row++) {
     ctx.fillRect(bbox.left, Math.round(bbox.top + row * rowHeight), bbox.width, px);
   }
-  const middle = bbox.top + (rows.indexOf(chosen) + 0.5) * rowHeight;
-  ctx.fillStyle = colourOf("ink");
-  if (chosen) ctx.fill(new Path2D(`M${bbox.left + bbox.width + 3 * px} ${middle}l${8 * px} ${-5 * px}v${10 * px}z`));
-  ctx.restore();
 }
 
 function rowAt(chart, rows, top) {
@@ -82,7 +76,7 @@ function rowAt(chart, rows, top) {
 function describeCell(chart, { run, rows }) {
   const worker = rowAt(chart, rows, chart.cursor.top);
   if (!worker) return "";
-  const round = Math.max(0, Math.min(run.round - 1, chart.posToVal(chart.cursor.left, "x")));
+  const round = clamp(chart.posToVal(chart.cursor.left, "x"), 0, run.round - 1);
   const column = Math.floor(round / run.width);
   const cell = readCell(worker.cells.charCodeAt(column));
   const [first, last] = [column * run.width + 1, Math.min(run.round, (column + 1) * run.width)];
@@ -103,25 +97,18 @@ function byTrouble(workers) {
   return [...workers].sort((a, b) => gravity(b) - gravity(a) || roundsIn(b, TROUBLES) - roundsIn(a, TROUBLES));
 }
 
-function drawLegend(run) {
-  const inState = (state) => run.workers.filter((worker) => worker.state === state).length;
-  const tally = Object.keys(STATES).map((state) => [stateName(run, state), inState(state)]);
-  fill("map-legend", tally, () => tally.map(([name, now]) => el("li", {}, swatch(name), `${name} `, now && bold(whole(now)))));
-  fill("meanings", tally[0][0], () => tally.map(([name]) => el("li", {}, swatch(name), bold(name), `: ${meaningOf(name)}`)));
-}
-
-function drawMap(run, chosen, choose) {
-  const node = byId("map");
+function drawMap(node, run, chosen, choose) {
   const named = run.workers.length <= NAMED_ROWS;
   const rows = named ? run.workers : byTrouble(run.workers);
-  say("map-title", named ? "" : `${count(rows.length, "worker")}, the troubled at the top`);
   const labels = named ? rows.map(({ name }) => name.replace(/^(.{7}).{2,}(.{9})$/, "$1…$2")) : [];
-  const height = 30 + (named ? Math.max(13 * rows.length, Math.min(22 * rows.length, 200)) : 340);
   node.shown = { run, rows, chosen };
-  const mark = attackMark(run);
-  plot(node, [labels, rows.length, mark], [[0, run.round], [0, rows.length]], () => ({
-    height,
-    ...(mark != null && { padding: MARK_PADDING }),
+  plot(node, {
+    shape: [labels, rows.length],
+    data: [[0, run.round], [0, rows.length]],
+    paint: (chart, px) => paintMap(chart, px, node.shown),
+    describe: (chart) => describeCell(chart, node.shown),
+    mark: attackMark(run),
+    height: 30 + (named ? clamp(200, 13 * rows.length, 22 * rows.length) : 340),
     scales: { x: { time: false }, y: { dir: -1, range: [0, rows.length] } },
     axes: [
       roundAxis(),
@@ -133,19 +120,25 @@ function drawMap(run, chosen, choose) {
       }),
     ],
     series: [{}, { paths: () => null, points: { show: false } }],
-    hooks: {
-      draw: [(chart) => paintMap(chart, node.shown), (chart) => drawAttackMark(chart, mark)],
-      setCursor: [(chart) => showTip(chart, describeCell(chart, node.shown))],
-      ready: [
-        (chart) =>
-          chart.over.addEventListener("click", ({ clientY }) => {
-            choose(rowAt(chart, node.shown.rows, clientY - chart.over.getBoundingClientRect().top)?.name);
-            hideTip();
-          }),
-      ],
-    },
-  }));
-  drawLegend(run);
-  const columns = run.width > 1 && `A column is ${count(run.width, "round")}; paler means fewer of them.`;
-  say("map-hint", sentences("A row is a worker: choose one to see why.", columns));
+  });
+  const { chart } = plots.get(node);
+  chart.over.onclick = ({ clientY }) => {
+    choose(rowAt(chart, rows, clientY - chart.over.getBoundingClientRect().top)?.name);
+    hideTip();
+  };
+}
+
+function mapCard(run, chosen, choose) {
+  const { workers, width } = run;
+  const tally = Object.keys(STATES).map((state) => [stateName(run, state), workers.filter((one) => one.state === state).length]);
+  const meanings = tally.map(([name]) => el("li", swatch(name), bold(name), `: ${meaningOf(name)}`));
+  const title = workers.length > NAMED_ROWS && `${count(workers.length, "worker")}, the troubled at the top`;
+  const map = chart("div#map", (node) => drawMap(node, run, chosen, choose), { role: "img", "aria-label": "Each worker's state in each round" });
+  const columns = width > 1 && `A column is ${count(width, "round")}; paler means fewer of them.`;
+  return card("map", "Who was trusted, round by round", [
+    el("ul#map-legend.legend", tally.map(([name, now]) => el("li", swatch(name), `${name} `, now && bold(whole(now))))),
+    el("div#map-frame", el("p#map-title.hint", title), map),
+    el("p#map-hint.hint", sentences("A row is a worker: choose one to see why.", columns)),
+    el("details.hint", el("summary", "What the colours mean"), el("ul#meanings", meanings)),
+  ]);
 }

@@ -32,10 +32,19 @@ function revealWorker() {
   if (top < 0 || top > innerHeight / 2) byId("worker-card").scrollIntoView();
 }
 
-function drawEvents({ events }) {
-  const row = ({ round, message }) =>
-    el("li", { key: `${round} ${message}` }, el("span", {}, `round ${whole(round)} · `), message);
-  fill("events", events, () => [...new Map(events.map(row).map((node) => [node.key, node])).values()].reverse());
+function eventsCard({ events }) {
+  const distinct = new Map(events.map((event) => [`${event.round} ${event.message}`, event]));
+  const row = ([key, { round, message }]) => el("li", { key }, el("span", `round ${whole(round)} · `), message);
+  return card("events", "Latest events", el("ul#events.rows.scroll", [...distinct].reverse().map(row)));
+}
+
+function panels(run, worker, evidence) {
+  const left = [
+    [mapCard(run, worker, choose), metricsCard(page.runs, run), sitesCard(run, choose)],
+    [constraintsCard(page.runs, run), timeCard(run), heaviestCard(run), eventsCard(run)],
+  ];
+  const right = [workerCard(run, worker, evidence, page.chosen, choose), exclusionsCard(run, choose)];
+  return el("div#panels", el("div.column", left), el("div.column", right));
 }
 
 async function ask(path) {
@@ -46,7 +55,7 @@ async function ask(path) {
 
 /** Once the master has gone, the evidence that was fetched before is all that there is. */
 async function fetchEvidence(name) {
-  const text = await ask(`evidence.json?worker=${encodeURIComponent(name)}`).catch(() => null);
+  const text = !page.offline && (await ask(`evidence.json?worker=${encodeURIComponent(name)}`).catch(() => null));
   if (text) page.evidence.set(name, JSON.parse(text));
   return page.evidence.get(name);
 }
@@ -54,25 +63,22 @@ async function fetchEvidence(name) {
 async function draw() {
   const [run, turn] = [shownRun(), ++page.draws];
   if (!run) return;
-  document.querySelector("main").hidden = false;
-  drawSummary(run, page);
-  drawComparison(page.runs, run, (name) => writeAddress(name, page.chosen));
-  const unknownRun = page.stored && page.chosenRun && run.name !== page.chosenRun;
-  say("no-run", unknownRun ? `This report has no run named ${page.chosenRun}. It shows ${run.name}.` : "");
-  byId("panels").hidden = !(run.round && run.workers.length);
-  if (byId("panels").hidden) return;
-  const worker = page.chosen ? named(run.workers, page.chosen) : mostNotable(run.workers, page.shown);
+  const [now, begun] = [condition(run, page.offline), run.round && run.workers.length];
+  drawHeader(run, now, page.stored);
+  const worker = begun && (page.chosen ? named(run.workers, page.chosen) : mostNotable(run.workers, page.shown));
   const evidence = worker && (worker.evidence ?? (await fetchEvidence(worker.name)));
   if (turn !== page.draws) return;
   page.shown = worker?.name;
-  drawMap(run, worker, choose);
-  drawModel(page.runs, run);
-  drawSites(run, choose);
-  drawWorker(run, worker, evidence, page.chosen);
-  drawExclusions(run, choose);
-  drawTime(run);
-  drawHeaviest(run);
-  drawEvents(run);
+  const unknownRun = page.stored && page.chosenRun && run.name !== page.chosenRun;
+  const content = [
+    page.runs.length > 1 && comparison(page.runs, run, (name) => writeAddress(name, page.chosen)),
+    unknownRun && el("p#no-run.missing", `This report has no run named ${page.chosenRun}. It shows ${run.name}.`),
+    summary(run, now),
+    begun && panels(run, worker, evidence),
+  ];
+  patchChildren(document.querySelector("main"), el("main", content));
+  for (const node of document.querySelectorAll(".chart")) node.draw(node);
+  if (begun && byId("picker").value !== (page.shown ?? "")) byId("picker").value = page.shown ?? "";
   if (page.reveal) revealWorker();
   page.reveal = false;
 }
@@ -96,8 +102,6 @@ async function poll(before) {
   poll(text);
 }
 
-byId("picker").onchange = ({ target }) => choose(target.value);
-byId("copy").onclick = copyExplanation;
 addEventListener("hashchange", () => update(readAddress()));
 addEventListener("resize", draw);
 addEventListener("scroll", hideTip);

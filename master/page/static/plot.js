@@ -8,11 +8,14 @@ const LARGEST_DRAWN = 1e15;
 const colourOf = (name) =>
   getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
-/** Draw `data` in `node`. The chart is made anew only when its `shape` has changed. */
-function plot(node, shape, data, options) {
-  const key = JSON.stringify([shape, node.clientWidth, colourOf("ink")]);
+/**
+ * Draw `data` in `node`, with the `options` of uPlot, and any `mark` of an attack's start.
+ * `paint` draws over the chart, and `describe` gives its tooltip. It is made anew only when its `shape` has changed.
+ */
+function plot(node, { shape, data, mark, paint, describe, ...options }) {
+  const key = JSON.stringify([shape, mark, node.clientWidth, colourOf("ink")]);
   const old = plots.get(node);
-  if (old?.key === key && old.chart.root.isConnected) return old.chart.setData(data);
+  if (old?.key === key) return old.chart.setData(data);
   for (const [place, { chart }] of plots) {
     if (place !== node && place.isConnected) continue;
     chart.destroy();
@@ -21,11 +24,25 @@ function plot(node, shape, data, options) {
   const common = {
     width: node.clientWidth,
     legend: { show: false },
-    padding: [8, 26, 0, 0],
+    padding: [mark == null ? 8 : 18, 26, 0, 0],
     cursor: { y: false, points: { show: false }, drag: { x: false } },
+    hooks: {
+      draw: [inInk(paint), inInk((chart, px) => drawAttackMark(chart, px, mark))],
+      setCursor: [(chart) => showTip(chart, describe(chart))],
+    },
   };
-  plots.set(node, { key, chart: new uPlot({ ...common, ...options() }, data, node) });
+  plots.set(node, { key, chart: new uPlot({ ...common, ...options }, data, node) });
 }
+
+/** A hook that calls `paint` with the chart and the size of a pixel, and with the page's ink and font at hand. */
+const inInk = (paint) => (chart) => {
+  const [ink, px] = [colourOf("ink"), uPlot.pxRatio];
+  chart.ctx.save();
+  Object.assign(chart.ctx, { strokeStyle: ink, fillStyle: ink, lineWidth: px, font: FONT.replace("11", 11 * px) });
+  Object.assign(chart.ctx, { textAlign: "left", textBaseline: "bottom" });
+  paint(chart, px);
+  chart.ctx.restore();
+};
 
 function axis(more) {
   const grid = { stroke: colourOf("line"), width: 1 };
@@ -70,35 +87,25 @@ function describeLines(chart) {
 }
 
 /** A dashed line across the chart, such as a threshold. */
-function drawLevel(chart, { value, label }) {
+function drawLevel(chart, px, { value, label }) {
   const { ctx, bbox } = chart;
   const y = Math.round(chart.valToPos(value, "y", true));
-  const px = uPlot.pxRatio;
-  ctx.save();
-  ctx.strokeStyle = ctx.fillStyle = colourOf("ink");
-  Object.assign(ctx, { lineWidth: px, textAlign: "left", textBaseline: "bottom" });
-  ctx.font = FONT.replace("11", 11 * px);
   ctx.setLineDash([4 * px, 3 * px]);
   ctx.stroke(new Path2D(`M${bbox.left} ${y}h${bbox.width}`));
   ctx.fillText(label, bbox.left + 4 * px, y < bbox.top + 8 * px ? y + 14 * px : y - 2 * px);
-  ctx.restore();
 }
 
 /** In a test run, the last round before the planted attackers begin. */
 const attackMark = ({ job }) => (job.attackers.length && job.attack_from > 1 ? job.attack_from - 1 : null);
-const MARK_PADDING = [18, 26, 0, 0];
 
-function drawAttackMark(chart, round) {
+function drawAttackMark(chart, px, round) {
   if (round == null || round > chart.scales.x.max) return;
   const { ctx, bbox } = chart;
-  const [x, px] = [Math.round(chart.valToPos(round, "x", true)), uPlot.pxRatio];
+  const x = Math.round(chart.valToPos(round, "x", true));
   const late = x > bbox.left + bbox.width / 2;
-  ctx.save();
-  ctx.fillStyle = colourOf("ink");
   ctx.fillRect(x - px, bbox.top - 14 * px, px, bbox.height + 14 * px);
-  Object.assign(ctx, { font: FONT.replace("11", 11 * px), textAlign: late ? "right" : "left", textBaseline: "bottom" });
+  ctx.textAlign = late ? "right" : "left";
   ctx.fillText("attack starts", x + (late ? -5 : 4) * px, bbox.top - 3 * px);
-  ctx.restore();
 }
 
 function valueRange(values, log) {
@@ -120,18 +127,21 @@ function powersOfTen(_, __, low, high) {
  * Lines `{label, colour, x, y}` over the rounds up to `last`, perhaps with a `level` and a `mark`.
  * The scale is logarithmic where positive values span a factor of 50.
  */
-function lineChart(node, lines, { last, level, mark, range, height = 150 }) {
-  const drawable = (y) => y && Math.max(-LARGEST_DRAWN, Math.min(LARGEST_DRAWN, y));
+function drawLines(node, lines, { last, level, mark, range, height = 150 }) {
+  const drawable = (y) => y && clamp(y, -LARGEST_DRAWN, LARGEST_DRAWN);
   const tables = lines.map(({ x, y }) => [x, y.map(drawable)]);
   const values = [...tables.flatMap(([, y]) => y), level?.value].filter((y) => y != null);
   const [low, high] = range ?? [Math.min(...values), Math.max(...values)];
   const log = low > 1e-20 && high > 50 * low;
   node.ranges = { x: [0, Math.max(last, 1)], y: range ?? valueRange(values, log) };
-  const shape = [lines.map(({ label, colour }) => [label, colour]), log, level, mark];
   const ticks = (_, splits) => splits.map((tick) => number(tick, 4));
-  plot(node, shape, uPlot.join(tables), () => ({
+  plot(node, {
+    shape: [lines.map(({ label, colour }) => [label, colour]), log, level],
+    data: uPlot.join(tables),
+    paint: (chart, px) => level && drawLevel(chart, px, level),
+    describe: describeLines,
+    mark,
     height,
-    ...(mark != null && { padding: MARK_PADDING }),
     scales: {
       x: { time: false, range: () => node.ranges.x },
       y: { distr: log ? 3 : 1, range: () => node.ranges.y },
@@ -150,9 +160,7 @@ function lineChart(node, lines, { last, level, mark, range, height = 150 }) {
         points: { show: (chart) => chart.data[0].length < 3, fill: colourOf(colour) },
       })),
     ],
-    hooks: {
-      draw: [(chart) => level && drawLevel(chart, level), (chart) => drawAttackMark(chart, mark)],
-      setCursor: [(chart) => showTip(chart, describeLines(chart))],
-    },
-  }));
+  });
 }
+
+const lineChart = (selector, lines, options) => chart(selector, (node) => drawLines(node, lines, options));

@@ -24,7 +24,7 @@ function siteColumns(sites) {
 function pooledRows(run, columns) {
   const row = (label, valueOf) => ({
     key: label,
-    className: "total",
+    class: "total",
     cells: [label, ...columns.map(({ title, metric }) => (metric ? number(valueOf(title)) : ""))],
   });
   return [
@@ -33,9 +33,9 @@ function pooledRows(run, columns) {
   ].filter(Boolean);
 }
 
-function drawSites(run, choose) {
+function sitesCard(run, choose) {
   const columns = siteColumns(run.sites);
-  byId("sites-card").hidden = columns.every(({ title }) => title === "weight");
+  if (columns.every(({ title }) => title === "weight")) return null;
   const marked = new Map(run.workers.map(({ name, state }) => [name, ["excluded", "unusual"].includes(state) && state]));
   const row = (site) => ({
     key: site.name,
@@ -44,12 +44,15 @@ function drawSites(run, choose) {
       ...columns.map(({ value, text }) => (value(site) == null ? "–" : text(value(site)))),
     ],
   });
-  const data = [run.sites, [...marked], run.uncapped, run.metrics.map(({ value }) => value)];
   const titles = ["site", ...columns.map(({ title }) => title)];
-  fill("sites", data, () => tableRows(titles, [...pooledRows(run, columns), ...run.sites.map(row)]));
-  const stale = run.sampled_round < run.round;
-  say("sites-round", stale ? `The table is that of round ${whole(run.sampled_round)}.` : "");
   const deltas = run.sites.map(({ privacy }) => privacy?.delta).filter((delta) => delta != null);
-  say("privacy-hint", deltas.length ? `ε is the privacy that it says it has spent, at δ ≤ ${number(Math.max(...deltas))}.` : "");
-  fill("weighting", run.weighting_note, (note) => (note ? [bold("Weights: "), ...withFlags(note), "."] : []));
+  return card("sites", "Each site", [
+    el("div.scroll", { tabindex: "0" }, table("sites", titles, [...pooledRows(run, columns), ...run.sites.map(row)])),
+    hint(
+      "Rows and metrics are as each site reports them. Its weight is its share of a step, before the defense has judged it. ",
+      deltas.length && `ε is the privacy that it says it has spent, at δ ≤ ${number(Math.max(...deltas))}. `,
+      run.sampled_round < run.round && el("span#sites-round", `The table is that of round ${whole(run.sampled_round)}.`),
+    ),
+    el("p#weighting.hint", run.weighting_note && [bold("Weights: "), withFlags(run.weighting_note), "."]),
+  ]);
 }

@@ -85,25 +85,27 @@ function facts({ name, job, seconds, sites, bytes, round, sampled_round }) {
 }
 
 /** Flags stay on one line, or a reader would take the hyphens for a break in a word. */
-const withFlags = (text) => text.split(/(--[a-z-]*[a-z](?: --out FOLDER)?)/).map((part, k) => (k % 2 ? el("code", {}, part) : part));
+const withFlags = (text) => text.split(/(--[a-z-]*[a-z](?: --out FOLDER)?)/).map((part, k) => (k % 2 ? el("code", part) : part));
 
-function drawSummary(run, { offline, stored }) {
-  const now = condition(run, offline);
-  const { phase, trouble } = now;
+function drawHeader(run, { phase, trouble }, stored) {
   const progress = `round ${whole(run.round)} of ${whole(run.job.rounds)}`;
   const warnings = run.warnings && count(run.warnings, "warning");
   document.title = `${[phase, warnings, run.name ?? progress].filter(Boolean).join(", ")} · byzmd`;
   document.body.className = run.warnings && !trouble ? "warned" : phase;
-  say("phase", phase);
-  say("progress", progress + (stored && !ENDED.includes(phase) ? ", when this report was written" : ""));
+  const when = stored && !ENDED.includes(phase) && ", when this report was written";
+  patchChildren(byId("status"), el("p", el("span#phase.pill", { role: "status" }, phase), " ", el("span#progress", progress, when)));
   byId("bar").value = phase === "finished" ? 1 : run.round / run.job.rounds;
-  say("headline", headline(run, now));
-  byId("trouble").hidden = !trouble;
-  fill("trouble", [trouble?.cause, trouble?.advice], ([cause, advice]) => [
-    cause && el("p", { id: "cause" }, bold("The cause: "), ...withFlags(cause), "."),
-    advice && el("p", { id: "advice" }, ...withFlags(advice)),
-  ]);
-  fill("notices", run.notices, (all) => all.map((text) => el("li", { key: text }, ...withFlags(text))));
-  say("lead", lead(run, now));
-  fill("facts", facts(run), (all) => all.map(([key, value]) => el("li", {}, `${key} `, bold(value))));
+}
+
+function summary(run, now) {
+  const { cause, advice } = now.trouble ?? {};
+  const told = [cause && el("p#cause", bold("The cause: "), withFlags(cause), "."), advice && el("p#advice", withFlags(advice))];
+  const notices = run.notices.map((text) => el("li", { key: text }, withFlags(text)));
+  return [
+    el("h1#headline", headline(run, now)),
+    now.trouble && el("div#trouble", { role: "alert" }, told),
+    notices.length && el("ul#notices", { "aria-label": "Warnings" }, notices),
+    el("ul#facts", facts(run).map(([key, value]) => el("li", `${key} `, bold(value)))),
+    el("p#lead", lead(run, now)),
+  ];
 }

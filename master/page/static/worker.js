@@ -17,73 +17,57 @@ function ratioText(ratio) {
   return ratio > 0 && ratio < SMALLEST_RATIO ? `< ${SMALLEST_RATIO}×` : `${number(ratio)}×`;
 }
 
-function drawTests(run, worker, evidence) {
-  say("evidence-gone", !evidence && Object.keys(run.tests).length ? GONE : "");
-  byId("evidence-part").hidden = !evidence?.tests.length;
-  if (!evidence?.tests.length) return;
+function testsPart(run, worker, evidence) {
+  if (!evidence) return Object.keys(run.tests).length && el("p#evidence-gone.missing", GONE);
   const { round, x, tests } = evidence;
+  if (!tests.length) return null;
   const spell = worker.spells.at(-1);
-  const rows = tests.map(({ name, value }) => [name, value, spell?.test === name && spell.ratio, run.tests[name]]);
-  fill("tests", rows, () =>
-    rows.flatMap(([name, value, earlier, meaning], k) => [
-      el("span", {}, swatch(seriesColour(k)), name),
-      bar(value / (1 + value), value > 1 ? "excluded" : "absent"),
-      el("b", { className: value > 1 ? "over" : "" }, ratioText(value)),
-      el("p", { className: "hint" }, meaning && `If past the mark, ${meaning}. `, earlier && bold("This test excluded it.")),
-    ]),
-  );
-  say("tests-hint", `Each test against its threshold (the mark), in round ${whole(round)} and, below, over the run:`);
-  const limited = (y) => (y == null ? y : Math.max(SMALLEST_RATIO, Math.min(LARGEST_RATIO, y)));
+  const row = ({ name, value }, k) => [
+    el("span", swatch(seriesColour(k)), name),
+    bar(value / (1 + value), value > 1 ? "excluded" : "absent"),
+    el(value > 1 ? "b.over" : "b", ratioText(value)),
+    hint(run.tests[name] && `If past the mark, ${run.tests[name]}. `, spell?.test === name && spell.ratio && bold("This test excluded it.")),
+  ];
+  const limited = (y) => (y == null ? y : clamp(y, SMALLEST_RATIO, LARGEST_RATIO));
   const lines = tests.map(({ name, y }, k) => ({ label: name, colour: seriesColour(k), x, y: y.map(limited) }));
   const range = valueRange([SMALLEST_RATIO, 10, ...lines.flatMap(({ y }) => y).filter(Boolean)], true);
-  const level = { value: 1, label: "threshold" };
-  lineChart(byId("evidence"), lines, { last: run.round, level, range, height: 140 });
+  return [
+    hint(`Each test against its threshold (the mark), in round ${whole(round)} and, below, over the run:`),
+    el("div#tests.bars", tests.map(row)),
+    lineChart("div#evidence", lines, { last: run.round, level: { value: 1, label: "threshold" }, range, height: 140 }),
+  ];
 }
 
 /** The others' values as dots on a line, and this worker's as a large one. */
 function strip(own, others) {
   const [low, high] = [Math.min(own, ...others), Math.max(own, ...others)];
   const dots = (values) => values.map((v) => `M${high > low ? (100 * (v - low)) / (high - low) : 50} 5h0`).join("");
-  const make = (tag, attributes) => {
-    const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-    for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
-    return node;
-  };
-  const svg = make("svg", { class: "strip", viewBox: "0 0 100 10", preserveAspectRatio: "none" });
-  const paths = { axis: "M0 5h100", others: dots(others), own: dots([own]) };
-  svg.append(...Object.entries(paths).map(([kind, d]) => make("path", { class: kind, d })));
-  return svg;
+  const paths = Object.entries({ axis: "M0 5h100", others: dots(others), own: dots([own]) });
+  return el("svg.strip", { viewBox: "0 0 100 10", preserveAspectRatio: "none" }, paths.map(([kind, d]) => el(`path.${kind}`, { d })));
 }
 
-function holdout([metrics, row]) {
+function holdout(metrics, row) {
   const parts = metrics.slice(0, MOST_HOLDOUT_METRICS).flatMap(({ name, values }) => {
     const [own, others] = [values[row], values.filter((value, k) => k !== row && value != null)];
     const span = `${number(Math.min(...others))} to ${number(Math.max(...others))}`;
     const middle = number(median(others));
     const rest = others.length > 1 ? `; the others ${span}, median ${middle}` : others.length && `; the other ${middle}`;
-    if (own == null) return [el("h3", {}, `${name}: none from this worker`, rest)];
-    return [el("h3", {}, `${name} `, bold(number(own)), rest), strip(own, others)];
+    if (own == null) return [el("h3", `${name}: none from this worker`, rest)];
+    return [el("h3", `${name} `, bold(number(own)), rest), strip(own, others)];
   });
   const title = "What it reports on its own held-out rows (a worker can lie here too):";
-  return parts.length ? [el("p", { className: "hint" }, title), ...parts] : [];
+  return parts.length && el("div#holdout", hint(title), parts);
 }
 
 /** Without a `worker`, the address has asked for a name that the run lacks. */
-function drawWorker(run, worker, evidence, asked) {
-  const options = [...(worker ? [] : [""]), ...run.workers.map(({ name }) => name)];
-  fill("picker", options, () => options.map((name) => el("option", { key: name, value: name }, name || "choose a worker")));
-  if (byId("picker").value !== (worker?.name ?? "")) byId("picker").value = worker?.name ?? "";
-  const state = worker && stateName(run, worker.state);
-  fill("worker-state", state ?? "", () => [state && pill(state)]);
-  say("no-worker", worker ? "" : `There is no such worker in this run: ${asked}.`);
-  byId("worker-part").hidden = !worker;
-  if (!worker) {
-    byId("verdict").subject = null;
-    return say("verdict", "");
-  }
-  drawExplanation(run, worker);
-  drawTests(run, worker, evidence);
-  fill("holdout", [run.holdout, run.workers.indexOf(worker)], holdout);
+function workerCard(run, worker, evidence, asked, choose) {
+  const names = [...(worker ? [] : [""]), ...run.workers.map(({ name }) => name)];
+  const options = names.map((name) => el("option", { key: name, value: name }, name || "choose a worker"));
+  const picker = el("select#picker", { onchange: ({ target }) => choose(target.value) }, options);
+  const state = el("span#worker-state", worker && pill(stateName(run, worker.state)));
+  const title = [el("label", { for: "picker" }, "The evidence on"), " ", picker, " ", state];
+  if (!worker) return card("worker", title, el("p#no-worker.missing", `There is no such worker in this run: ${asked}.`));
+  return card("worker", title, explanation(run, worker), testsPart(run, worker, evidence), holdout(run.holdout, run.workers.indexOf(worker)));
 }
 
 function exclusionsHint({ job, workers, trouble }) {
@@ -103,25 +87,19 @@ function spellText({ round, until, plain }) {
   return `Excluded in round ${whole(round)}${until == null ? "" : `, readmitted in round ${whole(until)}`}: ${plain}.`;
 }
 
-function drawExclusions(run, choose) {
+function exclusionsCard(run, choose) {
   const planted = new Set(run.job.attackers);
   const since = ({ spells }) => spells[0]?.round ?? run.round + 1;
   const doubt = (worker) => (worker.state === "unusual" ? ", but unusual" : oftenClipped(worker) ? ", but often clipped" : "");
-  const troubled = run.workers
-    .filter((worker) => gravity(worker) || planted.has(worker.name))
-    .map((worker) => ({ name: worker.name, spells: worker.spells, exclusions: worker.exclusions, doubt: doubt(worker) }))
-    .sort((a, b) => since(a) - since(b));
-  const row = ({ name, spells, exclusions, doubt }) =>
-    el(
-      "li",
-      { key: name },
-      el("button", { onclick: () => choose(name) }, name),
-      " ",
-      planted.has(name) && pill("planted attacker"),
-      ...spells.map((spell) => el("p", {}, spellText(spell))),
-      !exclusions && el("p", {}, `Never excluded${doubt}.`),
-      exclusions > spells.length && el("p", {}, `And ${count(exclusions - spells.length, "more time")}.`),
-    );
-  say("exclusions-hint", exclusionsHint(run));
-  fill("exclusions", [troubled, run.job.attackers], () => troubled.map(row));
+  const troubled = run.workers.filter((worker) => gravity(worker) || planted.has(worker.name)).sort((a, b) => since(a) - since(b));
+  const row = (worker) => {
+    const { name, spells, exclusions } = worker;
+    return el("li", { key: name }, [
+      [el("button", { onclick: () => choose(name) }, name), " ", planted.has(name) && pill("planted attacker")],
+      spells.map((spell) => el("p", spellText(spell))),
+      !exclusions && el("p", `Never excluded${doubt(worker)}.`),
+      exclusions > spells.length && el("p", `And ${count(exclusions - spells.length, "more time")}.`),
+    ]);
+  };
+  return card("exclusions", "Exclusions and doubts", hint(exclusionsHint(run)), el("ul#exclusions.rows.scroll", troubled.map(row)));
 }
