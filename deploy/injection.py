@@ -39,11 +39,9 @@ class Host(Protocol):
 
     def last_words(self, name: str) -> str | None:
         """None while an attacker that `start` started still runs."""
-        ...
 
     def remove(self, names: Sequence[str]) -> None:
         """End these attackers, free their seats and withdraw their credentials."""
-        ...
 
 
 def check_room(state: State, count: int) -> None:

@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
+import os
 from pathlib import Path
 from typing import Annotated
 
 from byzmd.cli.options import ClusterFolder, argument, option
 from byzmd.common.credentials.certificates import CA_DAYS, Pair, check_ca, read_text
-from byzmd.common.credentials.cluster import DEFAULT_FOLDER, Cluster
+from byzmd.common.credentials.cluster import DEFAULT_FOLDER, INVITE_DAYS, REGISTER, Cluster
 from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.files.atomic import replace_text, writing
 from byzmd.common.files.private import make_folder
@@ -44,7 +45,7 @@ def invite(
     names: Names,
     cluster: ClusterFolder = None,
     out: Annotated[Path, option("DIR", "Where to write the files.")] = Path(),
-    days: Annotated[float, option("N", "How long an invite is valid.")] = 365,
+    days: Annotated[float, option("N", "How long an invite is valid.")] = INVITE_DAYS,
 ) -> None:
     """Write NAME.invite, all that a worker on another machine needs."""
     if not 0 < days <= CA_DAYS:
@@ -74,7 +75,8 @@ def chosen_cluster(folder: Path | None, insecure: bool) -> Cluster | None:
     """Credentials are used whenever there are some, unless plain text is asked for."""
     if folder and insecure:
         raise InputError("--cluster means TLS, and --insecure plain text: give one of them")
-    return None if insecure else Cluster.find(folder)
+    found = folder or os.path.lexists(DEFAULT_FOLDER / REGISTER)
+    return Cluster(folder or DEFAULT_FOLDER) if found and not insecure else None
 
 
 def find_operator(address: str | None, folder: Path | None, insecure: bool) -> Operator:

@@ -8,7 +8,6 @@ from byzmd.cli.console import constraint, labelled, number, speed
 from byzmd.cli.credentials import find_operator
 from byzmd.cli.options import ClusterFolder, Insecure, argument, switch
 from byzmd.common.names import printable
-from byzmd.master.page.status import stored_status
 
 
 def status(
@@ -25,6 +24,8 @@ def status(
 ) -> None:
     """Show a run's state, its round, its metrics and each worker's state."""
     if where is not None and (":" not in where or Path(where).is_dir()):
+        from byzmd.master.status import stored_status
+
         state = stored_status(Path(where))
     else:
         state = find_operator(where, cluster, insecure).status()

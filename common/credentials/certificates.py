@@ -59,10 +59,9 @@ class Pair:
 
 
 def new_ca() -> Pair:
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = f"byzmd cluster {secrets.token_hex(8)}"
-    draft = _draft(name, key, datetime.now(UTC) + timedelta(CA_DAYS), is_ca=True)
-    return Pair([draft.issuer_name(_subject(name)).sign(key, hashes.SHA256())], key)
+    name, key = f"byzmd cluster {secrets.token_hex(8)}", ec.generate_private_key(ec.SECP256R1())
+    draft = _draft(name, key, datetime.now(UTC) + timedelta(CA_DAYS), issuer=None)
+    return Pair([draft.sign(key, hashes.SHA256())], key)
 
 
 def issue(ca: Pair, name: str, days: float = CA_DAYS, host: str | None = None) -> Pair:
@@ -70,12 +69,9 @@ def issue(ca: Pair, name: str, days: float = CA_DAYS, host: str | None = None) -
     key = ec.generate_private_key(ec.SECP256R1())
     until = min(datetime.now(UTC) + timedelta(days), ca.certificate.not_valid_after_utc)
     purpose = ExtendedKeyUsageOID.SERVER_AUTH if host else ExtendedKeyUsageOID.CLIENT_AUTH
-    draft = (
-        _draft(name, key, until, is_ca=False)
-        .issuer_name(ca.certificate.subject)
-        .add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
-        .add_extension(_signed_by(ca), critical=False)
-    )
+    draft = _draft(name, key, until, ca.certificate.subject)
+    draft = draft.add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
+    draft = draft.add_extension(_signed_by(ca), critical=False)
     if host:
         draft = draft.add_extension(x509.SubjectAlternativeName([_host(host)]), critical=False)
     return Pair([draft.sign(ca.key, hashes.SHA256())], key)
@@ -149,7 +145,11 @@ def _parse_key(text: str, where: str) -> Key:
     return key
 
 
-def _draft(name: str, key: Key, until: datetime, is_ca: bool) -> x509.CertificateBuilder:
+def _draft(
+    name: str, key: Key, until: datetime, issuer: x509.Name | None
+) -> x509.CertificateBuilder:
+    """Without an `issuer`, that of a CA, which signs its own."""
+    subject, is_ca = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]), issuer is None
     usage = x509.KeyUsage(
         digital_signature=True, key_cert_sign=is_ca, crl_sign=is_ca, content_commitment=False,
         key_encipherment=False, data_encipherment=False, key_agreement=False,
@@ -157,7 +157,8 @@ def _draft(name: str, key: Key, until: datetime, is_ca: bool) -> x509.Certificat
     )  # fmt: skip
     return (
         x509.CertificateBuilder()
-        .subject_name(_subject(name))
+        .subject_name(subject)
+        .issuer_name(subject if issuer is None else issuer)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
         .not_valid_before(datetime.now(UTC) - CLOCK_SLACK)
@@ -174,10 +175,6 @@ def _signed_by(ca: Pair) -> x509.AuthorityKeyIdentifier:
         if isinstance(extension.value, x509.SubjectKeyIdentifier):
             return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(extension.value)
     return x509.AuthorityKeyIdentifier.from_issuer_public_key(ca.key.public_key())
-
-
-def _subject(name: str) -> x509.Name:
-    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
 
 
 def _host(host: str) -> x509.GeneralName:

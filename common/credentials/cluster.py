@@ -52,13 +52,6 @@ class Cluster:
         self.address = self.register().address
 
     @classmethod
-    def find(cls, folder: Path | None) -> Self | None:
-        """The cluster in `folder`, or else in the default folder if there is one."""
-        if folder is None and not os.path.lexists(DEFAULT_FOLDER / REGISTER):
-            return None
-        return cls(folder or DEFAULT_FOLDER)
-
-    @classmethod
     def create(cls, folder: Path, address: str, ca: Pair | None = None) -> Self:
         host, port = split_address(address.lower())
         if host in ("0.0.0.0", "[::]") or port == 0:

@@ -5,6 +5,9 @@ from numpy.typing import DTypeLike
 
 from byzmd.common.arrays import Array
 
+POINTS = 512
+"""The most points of a curve, and the most columns of the map."""
+
 
 class Buckets:
     """At most `count` buckets, each a vector that combines what `width` rounds in a row gave.
@@ -36,9 +39,8 @@ class Buckets:
     def _fit(self, last_round: int, size: int) -> None:
         count, held = self._table.shape
         if size > held:
-            self._table = np.pad(
-                self._table, [(0, 0), (0, size - held)], constant_values=self.empty
-            )
+            more = [(0, 0), (0, size - held)]
+            self._table = np.pad(self._table, more, constant_values=self.empty)
         while last_round > count * self.width:
             with np.errstate(over="ignore", invalid="ignore"):
                 self._table[: count // 2] = self.combine(self._table[::2], self._table[1::2])
@@ -49,7 +51,7 @@ class Buckets:
 class Curve:
     """A number over the rounds, as the mean of each bucket."""
 
-    def __init__(self, points: int) -> None:
+    def __init__(self, points: int = POINTS) -> None:
         self.latest: float | None = None
         self._sums, self._last_round = Buckets(points), 0
 

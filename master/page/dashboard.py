@@ -42,7 +42,7 @@ def serving(address: str, job: Job) -> Iterator[str]:
             "stamp": job_stamp(job.out),
         }
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "byzmd.master.page"],
+            [sys.executable, "-P", "-m", "byzmd.master.page.server"],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},

@@ -1,7 +1,7 @@
 """What a run folder holds, summed up in bounded memory and kept up to date as it grows."""
 
 from collections import defaultdict, deque
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from byzmd.common.arrays import Array
 from byzmd.common.job import Job, make_job
 from byzmd.common.job.file import read_stored_job
 from byzmd.master.page.alerts import Alerts
-from byzmd.master.page.buckets import Buckets, Curve
+from byzmd.master.page.buckets import POINTS, Buckets, Curve
 from byzmd.master.page.members import Members
 from byzmd.master.page.tail import Record, Tail
 from byzmd.master.page.trend import decline
@@ -21,8 +21,6 @@ from byzmd.master.record.state import RunState, age_of, read_state
 
 PARTS = ("wait", "filter", "step")
 """The parts of a round's time."""
-POINTS = 512
-"""The most points of a curve, and the most columns of the map."""
 MAP_CELLS, EVIDENCE_CELLS = 500_000, 100_000
 """With many workers there are fewer columns, so that a table keeps to about this size."""
 FORMER_WORKERS = 1000
@@ -52,12 +50,12 @@ class Run:
         self.result: Record | None = None
         self.result_damage: str | None = None
 
-        self.metrics: dict[str, Curve] = defaultdict(_curve)
+        self.metrics: dict[str, Curve] = defaultdict(Curve)
         self.measured_round = 0
         """The latest round that has metrics."""
-        self.times = {part: _curve() for part in PARTS}
-        self.excesses: dict[int, Curve] = defaultdict(_curve)
-        self.multipliers: dict[int, Curve] = defaultdict(_curve)
+        self.times = {part: Curve() for part in PARTS}
+        self.excesses: dict[int, Curve] = defaultdict(Curve)
+        self.multipliers: dict[int, Curve] = defaultdict(Curve)
         columns = _columns(MAP_CELLS, job.workers)
         self.states = {letter: Buckets(columns, dtype=np.uint32) for letter in STATES}
         """For each state, how many rounds of each bucket each worker spent in it."""
@@ -65,10 +63,11 @@ class Run:
         self.sampled = self._peaks()
         """For each test, each worker's highest ratio in each bucket; and the bucket's round."""
 
-        self._history = Tail(folder / HISTORY, "seconds", "states", *(f"{p}_ms" for p in PARTS))
-        self._events = Tail(folder / EVENTS, "event", "message")
-        self._evidence = Tail(folder / EVIDENCE, "evidence")
-        self._tails = (self._history, self._evidence, self._events)
+        self.tails = (
+            Tail(folder / HISTORY, "seconds", "states", *(f"{part}_ms" for part in PARTS)),
+            Tail(folder / EVIDENCE, "evidence"),
+            Tail(folder / EVENTS, "event", "message"),
+        )
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
@@ -94,32 +93,22 @@ class Run:
         final = self.result["metrics"] if self.result else {}
         return decline(self.metrics, final, bool(self.constraints))
 
-    @property
-    def rewritten(self) -> bool:
-        return any(tail.rewritten for tail in self._tails)
-
-    @property
-    def damaged(self) -> int:
-        return sum(tail.damaged for tail in self._tails)
-
     def catch_up(self) -> None:
         """Read what is new. The master writes a seat's event first, and the result and the state
         last, so they are looked at in the opposite order."""
         state = read_state(self.folder)
         result = self.result or self._stored_result()
-        history, evidence, events = [tail.read() for tail in self._tails]
-        for batch in events:
-            for event in batch:
-                self._take_event(event)
+        history, evidence, events = [tail.read() for tail in self.tails]
+        for event in chain.from_iterable(events):
+            self._take_event(event)
         for batch in history:
             self._take_curves(batch)
             self._take_states(batch)
             self.members.take_rounds(self.recent + batch)
             self.alerts.take_rounds(batch)
             self.last, self.recent = batch[-1], (self.recent + batch)[-RECENT_ROUNDS:]
-        for batch in evidence:
-            for sample in batch:
-                self._take_sample(sample)
+        for sample in chain.from_iterable(evidence):
+            self._take_sample(sample)
         self.result, self.state = result, RunState("finished") if result else state
 
     def _stored_result(self) -> Record | None:
@@ -147,8 +136,7 @@ class Run:
 
     def _take_curves(self, lines: list[Record]) -> None:
         for part, curve in self.times.items():
-            key = f"{part}_ms"
-            curve.add([(line["round"], line[key]) for line in lines])
+            curve.add([(line["round"], line[f"{part}_ms"]) for line in lines])
         for key, curves in ("constraint_values", self.excesses), ("multipliers", self.multipliers):
             for j in range(len(lines[0].get(key, ()))):
                 curves[j].add([(line["round"], line[key][j]) for line in lines])
@@ -226,10 +214,6 @@ def job_stamp(folder: Path) -> int | None:
     """Changes when a master begins its rounds, since it then writes the job file anew."""
     path = folder / JOB
     return path.stat().st_mtime_ns if path.is_file() else None
-
-
-def _curve() -> Curve:
-    return Curve(POINTS)
 
 
 def _columns(cells: int, workers: int) -> int:

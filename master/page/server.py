@@ -1,7 +1,9 @@
-"""The live page's HTTP server. It only reads, and answers a fixed set of paths."""
+"""The live page's process: an HTTP server that only reads, and answers a fixed set of paths."""
 
 import contextlib
 import gzip
+import json
+import os
 import socket
 import sys
 import threading
@@ -9,19 +11,69 @@ import time
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from byzmd.master.page.document import document
-from byzmd.master.page.live import Live
+from byzmd.common.job import Job, make_job
+from byzmd.master.page.document import document, to_json
+from byzmd.master.page.metrics import exposition
+from byzmd.master.page.run import Run, job_stamp
+from byzmd.master.page.view import evidence_view, run_view
+from byzmd.master.record.state import ENDED, VANISHED, RunState
 
+FRESH = 0.5
+"""Seconds for which an answer is used again, so that many readers cost what one does."""
 MOST_CONNECTIONS = 64
 LAST_LOOK = 2.0
 """Seconds that an open page is given to fetch the run's end. It asks once a second."""
 HOLD = 0.5
 """Seconds that /phase.json takes. A hidden tab's timers hardly run, so this sets its pace."""
-HTML, JSON, TEXT = "text/html", "application/json", "text/plain"
-METRICS = "text/plain; version=0.0.4"
+JSON, TEXT = "application/json", "text/plain"
+KINDS = {"/": "text/html", "/metrics": "text/plain; version=0.0.4"}
+"""The content type of each path that is not JSON."""
+
+
+class Live:
+    """Follows a run folder for any number of readers, and reads it only when asked."""
+
+    def __init__(self, folder: Path, job: Job, stamp: int | None) -> None:
+        """`stamp` is the `job_stamp` from before the master."""
+        self._run, self._stamp = Run(folder, job), stamp
+        self._lock = threading.Lock()
+        self._answers: dict[str, tuple[RunState, float, bytes]] = {}
+        self.ending: RunState | None = None
+        """How the master has gone. The folder cannot say, if that was before the first round."""
+
+    def answer(self, path: str, worker: str = "") -> bytes | None:
+        """None if there is no such path, or no such worker."""
+        with self._lock:
+            state, run = self._catch_up(), self._run
+            if path == "/phase.json":
+                return to_json(state.name).encode()
+            if path == "/evidence.json" and worker in run.members.by_name:
+                return to_json(evidence_view(run, worker)).encode()
+            if path not in ("/run.json", "/metrics"):
+                return None
+            then, expiry, answer = self._answers.get(path, (state, 0.0, b""))
+            if then != state or time.monotonic() > expiry:
+                is_view = path == "/run.json"
+                answer = (
+                    to_json(run_view(run, state)).encode() if is_view else exposition(run, state)
+                )
+                self._answers[path] = state, time.monotonic() + FRESH, answer
+            return answer
+
+    def _catch_up(self) -> RunState:
+        """Read what is new, and return the run's state."""
+        if any(tail.rewritten for tail in self._run.tails):
+            self._run = Run(self._run.folder, self._run.job)
+        self._run.catch_up()
+        # Until a resumed master has its workers back, the folder tells of the one before it.
+        begun = self._run.result or job_stamp(self._run.folder) != self._stamp
+        stored = self._run.state if begun else RunState("starting")
+        told = stored.name in ENDED and stored != VANISHED
+        return stored if told else self.ending or stored
 
 
 class PageServer(ThreadingHTTPServer):
@@ -39,11 +91,6 @@ class PageServer(ThreadingHTTPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError | TimeoutError):
             super().handle_error(request, client_address)
-
-    def linger(self) -> None:
-        """If a page is open, stay until it has had its last look."""
-        if time.monotonic() < self.looked + LAST_LOOK:
-            time.sleep(LAST_LOOK)
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -70,23 +117,14 @@ class Handler(BaseHTTPRequestHandler):
         if self.server.loopback and not _names_loopback(self.headers.get("Host", "localhost")):
             # Or any web site could read the page, by pointing a name of its own at 127.0.0.1.
             return HTTPStatus.FORBIDDEN, TEXT, b"This page answers to localhost only.\n"
-        live = self.server.live
         path, _, query = self.path.partition("?")
-        match path:
-            case "/":
-                return HTTPStatus.OK, HTML, self.server.page
-            case "/metrics":
-                return HTTPStatus.OK, METRICS, live.metrics()
-            case "/run.json":
-                self.server.looked = time.monotonic()
-                return HTTPStatus.OK, JSON, live.view()
-            case "/phase.json":
-                self.server.looked = time.monotonic()
-                time.sleep(HOLD)
-                return HTTPStatus.OK, JSON, live.phase()
-            case "/evidence.json":
-                if evidence := live.evidence(parse_qs(query).get("worker", [""])[0]):
-                    return HTTPStatus.OK, JSON, evidence
+        if path in ("/run.json", "/phase.json"):
+            self.server.looked = time.monotonic()
+        if path == "/phase.json":
+            time.sleep(HOLD)
+        worker = parse_qs(query).get("worker", [""])[0]
+        if body := self.server.page if path == "/" else self.server.live.answer(path, worker):
+            return HTTPStatus.OK, KINDS.get(path, JSON), body
         return HTTPStatus.NOT_FOUND, TEXT, b"Not found.\n"
 
     def version_string(self) -> str:
@@ -101,3 +139,22 @@ def _names_loopback(host: str) -> bool:
         name = urlsplit(f"//{host}").hostname or ""
         return name == "localhost" or ip_address(name).is_loopback
     return False
+
+
+def main() -> None:
+    """The orders are a line on standard input, and the process ends when that closes."""
+    if not (line := sys.stdin.readline()):
+        return
+    orders = json.loads(line)
+    live = Live(Path(orders["folder"]), make_job(**orders["job"]), orders["stamp"])
+    server = PageServer(socket.socket(fileno=orders["listener"]), live)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    farewell = sys.stdin.readline()  # A master that was killed sends none.
+    live.ending = RunState(**json.loads(farewell)) if farewell else VANISHED
+    if time.monotonic() < server.looked + LAST_LOOK:  # A page is open.
+        time.sleep(LAST_LOOK)
+    os._exit(0)  # Without waiting for requests that are under way.
+
+
+if __name__ == "__main__":
+    main()

@@ -39,15 +39,12 @@ class Tail:
         while self._offset < end:
             with self.path.open("rb") as file:
                 file.seek(self._offset)
-                lines = file.readlines(min(BATCH_BYTES, end - self._offset))
-            whole = []
-            for line in lines:
-                if not line.endswith(b"\n") or self._offset + len(line) > end:
-                    break
-                whole.append(line)
-                self._offset, self._last = self._offset + len(line), line
+                chunk = file.read(min(BATCH_BYTES, end - self._offset))
+                chunk += file.readline(end - file.tell())
+            *whole, begun = chunk.split(b"\n")
             if not whole:
                 return
+            self._offset, self._last = self._offset + len(chunk) - len(begun), whole[-1] + b"\n"
             if records := [record for line in whole if (record := self._parse(line))]:
                 yield records
 

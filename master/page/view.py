@@ -174,8 +174,8 @@ def _cells(counts: dict[str, Array]) -> Array:
 def _omissions(run: Run) -> list[str]:
     """What the page leaves out."""
     notices = []
-    if run.damaged:
-        notices.append(f"damaged lines in the run's logs were skipped: {run.damaged:,}")
+    if damaged := sum(tail.damaged for tail in run.tails):
+        notices.append(f"damaged lines in the run's logs were skipped: {damaged:,}")
     if len(run.constraints) > MOST_CONSTRAINTS:
         notices.append(f"only the {MOST_CONSTRAINTS} constraints with the highest λ are charted")
     if run.members.overflowed:

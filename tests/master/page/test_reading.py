@@ -10,7 +10,7 @@ from support.folders import lines
 
 import byzmd
 from byzmd.cli.summary import summary
-from byzmd.master.page.status import stored_status
+from byzmd.master.status import stored_status
 
 pytestmark = pytest.mark.browser
 

@@ -14,10 +14,10 @@ from support.limited import HERE
 import byzmd
 from byzmd.common.errors import InputError
 from byzmd.master.page.buckets import Buckets
-from byzmd.master.page.live import Live
 from byzmd.master.page.members import Members
 from byzmd.master.page.report import make_report
 from byzmd.master.page.run import Run
+from byzmd.master.page.server import Live
 
 SEED = 987654321
 JOB = {"problem": f"{HERE}:Capped", "workers": 5, "byzantine": 2, "attack": "gaussian:100"}
@@ -95,14 +95,14 @@ def test_the_command_writes_into_the_run_folder_and_over_none_of_its_files(spawn
 
 
 def test_the_live_page_starts_afresh_when_a_resume_cuts_the_logs_back(copy, monkeypatch):
-    monkeypatch.setattr("byzmd.master.page.live.FRESH", -1)
+    monkeypatch.setattr("byzmd.master.page.server.FRESH", -1)
     (copy / "result.json").unlink()
     live, history = Live(copy, Run.read(copy).job, None), copy / "history.jsonl"
-    whole, kept = live.view(), history.read_text().splitlines(keepends=True)
+    whole, kept = live.answer("/run.json"), history.read_text().splitlines(keepends=True)
     history.write_text("".join(kept[:20]))
-    assert json.loads(live.view())["round"] == 20
+    assert json.loads(live.answer("/run.json"))["round"] == 20
     history.write_text("".join(kept))
-    assert json.loads(live.view())["workers"] == json.loads(whole)["workers"]
+    assert json.loads(live.answer("/run.json"))["workers"] == json.loads(whole)["workers"]
 
 
 def test_a_seat_that_changes_hands_gives_its_new_worker_a_row_of_its_own():

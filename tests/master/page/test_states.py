@@ -16,9 +16,9 @@ from support.processes import PATIENCE
 
 import byzmd
 from byzmd.cli.status import describe
-from byzmd.master.page.status import stored_status
 from byzmd.master.record import state as state_writer
 from byzmd.master.record.state import SILENCE, read_state
+from byzmd.master.status import stored_status
 
 pytestmark = pytest.mark.browser
 
