@@ -1,14 +1,18 @@
 """What the master tells every worker about a job."""
 
+import json
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+import re
+from dataclasses import asdict, dataclass
+from typing import Self
 
 from byzmd.common.errors import InputError
+from byzmd.common.plain import typed
 from byzmd.common.privacy.accounting import planned_release
 from byzmd.common.privacy.settings import Privacy, Release
 
 TABLE_PROBLEMS = ("linear", "logistic", "portfolio")
+CODECS = "bf16", "int8"
 BUILT_IN_PROBLEMS = ("synthetic", *TABLE_PROBLEMS)
 
 
@@ -29,14 +33,9 @@ class ProblemSettings:
     balanced: bool = False
     """Each class counts alike."""
 
-    @classmethod
-    def from_plain(cls, fields: dict[str, Any]) -> Self:
-        """From JSON or protobuf values, which have lists in place of tuples."""
-        lists: dict[str, Any] = {name: tuple(fields[name]) for name in ("ignore", "constraints")}
-        return cls(**fields | lists)
 
-
-class LocalTraining(NamedTuple):
+@dataclass(frozen=True)
+class LocalTraining:
     """How a worker moves between two reports, beyond plain steps."""
 
     adamw: bool = False
@@ -61,8 +60,26 @@ class Brief:
     local: LocalTraining = PLAIN_STEPS
     privacy: Privacy | None = None
     compress: str = ""
-    run: str = ""
+    run: str = "0" * 16
     """Tells this run from any other, and stays when it is resumed."""
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        try:
+            brief: Self = typed(json.loads(text), cls)
+        except InputError:
+            raise
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            raise InputError("the master's job is malformed, or of a later byzmd") from None
+        sizes = brief.workers, brief.rounds, brief.local_steps, brief.problem.batch_size
+        if not (all(sizes) and 0 <= brief.local.epochs < 1e9):
+            raise InputError("the master's job has no rounds, steps or batches")
+        if brief.compress not in ("", *CODECS) or not re.fullmatch("[0-9a-f]{16}", brief.run):
+            raise InputError("the master's job has an unknown compression, or a malformed id")
+        return brief
 
     def steps(self, rows: int) -> int:
         """The local steps in a round of a worker with so many rows."""

@@ -67,6 +67,6 @@ def test_a_policy_and_a_ledger_still_hold(tmp_path):
     workload = Workload(Source(data=site / "rows.csv"))
     gate = Gate(Site(Unaudited(), policy, site / "rows.csv.ledger"), workload)
     job = make_job(problem="logistic", target="state", rounds=10)
-    brief = replace(job.brief((site / "run" / "schema.json").read_text()), run="2")
+    brief = replace(job.brief((site / "run" / "schema.json").read_text()), run="2" * 16)
     with pytest.raises(SiteDeclines, match=r"has used ε = (1\.9\d|2) of 2"):
         gate.set_up(wire.encode_setup(brief))

@@ -285,167 +285,46 @@ class Hello(google.protobuf.message.Message):
 global___Hello = Hello
 
 @typing.final
-class Problem(google.protobuf.message.Message):
-    """A built-in problem and its settings. The master never sends code or a path."""
-
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    NAME_FIELD_NUMBER: builtins.int
-    BATCH_SIZE_FIELD_NUMBER: builtins.int
-    DIM_FIELD_NUMBER: builtins.int
-    NOISE_FIELD_NUMBER: builtins.int
-    RIDGE_FIELD_NUMBER: builtins.int
-    TARGET_FIELD_NUMBER: builtins.int
-    IGNORE_FIELD_NUMBER: builtins.int
-    HOLDOUT_FIELD_NUMBER: builtins.int
-    CONSTRAINTS_FIELD_NUMBER: builtins.int
-    BALANCED_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    """synthetic, linear, logistic or portfolio; empty for one that the worker loads by itself."""
-    batch_size: builtins.int
-    dim: builtins.int
-    """For synthetic."""
-    noise: builtins.float
-    ridge: builtins.float
-    """For tables."""
-    target: builtins.str
-    holdout: builtins.float
-    balanced: builtins.bool
-    """For logistic: draw each class equally often, and weigh the held-out loss alike."""
-    @property
-    def ignore(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    @property
-    def constraints(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    def __init__(
-        self,
-        *,
-        name: builtins.str = ...,
-        batch_size: builtins.int = ...,
-        dim: builtins.int = ...,
-        noise: builtins.float = ...,
-        ridge: builtins.float = ...,
-        target: builtins.str = ...,
-        ignore: collections.abc.Iterable[builtins.str] | None = ...,
-        holdout: builtins.float = ...,
-        constraints: collections.abc.Iterable[builtins.str] | None = ...,
-        balanced: builtins.bool = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["balanced", b"balanced", "batch_size", b"batch_size", "constraints", b"constraints", "dim", b"dim", "holdout", b"holdout", "ignore", b"ignore", "name", b"name", "noise", b"noise", "ridge", b"ridge", "target", b"target"]) -> None: ...
-
-global___Problem = Problem
-
-@typing.final
 class Setup(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    PROBLEM_FIELD_NUMBER: builtins.int
-    SCHEMA_FIELD_NUMBER: builtins.int
-    WORKERS_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
     INDEX_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
-    ROUNDS_FIELD_NUMBER: builtins.int
-    LOCAL_STEPS_FIELD_NUMBER: builtins.int
-    GEOMETRY_FIELD_NUMBER: builtins.int
-    RUN_FIELD_NUMBER: builtins.int
-    PRIVACY_FIELD_NUMBER: builtins.int
-    LOCAL_FIELD_NUMBER: builtins.int
-    COMPRESS_FIELD_NUMBER: builtins.int
-    schema: builtins.str
-    """The table's schema as JSON; empty for other problems."""
-    workers: builtins.int
-    """The job's number of workers, and this worker's index below it."""
+    job: builtins.str
+    """A JSON object, whose keys docs/protocol.md lists. It names no code and no path."""
     index: builtins.int
+    """This worker's index, below the job's number of workers."""
     seed: builtins.int
-    """This worker's own seed. A round's batch should depend on it and the round's number alone."""
-    rounds: builtins.int
-    local_steps: builtins.int
-    """With more than one local step, the worker takes that many mirror steps of the round's size in this
-    geometry, and reports the sum of the gradients on the way.
-    """
-    geometry: builtins.str
-    run: builtins.int
-    """Random, and the same after a resume. A worker belongs to one run."""
-    compress: builtins.str
-    """bf16 or int8: how to pack the gradients' tensors. The master takes whole ones too."""
-    @property
-    def problem(self) -> global___Problem: ...
-    @property
-    def privacy(self) -> global___Privacy:
-        """If set, all that the worker sends must be differentially private: see docs/privacy.md."""
-
-    @property
-    def local(self) -> global___LocalTraining: ...
+    """This worker's own seed. A site with rows of its own mixes a secret into it."""
     def __init__(
         self,
         *,
-        problem: global___Problem | None = ...,
-        schema: builtins.str = ...,
-        workers: builtins.int = ...,
+        job: builtins.str = ...,
         index: builtins.int = ...,
         seed: builtins.int = ...,
-        rounds: builtins.int = ...,
-        local_steps: builtins.int = ...,
-        geometry: builtins.str = ...,
-        run: builtins.int = ...,
-        privacy: global___Privacy | None = ...,
-        local: global___LocalTraining | None = ...,
-        compress: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["local", b"local", "privacy", b"privacy", "problem", b"problem"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["compress", b"compress", "geometry", b"geometry", "index", b"index", "local", b"local", "local_steps", b"local_steps", "privacy", b"privacy", "problem", b"problem", "rounds", b"rounds", "run", b"run", "schema", b"schema", "seed", b"seed", "workers", b"workers"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["index", b"index", "job", b"job", "seed", b"seed"]) -> None: ...
 
 global___Setup = Setup
 
 @typing.final
-class Privacy(google.protobuf.message.Message):
+class Spent(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     EPSILON_FIELD_NUMBER: builtins.int
     DELTA_FIELD_NUMBER: builtins.int
-    CLIP_NORM_FIELD_NUMBER: builtins.int
     epsilon: builtins.float
     delta: builtins.float
-    clip_norm: builtins.float
     def __init__(
         self,
         *,
         epsilon: builtins.float = ...,
         delta: builtins.float = ...,
-        clip_norm: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["clip_norm", b"clip_norm", "delta", b"delta", "epsilon", b"epsilon"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["delta", b"delta", "epsilon", b"epsilon"]) -> None: ...
 
-global___Privacy = Privacy
-
-@typing.final
-class LocalTraining(google.protobuf.message.Message):
-    """Each local step goes along optimizer(gradient + proximal * (w - Ask.weights)) + weight_decay * w,
-    and the report is the sum of those directions.
-    """
-
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    ADAMW_FIELD_NUMBER: builtins.int
-    EPOCHS_FIELD_NUMBER: builtins.int
-    PROXIMAL_FIELD_NUMBER: builtins.int
-    WEIGHT_DECAY_FIELD_NUMBER: builtins.int
-    adamw: builtins.bool
-    """AdamW's direction, with PyTorch's defaults and a fresh state in each round."""
-    epochs: builtins.float
-    """If above 0, take ceil(epochs * rows / batch_size) steps in place of Setup.local_steps."""
-    proximal: builtins.float
-    weight_decay: builtins.float
-    def __init__(
-        self,
-        *,
-        adamw: builtins.bool = ...,
-        epochs: builtins.float = ...,
-        proximal: builtins.float = ...,
-        weight_decay: builtins.float = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["adamw", b"adamw", "epochs", b"epochs", "proximal", b"proximal", "weight_decay", b"weight_decay"]) -> None: ...
-
-global___LocalTraining = LocalTraining
+global___Spent = Spent
 
 @typing.final
 class Heartbeat(google.protobuf.message.Message):
@@ -699,7 +578,7 @@ class Report(google.protobuf.message.Message):
         """
 
     @property
-    def spent(self) -> global___Privacy:
+    def spent(self) -> global___Spent:
         """Under privacy: the epsilon that this run has cost so far, and its delta."""
 
     @property
@@ -713,7 +592,7 @@ class Report(google.protobuf.message.Message):
         number: builtins.int = ...,
         tensor: global___Tensor | None = ...,
         facts: builtins.str = ...,
-        spent: global___Privacy | None = ...,
+        spent: global___Spent | None = ...,
         receipts: collections.abc.Iterable[global___Receipt] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["spent", b"spent", "tensor", b"tensor"]) -> builtins.bool: ...

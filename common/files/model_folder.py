@@ -14,6 +14,7 @@ from byzmd.common.brief import TABLE_PROBLEMS, ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replace_text, replacing
 from byzmd.common.files.formats import check_format
+from byzmd.common.plain import typed
 
 FORMAT = 1
 MODEL, SCHEMA = "model.safetensors", "schema.json"
@@ -66,7 +67,7 @@ def read_model(folder: Path) -> StoredModel:
             about = json.loads(file.metadata()["byzmd"])
             check_format(path, about["format"], FORMAT)
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        problem = ProblemSettings.from_plain(about["problem"])
+        problem = typed(about["problem"], ProblemSettings)
         is_table = problem.name in TABLE_PROBLEMS
         schema = (folder / SCHEMA).read_text(encoding="utf-8") if is_table else None
         fixed = arrays["fixed"].tobytes() if "fixed" in arrays else None

@@ -12,6 +12,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import Refusal, RunError
+from byzmd.common.plain import typed
 from byzmd.common.privacy.floors import Floors
 from byzmd.common.privacy.settings import Release
 from byzmd.common.problems.members import CompleteProblem
@@ -136,15 +137,3 @@ def _settings(name: str) -> dict[str, Any]:
     """The type of each. A field that is given by keyword alone does not travel."""
     own = fields(Query.kinds[name])[len(fields(Query)) :]
     return {one.name: one.type for one in own if not one.kw_only}
-
-
-def typed(value: Any, kind: Any) -> Any:
-    """A value from JSON as that plain type, or tuple or dict of them; or else a TypeError."""
-    outer = getattr(kind, "__origin__", kind)
-    if type(value) not in {float: (int, float), tuple: (list,)}.get(outer, (outer,)):
-        raise TypeError(kind)
-    if outer is tuple:
-        return tuple(typed(item, kind.__args__[0]) for item in value)
-    if outer is dict:
-        return {name: typed(item, kind.__args__[1]) for name, item in value.items()}
-    return outer(value)

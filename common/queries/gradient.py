@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from byzmd.common.arrays import LARGEST, Array
 from byzmd.common.brief import Brief
+from byzmd.common.plain import typed
 from byzmd.common.privacy.settings import Release
-from byzmd.common.queries.base import Answer, Data, Purse, Query, typed
+from byzmd.common.queries.base import Answer, Data, Purse, Query
 
 
 class Reply(NamedTuple):

@@ -12,8 +12,9 @@ import numpy as np
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import LARGEST, is_valid
 from byzmd.common.brief import Brief
+from byzmd.common.plain import typed
 from byzmd.common.problems.members import CompleteProblem
-from byzmd.common.queries.base import Answer, Data, Query, typed
+from byzmd.common.queries.base import Answer, Data, Query
 from byzmd.common.seeds import round_rng
 
 MAX_METRICS, MAX_NAME = 64, 100

@@ -4,14 +4,11 @@ import contextlib
 import ipaddress
 import re
 import socket
-from dataclasses import asdict
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.brief import Brief, LocalTraining, ProblemSettings
+from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
-from byzmd.common.privacy.settings import Privacy
-from byzmd.common.wire.packing import CODECS
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 MAX_MESSAGE = 4 * 2**20 + 2**16
@@ -75,44 +72,7 @@ def is_loopback(address: str) -> bool:
 
 
 def encode_setup(brief: Brief, index: int = 0, seed: int = 0) -> pb.Setup:
-    return pb.Setup(
-        problem=pb.Problem(**asdict(brief.problem)),
-        schema=brief.schema or "",
-        workers=brief.workers,
-        index=index,
-        seed=seed,
-        rounds=brief.rounds,
-        local_steps=brief.local_steps,
-        geometry=brief.geometry,
-        run=int(brief.run or "0", 16),
-        privacy=pb.Privacy(**asdict(brief.privacy)) if brief.privacy else None,
-        local=pb.LocalTraining(**brief.local._asdict()),
-        compress=brief.compress,
-    )
-
-
-def decode_brief(setup: pb.Setup) -> Brief:
-    asked, local = setup.privacy, setup.local
-    privacy = (
-        Privacy(asked.epsilon, asked.delta, asked.clip_norm) if setup.HasField("privacy") else None
-    )
-    if not (
-        setup.rounds and setup.local_steps and setup.problem.batch_size and 0 <= local.epochs < 1e9
-    ):
-        raise InputError("the master's job has no rounds, steps or batches")
-    problem = {name: getattr(setup.problem, name) for name in ProblemSettings.__dataclass_fields__}
-    return Brief(
-        ProblemSettings.from_plain(problem),
-        setup.schema or None,
-        setup.workers,
-        setup.rounds,
-        setup.geometry,
-        setup.local_steps,
-        LocalTraining(local.adamw, local.epochs, local.proximal, local.weight_decay),
-        privacy,
-        setup.compress if setup.compress in CODECS else "",
-        f"{setup.run:016x}",
-    )
+    return pb.Setup(job=brief.to_json(), index=index, seed=seed)
 
 
 def progress(beat: pb.Heartbeat) -> str:

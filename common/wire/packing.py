@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.brief import CODECS
 
-BF16, INT8 = CODECS = "bf16", "int8"
+BF16, INT8 = CODECS
 BLOCK = 512
 """Numbers that share a scale. It adds 0.8% to the bytes, and an outlier coarsens only its block."""
 STEPS = 127

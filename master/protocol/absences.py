@@ -1,6 +1,8 @@
 """Telling the operator who is missing or slow, and what that costs."""
 
 import logging
+from collections import defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +16,19 @@ WINDOW = 20
 """Lateness is averaged over about this many rounds."""
 STARVED, FED = 0.75, 0.25
 """The share of late rounds above which the operator is warned, and below which that has passed."""
+SLOWER, NOTICEABLE = 3, 0.02
+"""A reply is slow when it takes SLOWER times as long as the majority's, and NOTICEABLE s more."""
+STEADY, COSTLY, COSTLY_SHARE = 5, 5.0, 0.1
+"""A worker is named after STEADY slow replies in a row, or once they have cost COSTLY seconds,
+however far apart, and that share of all the time spent waiting for replies."""
+
+
+@dataclass
+class _Slowness:
+    streak: int = 0
+    cost: float = 0.0
+    told: float = 0.0
+    """The reply time that the operator was last told of."""
 
 
 class Absences:
@@ -23,7 +38,11 @@ class Absences:
         self._outputs = outputs
         self._lateness, self._starved = np.zeros(seats), np.zeros(seats, bool)
         self._thinnest: int | None = None
-        self._last_missing = 0
+        self._last_missing, self._waited = 0, 0.0
+        self._slowness: dict[int, dict[str, _Slowness]] = defaultdict(dict)
+
+    def forget(self, seat: int) -> None:
+        self._slowness.pop(seat, None)
 
     def note(self, exchange: Exchange, seating: Seating, tolerance: int) -> None:
         """Look at an exchange that has just closed."""
@@ -40,25 +59,28 @@ class Absences:
             self._check_slower(exchange, usual, seating)
 
     def _check_slower(self, exchange: Exchange, usual: float, seating: Seating) -> None:
-        deadline, trusted = exchange.deadline, exchange.times.keys() - exchange.excluded
-        for seat, seconds in deadline.newly_slower(trusted if exchange.is_round else (), usual):
-            name = seating.names[seat]
-            text = (
-                f"{name} needs {_duration(seconds)} for a round, and a majority "
-                f"{_duration(usual)}. Waiting for it costs {_duration(1000 * (seconds - usual))} "
-                f"in 1,000 rounds. A round waits up to {_longest(exchange)}; a --deadline "
-                f"below {seconds:.2g} would go on without it, and without its data"
-            )
-            self._outputs.tell("slower", text, worker=name, seconds=seconds)
-        for seat, seconds in deadline.newly_costly(exchange.times, usual):
-            name = seating.names[seat]
-            text = (
-                f"{name} is slow, at least now and then: waiting for its {exchange.name}s has cost "
-                f"{_duration(seconds)} so far, where a majority needs {_duration(usual)} for one"
-            )
-            self._outputs.tell(
-                "slower", text, logging.WARNING, worker=name, seconds=exchange.times[seat]
-            )
+        self._waited += max(exchange.times.values(), default=0.0)
+        slow, what = max(SLOWER * usual, usual + NOTICEABLE), exchange.name
+        for seat, seconds in exchange.times.items():
+            if seconds <= slow or seat in exchange.excluded:
+                if record := self._slowness[seat].get(what):
+                    record.streak = 0
+                continue
+            record, name = self._slowness[seat].setdefault(what, _Slowness()), seating.names[seat]
+            record.streak, record.cost = record.streak + 1, record.cost + seconds - usual
+            is_costly = record.cost > max(COSTLY, COSTLY_SHARE * self._waited)
+            if (is_costly or record.streak >= STEADY) and seconds > 2 * record.told:
+                record.told = seconds
+                text = (
+                    f"{name} is slow: it needs up to {_duration(seconds)} for a {what}, and a "
+                    f"majority {_duration(usual)}. Waiting for it has cost "
+                    f"{_duration(record.cost)} so far."
+                ) + exchange.is_round * (
+                    f" A round waits up to {_longest(exchange)}; a --deadline below {seconds:.2g} "
+                    "would go on without it, and without its data"
+                )
+                level = logging.WARNING if is_costly else logging.INFO
+                self._outputs.tell("slower", text, level, worker=name, seconds=seconds)
 
     def _check_margin(self, exchange: Exchange, seating: Seating, tolerance: int) -> None:
         taken, excluded = set(np.flatnonzero(seating.taken).tolist()), exchange.excluded

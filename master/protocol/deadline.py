@@ -6,7 +6,7 @@ once can keep the cap as low as the quickest honest seat makes it. See docs/faul
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 
 HICCUP = 1.0
@@ -22,12 +22,6 @@ UNTIMED_CAP = 60.0
 """The cap until a majority has replied once. It matters only with a quorum below the majority."""
 CREDIT_SHARE = 0.1
 """The share of the run's time that the excluded earn together, to spend on being waited for."""
-SLOWER, NOTICEABLE, STEADY_ROUNDS = 3, 0.02, 5
-"""A worker is reported as slower when it needs SLOWER times as long as the majority, and
-NOTICEABLE seconds more, STEADY_ROUNDS times in a row."""
-COSTLY, COSTLY_SHARE = 5.0, 0.1
-"""It is also reported when such replies, however far apart, have cost so many seconds and that
-share of all the time spent waiting for replies."""
 
 
 @dataclass
@@ -42,12 +36,6 @@ class _Record:
     """Long waits in a row that ended in junk or a dropped connection."""
     credit: float = HICCUP
     """For an excluded seat: the seconds that it may still hold rounds open."""
-    streak: int = 0
-    reported: float = 0.0
-    """The reply time that the operator was last told of."""
-    cost: float = 0.0
-    told_cost: float = 0.0
-    """The seconds by which its slow replies have held the run up, and those last told of."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +56,6 @@ class Deadline:
         self._records: dict[int, _Record] = defaultdict(_Record)
         self._highest_usual = 0.0
         """The cap never falls, or attackers could push slow sites beyond it by speeding up."""
-        self._waited = 0.0
 
     def forget(self, seat: int) -> None:
         """Another worker takes the seat."""
@@ -141,32 +128,3 @@ class Deadline:
             record = self._records[seat]
             most = max(HICCUP, 2 * record.steady)
             record.credit = min(most, record.credit + CREDIT_SHARE * seconds / len(excluded))
-
-    def newly_slower(
-        self, seats: Collection[int], majority_time: float
-    ) -> Iterator[tuple[int, float]]:
-        """Of the seats that a round waited for, those to report, with their times."""
-        slow = _slow(majority_time)
-        for seat in seats:
-            record = self._records[seat]
-            record.streak = record.streak + 1 if record.steady > slow else 0
-            if record.streak >= STEADY_ROUNDS and record.steady > 2 * record.reported:
-                record.reported = record.steady
-                yield seat, record.steady
-
-    def newly_costly(
-        self, times: Mapping[int, float], majority_time: float
-    ) -> Iterator[tuple[int, float]]:
-        """Of the seats that were waited for so long, those that are slow now and then; the cost."""
-        self._waited += max(times.values(), default=0.0)
-        slow = _slow(majority_time)
-        for seat, seconds in times.items():
-            if seconds > slow and not (record := self._records[seat]).reported:
-                record.cost += seconds - majority_time
-                if record.cost > max(COSTLY, COSTLY_SHARE * self._waited, 2 * record.told_cost):
-                    record.told_cost = record.cost
-                    yield seat, record.cost
-
-
-def _slow(majority_time: float) -> float:
-    return max(SLOWER * majority_time, majority_time + NOTICEABLE)

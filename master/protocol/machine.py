@@ -22,21 +22,13 @@ from byzmd.common.wire import frames
 from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
-from byzmd.master.core.seating import Standing
+from byzmd.master.core.seating import Seating, Standing
 from byzmd.master.protocol.absences import Absences
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Deadline, Waits
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import AWAY, Members, Terms
-from byzmd.master.protocol.outputs import (
-    Accounts,
-    Closed,
-    Decision,
-    Ending,
-    Failed,
-    Outputs,
-    Status,
-)
+from byzmd.master.protocol.outputs import Accounts, Decision, Ending, Outputs, Status
 from byzmd.master.protocol.rounds import LINGER, Asking, Farewell
 from byzmd.master.protocol.session import Session
 from byzmd.master.protocol.startup import Stage, gathering, inquiry, regathering
@@ -130,7 +122,7 @@ class Machine:
         except StopIteration as end:
             self._decide(end.value)
         except RunError as error:
-            self._decide(Failed(error))
+            self._decide(error)
 
     # What the master does. All but `prepare` and `shut_down` start a stage.
 
@@ -212,8 +204,8 @@ class Machine:
         self.tick(now)
 
     def _decide(self, decision: Decision) -> None:
-        if self._asking and self._members.terms and isinstance(decision, Closed):
-            exchange, seating = self._asking.exchange, decision.seating
+        if self._asking and self._members.terms and isinstance(decision, Seating):
+            exchange, seating = self._asking.exchange, decision
             if exchange.is_round:
                 self._roster.introduce()
             self._absences.note(exchange, seating, self._members.terms.tolerance(seating.count))
@@ -282,6 +274,7 @@ class Machine:
             if self._roster.seats[seat].joined and not returns:
                 for deadline in self._deadline, *self._other_deadlines.values():
                     deadline.forget(seat)
+                self._absences.forget(seat)
         self._offer(now, session)
 
     def _offer(self, now: float, session: Session) -> None:

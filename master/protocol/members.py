@@ -71,11 +71,8 @@ class Members:
 
     def prepare(self, terms: Terms) -> None:
         self.terms, self._brief = terms, replace(self._brief, schema=terms.schema)
-        self._fixed = list(
-            frames.encode(
-                pb.MasterMessage(fixed_state=pb.Tensor()), np.frombuffer(terms.fixed, np.uint8)
-            )
-        )
+        head = pb.MasterMessage(fixed_state=pb.Tensor())
+        self._fixed = list(frames.encode(head, np.frombuffer(terms.fixed, np.uint8)))
         self._fixed_checksum = checksum(terms.fixed)
         for session in self.sessions.values():
             self._welcome(session)
@@ -188,7 +185,7 @@ class Members:
                 misfit = f"{name}'s problem has {has:,} {what}, and the master's has {needs:,}"
                 self.fail(name, misfit)
                 raise Ending(Status.FAILED_PRECONDITION, misfit)
-        session.take_ready(ready)
+        session.ready = ready
         self.failures.pop(name, None)
         self.lost.pop(name, None)
         if ready.fixed_size and ready.fixed_checksum != self._fixed_checksum:
@@ -199,8 +196,8 @@ class Members:
         ready = [name for name, session in self.sessions.items() if session.ready]
         for name in sorted(ready, key=natural_order):
             session = self.sessions[name]
-            session.sit(
-                seat := self.roster.seat(name, self._claim(session), unnamed=session.unnamed)
+            seat = session.seat = self.roster.seat(
+                name, self._claim(session), False, session.unnamed
             )
             if self.job.code and session.index != seat % self.job.workers:
                 self._set_up(session, seat)
@@ -209,7 +206,7 @@ class Members:
         """Seat a worker that returns, or joins a run under way."""
         name, claim = session.name, self._claim(session)
         returns, known = self.roster.holds_seat(name), self.roster.claim(name)
-        session.sit(seat := self.roster.seat(name, claim, True, session.unnamed))
+        seat = session.seat = self.roster.seat(name, claim, True, session.unnamed)
         kind, what = ("reconnected", "is back") if returns else ("seated", "joined")
         self.tell(kind, session, what, fingerprint=session.fingerprint)
         if known and known.differs_from(claim) and not self.roster.seats[seat].joined:

@@ -3,7 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum
 from typing import Any, Protocol
 
 from byzmd.common.errors import ByzmdError
@@ -16,17 +16,12 @@ class Stream(Protocol):
     ending: "Ending | None"
 
 
-class Status(Enum):
-    """How a stream ends. protos/byzmd.proto says what each means to the worker."""
-
-    OK = auto()
-    UNAVAILABLE = auto()
-    RESOURCE_EXHAUSTED = auto()
-    FAILED_PRECONDITION = auto()
-    PERMISSION_DENIED = auto()
-    ALREADY_EXISTS = auto()
-    OUT_OF_RANGE = auto()
-    ABORTED = auto()
+Status = Enum(
+    "Status",
+    "OK UNAVAILABLE RESOURCE_EXHAUSTED FAILED_PRECONDITION PERMISSION_DENIED ALREADY_EXISTS "
+    "OUT_OF_RANGE ABORTED",
+)
+"""How a stream ends. protos/byzmd.proto says what each means to the worker."""
 
 
 class Ending(Exception):
@@ -49,34 +44,12 @@ class Event:
     """The run's result repeats it as a warning."""
 
 
-@dataclass(frozen=True)
-class Done:
-    """The workers that were waited for have come, or gone."""
+STALLED = "stalled"
+"""The round lacks its quorum, and may for long: a good time to save. It stays open."""
 
-
-@dataclass(frozen=True)
-class Answered:
-    answers: dict[str, str]
-
-
-@dataclass(frozen=True)
-class Closed:
-    """A round's reports are sealed: whatever still arrives is dropped."""
-
-    seating: Seating
-
-
-@dataclass(frozen=True)
-class Stalled:
-    """The round lacks its quorum, and may for long: a good time to save. It stays open."""
-
-
-@dataclass(frozen=True)
-class Failed:
-    error: ByzmdError
-
-
-Decision = Done | Answered | Closed | Stalled | Failed
+Decision = Seating | dict[str, str] | ByzmdError | str | None
+"""Who sat where as the reports were sealed; each table's answer; why the stage has failed;
+STALLED; or None, once the workers that were waited for have come or gone."""
 
 
 @dataclass

@@ -10,11 +10,11 @@ from byzmd.common.arrays import Array
 from byzmd.common.errors import RunError
 from byzmd.common.names import listed
 from byzmd.common.wire import HEARTBEAT, frames
-from byzmd.master.core.seating import Standing
+from byzmd.master.core.seating import Seating, Standing
 from byzmd.master.protocol.deadline import LONGEST, MARGIN
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import Members
-from byzmd.master.protocol.outputs import Closed, Done, Stalled
+from byzmd.master.protocol.outputs import STALLED
 from byzmd.master.protocol.session import Session
 from byzmd.master.protocol.startup import REMINDER, Stage
 
@@ -50,12 +50,12 @@ class Asking:
         for session in self._members.sessions.values():
             self.offer(now, session)
 
-    def _close(self, now: float) -> Closed:
+    def _close(self, now: float) -> Seating:
         members, exchange = self._members, self.exchange
         seats = (s.seat for s in members.sessions.values() if s.busy or s in self._passed_over)
         late = [seat for seat in seats if seat is not None and seat not in exchange.times]
         exchange.close(now, len(members.roster.seats), late)
-        return Closed(members.roster.seating())
+        return members.roster.seating()
 
     def canvass(self) -> Stage:
         end = self.exchange.started + min(LONGEST, self._members.job.wait)
@@ -86,7 +86,7 @@ class Asking:
             if (self.stalled or hopeless or elapsed > expected) and now > reminded + REMINDER:
                 text, missing = self._shortfall(quorum)
                 members.outputs.tell("waiting", text, logging.WARNING, workers=missing)
-                members.outputs.decisions += [Stalled()] * (not self.stalled)
+                members.outputs.decisions += [STALLED] * (not self.stalled)
                 reminded, self.stalled = now, True
         if self.stalled:
             members.outputs.tell("continued", f"round {exchange.number} has its quorum again")
@@ -137,4 +137,4 @@ class Farewell:
             if now >= max(end, min(self._downloading_at + 3 * HEARTBEAT, latest)):
                 break
             now = yield
-        return Done()
+        return None

@@ -112,12 +112,6 @@ class Session:
         self.index, self.ready = setup.index, None
         self.tell(pb.MasterMessage(setup=setup))
 
-    def take_ready(self, ready: pb.Ready) -> None:
-        self.ready = ready
-
-    def sit(self, seat: int) -> None:
-        self.seat = seat
-
     def notify(self, text: str, warning: bool = True) -> None:
         self.tell(pb.MasterMessage(notice=pb.Notice(text=text, warning=warning)))
 

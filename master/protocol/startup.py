@@ -9,7 +9,7 @@ from byzmd.common.names import listed, natural_order
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, UNTIMED_CAP
 from byzmd.master.protocol.members import Members
-from byzmd.master.protocol.outputs import Answered, Decision, Done
+from byzmd.master.protocol.outputs import Decision
 
 REMINDER = 30.0
 """Seconds between two lines about whom the master waits for."""
@@ -48,7 +48,7 @@ def gathering(members: Members, given_up: set[str]) -> Stage:
             reminded = now
             outputs.tell("waiting", f"waiting for workers; {_count(here, job.workers, unfit)}")
         now = yield
-    return Done()
+    return None
 
 
 def _causes(members: Members, since: float, now: float) -> dict[str, str]:
@@ -86,7 +86,7 @@ def inquiry(members: Members, broadcast: Broadcast) -> Stage:
     if not majority:
         silent = listed([one.name for one in asked if one.name not in answers])
         raise RunError(f"too few workers described their tables; no answer from {silent}")
-    return Answered(answers)
+    return answers
 
 
 def regathering(members: Members, grace: float) -> Stage:
@@ -102,5 +102,5 @@ def regathering(members: Members, grace: float) -> Stage:
         if not quorum and (quorum := ready >= members.job.quorum_of(taken)):
             end = now + grace
         if ready >= taken or now >= end:
-            return Done()
+            return None
         now = yield

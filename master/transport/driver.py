@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from byzmd.master.protocol.machine import Machine
-from byzmd.master.protocol.outputs import Decision, Ending, Failed, Stream
+from byzmd.master.protocol.outputs import Decision, Ending, Stream
 from byzmd.master.record.events import EventLog
 
 P = ParamSpec("P")
@@ -120,8 +120,8 @@ class Driver:
             await self._scheduler.tick()
             if not self._decisions:
                 self.feed(self.machine.tick)
-        if isinstance(decision := self._decisions.popleft(), Failed):
-            raise decision.error
+        if isinstance(decision := self._decisions.popleft(), Exception):
+            raise decision
         return decision
 
     def _carry_out(self) -> None:

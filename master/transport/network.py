@@ -2,12 +2,11 @@
 
 import time
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from byzmd.common.queries.base import Query
 from byzmd.master.core.roster import Roster
 from byzmd.master.holding import Holding
-from byzmd.master.protocol.outputs import Answered, Closed
+from byzmd.master.protocol.outputs import STALLED
 from byzmd.master.studies.base import Poll, Study, resume
 from byzmd.master.transport.driver import Driver, Scheduler
 
@@ -36,22 +35,17 @@ class Network:
     async def _put(self, poll: Poll) -> object:
         driver, machine, query = self._driver, self._machine, poll.query
         if poll.reports is None:
-            return await self._inquire(query)
+            if not self._gathered:
+                await driver.decide(machine.gather)
+                self._gathered = True
+            return await driver.decide(machine.inquire, query)
         if not (query.is_round or machine.concerns_anyone(query)):
             poll.reports.open(len(self._roster.seats))
             return self._roster.seating()
         await self._scheduler.pause(poll.not_before - time.monotonic())
         request = await self._scheduler.compute("request", lambda: self._holding.request(query))
         end = await driver.decide(machine.open, request, poll.reports, poll.standing)
-        while not isinstance(end, Closed):
+        while end is STALLED:
             await self._scheduler.compute(None, poll.on_stall)
             end = await driver.next_decision()
-        return end.seating
-
-    async def _inquire(self, query: Query[Any]) -> dict[str, str]:
-        if not self._gathered:
-            await self._driver.decide(self._machine.gather)
-            self._gathered = True
-        end = await self._driver.decide(self._machine.inquire, query)
-        assert isinstance(end, Answered)
-        return end.answers
+        return end

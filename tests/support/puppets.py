@@ -1,5 +1,6 @@
 """Workers whose every message a test chooses, on real gRPC streams."""
 
+import json
 import queue
 
 import grpc
@@ -37,7 +38,10 @@ class Puppet:
     def ready(self, **fields):
         """Take the setup, and agree to it."""
         self.setup = next(self.call).setup
-        fields = {"index": self.setup.index, "dim": self.setup.problem.dim} | fields
+        fields = {
+            "index": self.setup.index,
+            "dim": json.loads(self.setup.job)["problem"]["dim"],
+        } | fields
         self.send(pb.WorkerMessage(ready=pb.Ready(**fields)))
         return self
 

@@ -13,12 +13,11 @@ from byzmd.common.queries.gradient import Gradient
 from byzmd.common.version import PROTOCOL
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
-from byzmd.master.core.seating import Standing
+from byzmd.master.core.seating import Seating, Standing
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Waits
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.protocol.members import Terms
-from byzmd.master.protocol.outputs import Closed, Done
 
 DIM = 50
 
@@ -30,7 +29,7 @@ class Rig:
             Roster(job.roster_size),
             Reports(job.roster_size, DIM, np.float32),
         )
-        self.machine = Machine(job, "1", self.roster, Waits(job.deadline))
+        self.machine = Machine(job, "1" * 16, self.roster, Waits(job.deadline))
         self.now, self.number, self.sessions = 0.0, 0, {}
         self.events, self.decisions, self.excluded = [], [], frozenset()
         if prepared:
@@ -81,7 +80,7 @@ class Rig:
             self.join(name)
         self.do("fill_seats", 1)
         self.wait(0)
-        assert self.decisions.pop() == Done()
+        assert self.decisions.pop() is None
         return self
 
     def open(self, excluded=()):
@@ -96,7 +95,7 @@ class Rig:
     def closed(self):
         """The round's closing, if it has come. Other decisions are dropped."""
         decisions, self.decisions = self.decisions, []
-        return next((one for one in decisions if isinstance(one, Closed)), None)
+        return next((one for one in decisions if isinstance(one, Seating)), None)
 
     def said(self, kind):
         return [event.message for event in self.events if event.kind == kind]

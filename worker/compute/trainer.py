@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief
+from byzmd.common.brief import PLAIN_STEPS, Brief
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.gradient import private_gradient
 from byzmd.common.privacy.randomness import secret_uniform
@@ -39,7 +39,7 @@ class Trainer:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""
         rng, count = round_rng(self.seed, order.number, stream), self.brief.steps(self.rows)
         with np.errstate(all="ignore"):  # The master names a divergence once, for everybody.
-            if count == 1 and not any(self.brief.local):
+            if count == 1 and self.brief.local == PLAIN_STEPS:
                 return self._sample(order.weights, order, rng)
             values = []
 

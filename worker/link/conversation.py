@@ -12,6 +12,7 @@ import numpy as np
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array
+from byzmd.common.brief import Brief
 from byzmd.common.errors import SiteDeclines
 from byzmd.common.names import printable
 from byzmd.common.queries import query_named
@@ -95,7 +96,7 @@ class Conversation:
                 gate.take_job(message.job)
             case "setup":
                 await self._say(pb.WorkerMessage(ready=gate.set_up(message.setup)))
-                gate.site.audit.note_join(f"{message.setup.run:016x}", self._address)
+                gate.site.audit.note_join(Brief.from_json(message.setup.job).run, self._address)
                 self._beating = self._beating or asyncio.create_task(self._beat())
             case "fixed_state":
                 gate.load_fixed_state((await self._tensor(message.fixed_state, piece)).tobytes())

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import ByzmdError, InputError, Refusal
@@ -50,7 +49,7 @@ class Gate:
 
     def take_job(self, job: pb.Setup) -> None:
         """Open the table, for the queries that come before the setup."""
-        brief = self._agree(wire.decode_brief(job), None, None, reads_table=True)
+        brief = self._agree(Brief.from_json(job.job), None, None, reads_table=True)
         self._unload()
         self._open_table(brief)
         if brief.privacy:
@@ -58,7 +57,7 @@ class Gate:
         self._brief = brief
 
     def set_up(self, setup: pb.Setup) -> pb.Ready:
-        asked = wire.decode_brief(setup)
+        asked = Brief.from_json(setup.job)
         schema = Schema.from_json(asked.schema) if asked.schema else None
         brief = self._agree(asked, setup.seed, schema, reads_table=schema is not None)
         if setup != self._setup:

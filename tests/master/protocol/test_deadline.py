@@ -17,8 +17,8 @@ def test_a_far_site_is_never_late_and_the_log_says_what_it_costs():
     jitter = np.random.default_rng(0).uniform(0.7, 1.5, (300, 5))
     _, counted, rig = play(lambda t: [0.01, 0.01, 0.01, 0.01, 0.1] * jitter[t], 300)
     assert counted.all()
-    assert 1 <= len(rig.said("slower")) <= 2 and "w4 needs" in rig.said("slower")[0]
-    assert "in 1,000 rounds. A round waits up to 10 s" in rig.said("slower")[0]
+    assert 1 <= len(rig.said("slower")) <= 2 and "w4 is slow" in rig.said("slower")[0]
+    assert "so far. A round waits up to 10 s" in rig.said("slower")[0]
 
 
 def test_workers_of_like_speed_are_not_called_slower():

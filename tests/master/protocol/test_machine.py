@@ -175,7 +175,7 @@ class Schedule(RuleBasedStateMachine):
             assert self.owes, "a round with a quorum waits for nobody"
 
     def check_closing(self, closed):
-        rig, seating = self.rig, closed.seating
+        rig, seating = self.rig, closed
         assert len(self.valid) >= self.quorum, "a minority has closed the round"
         for name, seconds in self.promised.items():
             assert rig.now >= self.began + seconds, f"{name} was made late"

@@ -49,7 +49,7 @@ def test_one_that_sleeps_only_when_asked_to_measure_is_named():
         rig.read(name)
         rig.send(name, *report(1, np.zeros(0, np.float32), "measurement"))
     (said,) = rig.said("slower")
-    assert said.startswith("c is slow") and "measurements has cost 7 s" in said
+    assert said.startswith("c is slow") and "for a measurement" in said and "cost 7 s" in said
 
 
 def test_unnamed_workers_that_are_started_again_take_their_own_places():
@@ -64,7 +64,7 @@ def test_unnamed_workers_that_are_started_again_take_their_own_places():
         names = [f"{name}{generation}" for name in "abc"]
         for name in names:
             rig.join(name, unnamed=True)
-        assert play_round(rig, names).seating.names == names
+        assert play_round(rig, names).names == names
         assert [rig.sessions[name].index for name in names] == [0, 1, 2]
 
 
@@ -84,7 +84,7 @@ def test_an_excluded_name_keeps_its_evidence_however_many_come_and_go():
         rig.join(name := f"spare-{spare}")
         rig.send(name, LEAVE)
     rig.join("e")
-    seating = play_round(rig, "abcde", excluded="e").seating
+    seating = play_round(rig, "abcde", excluded="e")
     assert seating.names[4] == "e" and not seating.joined[4] and len(seating.names) == 10
 
 

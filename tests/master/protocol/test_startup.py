@@ -4,10 +4,11 @@ import pytest
 from support.rig import Rig
 
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common.errors import RunError
 from byzmd.common.queries.columns import ColumnKinds
 from byzmd.common.queries.summaries import Summaries
 from byzmd.master.protocol.deadline import LONGEST, UNTIMED_CAP
-from byzmd.master.protocol.outputs import Answered, Done, Ending, Failed
+from byzmd.master.protocol.outputs import Ending
 from byzmd.master.protocol.startup import GRACE
 
 
@@ -28,14 +29,14 @@ def test_the_rest_start_after_a_grace_and_the_cause_is_a_warning():
     rig.wait(GRACE - 1)
     assert not rig.decisions
     rig.wait(1)
-    assert rig.decisions == [Done()] and rig.said("unfit") == ["going on without e: no rows"]
+    assert rig.decisions == [None] and rig.said("unfit") == ["going on without e: no rows"]
 
 
 def test_a_worker_that_mends_its_file_in_time_starts_with_the_rest():
     rig = gathering(3, "ab", "c")
     rig.join("c")
     rig.wait(0)
-    assert rig.decisions == [Done()] and not rig.said("unfit")
+    assert rig.decisions == [None] and not rig.said("unfit")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_too_few_go_on_waiting_and_the_error_names_the_causes(ready, failing, se
     assert not rig.decisions
     rig.wait(1)
     (failed,) = rig.decisions
-    assert isinstance(failed, Failed) and f"{failing[-1]} (no rows)" in str(failed.error)
+    assert isinstance(failed, RunError) and f"{failing[-1]} (no rows)" in str(failed)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,7 @@ def opened(names):
     for name in names:
         rig.connect(name)
     reply(rig, names, "opening")
-    assert rig.decisions.pop() == Done()
+    assert rig.decisions.pop() is None
     return rig
 
 
@@ -110,7 +111,7 @@ def test_one_that_describes_its_table_and_no_more_is_left_behind(dies, cause):
     rig.wait(0)
     assert not rig.decisions
     rig.wait(GRACE)
-    assert rig.decisions == [Done()] and rig.said("unfit") == [f"going on without e: {cause}"]
+    assert rig.decisions == [None] and rig.said("unfit") == [f"going on without e: {cause}"]
 
 
 def test_one_that_connects_and_never_gets_ready_is_left_behind():
@@ -118,7 +119,7 @@ def test_one_that_connects_and_never_gets_ready_is_left_behind():
     rig.connect("c")
     rig.wait(LONGEST)
     rig.wait(GRACE)
-    assert rig.decisions == [Done()]
+    assert rig.decisions == [None]
 
 
 def test_a_silent_worker_holds_up_one_query_and_not_the_next():
@@ -128,7 +129,7 @@ def test_a_silent_worker_holds_up_one_query_and_not_the_next():
     rig.wait(UNTIMED_CAP)
     rig.do("inquire", Summaries())
     reply(rig, "ab", "summaries")
-    assert rig.decisions == [Answered({"a": "", "b": ""})] * 2
+    assert rig.decisions == [{"a": "", "b": ""}] * 2
 
 
 @pytest.mark.parametrize(("protocol", "side"), [(1, "worker"), (3, "master")])

@@ -47,11 +47,17 @@ def worker(tmp_path):
 def setup(run="1", target="outcome", classes=("Ill", "well"), columns=("age",), seed=5, **settings):
     job = make_job(problem="logistic", target=target, **{"rounds": ROUNDS} | settings)
     schema = Schema("logistic", tuple(map(Column, columns)), Column(target, classes))
-    return wire.encode_setup(replace(job.brief(schema.to_json()), run=run), 0, seed)
+    return wire.encode_setup(replace(job.brief(schema.to_json()), run=run.zfill(16)), 0, seed)
+
+
+def alter(job, name=None, **changes):
+    brief = json.loads(job.job) | changes
+    brief["problem"] |= {} if name is None else {"name": name}
+    job.job = json.dumps(brief)
 
 
 def ask(gate, job, topic, **fields):
-    job.ClearField("schema")
+    alter(job, schema=None)
     gate.take_job(job)
     return json.loads(gate.answer(query_named(topic)(**fields))[0].facts)
 
@@ -216,7 +222,7 @@ def test_the_master_cannot_have_a_row_read_as_the_header(worker, tmp_path, guard
     rows = "".join(f"{age},well,no\n" for age in range(30, 60))
     (tmp_path / "rows.csv").write_text(f"age,outcome,hiv\n{rows}77,Smith,hiv\n{rows}")
     gate, job = worker(**guard), setup(target="Smith")
-    job.problem.name = name
+    alter(job, name)
     try:
         said = str(ask(gate, job, "columns"))
     except (InputError, SiteDeclines) as error:
@@ -258,7 +264,7 @@ def test_no_error_tells_whether_some_row_has_a_class(worker, columns):
 def test_a_schema_for_another_job_is_refused_before_the_table_is_read(worker, tmp_path, schema):
     (tmp_path / "rows.csv").unlink()
     job = setup()
-    job.schema = schema.to_json()
+    alter(job, schema=schema.to_json())
     with pytest.raises(SiteDeclines, match="another problem or target"):
         worker().set_up(job)
 
@@ -266,7 +272,7 @@ def test_a_schema_for_another_job_is_refused_before_the_table_is_read(worker, tm
 @pytest.mark.parametrize("name", ["", "own", "synthetic", "Logistic"])
 def test_only_a_table_problem_gets_at_the_table(worker, name):
     job = setup(target="hiv", classes=("no", "yes"))
-    job.problem.name = name
+    alter(job, name)
     with pytest.raises(SiteDeclines, match="its problem has none"):
         worker(target=("outcome",)).set_up(job)
     with pytest.raises(SiteDeclines, match="its problem has none"):
