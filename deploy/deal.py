@@ -2,7 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass, replace
-from itertools import accumulate, cycle, pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -10,19 +10,20 @@ from byzmd.common import wire
 from byzmd.common.arrays import Array, dual_norm
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
+from byzmd.common.job.weighting import EQUAL
 from byzmd.common.problems import Source
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.local import LocalTable
-from byzmd.common.tables.names import in_order, key, label_key, listing, quote
+from byzmd.common.tables.names import in_order, key, listing, quote
+from byzmd.common.tables.reading.numerals import is_missing
 from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows, partition
 from byzmd.common.tables.rows.encode import encode
 from byzmd.common.tables.schema import Extent, Schema, survey
 from byzmd.common.tables.schema.constraints import parse_constraints
-from byzmd.common.tables.schema.declared import fit_schema, read_declared
-from byzmd.common.tables.schema.draft import Draft
+from byzmd.common.tables.schema.declared import fit_schema
 from byzmd.master.studies.agree import Agreed, agree, test_rows
 from byzmd.master.studies.base import Poll, conduct
 from byzmd.worker.compute.workload import Workload
@@ -44,34 +45,20 @@ class Dealt:
 
 
 def deal(job: Job, inherited: Schema | None = None) -> Dealt:
-    """Deal `job.data`. Unless a schema is `inherited`, the hands agree on one as sites would."""
+    """Deal `job.data`. Unless a schema is `inherited`, one is agreed on as with sites."""
     if job.data is None:
         raise InputError(f"--problem {job.problem} needs --data, the table to train on")
     partition.parse_partition(job.partition)
     settings = job.problem_settings()
     parse_constraints(settings)  # A typing error should not wait for a long read.
     table = read_table(job.data, [job.target or "date"], job.encoding)
-    rng = np.random.default_rng(sub_seed(job.seed, "partition"))
-    known = inherited and Agreed(fit_schema(inherited, job), [])
-    if job.problem == "portfolio":  # Its rows are returns, which exist only once it has assets.
-        schema, findings = known or _agree(job, table, [np.arange(len(table))])
-        rows, positions = encode(table, schema, settings, training=True)
-        hands = _hands(job, table, positions, _deciles(rows.target), rng)
-    else:
-        positions, strata = _with_target(job, table, inherited)
-        hands = _hands(job, table, positions, strata, rng)
-        schema, findings = known or _agree(job, table, [positions[hand] for hand in hands])
-        rows, encoded = encode(table, schema, settings, training=False)
-        dealt = (positions[hand] for hand in hands)  # A target can turn out to be a code.
-        hands = [np.searchsorted(encoded, own[np.isin(own, encoded)]) for own in dealt]
+    schema, findings = (fit_schema(inherited, job), []) if inherited else _agree(job, table)
+    rows, positions = encode(table, schema, settings, training=True)
     _check_groups(job, table, rows)
+    rng = np.random.default_rng(sub_seed(job.seed, "partition"))
+    hands = _hands(job, table, positions, rows.target if schema.classes else _deciles(rows), rng)
     del table
     train, held = zip(*(partition.hold_out(own, job.holdout, rng) for own in hands), strict=True)
-    if schema.classes:  # A row of a class that the schema lacks can only be got wrong.
-        train = tuple(own[rows.target[own] >= 0] for own in train)
-    for name in (name for name, own in zip(job.worker_names, train, strict=False) if not len(own)):
-        causes = "".join(f"; {finding.text}" for finding in findings if finding.site == name)
-        raise InputError(f"{name} has no row of the classes {listing(schema.classes)}{causes}")
     all_train, all_held = rows[np.concatenate(train)], rows[np.concatenate(held)]
     copies = job.workers // len(hands)
     return Dealt(
@@ -83,41 +70,14 @@ def deal(job: Job, inherited: Schema | None = None) -> Dealt:
     )
 
 
-def _with_target(job: Job, table: Table, inherited: Schema | None) -> tuple[Array, Array]:
-    """The rows to deal, and what a Dirichlet deal skews: their class, or their target's decile.
-
-    Neither depends on what the sites agree, so a resumed run is dealt as it was.
-    """
-    target = job.target or ""
-    if job.problem == "linear":
-        positions = np.flatnonzero(~np.isnan(numbers := table.numbers(target)))
-        strata = _deciles(numbers[positions])
-    else:
-        declared = inherited if job.init and inherited else read_declared(job)
-        if isinstance(declared, Draft):
-            column = declared.target and declared.target.declared
-        else:
-            column = declared.target
-        # An earlier release took "." or -99 for a class, and its runs go on with those rows.
-        found = [*survey.classes(table, target, least=1), *(inherited.classes if inherited else ())]
-        names = (column and column.categories) or in_order(set(map(label_key, found)))
-        classes = table.labels(target).positions(names)
-        strata = classes[positions := np.flatnonzero(classes >= 0)]
-    if not len(positions):
-        raise InputError(
-            f"{table.source}: no row has a value in column {quote(target)} to train on"
-        )
-    return positions, strata
-
-
-def _deciles(values: Array) -> Array:
-    return np.argsort(np.argsort(values, kind="stable")) * 10 // max(len(values), 1)
+def _deciles(rows: Rows) -> Array:
+    return np.argsort(np.argsort(rows.target, kind="stable")) * 10 // len(rows)
 
 
 def _hands(
     job: Job, table: Table, positions: Array, strata: Array, rng: np.random.Generator
 ) -> list[Array]:
-    """Each worker's places among the `positions`; under `shared`, one hand for all."""
+    """Each worker's places among the `positions`; a Dirichlet deal skews the `strata`."""
     (how, argument), count = partition.parse_partition(job.partition), len(positions)
     if how == "shared":
         return [np.arange(count)]
@@ -132,48 +92,45 @@ def _hands(
     return np.array_split(rng.permutation(count), job.workers)
 
 
-def _agree(job: Job, table: Table, hands: list[Array]) -> Agreed:
-    """As a lone master would, but with no noise for privacy: this process has read every row."""
-    job = job.model_copy(update={"epsilon": None})
+def _agree(job: Job, table: Table) -> Agreed:
+    """As a lone master would. The values of a column stand for sites; else the table is one."""
     for name in job.ignore:
         table.cells(name)  # A misspelled name would leave the column in.
     how, by = partition.parse_partition(job.partition)
-    whole = LocalTable(table, settings := job.problem_settings())
-    for name in (name for name, kind in whole.kinds.items() if kind == "number"):
-        with contextlib.suppress(InputError):  # Read once; a fault shows if the column is used.
-            table.numbers(name)
-    # The values of a column stand for real sites. Other hands are parts of one owner's table.
-    parts = [table.part(np.sort(hand)) for hand in hands]
-    tables = [LocalTable(part, settings, None if how == "column" else whole) for part in parts]
-    site = Site(Unaudited(), Policy() if how == "column" else DEALT)
-    gates = [Gate(site, Workload(Source(), table=one)) for one in tables]
-    for gate in gates:
-        gate.take_job(wire.encode_setup(job.brief(None)))
+    if how != "column" or job.target is None:
+        alone = job.model_copy(update={"workers": 1, "weighting": EQUAL})
+        schema, findings = _converse(alone, {str(table.source): table}, DEALT)
+        return Agreed(schema, [replace(one, site=None) for one in findings])
+    for name in table.names:
+        with contextlib.suppress(InputError):  # A fault shows if the column is used.
+            survey.kind_of(table, name)  # Each part is to read numbers as the whole table does.
+    rows = np.flatnonzero(~is_missing(table.text(job.target)))
+    hands = _hands(job, table, rows, rows, np.random.default_rng(sub_seed(job.seed, "partition")))
+    parts = dict(zip(job.worker_names, (table.part(rows[own]) for own in hands), strict=True))
+    schema, found = _converse(job, parts, Policy())
+    findings = [one for one in found if not one.site]
+    for name, part in parts.items():
+        title = f"{name} ({listing(part.labels(by).names)})"
+        own = [one for one in found if one.site == name and key(one.column) != key(by)]
+        findings += (own := [replace(one, text=one.text.replace(name, title, 1)) for one in own])
+        if schema.classes and part.labels(job.target).positions(schema.classes).max() < 0:
+            causes = "".join(f"; {one.text}" for one in own)
+            raise InputError(f"{name} has no row of the classes {listing(schema.classes)}{causes}")
+    return Agreed(schema, findings)
+
+
+def _converse(job: Job, tables: dict[str, Table], policy: Policy) -> Agreed:
+    """With no noise for privacy: this process has read every row."""
+    job, site, gates = job.model_copy(update={"epsilon": None}), Site(Unaudited(), policy), {}
+    for name, table in tables.items():
+        local = LocalTable(table, job.problem_settings())
+        gates[name] = Gate(site, Workload(Source(), table=local))
+        gates[name].take_job(wire.encode_setup(job.brief(None)))
 
     def put(poll: Poll) -> dict[str, str]:
-        replies = [gate.answer(poll.query)[0].facts for gate in gates]
-        return dict(zip(job.worker_names, cycle(replies)))
+        return {name: gate.answer(poll.query)[0].facts for name, gate in gates.items()}
 
-    schema, findings = conduct(agree(job, table.source), put)
-    if how == "column":
-        titles = {n: listing(p.labels(by).names) for n, p in zip(job.worker_names, cycle(parts))}
-        findings = [
-            replace(one, text=one.text.replace(":", f" ({titles[one.site]}):", 1))
-            if one.site
-            else one
-            for one in findings
-            if not (one.site and key(one.column) == key(by))
-        ]
-    else:  # What several hands find in one owner's table is said once.
-        said = {
-            (one.column, one.text.partition(":")[2] if one.site else one.text): one
-            for one in findings
-        }
-        findings = [
-            Finding(None, column, f"{table.source}:{text}") if one.site else one
-            for (column, text), one in said.items()
-        ]
-    return Agreed(schema, findings)
+    return conduct(agree(job, job.data), put)
 
 
 def _check_groups(job: Job, table: Table, rows: Rows) -> None:

@@ -57,10 +57,10 @@ class Summaries(TableQuery[Summary]):
                 varieties.append("words" if table.describes(name) else "absent")
                 continue
             values, counts = symptoms.tally(table.own.numbers(name))
-            scalings.append(table.center_and_spread(name))
-            varieties.append(symptoms.variety(counts))
-            if found := [code for code in table.codes(name) if code in values]:
+            if found := symptoms.missing_codes(values, counts):
                 codes[name] = found
+            scalings.append(table.center_and_spread(name, found))
+            varieties.append(symptoms.variety(counts))
             if key(name) != target and symptoms.looks_like_id(name, values, counts):
                 identifiers.append(name)
         varieties += [

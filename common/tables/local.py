@@ -8,7 +8,7 @@ import numpy as np
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.seeds import sub_seed
-from byzmd.common.tables.names import key, label_key, listing, quote
+from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
 from byzmd.common.tables.reading.kinds import Kind
 from byzmd.common.tables.reading.table import Table
@@ -24,21 +24,15 @@ _FAR = 100
 
 
 class LocalTable:
-    """Whatever it is asked, no row and no rare text value is in the answer.
+    """Whatever it is asked, no row and no rare text value is in the answer."""
 
-    Where one owner has dealt a table out at random, what is rare is judged in the `whole` of it.
-    """
-
-    def __init__(
-        self, own: Table, settings: ProblemSettings, whole: "LocalTable | None" = None
-    ) -> None:
-        self.own, self._settings, self._whole = own, settings, whole
+    def __init__(self, own: Table, settings: ProblemSettings) -> None:
+        self.own, self._settings = own, settings
         self._ignored = set(map(key, settings.ignore))
-        self._codes: dict[str, tuple[float, ...]] = {}
         self.private = PrivateSummary(own, settings)
-        if not whole and settings.name != "portfolio":
+        if settings.name != "portfolio":
             own.cells(settings.target)
-        if not whole and settings.name == "logistic":
+        if settings.name == "logistic":
             survey.check_classes(own, settings.target)
 
     @property
@@ -49,7 +43,7 @@ class LocalTable:
     @functools.cached_property
     def kinds(self) -> dict[str, Kind]:
         """Of the columns that could be features or assets."""
-        return self._whole.kinds if self._whole else survey.kinds(self.own, self._settings)
+        return survey.kinds(self.own, self._settings)
 
     def describes(self, name: str) -> bool:
         """A column that this file lacks is an error only if it ends up in the schema."""
@@ -65,29 +59,16 @@ class LocalTable:
             raise
         return False
 
-    def codes(self, name: str) -> tuple[float, ...]:
-        """What stands for "missing" in a column of numbers."""
-        if name not in self._codes:
-            self._codes[name] = (
-                self._whole.codes(name) if self._whole else survey.codes(self.own, name)
-            )
-        return self._codes[name]
-
-    def center_and_spread(self, name: str) -> tuple[float, float] | None:
+    def center_and_spread(self, name: str, codes: tuple[float, ...]) -> tuple[float, float] | None:
         """Those of two values would give both away."""
-        cells = survey.measurements(self.own, name, self.codes(name))
-        if np.count_nonzero(~np.isnan(cells)) >= survey.RARE:
-            return survey.center_and_spread(cells)
-        return self._whole.center_and_spread(name) if self._whole else None
+        cells = survey.measurements(self.own, name, codes)
+        is_enough = np.count_nonzero(~np.isnan(cells)) >= survey.RARE
+        return survey.center_and_spread(cells) if is_enough else None
 
     def values(self, name: str, least: int = survey.RARE) -> list[str]:
         """Those in `least` rows or more; none of an ignored column, or of one such as names."""
         if not self.describes(name):
             return []
-        if self._whole:
-            common = set(map(label_key, self._whole.values(name, least)))
-            own = survey.common_values(self.own, name, 1)
-            return [text for text in own if label_key(text) in common]
         if key(name) == key(self._settings.target):
             return survey.classes(self.own, name, least)
         if survey.is_identifier(self.own, name):

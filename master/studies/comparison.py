@@ -116,6 +116,8 @@ class _ColumnCheck:
             elif claim and claim[1] and site not in codes and self._varieties.get(site) != "few":
                 claims[site] = claim
         yield from self._other_codes(claims)
+        # Where nearly all cells are alike, the mean and the spread hang on the few that are not.
+        claims = {s: one for s, one in claims.items() if self._varieties.get(s) != "lopsided"}
         for site, witnesses in other_units(claims, self._tolerance):
             mean, spread = claims[site]
             usual = [statistics.median(claims[one][part] for one in witnesses) for part in (0, 1)]

@@ -95,15 +95,20 @@ def missing_codes(values: Array, counts: Array) -> tuple[float, ...]:
     return ()
 
 
-def looks_like_dates(name: str, sample: pl.Series) -> bool:
-    """Whether nearly all of a column's values are dates, as text or as a count of days."""
-    days = sample.cast(pl.Float64, strict=False).to_numpy()
-    if DATE_NAME.search(name) and len(days) and days.min() > max(_DAY_COUNT, days.max() / 3):
+def spells_dates(sample: pl.Series) -> bool:
+    return bool(sample.str.contains(_DATE).sum() > _LOPSIDED * len(sample))
+
+
+def counts_days(name: str, days: Array) -> bool:
+    """Whether a column's rising values are dates: a count of days, or such as 20240131."""
+    if not len(days) or days[0] <= _DAY_COUNT:
+        return False
+    if DATE_NAME.search(name) and days[0] > days[-1] / 3:
         return True
     first, last = _EXCEL_DAYS
-    if len(days) >= FEW and first < days.min() and days.max() < min(last, 1.1 * days.min()):
-        return not (days % 1).any()
-    return bool(sample.str.strip_suffix(".0").str.contains(_DATE).sum() > _LOPSIDED * len(sample))
+    is_excel = len(days) >= FEW and first < days[0] and days[-1] < min(last, 1.1 * days[0])
+    texts = pl.Series(days).cast(pl.Int64, strict=False).cast(pl.String)
+    return not (days % 1).any() and bool(is_excel or spells_dates(texts))
 
 
 def looks_like_id(name: str, values: Array, counts: Array) -> bool:
@@ -112,8 +117,7 @@ def looks_like_id(name: str, values: Array, counts: Array) -> bool:
         return False
     if ID_NAME.search(name):
         return True
-    low, high = np.quantile(values, [0.25, 0.75])
-    width = 2 * (high - low)
+    width = 2 * (values[3 * len(values) // 4] - values[len(values) // 4])
     # Of n numbers drawn from so wide a range, about n² / 2·width would repeat.
     expected, repeats = min(rows**2 / (2 * width), rows / 2), rows - len(values)
     return bool(expected >= _MISSING_REPEATS * (1 + repeats))

@@ -1,5 +1,6 @@
 """Whether a column holds numbers or text."""
 
+import re
 from itertools import chain
 from typing import Literal
 
@@ -35,9 +36,9 @@ def text_among_grades(cells: pl.Series) -> str | None:
     """
     if cells.dtype != pl.String or any(c.n_unique() > MOST_GRADES for c in (cells[:SAMPLE], cells)):
         return None
-    values = cells.unique().sort()
+    values = sorted(cells.unique().drop_nulls())
     codes = set(map(label_key, values))
     twins = (code for code in sorted(codes) if "." in key(code) and key(code) in codes - {code})
-    is_range = values.str.contains(numerals.RANGE)
-    has_fractions = values.filter(~is_range).str.contains(r"[0-9][.,][0-9]*[1-9]").any()
-    return next(chain(twins, () if has_fractions else values.filter(is_range)), None)
+    ranges = [value for value in values if re.search(numerals.RANGE, value)]
+    has_fractions = any(re.search(r"[0-9][.,][0-9]*[1-9]", one) for one in {*values} - {*ranges})
+    return next(chain(twins, () if has_fractions else ranges), None)

@@ -192,7 +192,8 @@ class Table:
 
     def _keep(self, rows: Array) -> None:
         self._records = self._records[rows]
-        self._columns = {name: cells.gather(rows) for name, cells in self._columns.items()}
+        frame = pl.DataFrame(list(self._columns.values()))[rows]
+        self._columns = dict(zip(self._columns, frame, strict=True))
 
     def _parse_alone(self, name: str) -> pl.Series:
         tidied = numerals.tidy(self.text(name))

@@ -57,20 +57,21 @@ def kind_of(table: Table, name: str) -> Kind:
     if table.row_wise:
         is_date = symptoms.DATE_NAME.search(name)
         return "id" if ID_NAME.search(name) else "date" if is_date else table.kind(name)
-    kind, cells = table.kind(name), table.cells(name).drop_nulls()
+    kind, cells = table.kind(name), table.cells(name)
     if cells.dtype.is_temporal() and cells.dtype != pl.Duration:
         return "date"
+    if kind == "number":
+        with suppress(InputError):  # A fault in a cell shows if the column is used.
+            values, counts = symptoms.tally(table.numbers(name))
+            if symptoms.counts_days(name, values):
+                return "date"
+            return "id" if symptoms.looks_like_id(name, values, counts) else kind
     if kind == "empty" or cells.dtype.is_nested() or cells.dtype == pl.Binary:
         return kind
-    sample = cells.gather_every(len(cells) // SAMPLE + 1).cast(pl.String).unique()
-    if symptoms.looks_like_dates(name, sample.filter(~numerals.is_missing(sample))):
+    sample = cells.drop_nulls().gather_every(len(cells) // SAMPLE + 1).cast(pl.String).unique()
+    if symptoms.spells_dates(sample.filter(~numerals.is_missing(sample))):
         return "date"
-    if kind == "text":
-        return "id" if ID_NAME.search(name) and len(sample) > MOST_GRADES else kind
-    with suppress(InputError):  # A fault in a cell shows if the column is used.
-        if symptoms.looks_like_id(name, *symptoms.tally(table.numbers(name))):
-            return "id"
-    return kind
+    return "id" if ID_NAME.search(name) and len(sample) > MOST_GRADES else kind
 
 
 def check_same_rows(table: Table, anchor: str, names: list[str]) -> None:

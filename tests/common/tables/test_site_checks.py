@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from support.sites import TableSite, converse
-from support.tables import job, save
+from support.tables import job, patients, save
 
 from byzmd.common.errors import InputError
 from byzmd.common.queries.summaries import Summaries
@@ -231,3 +231,12 @@ def test_liars_with_most_of_the_weight_stay_within_the_honest_range(lie):
     honest = [(40, 10), (50, 10), (55, 10), (60, 10)]
     center, scale = votes.scaling([*honest, lie, lie], 2, [1, 1, 1, 1, 1e6, 1e6])
     assert 40 <= center <= 60 and 10 <= scale <= np.hypot(10, 20)
+
+
+def test_sparse_columns_are_not_taken_for_other_units(tmp_path):
+    """One site has a single faint pixel where the others have a few bright ones."""
+    rows = np.arange(1000)
+    ink = np.where(rows % 250 == 7, np.where(rows < 250, 1, 255), 0)
+    frame = patients(1000).select("age", "label").with_columns(ink=ink, ward=rows // 250)
+    whole = job(save(frame, tmp_path / "t.csv"), workers=4, partition="column:ward")
+    assert not [one.text for one in deal(whole).findings if one.column == "ink"]
