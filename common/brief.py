@@ -81,13 +81,13 @@ class Brief:
             raise InputError("the master's job has an unknown compression, or a malformed id")
         return brief
 
-    def steps(self, rows: int) -> int:
+    def steps(self, rows: int, batch_size: int | None = None) -> int:
         """The local steps in a round of a worker with so many rows."""
         if not self.local.epochs:
             return self.local_steps
         if not rows:
             raise InputError("--local-epochs needs a problem that has `rows`; use --local-steps")
-        return math.ceil(self.local.epochs * rows / self.problem.batch_size)
+        return math.ceil(self.local.epochs * rows / (batch_size or self.problem.batch_size))
 
     def rate(self, rows: int) -> float:
         """The chance of each row to be in a private batch."""

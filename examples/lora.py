@@ -7,7 +7,6 @@ from pydoc_data.topics import topics
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
-from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import byzmd
@@ -22,16 +21,11 @@ def network():
     return get_peft_model(AutoModelForCausalLM.from_pretrained(BASE), lora)
 
 
-def loss(output, labels):
-    """Each token predicts the next."""
-    return cross_entropy(output.logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten())
-
-
 def problem(shard):
     text = " ".join(" ".join(topics.values()).split())
     tokens = torch.tensor(AutoTokenizer.from_pretrained(BASE)(text, verbose=False).input_ids)
     samples = [{"input_ids": ids, "labels": ids} for ids in tokens.unfold(0, LENGTH, LENGTH)]
-    return TorchProblem(shard, network(), loss, split(samples[32:], shard), test=samples[:32])
+    return TorchProblem(shard, network(), None, split(samples[32:], shard), test=samples[:32])
 
 
 def adapter(run, folder):

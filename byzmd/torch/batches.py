@@ -26,7 +26,7 @@ from byzmd.common.problems.base import Shard
 from byzmd.torch.seeding import SEEDS, reseed
 
 Data: TypeAlias = Dataset[Any] | DataLoader[Any]
-Gradient: TypeAlias = list[tuple[Any, int]]
+Order: TypeAlias = list[tuple[Any, int]]
 """Samples to load: for each, its index and the seed of its augmentation."""
 
 START_METHOD = "spawn"
@@ -67,7 +67,7 @@ class Indexed:
         """Then a batch is one look-up: taking samples singly costs more than a small network."""
         # The next batch is not known before its round, so subprocesses cannot load ahead.
         # They share the work of one batch instead, and `_orders` is how they are told.
-        self._orders: list[Gradient] = []
+        self._orders: list[Order] = []
         self._samples = _Samples(loader.dataset)
         self._subprocesses = loader.num_workers and DataLoader(
             self._samples,
@@ -151,7 +151,7 @@ class _Samples(Dataset[list[Any]]):
     def __init__(self, dataset: Dataset[Any]) -> None:
         self.dataset = dataset
 
-    def __getitem__(self, order: Gradient) -> list[Any]:
+    def __getitem__(self, order: Order) -> list[Any]:
         samples = []
         for index, seed in order:
             reseed(seed)

@@ -1,43 +1,40 @@
-"""Modules and batches on their way to a device."""
+"""The tensors inside a batch or an output, and their way to a device."""
 
 import copy
 import dataclasses
-from collections.abc import Mapping, MutableMapping, MutableSequence
+from collections.abc import Callable, Mapping, MutableMapping
+from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch import nn
-
-from byzmd.common.errors import InputError
 
 
-def move(device: str | torch.device, *modules: nn.Module) -> None:
-    try:
-        for module in modules:
-            module.to(device)
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"cannot use the device {device!r}: {error}") from None
+def mapped(change: Callable[..., Any], *alike: Any) -> Any:
+    """`change` of the corresponding leaves of values that are built alike, in the same containers.
+
+    Whatever has a method `to` is a leaf: a PackedSequence's batch sizes stay on the CPU.
+    """
+    first = alike[0]
+    if callable(getattr(type(first), "to", None)):
+        return change(*alike)
+    if isinstance(first, Mapping):
+        same = copy.copy(first) if isinstance(first, MutableMapping) else {}
+        for key in first:
+            same[key] = mapped(change, *(one[key] for one in alike))
+        return same
+    if isinstance(first, list | tuple):
+        items = [mapped(change, *parts) for parts in zip(*alike, strict=True)]
+        return getattr(first, "_make", type(first))(items)
+    if dataclasses.is_dataclass(first) or isinstance(first, SimpleNamespace):
+        record = copy.copy(first)
+        for name in getattr(first, "__dataclass_fields__", None) or vars(first):
+            value = mapped(change, *(getattr(one, name) for one in alike))
+            object.__setattr__(record, name, value)  # Past its own, as it may be frozen.
+        return record
+    return change(*alike)
 
 
 def moved(value: Any, device: torch.device) -> Any:
-    """`value` with its tensors on `device`, and with every container of the type that it had."""
     if device.type == "cpu":
         return value
-    # Its own method comes first: a PackedSequence is a tuple whose batch sizes stay on the CPU.
-    if callable(getattr(type(value), "to", None)):
-        return value.to(device)
-    if isinstance(value, MutableMapping | MutableSequence):
-        same = copy.copy(value)
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            same[key] = moved(item, device)
-        return same
-    if isinstance(value, Mapping):
-        return {key: moved(item, device) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return getattr(value, "_make", type(value))([moved(item, device) for item in value])
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        record = copy.copy(value)
-        for field in dataclasses.fields(value):  # Past its own __setattr__, as it may be frozen.
-            object.__setattr__(record, field.name, moved(getattr(value, field.name), device))
-        return record
-    return value
+    return mapped(lambda leaf: leaf.to(device) if hasattr(leaf, "to") else leaf, value)

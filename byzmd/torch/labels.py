@@ -4,32 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from byzmd.common.errors import InputError
-from byzmd.torch.devices import moved
 
 TARGET_KEYS = ("labels", "label", "target")
 
 
-def forward(module: nn.Module, batch: Any, device: torch.device) -> tuple[Any, Any]:
-    """The module's output on a batch, and the batch's target."""
-    batch = moved(batch, device)
-    if isinstance(batch, list | tuple) and len(batch) >= 2:
-        *inputs, target = batch
-        return module(*inputs), target
+def target_place(batch: Any) -> str | int | None:
+    """The key or the index of a batch's target; None if it has only inputs."""
     if isinstance(batch, Mapping):
-        for key in TARGET_KEYS:
-            if key in batch:
-                return module(**{k: v for k, v in batch.items() if k != key}), batch[key]
-    raise InputError(
-        "a sample should be (input, ..., target), or a dict of the module's keyword arguments "
-        f"with the target under one of {', '.join(TARGET_KEYS)}"
-    )
+        return next((key for key in TARGET_KEYS if key in batch), None)
+    return len(batch) - 1 if isinstance(batch, list | tuple) and len(batch) >= 2 else None
 
 
 def sample_count(target: Any) -> int:
     """How much a batch counts in a mean over batches."""
+    if isinstance(target, Mapping | list | tuple) and target:
+        return sample_count(next(iter(target.values() if isinstance(target, Mapping) else target)))
     return len(target) if isinstance(target, Tensor) and target.ndim else 1
 
 
@@ -55,15 +47,17 @@ def _class_axis(output: Any, target: Any) -> int | None:
     return None
 
 
-def hits(output: Any, target: Any, batch: Any) -> tuple[int, int]:
-    """How many labels are predicted right, and of how many. Negative ones are padding."""
+def hits(output: Any, target: Any, batch: Any) -> Tensor:
+    """For each class, how many labels are predicted right, and of how many; 0 without classes."""
     axis = _class_axis(output, target)
     if axis is None:
-        return 0, 0
-    predicted = _scores(output).argmax(axis)
+        return torch.zeros(())
+    predicted, classes = _scores(output).argmax(axis), _scores(output).shape[axis]
     if not isinstance(output, Tensor) and _repeats_the_input(target, batch):
         predicted, target = predicted[:, :-1], target[:, 1:]
-    return int((predicted == target).sum()), int((target >= 0).sum())
+    labelled = (target >= 0) & (target < classes)  # The others are padding.
+    chosen = target[predicted == target], target[labelled]
+    return torch.stack([x.long().bincount(minlength=classes) for x in chosen]).cpu().double()
 
 
 def _repeats_the_input(target: Tensor, batch: Any) -> bool:

@@ -1,6 +1,6 @@
 """A module and its loss, taken together."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from byzmd.common.errors import InputError
 from byzmd.torch import labels
+from byzmd.torch.devices import moved
 
 Loss: TypeAlias = Callable[[Any, Any], Tensor]
 
@@ -15,18 +16,38 @@ Loss: TypeAlias = Callable[[Any, Any], Tensor]
 class Objective(nn.Module):
     """From a batch to its loss. Its parameters are the module's, and then those of the loss."""
 
-    def __init__(self, module: nn.Module, loss: Loss) -> None:
+    def __init__(self, module: nn.Module, loss: Loss | None, device: torch.device) -> None:
         super().__init__()
-        self.module = module
-        self.loss = holder(loss)
+        self.module, self.loss, self.device = module, holder(loss), device
         self._compute = [loss]  # In a list, or a loss that is a module would be registered twice.
 
-    def forward(self, batch: Any, device: torch.device, flipped: bool) -> Tensor:
-        output, target = labels.forward(self.module, batch, device)
-        loss = self._compute[0](output, labels.flipped(output, target) if flipped else target)
+    def forward(self, batch: Any, flipped: bool) -> Tensor:
+        output, target, loss = self.predict(batch)
+        if flipped and (place := labels.target_place(batch)) is not None:
+            wrong: Any = dict(batch) if isinstance(batch, Mapping) else list(batch)
+            wrong[place] = target = labels.flipped(output, target)
+            loss = self._compute[0](output, target) if self._compute[0] else self.predict(wrong)[2]
+        elif flipped:
+            raise InputError("the label-flip attack needs samples that have a target")
         if not isinstance(loss, Tensor) or loss.numel() != 1:
-            raise InputError("the loss should return a tensor of one number, the batch's mean")
+            raise InputError(
+                "the loss should be a tensor of one number, the batch's mean; with loss=None the "
+                "module returns it: alone, first in a tuple, or under the name `loss`"
+            )
         return loss.reshape(())
+
+    def predict(self, batch: Any) -> tuple[Any, Any, Any]:
+        """The output, the target and the loss. Samples without a target are their own."""
+        batch, compute = moved(batch, self.device), self._compute[0]
+        batch = batch if isinstance(batch, Mapping | list | tuple) else [batch]
+        place = labels.target_place(batch)
+        withheld = place if compute else None
+        if isinstance(batch, Mapping):
+            output = self.module(**{key: x for key, x in batch.items() if key != withheld})
+            target = batch if place is None else batch[place]
+        else:
+            output, target = self.module(*batch[:withheld]), batch[-1]
+        return output, target, compute(output, target) if compute else _own_loss(output)
 
     def gradients(self, loss: Tensor, parameters: Iterable[Tensor]) -> list[Tensor]:
         """A parameter that the batch did not reach has a gradient of 0."""
@@ -50,6 +71,12 @@ class Objective(nn.Module):
             seen |= earlier
             waiting += earlier
         return found
+
+
+def _own_loss(output: Any) -> Any:
+    if isinstance(output, Mapping):
+        return output.get("loss")
+    return getattr(output, "loss", output[0] if isinstance(output, tuple) else output)
 
 
 def holder(function: object) -> nn.Module:

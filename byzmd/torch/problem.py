@@ -2,32 +2,27 @@
 
 import copy
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.modules.batchnorm import _NormBase
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.names import listed
 from byzmd.common.problems.base import Shard
-from byzmd.torch import labels
 from byzmd.torch.batches import Data, Indexed, Stream, make_batches
-from byzmd.torch.devices import move
+from byzmd.torch.metrics import Measure, score
 from byzmd.torch.objective import Loss, Objective, holder
 from byzmd.torch.rows import RowGradients
 from byzmd.torch.seeding import following
 from byzmd.torch.state import ModuleState
-
-Measure: TypeAlias = Callable[[Any, Any], Tensor | float]
-"""From a batch's output and target to one number, the mean over its samples."""
 
 MEASURED_BATCHES = 8
 """How many batches a worker takes BatchNorm's statistics from."""
@@ -36,19 +31,22 @@ MEASURED_BATCHES = 8
 class TorchProblem:
     """Minimize `loss(module(input), target)` over the parameters that have `requires_grad` set.
 
-    Those of a loss that is a module are among them.
+    Those of a loss that is a module are among them. With `loss=None` the module is given the
+    target too, and returns its own loss.
 
     `train` is this worker's data; the master needs none. The run's metrics come from the
     master's `test` data or, without any, from each worker's `holdout`. They are the loss, a
-    classifier's accuracy, and any further `metrics`. Each layer trains in the mode that it is in
-    now, so `eval()` on a part of the module switches off its dropout and fixes its statistics.
+    classifier's accuracy and recalls, and any `metrics`. Each layer trains in the mode that it is
+    in now, so `eval()` on a part of the module switches off its dropout and fixes its statistics.
     """
+
+    geometry = "adam"
 
     def __init__(
         self,
         shard: Shard,
         module: nn.Module,
-        loss: Loss,
+        loss: Loss | None,
         train: Data | None,
         *,
         test: Data | None = None,
@@ -56,23 +54,28 @@ class TorchProblem:
         metrics: Mapping[str, Measure] | None = None,
         device: str | torch.device | None = None,
     ) -> None:
-        if not (isinstance(shard, Shard) and isinstance(module, nn.Module) and callable(loss)):
+        is_loss = loss is None or callable(loss)
+        if not (isinstance(shard, Shard) and isinstance(module, nn.Module) and is_loss):
             raise InputError("TorchProblem is called with (shard, module, loss, train)")
-        self._module, self._metrics = module, {"loss": loss, **(metrics or {})}
-        self._objective = Objective(module, loss)
-        if device is not None:
-            move(device, module, *map(holder, (loss, *self._metrics.values())))
-        self._norms = [
+        self._metrics = metrics or {}
+        try:
+            for part in module, *map(holder, (loss, *self._metrics.values())):
+                part.to(device)
+        except (AssertionError, RuntimeError) as error:
+            raise InputError(f"cannot use the device {device!r}: {error}") from None
+        norms = [
             layer
             for layer in module.modules()
             if isinstance(layer, _NormBase) and layer.training and layer.track_running_stats
         ]
-        running = (
-            n.get_buffer(name) for n in self._norms for name in ("running_mean", "running_var")
-        )
+        running = (n.get_buffer(name) for n in norms for name in ("running_mean", "running_var"))
         self._state = ModuleState(module, holder(loss), running)
-        self._device, self._flipped = self._state.trained[0].device, False
-        self._tried = False
+        # PEFT saves nothing of a frozen layer, so an adapter must fit its first statistics.
+        is_adapter = any(hasattr(part, "peft_config") for part in module.modules())
+        self._held = [n for n in norms if is_adapter and not _is_trained(n)]
+        self._norms = [layer for layer in norms if layer not in self._held]
+        self._device, self._flipped, self._tried = self._state.trained[0].device, False, False
+        self._objective = Objective(module, loss, self._device)
         self.buffer_count = sum(tensor.numel() for tensor in self._state.statistics)
 
         # The rest of byzmd asks which members a problem has, so those without data stay absent.
@@ -83,11 +86,8 @@ class TorchProblem:
         if train is None:
             raise InputError("a worker needs training data: only the master's may be None")
         self._train, self._batch_size = make_batches(train, shard.batch_size), shard.batch_size
-        self._row_gradients = RowGradients(self._objective, self._state, self._device)
-        if self._train.rows:
-            # The master divides the job's batch size by this, and a DataLoader may have another.
-            ratio = shard.batch_size / (self._train.batch_size or shard.batch_size)
-            self.rows = max(1, round(self._train.rows * ratio))
+        self._row_gradients = RowGradients(self._objective, self._state)
+        self.rows, self.batch_size = self._train.rows, self._train.batch_size
         if holdout is not None:
             self.holdout_metrics = partial(self._score, make_batches(holdout, shard.batch_size))
 
@@ -97,8 +97,8 @@ class TorchProblem:
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
         trained = self._state.trained
         self._state.assign(trained, weights)
-        with following(rng, self._device), torch.enable_grad():
-            loss = self._objective(self._train.draw(rng), self._device, self._flipped)
+        with following(rng, self._device), _in_eval(self._held), torch.enable_grad():
+            loss = self._objective(self._train.draw(rng), self._flipped)
             if not self._tried and (strays := self._objective.strays(loss)):
                 warnings.warn(
                     f"the loss depends on parameters of shape {list(strays[0].shape)} that are not "
@@ -151,13 +151,13 @@ class TorchProblem:
         """BatchNorm's statistics, taken afresh: the running ones lag behind the weights."""
         self._state.assign(self._state.trained, weights)
         momenta = [layer.momentum for layer in self._norms]
-        with following(rng, self._device), _inference(self._module, self._norms):
+        with following(rng, self._device), _in_eval([self._objective]), torch.no_grad():
             for layer in self._norms:
-                layer.reset_running_stats()
+                layer.train().reset_running_stats()
             for count in range(1, MEASURED_BATCHES + 1):
                 for layer in self._norms:
                     layer.momentum = 1 / count  # A plain mean of the batches so far.
-                labels.forward(self._module, self._train.draw(rng), self._device)
+                self._objective.predict(self._train.draw(rng))
         for layer, momentum in zip(self._norms, momenta, strict=True):
             layer.momentum = momentum
         return self._state.flatten(self._state.statistics)
@@ -167,35 +167,22 @@ class TorchProblem:
 
     def _score(self, batches: Indexed | Stream, weights: Array) -> dict[str, float]:
         self._state.assign(self._state.trained, weights)
-        sums = dict.fromkeys(self._metrics, 0.0)
-        counts: Counter[str] = Counter()
         rng = np.random.default_rng(0)
-        with following(rng, self._device), _inference(self._objective):
-            for batch in batches.sweep(rng):
-                output, target = labels.forward(self._module, batch, self._device)
-                samples, (right, labelled) = (
-                    labels.sample_count(target),
-                    labels.hits(output, target, batch),
-                )
-                counts.update(samples=samples, right=right, labelled=labelled)
-                for name, metric in self._metrics.items():
-                    sums[name] += samples * float(metric(output, target))
-        if not counts:
-            raise InputError("the dataset for the metrics is empty")
-        accuracy = {"accuracy": counts["right"] / counts["labelled"]} if counts["labelled"] else {}
-        return accuracy | {name: total / counts["samples"] for name, total in sums.items()}
+        with following(rng, self._device), _in_eval([self._objective]), torch.no_grad():
+            return score(self._objective, batches.sweep(rng), self._metrics)
+
+
+def _is_trained(layer: nn.Module) -> bool:
+    return any(parameter.requires_grad for parameter in layer.parameters())
 
 
 @contextmanager
-def _inference(module: nn.Module, training: Iterable[nn.Module] = ()) -> Iterator[None]:
-    """No gradients, and every layer but those in `training` in eval mode, for a while."""
-    modes = [(layer, layer.training) for layer in module.modules()]
-    module.eval()
-    for layer in training:
-        layer.training = True
+def _in_eval(modules: Iterable[nn.Module]) -> Iterator[None]:
+    modes = [(layer, layer.training) for module in modules for layer in module.modules()]
+    for module in modules:
+        module.eval()
     try:
-        with torch.no_grad():
-            yield
+        yield
     finally:
         for layer, mode in modes:  # Parents come first, so each layer has the last word.
             layer.train(mode)

@@ -20,7 +20,6 @@ from torch.utils._pytree import tree_flatten, tree_map
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.torch.devices import moved
 from byzmd.torch.objective import Objective
 from byzmd.torch.state import ModuleState
 
@@ -28,8 +27,8 @@ REFUSAL = "privacy needs each row's gradient to depend on that row alone, but"
 
 
 class RowGradients:
-    def __init__(self, objective: Objective, state: ModuleState, device: torch.device) -> None:
-        self._objective, self._state, self._device = objective, state, device
+    def __init__(self, objective: Objective, state: ModuleState) -> None:
+        self._objective, self._state = objective, state
         self._slots = _slots(objective, state.trained)
         self._traceable = True
         """Until vmap has failed on this module."""
@@ -56,7 +55,7 @@ class RowGradients:
         return gradients
 
     def _alone(self, single: Any, flipped: bool) -> Array:
-        loss = self._objective(single, self._device, flipped)
+        loss = self._objective(single, flipped)
         return self._state.flatten(self._objective.gradients(loss, self._state.trained))
 
     def _together(self, singles: Sequence[Any], flipped: bool) -> Array | None:
@@ -64,12 +63,11 @@ class RowGradients:
         if len(singles) == 1 or not self._traceable:
             return None
         trained = [parameter.detach() for parameter in self._state.trained]
-        stacked = moved(tree_map(lambda *parts: torch.stack(parts), *singles), self._device)
+        stacked = tree_map(lambda *parts: torch.stack(parts).to(self._objective.device), *singles)
 
         def loss(parameters: list[Tensor], single: Any) -> Any:
             named = {name: parameters[number] for name, number in self._slots.items()}
-            arguments = single, self._device, flipped
-            return functional_call(self._objective, named, arguments, tie_weights=False)
+            return functional_call(self._objective, named, (single, flipped), tie_weights=False)
 
         each = vmap(grad_and_value(loss), in_dims=(None, 0), randomness="different")
         try:

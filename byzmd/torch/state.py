@@ -90,11 +90,6 @@ class ModuleState:
     @torch.no_grad()
     def load_fixed(self, state: bytes) -> None:
         layout, tensors = _read(state, Path("the run's model"))
-        if layout != self._layout and layout == [e for e in self._layout if not _of_the_loss(e)]:
-            raise InputError(
-                "this loss has parameters to train, and the run's has none (byzmd 0.1 never "
-                "trained them); to go on from that run, freeze them by loss.requires_grad_(False)"
-            )
         for theirs, ours in zip_longest(layout, self._layout):
             if theirs != ours:
                 raise InputError(
@@ -138,10 +133,6 @@ def _stored(folder: str | PathLike[str]) -> dict[str, Tensor]:
             ):
                 tensors[entry["names"][0]] = piece.to(getattr(torch, entry["dtype"]), copy=True)
     return {name: tensors[entry["names"][0]] for entry in layout for name in entry["names"]}
-
-
-def _of_the_loss(entry: dict[str, Any]) -> bool:
-    return any(name.startswith(OF_THE_LOSS) for name in entry["names"])
 
 
 def _check_trained(trained: Mapping[str, Tensor]) -> None:

@@ -10,6 +10,7 @@ from byzmd.common.geometries.entropic import L1Ball, Simplex
 from byzmd.common.geometries.euclidean import Ball, Box, Euclidean, EuclideanSimplex
 
 GEOMETRIES: dict[str, Callable[..., Geometry]] = {
+    "auto": Euclidean,  # Unless the problem names another.
     "euclidean": Euclidean,
     "ball": Ball,
     "box": Box,

@@ -18,6 +18,8 @@ __all__ = ["KEYS", "MAX_DIM", "MAX_ROUNDS", "MAX_WORKERS", "Job", "flag", "make_
 NETWORK_RATE, TABLE_RATE = 1e-3, 1e-2
 """AdamW's learning rate under --step auto: PyTorch's default, and more for a table's weights, which
 have to travel about 1."""
+OPTIMIZER_KEYS = {"step", "local_steps", "local_epochs", "outer_optimizer"}
+"""Whoever gives one of these has chosen how to optimize, and the problem has no say."""
 
 
 def make_job(**settings: Any) -> Job:
@@ -41,6 +43,8 @@ def make_job(**settings: Any) -> Job:
         "holdout": 0.0 if "test_data" in given else KEYS["holdout"].default,
         "seed": secrets.randbits(63),
     }
+    if ":" in problem and not (given.keys() & OPTIMIZER_KEYS or defense.needs_constants):
+        defaults["geometry"] = "auto"
     if word(given.get("local_optimizer")) == "adamw":
         defaults |= {"geometry": "euclidean", "average": "last"}
         if word(given.get("step", "auto")) == "auto":

@@ -126,7 +126,7 @@ class Job(BaseModel):
 
     geometry: Annotated[str, Word] = _key(None, "Training", "NAME",
         "euclidean, ball:RADIUS, box:LOW:HIGH, l1-ball:RADIUS, simplex, simplex-euclidean, "
-        "adagrad or adam[:MOMENTUM]; the default suits the problem.")
+        "adagrad or adam[:MOMENTUM]; the default suits the problem, and is adam for a network.")
     rounds: Count = _key(1000, "Training", "T", "Rounds to train.", ge=1, le=MAX_ROUNDS)
     batch_size: Count = _key(None, "Training", "N",
         "Samples in a gradient; by default 1 for synthetic, else 32.", ge=1, le=2**31 - 1)

@@ -20,6 +20,10 @@ class CompleteProblem:
         self.own: Any = own
         self.rows = int(getattr(own, "rows", None) or 0)
         """How many rows this worker samples from; 0 for a stream of fresh samples."""
+        self.batch_size: int | None = getattr(own, "batch_size", None)
+        """How many of them a gradient takes, if that is not the job's to say."""
+        self.geometry: str = getattr(own, "geometry", "euclidean")
+        """What `--geometry auto` stands for."""
         self.buffer_count = int(getattr(own, "buffer_count", 0))
         """How many statistics are measured and not trained, such as BatchNorm's."""
         self.weight_names: Sequence[str] | None = getattr(own, "weight_names", None)

@@ -224,9 +224,8 @@ def model_of(snapshot: State) -> Array:
     """The model that a run returns from this state: the best, the mean or the last iterate."""
     last, count = snapshot["point/weights"], snapshot["average/count"][0]
     if "stopping/best" in snapshot:
-        return snapshot[
-            "stopping/best" if snapshot["stopping/best_round"][0] else "point/weights"
-        ].copy()
+        is_judged = not np.isnan(snapshot["stopping/losses"]).all()
+        return (snapshot["stopping/best"] if is_judged else last).copy()
     return np.asarray((snapshot["average/sum"] / count if count else last).astype(last.dtype))
 
 

@@ -8,6 +8,10 @@ from byzmd.common.arrays import Array, State
 from byzmd.common.geometries.base import MOST_GROWTH, Geometry
 from byzmd.common.job import Job
 
+WARM_STEPS = 100
+"""Under --init the automatic step rises over so many. Its first ones suit a random start, and are
+long enough to undo a trained one."""
+
 
 class StepRule:
     """A fixed step, or scale / √(Σ‖ξ‖∗²) when `fixed` is None; either under the job's schedule."""
@@ -30,7 +34,7 @@ class StepRule:
 
     def size(self, number: int) -> float:
         """The step of round `number`, from the gradients observed so far."""
-        base = self.fixed or self._auto()
+        base = self.fixed or self._auto(number)
         warmup, rounds = self.job.warmup, self.job.rounds
         if number <= warmup:
             return base * number / warmup
@@ -38,10 +42,12 @@ class StepRule:
             return base * (1 + math.cos(math.pi * (number - 1 - warmup) / (rounds - warmup))) / 2
         return base
 
-    def _auto(self) -> float:
+    def _auto(self, number: int) -> float:
         """Small gradients make it long, but never so long that the decay shoots past zero."""
         squares = float((self.state["squares"] + self.state.get("surplus", 0))[0])
         size = self.geometry.auto_step(squares) if squares else 0.0
+        if self.job.init:
+            size *= min(1.0, number * self.job.local_steps / WARM_STEPS)
         return size / max(1.0, size * self.decay)
 
 

@@ -18,6 +18,7 @@ rounds so far carries 94% of it, wherever the run ends."""
 class Stopping:
     """The candidate is a running mean of the iterates: one iterate's noise would end a run early.
 
+    The start is judged too, as round 0: it may be a trained model that no round improves on.
     Each trusted site has one vote on whether it is better, so a minority can neither stop a run
     in which all honest sites gain, nor prolong one in which none does.
     """
@@ -57,7 +58,7 @@ class Stopping:
         """Take the candidate's loss at each seat, with NaN for a seat that has no vote."""
         best, heard = self.state["losses"], ~np.isnan(losses)
         if not heard.any():
-            if not self.best_round and number >= self._patience:
+            if np.isnan(best).all() and number >= self._patience:
                 raise InputError(
                     "--patience needs a metric named loss: give --test-data or --holdout, or let "
                     "your problem's evaluate or holdout_metrics return one"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common.arrays import Array, Mask, State
 from byzmd.common.job.weighting import EQUAL, site_weights
 from byzmd.common.job.weighting import ROWS as BY_ROWS
 from byzmd.common.problems import Probe
@@ -31,6 +31,8 @@ class Evaluation:
         self.reported: dict[int, dict[str, float]] = {}
         """Each seat's metrics in the latest measurement."""
         self.buffers: Array | None = None
+        self.kept: State = {}
+        """For a run that does not finish: the last model whose buffers were measured, with them."""
         self.metrics: Metrics = {}
         self.source: str | None = None
         self.round = 0
@@ -64,6 +66,12 @@ class Evaluation:
         self.metrics = more | {name: finite(value) for name, value in metrics.items()}
         self.source = "master" if own else "workers" if metrics else None
         self.round = self._core.done
+
+    def keep(self, weights: Array) -> None:
+        """The run's model so far, which has just been measured."""
+        if self.buffers is not None and weights.size:
+            self.kept = {"kept/weights": weights.copy(), "kept/buffers": self.buffers}
+            self.kept["kept/round"] = np.array([self.round])
 
     def _take(self) -> None:
         scorer, start, measured = self.problem.scorer, self.problem.buffer_count, self.measured

@@ -22,18 +22,19 @@ def latest_model(folder: Path) -> StoredModel:
         read_checkpoint(folder / CHECKPOINT),
     )
     arrays = read_columns(folder, checkpoint, keys=("point/weights", "average/sum"))
+    weights, buffers, done = model_of(arrays), arrays.get("buffers"), checkpoint.done
+    if "kept/round" in arrays:  # Newer weights would not fit the buffers.
+        weights, buffers, (done,) = (arrays[f"kept/{x}"] for x in ("weights", "buffers", "round"))
     logging.getLogger("byzmd").warning(
         "%s has not finished: this is its model after round %s of %s",
-        folder, f"{checkpoint.done:,}", f"{job.rounds:,}",
+        folder, f"{done:,}", f"{job.rounds:,}",
     )  # fmt: skip
     try:
         schema = (folder / SCHEMA).read_text(encoding="utf-8") if job.is_table else None
     except OSError as error:
         raise InputError(f"{folder / SCHEMA}: {error.strerror}") from None
     fixed = read_fixed(folder) if (folder / FIXED).exists() else None
-    return StoredModel(
-        job.problem_settings(), model_of(arrays), arrays.get("buffers"), schema, fixed
-    )
+    return StoredModel(job.problem_settings(), weights, buffers, schema, fixed)
 
 
 def _finished(folder: Path) -> bool:

@@ -49,7 +49,8 @@ class Checkpoints:
             for part in self._noted:
                 notes |= part.notes()
             buffers = {} if (held := self._evaluation.buffers) is None else {"buffers": held}
-            self._folder.save(Checkpoint(self._core.snapshot() | buffers, notes))
+            arrays = self._core.snapshot() | buffers | self._evaluation.kept
+            self._folder.save(Checkpoint(arrays, notes))
 
     def restore(self) -> None:
         core, folder = self._core, self._folder
@@ -65,5 +66,6 @@ class Checkpoints:
         with self._holding.restoring(folder.path, checkpoint) as state:
             core.restore(state)
         self._evaluation.load_buffers(checkpoint.arrays.get("buffers"))
+        self._evaluation.kept = {k: x for k, x in checkpoint.arrays.items() if "kept/" in k}
         for part in self._noted:
             part.restore(checkpoint.notes)

@@ -57,6 +57,8 @@ def make_core(
     job: Job, problem: CompleteProblem, defend: DefenseMaker = make_defense, holding: Holding = HERE
 ) -> tuple[Core, Guarantee]:
     weights = _first_weights(job, problem)
+    if job.geometry == "auto":
+        job = job.model_copy(update={"geometry": problem.geometry})
     geometry = make_geometry(job.geometry, weights.size)
     guarantee = Guarantee(job, problem, geometry, weights)
     seed = sub_seed(job.seed, "/defense")

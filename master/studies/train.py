@@ -96,6 +96,8 @@ class Training:
 
     def _rounds(self, roster: Roster[str]) -> Study[None]:
         core, save, due = self.core, partial(self._checkpoints.save, roster), 0.0
+        if core.stopping and not core.done:
+            yield from self._evaluate(roster.seating())
         while not core.finished:
             standing = self.standings.standing(core.excluded)
             poll = Poll(core.query(), self._reports, standing, due, save)
@@ -108,7 +110,10 @@ class Training:
             line = self._advance(seating)
             if measured := self._is_measurement_due():
                 with self._measuring.doing():
-                    yield from self._evaluate(seating, line)
+                    yield from self._evaluate(seating)
+                if self._board:
+                    rest = {f"run/{key}": line[key] for key in ("step", "present", "excluded")}
+                    self._board.add(core.done, self.evaluation.metrics | rest)
             self.history.write(line, measured)
             if self._checkpoints.due:
                 save()
@@ -139,16 +144,16 @@ class Training:
         core, standing = self.core, self.standings.standing(self.core.excluded)
         return collect(Poll(core.measurement(weights), self.evaluation.measured, standing))
 
-    def _evaluate(self, seating: Seating, line: dict[str, Any]) -> Study[None]:
+    def _evaluate(self, seating: Seating) -> Study[None]:
         core, evaluation = self.core, self.evaluation
-        weights = core.stopping.candidate if core.stopping else core.weights
+        latest = core.model() if evaluation.problem.buffer_count else core.weights
+        weights = core.stopping.candidate if core.stopping else latest
         yield from self._measure(weights)
         evaluation.update(weights, seating, current_violation(core, evaluation.problem))
         if core.stopping:
             core.stopping.judge(core.done, evaluation.losses(seating))
-        if self._board:
-            rest = {f"run/{key}": line[key] for key in ("step", "present", "excluded")}
-            self._board.add(core.done, evaluation.metrics | rest)
+        if not core.stopping or core.stopping.best_round == core.done:
+            evaluation.keep(weights)
 
     def _begin(self, seating: Seating) -> None:
         job, core, journal, folder = self._job, self.core, self._journal, self._journal.folder

@@ -58,8 +58,10 @@ def loaded(folder):
 def score(model):
     inputs, labels = blobs(90, seed=1).tensors
     with torch.no_grad():
-        accuracy = (model(inputs).argmax(1) == labels).double().mean()
-        return {"accuracy": float(accuracy), "loss": float(cross_entropy(model(inputs), labels))}
+        right = (model(inputs).argmax(1) == labels).double()
+        recalls = {f"recall[{k}]": float(right[labels == k].mean()) for k in range(3)}
+        loss = float(cross_entropy(model(inputs), labels))
+        return {"accuracy": float(right.mean()), "loss": loss} | recalls
 
 
 def small():
@@ -345,7 +347,7 @@ def test_the_label_flip_attack_trains_on_wrong_targets(loss, outputs, targets, f
         ({"loss": nn.CrossEntropyLoss(reduction="none")}, "one number"),
         ({"train": None}, "needs training data"),
         ({"train": []}, "empty"),
-        ({"train": torch.ones(5, 4)}, r"\(input, \.\.\., target\)"),
+        ({"loss": None, "train": torch.ones(5, 4)}, "with loss=None the module returns it"),
         ({"train": DataLoader([(lambda: 0, 0)], num_workers=1)}, "at the top of a file"),
         ({"device": "gpu"}, "cannot use the device 'gpu'"),
     ],

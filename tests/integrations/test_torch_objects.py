@@ -19,7 +19,6 @@ from torch.nn.utils.rnn import pack_sequence
 
 import byzmd
 from byzmd.common import specs
-from byzmd.common.errors import InputError
 from byzmd.common.problems.base import Shard
 from byzmd.torch import TorchProblem, loss_state_dict, state_dict
 from byzmd.torch.devices import moved
@@ -56,15 +55,9 @@ def test_the_parameters_of_a_loss_follow_the_modules(as_method, device):
         np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
-def with_head(shard, trained=True):
+def with_head(shard):
     torch.manual_seed(0)
-    head = Head(dropout=0.5).requires_grad_(trained)
-    return TorchProblem(shard, nn.Linear(4, 2), head, blobs(), test=blobs())
-
-
-def with_frozen_head(shard):
-    """It stores what the first release stored for `with_head`: nothing of the loss."""
-    return with_head(shard, trained=False)
+    return TorchProblem(shard, nn.Linear(4, 2), Head(dropout=0.5), blobs(), test=blobs())
 
 
 def test_a_trained_loss_is_stored_and_measured_without_its_dropout(tmp_path):
@@ -75,13 +68,6 @@ def test_a_trained_loss_is_stored_and_measured_without_its_dropout(tmp_path):
     module.load_state_dict(state_dict(tmp_path))
     head.load_state_dict(loss_state_dict(tmp_path))
     assert result["metrics"]["loss"] == pytest.approx(head(module(inputs), labels).item())
-
-
-def test_a_run_that_did_not_train_its_loss_loads_and_says_how_to_go_on(tmp_path):
-    byzmd.simulate(problem=f"{__file__}:with_frozen_head", out=tmp_path, **JOB)
-    assert set(state_dict(tmp_path)) == {"weight", "bias"} and not loss_state_dict(tmp_path)
-    with pytest.raises(InputError, match=r"loss\.requires_grad_\(False\)"):
-        with_head(MASTER).load_fixed_state(with_frozen_head(MASTER).fixed_state())
 
 
 def test_a_worker_keeps_its_own_class_weights():
@@ -147,6 +133,7 @@ def test_logits_get_an_accuracy_on_shifted_and_on_repeated_labels(wrap, labels, 
     assert problem.evaluate(problem.initial_weights())["accuracy"] == accuracy
 
 
+@pytest.mark.slow
 def test_the_lora_example_learns_and_loads_back_as_an_adapter(tmp_path, monkeypatch):
     pytest.importorskip("peft")
     transformers = pytest.importorskip("transformers")
@@ -161,7 +148,7 @@ def test_the_lora_example_learns_and_loads_back_as_an_adapter(tmp_path, monkeypa
     monkeypatch.setitem(example, "BASE", str(tmp_path / "base"))
     monkeypatch.setitem(example, "topics", {"assert": example["topics"]["assert"] * 2})
 
-    job = JOB | {"rounds": 20, "geometry": "adam", "step": 0.02, "batch_size": 8}
+    job = {"workers": 1, "rounds": 20, "batch_size": 8, "seed": 0}
     metrics = byzmd.simulate(problem=name, out=tmp_path / "run", **job)["metrics"]
     first = example["problem"](MASTER)
     assert metrics["loss"] < first.evaluate(first.initial_weights())["loss"] - 0.2

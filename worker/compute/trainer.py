@@ -37,7 +37,9 @@ class Trainer:
 
     def reply(self, order: Gradient, stream: int = 0) -> Reply:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""
-        rng, count = round_rng(self.seed, order.number, stream), self.brief.steps(self.rows)
+        rng = round_rng(self.seed, order.number, stream)
+        # Privacy samples the job's batches, and has been charged for so many.
+        count = self.brief.steps(self.rows, None if self.brief.privacy else self.problem.batch_size)
         with np.errstate(all="ignore"):  # The master names a divergence once, for everybody.
             if count == 1 and self.brief.local == PLAIN_STEPS:
                 return self._sample(order.weights, order, rng)
