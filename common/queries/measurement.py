@@ -19,7 +19,8 @@ from byzmd.common.seeds import round_rng
 
 MAX_METRICS, MAX_NAME = 64, 100
 MEASURING = 1
-"""The random stream for measuring buffers; stream 0 draws the round's batches."""
+"""The random stream for measuring buffers. Every round takes the same batches from it, so that
+--patience compares models and not samples."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Measurement(Query[dict[str, float]]):
 
     def answer(self, data: Data) -> Answer:
         problem, weights = data.problem, self.weights
-        buffers = problem.measure_buffers(weights, round_rng(data.seed, self.number, MEASURING))
+        buffers = problem.measure_buffers(weights, round_rng(data.seed, 0, MEASURING))
         metrics, tally = _within_limits(problem.holdout_metrics(weights)), problem.tally(weights)
         tally = tally if is_valid(tally) else tally[:0]  # A loss may overflow where buffers do not.
         tensor = np.zeros(self.size(problem), weights.dtype)

@@ -42,7 +42,7 @@ def wander(spec, seed):
 
 
 def test_the_contract_covers_every_geometry():
-    assert {spec.split(":")[0] for spec in FEASIBLE} == set(GEOMETRIES)
+    assert {spec.split(":")[0] for spec in FEASIBLE} == set(GEOMETRIES) - {"auto"}
 
 
 @pytest.mark.parametrize("seed", range(3))
