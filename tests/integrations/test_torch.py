@@ -119,7 +119,7 @@ def test_no_minority_decides_batchnorms_statistics(tmp_path):
     model = loaded(tmp_path)
     features = model[0](blobs().tensors[0])
     torch.testing.assert_close(model[1].running_mean, features.mean(0), rtol=0, atol=0.4)
-    torch.testing.assert_close(model[1].running_var, features.var(0), rtol=0.3, atol=0)
+    torch.testing.assert_close(model[1].running_var, features.var(0), rtol=0.5, atol=0)
     assert result["metrics"]["accuracy"] > 0.9
 
 

@@ -179,7 +179,7 @@ def test_the_first_steps_from_a_trained_model_are_short(trained, geometry, tmp_p
 
 def test_patience_keeps_a_start_that_no_round_improves_on(trained, tmp_path):
     job = JOB | {"problem": f"{HERE}:problem", "defense": "mean", "patience": 3}
-    job |= {"byzantine": 1, "attack": "sign-flip:10"}
+    job |= {"byzantine": 1, "attack": "gaussian:100", "step": 1.0}
     result = byzmd.simulate(init=trained[0], out=tmp_path, **job)
     assert result["best_round"] == 0 and (weights(tmp_path) == weights(trained[0])).all()
 
