@@ -19,7 +19,7 @@ from byzmd.common.version import VERSION
 
 COMMANDS = (
     *("run", "simulate", "master", "worker", "init", "invite", "revoke", "inject", "status"),
-    *("compose-master", "check", "predict", "export", "report", "gauntlet"),
+    *("compose-master", "check", "summary", "predict", "export", "report", "gauntlet"),
 )
 """Each is the function of its name, in the module of its name or in that of MODULE_OF."""
 MODULE_OF = {
@@ -27,6 +27,7 @@ MODULE_OF = {
     **dict.fromkeys(("predict", "export", "report"), "results"),
     **dict.fromkeys(("init", "invite", "revoke"), "credentials"),
     "compose-master": "compose",
+    "summary": "coefficients",
 }
 OMISSIBLE = ("docker", "joblib", "matplotlib", "openpyxl", "polars")
 """The dependencies that an image may be built without; see deploy/Dockerfile."""

@@ -12,7 +12,7 @@ from byzmd.master.page.tail import Record
 STYLES = ("uPlot.min.css", "page.css")
 SCRIPTS = (
     *("uPlot.iife.min.js", "dom.js", "text.js", "plot.js", "map.js", "explanation.js"),
-    *("worker.js", "curves.js", "sites.js", "comparison.js", "summary.js", "page.js"),
+    *("worker.js", "curves.js", "sites.js", "forest.js", "comparison.js", "summary.js", "page.js"),
 )
 
 

@@ -70,6 +70,9 @@ def run_view(run: Run, state: RunState) -> Record:
         "source": run.sample.get("source"),
         **{key: latest.get(key) for key in DETAILS},
         "sites": _sites(latest),
+        "coefficients": [
+            row | {"sites": list(row["sites"].items())} for row in result.get("coefficients") or ()
+        ],
         "weighting_note": result.get("weighting_note", run.weighting_note),
         "best_round": result.get("best_round"),
         "bound": run.bound,

@@ -74,6 +74,7 @@ async function draw() {
     page.runs.length > 1 && comparison(page.runs, run, (name) => writeAddress(name, page.chosen)),
     unknownRun && el("p#no-run.missing", `This report has no run named ${page.chosenRun}. It shows ${run.name}.`),
     summary(run, now),
+    forestCard(run),
     begun && panels(run, worker, evidence),
   ];
   patchChildren(document.querySelector("main"), el("main", content));

@@ -1,0 +1,76 @@
+"""`byzmd summary`: the table of an exact fit."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from byzmd.cli.console import labelled, number
+from byzmd.common.errors import InputError
+from byzmd.common.names import listed, printable, visible
+
+Row = dict[str, Any]
+
+
+def summary(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
+) -> None:
+    """Print an exact fit's coefficients, their intervals, and the sites that each rests on."""
+    from byzmd.master.record.folder import RESULT, read_result
+
+    try:
+        result = read_result(folder)
+    except ValueError:
+        raise InputError(f"{folder / RESULT} is damaged; --resume writes it again") from None
+    if result is None:
+        raise InputError(f"{folder} holds no finished run, since it has no {RESULT}")
+    if not (table := result.get("coefficients")):
+        raise InputError(
+            f"{folder} is no exact fit, so it has no table; train linear or logistic with "
+            "--fit exact. byzmd.load(DIR).coefficients has the weights of any table's model"
+        )
+    for label in dict.fromkeys(row["class"] for row in table):
+        odds = label and f"Log-odds of {label} against {result['reference_class']}"
+        print(visible(odds or "Coefficients"), "for one unit of each column, with 95% intervals:")
+        print("", *_lines([row for row in table if row["class"] == label]), "", sep="\n")
+    print(*labelled(_notes(result)), sep="\n")
+
+
+def _lines(rows: list[Row]) -> list[str]:
+    ratios = ["odds ratio", "95% interval"] * bool(rows[0]["class"])
+    cells = [["", "estimate", "se", "95% interval", "p", *ratios], *map(_cells, rows)]
+    remarks = ["rests on", *(row["note"] or listed(row["rests_on"], 20) for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), visible(remark)])
+        for (name, *rest), remark in zip(cells, remarks, strict=True)
+    ]
+
+
+def _cells(row: Row) -> list[str]:
+    def text(*keys: str, odds: bool = False) -> str:
+        if row[keys[0]] is None:
+            return "-"
+        values = (math.exp(min(row[key], 700)) if odds else row[key] for key in keys)
+        return " to ".join(f"{value:.3g}" if odds else number(value) for value in values)
+
+    name = row["name"] + (f" (against {row['reference']})" if row["reference"] else "")
+    p = "-" if row["p"] is None else "<0.0001" if row["p"] < 1e-4 else f"{row['p']:.2g}"
+    ratios = [text("estimate", odds=True), text("low", "high", odds=True)] * bool(row["class"])
+    return [printable(name, 80), text("estimate"), text("se"), text("low", "high"), p, *ratios]
+
+
+def _notes(result: Row) -> list[tuple[str, str]]:
+    rows, sites = result["rows_fitted"], len(result["shares"])
+    filled = [f"{name} {number(value)}" for name, value in result["filled"].items()]
+    notes = [
+        ("fit", f"{rows:,} rows of {sites} sites, in {result['rounds']} rounds"),
+        ("rests on", "a site without which the interval would include zero, or the estimate"),
+        ("", "would move by over two standard errors"),
+        ("empty cells", f"count as {', '.join(filled)}" if filled else ""),
+        *(("excluded", f"{name}: {why['reason']}") for name, why in result["exclusions"].items()),
+        *(("unusual", f"{name}: {why}") for name, why in result["unusual"].items()),
+        *(("warning", warning) for warning in result["warnings"]),
+    ]
+    return [(label, visible(text)) for label, text in notes if text]
