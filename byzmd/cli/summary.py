@@ -20,6 +20,9 @@ def summary(result: Result) -> str:
     rows += [("warning", warning) for warning in result["warnings"]]
     rows.append(("run folder", result["out"]))
     early = " early, after" if result.get("stopped_early") else ""
+    if result.get("fit") == "exact":
+        early = " an exact fit in"
+        rows.append(("coefficients", f"byzmd summary {result['out']}"))
     title = (
         f"Finished{early} {result['rounds']:,} rounds with {result['workers']} workers "
         f"and defense {result['defense']}{speed(result)}."

@@ -82,5 +82,6 @@ class Grid:
             "byzantine": cell.byzantine,
             "step": cell.step,
             "seed": cell.seed,
+            "fit": "stochastic",  # The defenses that are compared filter gradients.
         }
         return make_job(**{**told, **self.settings, **own})

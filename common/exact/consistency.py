@@ -16,7 +16,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.exact.sums import DAMPING, Report, Sums, damped
+from byzmd.common.exact.sums import DAMPING, SHIFT_STEPS, Report, Sums, damped
 
 ROUNDING = 1e-4
 """Relative to the sums. Whitening a table with collinear columns magnifies their last digits."""
@@ -52,7 +52,10 @@ class Witness:
             curvature = max(self._curvature(whiten, one) for one in (report.sums, report.shifted))
         except np.linalg.LinAlgError:
             return {"curvature": math.inf}
-        if not np.array_equal(report.counts, self.first.counts) or report.rows != self.first.rows:
+        is_same = (
+            np.array_equal(report.counts, self.first.counts) and report.rows == self.first.rows
+        )
+        if not is_same or np.abs(report.shift).max() > SHIFT_STEPS:
             return {"curvature": math.inf}
         pairs = ((before, here), (here, before), (here, shifted), (shifted, here))
         misfit = max(self._misfit(whiten, *pair) for pair in pairs)
@@ -82,4 +85,4 @@ class Witness:
             (at_a.gradient @ step - rise) / (DAMPING * size),
             (np.square(whiten @ at_a.gradient).sum() - self._classes * at_a.loss) / slack,
         )
-        return float(max(*errors, 0))
+        return float(np.nan_to_num(np.max([*errors, 0]), nan=math.inf))

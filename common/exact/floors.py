@@ -26,7 +26,6 @@ def withhold(rows: Rows, schema: Schema, least_rows: int) -> tuple[Mask, list[st
     """Which rows may be summed, and the columns for whose sake the others may not."""
     kept = np.ones(len(rows), bool)
     columns: dict[str, None] = {}
-    rng = np.random.default_rng(rows.checksum)  # The master cannot know it, and a rerun does.
     while least_rows > 1 and kept.sum() >= least_rows:
         positions = np.flatnonzero(kept)
         exposed = {
@@ -38,7 +37,10 @@ def withhold(rows: Rows, schema: Schema, least_rows: int) -> tuple[Mask, list[st
             columns |= dict.fromkeys(exposed)
         elif 0 < (~kept).sum() < least_rows:
             # The columns' means, or another job's sums, less these sums would be the few rows.
-            kept[rng.choice(positions, least_rows - (~kept).sum(), replace=False)] = False
+            # The draw follows from the rows' values, so it is secret, and the same in every run.
+            order = np.lexsort([*rows.records["numbers"].T, *rows.records["codes"].T, rows.target])
+            rng = np.random.default_rng(rows[order[~kept[order]]].checksum)
+            kept[rng.choice(order[kept[order]], least_rows - (~kept).sum(), replace=False)] = False
         else:
             break
     return kept, list(columns)

@@ -26,6 +26,8 @@ PRIORS = (1.0, 10.0, 100.0)
 first serves whose weights the sites do not find too steep."""
 PATIENCE = 3
 """Rounds that a finished fit waits for a site that has missed the last one."""
+HALVINGS = 10
+"""Of steps, in a whole fit. Honest sites seldom need one, and a liar could ask for ever."""
 
 T = TypeVar("T")
 Asking: TypeAlias = Generator[Array, Mapping[str, Report | None], T]
@@ -47,6 +49,8 @@ class Estimate:
     converged: bool = False
     separated: Array | None = None
     """Columns that span the directions in which the loss falls for ever."""
+    prior: float = 0.0
+    """What keeps the model finite along them."""
 
 
 class Newton:
@@ -56,7 +60,12 @@ class Newton:
         """That of the latest round."""
         self._schema, self._ridge, self._balanced, self._left = schema, ridge, balanced, rounds
         self._zero = np.zeros(schema.outputs * schema.width)
-        self._steep: set[str] = set()
+        self.steep: set[str] = set()
+        """The sites that are left out, since the weights have singled out too few of their rows."""
+        self.expected: set[str] = set()
+        """The sites that should answer, besides those that have."""
+        self._waited = self._halved = 0
+        self.is_waiting = False
 
     def fit(self) -> Asking[Estimate]:
         start = yield from self._ask(self._zero)
@@ -66,7 +75,7 @@ class Newton:
             self.jury = Jury(self._schema, self.jury.rules, each.tolist())
             start = yield from self._ask(self._zero)
         if start is None:
-            raise RunError("too few sites sent sums that can be used; try --fit stochastic")
+            raise RunError("too many sites withheld their sums; try --fit stochastic")
         everywhere = np.eye(self._zero.size)
         estimate = yield from self._descend(start, everywhere, 0.0, CONVERGED)
         if estimate.separated is None:
@@ -75,16 +84,22 @@ class Newton:
         flat = np.linalg.qr(estimate.separated)[0]
         weights = estimate.weights - flat @ (flat.T @ estimate.weights)
         for prior in PRIORS:
-            self._steep.clear()
+            self.steep.clear()
             if self._left and (start := (yield from self._ask(weights))):
                 finite = yield from self._descend(start, flat, prior, PREDICTS)
                 if finite.separated is None:
-                    return replace(estimate, weights=finite.weights, converged=finite.converged)
+                    return replace(
+                        finite,
+                        at=estimate.at,
+                        penalty=estimate.penalty,
+                        separated=flat,
+                        prior=prior,
+                    )
         return replace(estimate, converged=False)
 
     def _descend(self, at: Point, basis: Array, prior: float, enough: float) -> Asking[Estimate]:
         """Minimize along the columns of `basis`."""
-        before, waited = None, 0
+        before = None
         while True:
             penalty = prior + self._ridge * (at.pool.factors @ at.pool.rows)
             sums = objective(at, at.pool, penalty)
@@ -93,11 +108,10 @@ class Newton:
             left = -sums.gradient @ step / self._variance(at.pool)
             estimate = Estimate(at.weights + step, at, penalty)
             flat = _flattening(before, at) if before and left < FLAT and not penalty else None
-            if left < enough or flat is not None:
-                missing = self.jury.witnesses.keys() - {*at.pool.names, *self.jury.excluded}
-                if not missing - self._steep or waited == PATIENCE or not self._left:
-                    return replace(estimate, converged=True, separated=flat)
-                waited += 1
+            is_done = left < enough or flat is not None
+            self.is_waiting = is_done and self._is_worth_waiting(at.pool)
+            if is_done and not self.is_waiting:
+                return replace(estimate, converged=True, separated=flat)
             while True:
                 if not self._left:
                     return replace(estimate, weights=at.weights + step)
@@ -106,8 +120,14 @@ class Newton:
                     return replace(estimate, separated=basis)
                 if not self._is_worse(trial, at, penalty):
                     break
-                step /= 2
+                step, self._halved = step / 2, self._halved + 1
             before, at = at, trial
+
+    def _is_worth_waiting(self, pool: Pool) -> bool:
+        accounted = {*pool.names, *self.jury.excluded, *self.steep}
+        is_short = not accounted >= {*self.expected, *self.jury.witnesses}
+        self._waited += is_short
+        return is_short and self._waited <= PATIENCE and self._left > 0
 
     def _ask(self, weights: Array) -> Asking[Point | None]:
         """None if more sites than may lie find the weights too steep."""
@@ -118,20 +138,20 @@ class Newton:
             firsts = (yield self._zero) if weights.any() else replies
             self.jury.meet({name: report for name, report in firsts.items() if report})
         known = {name: replies[name] for name in replies.keys() & self.jury.witnesses.keys()}
-        steep = self._steep | {name for name, report in known.items() if report is None}
+        steep = self.steep | {name for name, report in known.items() if report is None}
         if len(steep) > self.jury.rules.tolerance(len(self.jury.witnesses)):
             return None
-        self._steep = steep  # For good: without such a site the weights may suit it again.
+        self.steep = steep  # For good: without such a site the weights may suit it again.
         reports = {name: one for name, one in known.items() if one and name not in steep}
         pool = self.jury.judge(weights, reports)
         if pool is None:
-            raise RunError("no site sent sums that a table could give")
+            raise RunError("no site sent sums that can be used; try --fit stochastic")
         self.pool = pool
         return Point(weights, pool)
 
     def _is_worse(self, trial: Point, at: Point, penalty: float) -> bool:
         """Under the trial's shares, so that a site cannot bar the way with its loss alone."""
-        if not set(trial.pool.names) <= set(at.pool.names):
+        if self._halved == HALVINGS or not set(trial.pool.names) <= set(at.pool.names):
             return False
         new, old = (objective(point, trial.pool, penalty).loss for point in (trial, at))
         return bool(new - old > 0.1 * self._variance(trial.pool))

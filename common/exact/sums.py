@@ -123,6 +123,23 @@ class Summand:
         return [part * self._counting for part in self._problem.derivatives(scores, self._rows)]
 
 
+def without(
+    problem: Supervised,
+    parts: Sequence[Rows],
+    weights: Array,
+    hessian: Array,
+    class_weights: Sequence[float],
+) -> Array:
+    """The fit without some of its rows, by one Newton step. For least squares that is exact."""
+    rest = Sums(np.zeros(()), np.zeros(weights.size), hessian)
+    for rows in filter(len, map(problem.fitted_rows, parts)):
+        sums = Summand(problem, rows, problem.schema.width, class_weights).sums(weights)
+        rest = rest.plus(Sums(*map(np.negative, sums)))
+    # A direction in which only those rows vary has no curvature left, or less than none.
+    sizes, directions = np.linalg.eigh(rest.hessian)
+    return np.asarray(weights - directions @ (rest.gradient @ directions / np.maximum(sizes, 0.1)))
+
+
 def _spread(parts: Array) -> float:
     """Kish's effective number of rows, in a sum in which they have these parts."""
     largest = parts.max()

@@ -45,6 +45,8 @@ def make_job(**settings: Any) -> Job:
     }
     if ":" in problem and not (given.keys() & OPTIMIZER_KEYS or defense.needs_constants):
         defaults["geometry"] = "auto"
+    if problem in ("linear", "logistic") and "batch_size" in given:
+        defaults["fit"] = "stochastic"  # So is every job that was stored before there was a choice.
     if word(given.get("local_optimizer")) == "adamw":
         defaults |= {"geometry": "euclidean", "average": "last"}
         if word(given.get("step", "auto")) == "auto":

@@ -1,12 +1,38 @@
 """The settings of a job that do not work together, each with the words that refuse it."""
 
-from byzmd.common.job.settings import Job
+from byzmd.common.job.settings import Job, flag
 from byzmd.common.job.weighting import EQUAL
+
+STOCHASTIC_KEYS = (
+    *("epsilon", "constraint", "step", "schedule", "warmup", "weight_decay", "local_steps"),
+    *("local_epochs", "local_optimizer", "outer_optimizer", "patience", "init", "compress"),
+)
+EXACT_ROUNDS = 25
+"""An exact fit seldom takes more."""
 
 
 def conflict(job: Job) -> str | None:
+    if job.fit == "exact" and (obstacle := against_exact(job)):
+        return f"--fit exact is not possible: {obstacle}"
     checks = _general(job) | _privacy(job) | _local_training(job)
     return next((message for message, found in checks.items() if found), None)
+
+
+def against_exact(job: Job, by_default: bool = False) -> str | None:
+    """What rules an exact fit out, or else `by_default` speaks for stochastic training."""
+    settings = job.model_dump(include=set(STOCHASTIC_KEYS), exclude_defaults=True)
+    obstacles = {
+        "the problem is neither linear nor logistic": job.problem not in ("linear", "logistic"),
+        **{f"{flag(key)} is given": True for key in settings},
+        f"the geometry is {job.geometry}": job.geometry != "euclidean",
+        f"the defense is {job.defense_name}": (
+            job.defense_name not in (("auto",) if by_default else ("auto", "mean"))
+        ),
+        "under --partition shared every row would count many times": job.partition.strip().lower()
+        == "shared",
+        "the attack would begin after its end": by_default and job.attack_from > EXACT_ROUNDS,
+    }
+    return next((obstacle for obstacle, found in obstacles.items() if found), None)
 
 
 def _general(job: Job) -> dict[str, bool]:

@@ -124,6 +124,9 @@ class Job(BaseModel):
     clip_norm: Real | None = _key(None, "Privacy", "C",
         "Each row's gradient is cut to this length; by default 1.")
 
+    fit: Annotated[Literal["auto", "exact", "stochastic"], Word] = _key("auto", "Training", "HOW",
+        "For linear and logistic: exact, the pooled fit with its intervals, or stochastic; by "
+        "default exact where it suits.")
     geometry: Annotated[str, Word] = _key(None, "Training", "NAME",
         "euclidean, ball:RADIUS, box:LOW:HIGH, l1-ball:RADIUS, simplex, simplex-euclidean, "
         "adagrad or adam[:MOMENTUM]; the default suits the problem, and is adam for a network.")

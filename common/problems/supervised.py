@@ -10,6 +10,7 @@ from byzmd.common.problems.base import Scored
 from byzmd.common.problems.sampled import SampledProblem
 from byzmd.common.tables.names import key
 from byzmd.common.tables.rows import Rows
+from byzmd.common.tables.schema import Schema
 
 
 def all_scores(weights: Array, rows: Rows, width: int) -> Array:
@@ -57,6 +58,22 @@ class Supervised(SampledProblem, Scored):
         if self._settings.ridge:
             gradients += self._settings.ridge * features[:, -1:] * weights
         return np.asarray(gradients)
+
+    @property
+    def schema(self) -> Schema:
+        return self._schema
+
+    @property
+    def held(self) -> Rows | None:
+        return self._held
+
+    def all_rows(self) -> Rows:
+        """Those of an exact fit, which holds none out."""
+        parts = [rows.records for rows in (self._train, self._held) if rows is not None]
+        return self.fitted_rows(Rows(np.concatenate(parts)))
+
+    def fitted_rows(self, rows: Rows) -> Rows:
+        return rows[np.flatnonzero(self._has_loss(rows))]
 
     def derivatives(self, scores: Array, rows: Rows) -> tuple[Array, Array, Array]:
         """Each row's loss, and its first and second derivatives by its scores. Rows come last."""

@@ -73,6 +73,8 @@ class Query(ABC, Generic[Facts]):
     """It is numbered as a round, needs a quorum, and its tensor may be compressed."""
     needs_setup: ClassVar[bool] = True
     """False for one about the table, which comes before there is a model."""
+    patience: ClassVar[float] = 0.0
+    """Seconds that every site gets for such a round, however quick the others are."""
     most_facts: ClassVar[int] = 2**18
     """Bytes; a longer reply is refused unread."""
 
@@ -86,6 +88,11 @@ class Query(ABC, Generic[Facts]):
         if Generic not in cls.__bases__:  # One that leaves its facts open is only a base.
             cls.name = cls.__module__.rpartition(".")[2]
             Query.kinds[cls.name] = cls
+
+    @staticmethod
+    def tensor_size(dim: int) -> int:
+        """How many numbers come with the query, for a model of so many weights."""
+        return dim
 
     @abstractmethod
     def answer(self, data: Data) -> Answer:

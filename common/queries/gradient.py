@@ -6,7 +6,7 @@ The master's defense combines the replies.
 import json
 import math
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from byzmd.common.arrays import LARGEST, Array
 from byzmd.common.brief import Brief
@@ -14,11 +14,16 @@ from byzmd.common.plain import typed
 from byzmd.common.privacy.settings import Release
 from byzmd.common.queries.base import Answer, Data, Purse, Query
 
+if TYPE_CHECKING:
+    from byzmd.common.exact.sums import Report
+
 
 class Reply(NamedTuple):
     gradient: Array
     values: Array
     """The sampled constraint values; NaN where the batch gave none."""
+    sums: "Report | None" = None
+    """In an exact fit: those of which the `gradient` is the mean."""
 
 
 class Beside(NamedTuple):
@@ -40,7 +45,7 @@ class Gradient(Query[Beside]):
     """Under privacy: what the site has entered in its ledger."""
 
     def answer(self, data: Data) -> Answer:
-        gradient, values = data.train(self)
+        gradient, values, _ = data.train(self)
         if not self.multipliers:
             return Answer(gradient)
         return Answer(gradient, {"values": [None if math.isnan(x) else x for x in values.tolist()]})

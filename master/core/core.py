@@ -80,7 +80,13 @@ class Core:
 
     @property
     def finished(self) -> bool:
+        if self.is_exact:
+            return bool(self.state["fitted"][0])
         return self.done >= self.job.rounds or bool(self.stopping and self.stopping.over)
+
+    @property
+    def is_exact(self) -> bool:
+        return "fitted" in self.state
 
     def trusted(self, seating: Seating) -> Mask:
         return seating.taken & ~self.excluded[: seating.taken.size]
@@ -186,6 +192,15 @@ class Core:
         (self.stopping or self.average).add(number, self.weights)
         self.state["done"] += 1
         return size
+
+    def begin_exact_fit(self) -> None:
+        self.state["fitted"] = np.zeros(1, bool)
+
+    def move_to(self, weights: Array, excluded: Mask, is_last: bool) -> None:
+        """In place of `filter` and `step`: a round of an exact fit, which takes its own steps."""
+        self.weights[:], self.excluded[: excluded.size] = weights, excluded
+        self.state["done"] += 1
+        self.state["fitted"][0] = is_last
 
     def model(self) -> Array:
         return model_of(self.snapshot())

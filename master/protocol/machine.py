@@ -6,6 +6,7 @@ starts, and which ends with a decision. `take_outputs` gives all that the inputs
 
 import logging
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -147,6 +148,8 @@ class Machine:
         """Put a query to every seat that it concerns, for replies into `reports`."""
         query, majority = broadcast.query, max(self._roster.taken // 2 + 1, self._job.majority)
         reports.open(len(self._roster.seats))
+        if query.patience > (waits := self._deadline.waits).least:
+            self._deadline.waits = replace(waits, least=query.patience)
         deadline = self._deadline if query.is_round else self._other_deadlines[query.name]
         exchange = Exchange(now, broadcast, reports, deadline, standing.excluded, majority)
         self._asking, self._has_begun = Asking(self._members, exchange, standing), True

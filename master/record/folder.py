@@ -187,7 +187,7 @@ def read_fixed(folder: Path) -> bytes:
 
 def is_final(result: dict[str, Any], job: Job) -> bool:
     """False for the result of a shorter run, which `job` extends."""
-    return bool(result["rounds"] == job.rounds or result.get("stopped_early"))
+    return bool(result["rounds"] >= job.rounds or result.get("stopped_early"))
 
 
 def read_result(folder: Path) -> dict[str, Any] | None:

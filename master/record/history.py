@@ -153,10 +153,10 @@ class History:
         return [None if np.isnan(x) else y for x, y in zip(values, plain(values, 6), strict=True)]
 
     def progress(self) -> dict[str, Any]:
-        dual = self._core.dual
+        core, dual = self._core, self._core.dual
         return {
             "round": self._core.done,
-            "rounds": self._core.job.rounds,
+            "rounds": core.done if core.is_exact and core.finished else core.job.rounds,
             "metrics": self._evaluation.metrics,
             "measured_round": self._evaluation.round,
             **self._standings.now(),

@@ -1,6 +1,7 @@
 """Where a run starts from, and the round core that a job describes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
@@ -13,6 +14,7 @@ from byzmd.common.problems import Probe, Source
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
+from byzmd.common.tables.rows import Rows
 from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.holding import HERE, Blueprint, DefenseMaker, Holding
@@ -32,6 +34,8 @@ class Supplies:
     """What the master's own copy of the problem is made from."""
     findings: tuple[Finding, ...] = ()
     probe: Probe | None = None
+    held: Mapping[str, Rows] = field(default_factory=dict)
+    """Where the rows for the metrics are the workers' held-out ones: whose they are."""
 
 
 def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:

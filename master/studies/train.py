@@ -10,6 +10,8 @@ from byzmd.common.errors import DivergedError, RunError
 from byzmd.common.files.model_folder import StoredModel
 from byzmd.common.job import Job
 from byzmd.common.problems import make_problem
+from byzmd.common.queries.measurement import Measurement
+from byzmd.common.tables.schema import Schema
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
 from byzmd.master.core.seating import Seating
@@ -27,6 +29,7 @@ from byzmd.master.record.weighting_notes import weighting_note, weighting_warnin
 from byzmd.master.studies.base import Poll, Study, collect
 from byzmd.master.studies.checkpoints import Checkpoints
 from byzmd.master.studies.chore import Chore
+from byzmd.master.studies.fit import ExactFit, choose_fit
 from byzmd.master.studies.start import Supplies, make_core
 
 MEASURE_PERIOD = 0.05
@@ -46,6 +49,8 @@ class Training:
         holding: Holding = HERE,
     ) -> None:
         self._job, self._brief, self._holding = job, supplies.brief, holding
+        self._dealt = supplies.held
+        self._fit: ExactFit | None = None
         self._journal, self._accounts, folder = journal, accounts, journal.folder
         problem = make_problem(supplies.brief, supplies.metrics, None)
         self.core, self.guarantee = make_core(job, problem, defend, holding)
@@ -79,11 +84,15 @@ class Training:
         self, roster: Roster[str], seating: Seating, test: bool
     ) -> Study[tuple[StoredModel, dict[str, Any]]]:
         """The model and the result. That of a `test` names the true attackers."""
+        self._choose_fit(seating)
         self._begin(seating)
         try:
             yield from self._rounds(roster)
-            model = self._holding.model(self.core.model())
-            outcome = self._finish(model, (yield from self._measure(model)), test)
+            model = scored = self._holding.model(self.core.model())
+            query = self.core.measurement(model)
+            if self._fit:
+                query, scored = self._fit.held_out(self.evaluation.problem.own, self._dealt)
+            outcome = self._finish(model, scored, (yield from self._measure(query)), test)
         except BaseException as error:
             if not isinstance(error, SliceLost):
                 self._journal.end(error, self.core.done)
@@ -94,21 +103,38 @@ class Training:
         self._journal.end(None, self.core.done)
         return outcome
 
+    def _choose_fit(self, seating: Seating) -> None:
+        job, core, text = self._job, self.core, self._brief.schema
+        if text is None or job.problem == "portfolio":
+            return
+        is_exact, why = core.is_exact, "the run began so; an exact fit starts from zero again"
+        if not core.done:
+            is_sliced = self._holding is not HERE
+            is_exact, why = choose_fit(job, Schema.from_json(text), seating, is_sliced)
+        if is_exact:
+            self._fit = ExactFit(core, Schema.from_json(text), self._journal)
+        if is_exact or not core.done:
+            self._journal.tell("fit", f"the fit is {'exact' if is_exact else 'stochastic'}: {why}")
+
     def _rounds(self, roster: Roster[str]) -> Study[None]:
         core, save, due = self.core, partial(self._checkpoints.save, roster), 0.0
         if core.stopping and not core.done:
             yield from self._evaluate(roster.seating())
         while not core.finished:
             standing = self.standings.standing(core.excluded)
-            poll = Poll(core.query(), self._reports, standing, due, save)
+            if fit := self._fit:
+                due = max(due, time.monotonic() + fit.pause)
+                poll = Poll(fit.query(), fit.reports, standing, due, save)
+            else:
+                poll = Poll(core.query(), self._reports, standing, due, save)
             due = max(due, time.monotonic()) + self._job.pace
             try:
                 seating = yield from collect(poll)
             except (KeyboardInterrupt, RunError) as error:
                 self._leave(roster, resumable=not isinstance(error, DivergedError))
                 raise
-            line = self._advance(seating)
-            if measured := self._is_measurement_due():
+            line = self._advance_exactly(fit, seating) if fit else self._advance(seating)
+            if measured := not fit and self._is_measurement_due():
                 with self._measuring.doing():
                     yield from self._evaluate(seating)
                 if self._board:
@@ -133,6 +159,12 @@ class Training:
         self.standings.judge(verdict, seating, core.excluded)
         return self.history.line(reports, size, times)
 
+    def _advance_exactly(self, fit: ExactFit, seating: Seating) -> dict[str, Any]:
+        self._journal.round, gathered = self.core.done + 1, time.monotonic()
+        self.standings.judge(fit.advance(seating), seating, self.core.excluded)
+        judged = time.monotonic()
+        return self.history.line(fit.reports, 1.0, (gathered, judged, judged)) | fit.training_loss()
+
     def _is_measurement_due(self) -> bool:
         """Early stopping goes by rounds, not by the clock, so that a run follows from its seed."""
         core = self.core
@@ -140,15 +172,15 @@ class Training:
             return core.stopping.is_due(core.done)
         return bool(self._journal.folder or self._board) and (self._measuring.due or core.finished)
 
-    def _measure(self, weights: Array) -> Study[Seating]:
-        core, standing = self.core, self.standings.standing(self.core.excluded)
-        return collect(Poll(core.measurement(weights), self.evaluation.measured, standing))
+    def _measure(self, query: Measurement) -> Study[Seating]:
+        standing = self.standings.standing(self.core.excluded)
+        return collect(Poll(query, self.evaluation.measured, standing))
 
     def _evaluate(self, seating: Seating) -> Study[None]:
         core, evaluation = self.core, self.evaluation
         latest = core.model() if evaluation.problem.buffer_count else core.weights
         weights = core.stopping.candidate if core.stopping else latest
-        yield from self._measure(weights)
+        yield from self._measure(core.measurement(weights))
         evaluation.update(weights, seating, current_violation(core, evaluation.problem))
         if core.stopping:
             core.stopping.judge(core.done, evaluation.losses(seating))
@@ -162,7 +194,7 @@ class Training:
             "resumed" if core.done else "started",
             (f"going on from round {core.done:,}" if core.done else "training")
             + f": {seating.count} workers, {core.dim:,} weights, "
-            f"{job.rounds:,} rounds, defense {job.defense} "
+            f"{'up to ' * core.is_exact}{job.rounds:,} rounds, defense {job.defense} "
             f"tolerating {core.tolerance(seating.count)}",
             workers=seating.names,
             constraints=core.dual.names,
@@ -188,10 +220,11 @@ class Training:
             log.info("saved after round %d%s", self.core.done, advice)
 
     def _finish(
-        self, model: Array, seating: Seating, test: bool
+        self, model: Array, scored: Array, seating: Seating, test: bool
     ) -> tuple[StoredModel, dict[str, Any]]:
         core, evaluation, journal, brief = self.core, self.evaluation, self._journal, self._brief
-        evaluation.update(model, seating, {})
+        evaluation.update(scored, seating, {})
+        fitted = self._fit.result(seating) if self._fit else {"fit": "stochastic"}
         if self._board:
             self._board.add(core.done, {f"model/{k}": x for k, x in evaluation.metrics.items()})
         if core.stopping:
@@ -201,7 +234,7 @@ class Training:
         result = make_result(
             core, evaluation, self.standings, self.guarantee, model, seating, journal.warnings, test
         )
-        result |= {"round_ms": self.history.round_ms} | self._accounts.stated()
+        result |= fitted | {"round_ms": self.history.round_ms} | self._accounts.stated()
         stored = StoredModel(
             brief.problem, model, evaluation.buffers, brief.schema, self.terms.fixed
         )

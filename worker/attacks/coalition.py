@@ -59,6 +59,7 @@ class Coalition:
         attack = self.plan.attack
         if order.number < self.plan.first_round:
             return [member.reply(order) for member in self.members]
+        is_exact = not isinstance(order, Gradient)
         self.target = self.target or self._target(order.weights.size)
         own = functools.cache(lambda: [liar.reply(order) for liar in self.liars])
         view = View(
@@ -68,7 +69,7 @@ class Coalition:
             weights=order.weights,
             rng=round_rng(self.members[0].seed, order.number, ATTACKING),
             target=self.target,
-            compute_honest=honest or (lambda: self._honest(order)),
+            compute_honest=honest if honest and not is_exact else lambda: self._honest(order),
             compute_own=lambda: np.stack([reply.gradient for reply in own()]),
             count=len(self.members),
             brief=self.members[0].brief,
@@ -76,6 +77,9 @@ class Coalition:
         with np.errstate(all="ignore"):
             lies = np.asarray((attack.gradients or _own)(view), order.weights.dtype)
         shape = (view.count, order.weights.size)
+        if is_exact:
+            pairs = zip(own(), np.broadcast_to(lies, shape), strict=True)
+            return [reply._replace(gradient=lie) for reply, lie in pairs]
         return [
             Reply(row, own()[i].values + attack.value_shift if order.multipliers else NO_VALUES)
             for i, row in enumerate(np.broadcast_to(lies, shape))

@@ -1,6 +1,7 @@
 """What an honest worker computes in a round."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.gradient import Gradient, Reply
 from byzmd.common.seeds import round_rng
 from byzmd.worker.compute.local_training import summed_steps
+
+if TYPE_CHECKING:
+    from byzmd.common.queries.sums import RowSums
 
 NO_VALUES = np.zeros(0)
 
@@ -35,8 +39,11 @@ class Trainer:
         """How many rows the problem samples from; 0 for a stream."""
         return self.problem.rows
 
-    def reply(self, order: Gradient, stream: int = 0) -> Reply:
+    def reply(self, order: "Gradient | RowSums", stream: int = 0) -> Reply:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""
+        if not isinstance(order, Gradient):
+            with np.errstate(all="ignore"):
+                return order.summed(self.problem)
         rng = round_rng(self.seed, order.number, stream)
         # Privacy samples the job's batches, and has been charged for so many.
         count = self.brief.steps(self.rows, None if self.brief.privacy else self.problem.batch_size)
@@ -46,7 +53,7 @@ class Trainer:
             values = []
 
             def sample(weights: Array) -> Array:
-                gradient, sampled = self._sample(weights, order, rng)
+                gradient, sampled, _ = self._sample(weights, order, rng)
                 values.append(sampled)
                 return gradient
 

@@ -11,6 +11,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import ByzmdError, InputError, Refusal
+from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model
 from byzmd.common.files.private import make_folder
 from byzmd.common.privacy.settings import Release
@@ -91,7 +92,7 @@ class Gate:
     def _admit(self, query: Query[Any]) -> Brief:
         """Bind the site to this run, and hold it to the policy's count. Or a Refusal."""
         brief, consent = self._brief, self._consent
-        fits = self._setup is not None and query.weights.size == self._ready.dim
+        fits = self._setup is not None and query.weights.size == query.tensor_size(self._ready.dim)
         if brief is None or consent is None or (query.needs_setup and not fits):
             raise PeerError(f"a query {query.name} that fits no job here")
         if query.needs_setup and not consent.trained:
@@ -189,7 +190,9 @@ class Gate:
 
     @property
     def largest_tensor(self) -> int:
-        return max(self._ready.dim + self._ready.buffers, self._ready.fixed_size)
+        ready = self._ready
+        hessian = ready.dim**2 * (ready.dim <= MOST_WEIGHTS)
+        return max(ready.dim + ready.buffers + hessian, ready.fixed_size)
 
     @property
     def compresses(self) -> bool:

@@ -1,0 +1,148 @@
+"""A round of the exact fit: the loss, its gradient and its Hessian, summed over a site's rows.
+
+The tensor holds them twice: at the weights, and with the site's own intercepts.
+`byzmd.common.exact.jury` combines the replies.
+"""
+
+import json
+import logging
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.brief import Brief
+from byzmd.common.errors import Refusal
+from byzmd.common.exact import MOST_WEIGHTS
+from byzmd.common.exact.floors import ROWS_PER_WEIGHT, withhold
+from byzmd.common.exact.sums import Report, Summand, Sums
+from byzmd.common.names import listed, printable
+from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.problems.supervised import Supervised
+from byzmd.common.queries.base import Answer, Data, Query, typed
+from byzmd.common.queries.gradient import Reply
+from byzmd.common.tables.rows import Rows
+from byzmd.common.tables.schema import Schema
+
+log = logging.getLogger("byzmd")
+
+MOST_CLASS_WEIGHT = 1e9
+_KEPT: WeakKeyDictionary[Supervised, tuple[Rows, int, list[str]]] = WeakKeyDictionary()
+
+
+class Told(NamedTuple):
+    """What comes beside the sums."""
+
+    rows: int
+    counts: tuple[int, ...] = ()
+    """The rows in the sums, by class. Empty if the site sends no sums."""
+    columns: tuple[str, ...] = ()
+    """Those for whose sake it withholds the other rows."""
+    needed: int = 0
+    """The rows that the site would need to send any sums, where it has fewer."""
+
+
+@dataclass(frozen=True)
+class RowSums(Query[Told]):
+    is_round = True
+    patience = 60.0
+    multipliers: ClassVar[tuple[float, ...]] = ()
+
+    class_weights: tuple[float, ...] = ()
+    least_rows: int = field(default=0, kw_only=True)
+
+    @staticmethod
+    def size(schema: Schema) -> int:
+        dim = schema.outputs * schema.width
+        return 2 * (1 + dim + dim**2) + schema.outputs
+
+    def answer(self, data: Data) -> Answer:
+        own, floors = supervised(data.problem), data.floors
+        kept, rows, columns = _kept(own, floors.least_rows)
+        by_weights = ROWS_PER_WEIGHT * own.schema.width * (floors.least_rows > 1)
+        if len(kept) < (needed := max(by_weights, floors.least_batch, 1)):
+            log.warning(
+                "this site sends no sums: its floors ask for %d rows, and it can sum %d",
+                needed, len(kept),
+            )  # fmt: skip
+            return Answer(np.zeros(self.size(own.schema)), Told(rows, needed=needed)._asdict())
+        gradient, _, report = data.train(replace(self, least_rows=floors.least_rows))
+        if report is None:
+            log.warning(
+                "round %d: no sums, since the weights single out fewer than %d rows (least_rows)",
+                self.number, floors.least_rows,
+            )  # fmt: skip
+            return Answer(np.zeros(self.size(own.schema)), Told(rows)._asdict())
+        # Zero, but for an attacker. Its loss follows, so that a steady lie holds together.
+        lie = (gradient - report.sums.gradient / len(kept)) * len(kept)
+        tilt = Sums(lie @ self.weights, lie, np.zeros(()))
+        parts = (*report.sums.plus(tilt), *report.shifted.plus(tilt), report.shift)
+        told = Told(rows, tuple(report.counts.tolist()), tuple(columns))
+        return Answer(np.concatenate([np.ravel(part) for part in parts]), told._asdict())
+
+    def summed(self, problem: CompleteProblem) -> Reply:
+        """An honest site's reply. Its mean gradient is what an attack sees, and changes."""
+        own, each = supervised(problem), self.class_weights
+        (kept, rows, _), classes = _kept(own, self.least_rows), len(own.schema.classes)
+        if each and not (len(each) == classes and 0 < min(each) <= max(each) < MOST_CLASS_WEIGHT):
+            raise Refusal("the weights of the classes do not fit them")
+        summand = Summand(own, kept, own.schema.width, each)
+        report = summand.report(self.weights, rows, classes, self.least_rows)
+        mean = report.sums.gradient / len(kept) if report else np.zeros(self.weights.size)
+        return Reply(mean, np.zeros(0), report)
+
+    def disclosure(self, answer: Answer, brief: Brief) -> str:
+        return "the loss, gradient and Hessian summed over its rows, and its rows of each class"
+
+    def check(self, text: str) -> Told:
+        facts = json.loads(text)
+        kinds = Told.__annotations__.items()
+        told = Told(**{name: typed(facts[name], kind) for name, kind in kinds})
+        counts = told.counts or (1,)
+        if not (min(counts) >= 0 and 0 < sum(counts) <= told.rows < 2**53):
+            raise ValueError(text)
+        return told
+
+    @staticmethod
+    def report(schema: Schema, told: Told, tensor: Array) -> Report | None:
+        """At the master. None if the site has sent no sums for this schema."""
+        if len(told.counts) != max(len(schema.classes), 1):
+            return None
+        dim = schema.outputs * schema.width
+
+        def sums(flat: Array) -> Sums:
+            hessian = flat[1 + dim :].reshape(dim, dim)
+            return Sums(flat[0], flat[1 : 1 + dim].copy(), (hessian + hessian.T) / 2)
+
+        plain, shifted = map(sums, tensor[: -schema.outputs].reshape(2, -1))
+        shift = tensor[-schema.outputs :].copy()
+        return Report(told.rows, np.array(told.counts), plain, shift, shifted)
+
+
+def supervised(problem: CompleteProblem) -> Supervised:
+    own = problem.own
+    if not isinstance(own, Supervised) or own.initial_weights().size > MOST_WEIGHTS:
+        raise Refusal(f"an exact fit is for linear or logistic, of up to {MOST_WEIGHTS} weights")
+    return own
+
+
+def _kept(problem: Supervised, least_rows: int) -> tuple[Rows, int, list[str]]:
+    """The rows to sum, how many there are in all, and the columns that keep the others out."""
+    if problem not in _KEPT:
+        rows = problem.all_rows()
+        kept, columns = withhold(rows, problem.schema, least_rows)
+        _KEPT[problem] = rows[np.flatnonzero(kept)], len(rows), columns
+        if not kept.all():
+            log.warning(
+                "%d rows stay out of this site's sums, which would show fewer than %d rows "
+                "(least_rows) by %s",
+                np.sum(~kept), least_rows, withheld_for(columns),
+            )  # fmt: skip
+    return _KEPT[problem]
+
+
+def withheld_for(columns: list[str]) -> str:
+    named = [f"a rare value of {printable(column, 60)}" for column in columns if column]
+    return listed(named + ["a row far from all others"] * ("" in columns), 10)
