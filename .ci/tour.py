@@ -64,6 +64,7 @@ def tables():
     assert "did you mean" in start("simulate --defense medain").wait(2).log
     assert "dose" in output("check rows.csv --target label")
     trained(f"simulate {TABLE} --data rows.csv --out simulated")
+    assert "odds ratio" in output("summary simulated")
     predicted = pl.read_csv(output("predict simulated rows.csv").encode())["prediction"]
     assert (predicted == pl.read_csv("rows.csv")["label"]).mean() > 0.8
     assert "uPlot" in Path(output("report simulated").strip()).read_text(encoding="utf-8")
@@ -81,6 +82,7 @@ def cluster():
     output(f"init --address {free_address()}")
     output("invite north south west")
     line = f"master {TABLE} --workers 3 --rounds 400 --pace 0.4 --out served --json"
+    line += " --fit stochastic"
     master = start(line)
     crew = [
         start(f"worker --invite {name}.invite --data rows.csv --out {name}")

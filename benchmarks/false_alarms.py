@@ -16,13 +16,19 @@ import byzmd
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import datasets
 
-LABELS = {"problem": "logistic", "target": "label"}
+LABELS = {"problem": "logistic", "fit": "stochastic", "target": "label"}
 TABLES = {
     "breast_cancer": LABELS,
     "digits": LABELS,
-    "diabetes": {"problem": "linear", "target": "progression"},
+    "diabetes": {"problem": "linear", "fit": "stochastic", "target": "progression"},
 }
-HOSPITALS = {"problem": "logistic", "target": "disease", "ignore": ["site", "split"], "workers": 4}
+HOSPITALS = {
+    "problem": "logistic",
+    "fit": "stochastic",
+    "target": "disease",
+    "ignore": ["site", "split"],
+    "workers": 4,
+}
 LONG = 20_000
 
 

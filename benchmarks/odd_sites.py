@@ -17,7 +17,13 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import datasets
 
 MNIST = {"problem": "logistic", "target": "label", "batch_size": 16, "rounds": 400, "workers": 20}
-HOSPITALS = {"problem": "logistic", "target": "disease", "ignore": ["site", "split"], "workers": 4}
+HOSPITALS = {
+    "problem": "logistic",
+    "fit": "stochastic",
+    "target": "disease",
+    "ignore": ["site", "split"],
+    "workers": 4,
+}
 BY_SITE = {"partition": "column:site"}
 RARE, HOLDER = 8, "worker-0"
 LATE_NOISE = {"byzantine": 2, "attack": "gaussian:1e6", "attack_from": 50}

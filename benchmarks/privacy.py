@@ -74,7 +74,14 @@ class Table:
         files = {"data": folder / f"train-{sites}.csv", "test_data": folder / "test.csv"}
         for frame, path in zip(self.parts(sites, seed), files.values(), strict=True):
             frame.to_csv(path, index=False)
-        return {"problem": "logistic", "target": "label", "workers": sites, "seed": seed, **files}
+        return {
+            "problem": "logistic",
+            "fit": "stochastic",
+            "target": "label",
+            "workers": sites,
+            "seed": seed,
+            **files,
+        }
 
 
 TABLES = {

@@ -42,6 +42,7 @@ def job(tmp_path):
         "partition": "column:site",
         "workers": 3,
         "rounds": 200,
+        "fit": "stochastic",
     }
 
 
@@ -127,6 +128,7 @@ def test_remote_sites_get_pooled_figures_a_table_and_word_of_a_wrong_column(job,
     middle.with_columns(x3=1.0).write_csv(tmp_path / "middle.csv")
     master = spawn(
         "master --problem logistic --target outcome --workers 3 --rounds 300 --seed 1 --json "
+        "--fit stochastic "
         "--listen 127.0.0.1:0 --patience 40"
     )
     workers = {n: spawn(f"worker {master.address} --name {n} --data {n}.csv") for n in SIZES}

@@ -51,7 +51,14 @@ def test_a_run_is_fedavg_around_pytorchs_optimizers(tmp_path, local, outer):
 @pytest.fixture
 def table(tmp_path):
     data = datasets.digits(tmp_path / "rows.csv")
-    return {"problem": "logistic", "data": data, "target": "label", "workers": 5, "seed": 1}
+    return {
+        "problem": "logistic",
+        "data": data,
+        "target": "label",
+        "workers": 5,
+        "seed": 1,
+        "fit": "stochastic",
+    }
 
 
 @pytest.mark.parametrize("outer", ["none", "nesterov", "adam"])

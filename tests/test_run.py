@@ -42,7 +42,9 @@ def test_the_published_defense_excludes_exactly_the_attackers_and_loses_little()
             "problem": "logistic",
             "target": "label",
             "partition": "dirichlet:1",
+            "fit": "stochastic",
         },
+        {"attack": "ipm:3", "problem": "logistic", "target": "label", "fit": "exact"},
         {"attack": "alie", "problem": "logistic", "target": "label", "partition": "shared"},
         {"attack": "ipm", "workers": 40, "byzantine": 10},
     ],
@@ -174,6 +176,7 @@ def test_workers_train_from_private_tables_and_each_can_keep_the_model(spawn, tm
     table[400:].write_parquet(tmp_path / "c.parquet")
     table.drop("label").write_csv(tmp_path / "unlabelled.csv")
     job = "--problem logistic --target label --ignore patient --workers 3 --rounds 200 --seed 1"
+    job += " --fit stochastic"
     master = spawn(f"master {job} --listen 127.0.0.1:0 --out run")
     misfit = spawn(f"worker {master.address} --data unlabelled.csv").wait(2)
     assert "unlabelled.csv" in misfit.log and "label" in misfit.log

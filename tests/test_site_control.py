@@ -64,7 +64,7 @@ def test_one_flag_trains_privately_and_both_ends_keep_a_record(tables, spawn, tm
 @pytest.mark.slow
 def test_workers_refuse_a_new_master_on_the_same_port_unless_they_stay(tables, spawn, tmp_path):
     address = free_address()
-    listen = f"--listen {address} --problem logistic"
+    listen = f"--listen {address} --problem logistic --fit stochastic"
     first = spawn(f"master {listen} --target outcome --ignore hiv --workers 2 --rounds 100000000")
     plain = spawn(f"worker {address} --name a --data a.csv")
     (tmp_path / "policy.toml").write_text('target = ["outcome"]\nignore = ["hiv"]\n')

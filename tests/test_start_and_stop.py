@@ -16,7 +16,7 @@ from support.processes import free_address
 
 import byzmd
 
-TABLE = "--problem logistic --target label --seed 1"
+TABLE = "--problem logistic --target label --seed 1 --fit stochastic"
 ENDLESS = "--rounds 100000000"
 
 
@@ -39,7 +39,7 @@ def site(spawn):
 @pytest.fixture
 def stopped(tmp_path, table):
     job = {"problem": "logistic", "target": "label", "data": tmp_path / "all.csv", "workers": 3}
-    byzmd.simulate(**job, rounds=30, seed=1, out=tmp_path / "run")
+    byzmd.simulate(**job, fit="stochastic", rounds=30, seed=1, out=tmp_path / "run")
     return tmp_path / "run"
 
 

@@ -80,10 +80,12 @@ class LocalTable:
         if private:
             rows = encode_every_row(self.own, schema)
         else:
-            rows, _ = encode(self.own, schema, self._settings, training=True)
+            rows, _ = encode(self.own, schema, self._settings, training=False)
         self._report_misfits(schema, rows)
         rng = np.random.default_rng(sub_seed(seed, "holdout"))
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
+        if schema.classes and not private:  # A class that the schema lacks can only be got wrong.
+            train = train[rows.target[train] >= 0]
         return rows[train], without_blanks(rows[held]) if private else rows[held]
 
     def _report_misfits(self, schema: Schema, rows: Rows) -> None:

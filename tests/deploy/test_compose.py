@@ -111,7 +111,9 @@ def test_a_misspelt_attack_ends_the_cluster(up):
 def test_a_cluster_on_ones_own_table_is_attacked_and_stopped(up, spawn, tmp_path):
     (job := tmp_path / "job").mkdir()
     save(patients(3000), job / "patients.csv")
-    (job / "job.toml").write_text('problem = "logistic"\ntarget = "label"\ndata = "patients.csv"')
+    (job / "job.toml").write_text(
+        'problem = "logistic"\ntarget = "label"\ndata = "patients.csv"\nfit = "stochastic"'
+    )
     own = {"BYZMD_FOLDER": str(job), "BYZMD_JOB": "job.toml", "BYZMD_ROUNDS": "1000000"}
     cluster = up("--scale worker=10 --scale attacker=0", BYZMD_PACE="0.05", BYZMD_SEED="1", **own)
     cluster.wait_for("training: 10 workers")

@@ -72,7 +72,9 @@ def test_two_attackers_join_ten_workers_are_excluded_and_are_removed(spawn, inje
 @pytest.mark.slow
 def test_injecting_and_revoking_while_private_tables_train_over_tls(spawn, injected, tmp_path):
     cluster = Cluster.create(tmp_path / "cluster", free_address())
-    master = spawn(f"master --problem logistic --target label --workers 3 {ENDLESS}")
+    master = spawn(
+        f"master --problem logistic --target label --fit stochastic --workers 3 {ENDLESS}"
+    )
     crew = [
         spawn("worker --invite", saved(invite, tmp_path), "--data", table)
         for seed, invite in enumerate(cluster.invite(["north", "south", "west"]))

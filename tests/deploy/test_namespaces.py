@@ -52,7 +52,7 @@ def test_three_hosts_train_from_private_files_and_a_stranger_is_refused(hosts, s
 
     spawn(f"init --address {MASTER}:50051").wait()
     spawn("invite", *SITES).wait()
-    job = "--problem logistic --target label --workers 3 --rounds 200 --seed 1"
+    job = "--problem logistic --target label --workers 3 --rounds 200 --seed 1 --fit stochastic"
     master = on("master", f"master {job} --json")
     spawn(f"init --address {MASTER}:50051 --cluster other").wait()
     spawn("invite north --cluster other --out other").wait()

@@ -126,7 +126,14 @@ def test_a_failure_before_the_first_round_is_shown_though_nothing_is_stored(spaw
 
 
 def test_a_run_that_diverges_says_so_and_blames_no_worker(table, visit, report, tmp_path):
-    job = {"problem": "linear", "data": table, "target": "level", "ignore": "sick", "workers": 5}
+    job = {
+        "problem": "linear",
+        "data": table,
+        "target": "level",
+        "ignore": "sick",
+        "workers": 5,
+        "fit": "stochastic",
+    }
     with pytest.raises(byzmd.RunError) as error:
         byzmd.simulate(**job, step=50, seed=0, out=(folder := tmp_path / "run"))
     number = re.search(r"round (\d+)", str(error.value))[1]
