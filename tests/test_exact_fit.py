@@ -122,7 +122,7 @@ def test_a_fit_that_is_cut_short_says_so_and_resumes_to_the_same_bits(job, tmp_p
     resumed = byzmd.simulate(resume=True, rounds=50, out=tmp_path / "run")
     for key in ("coefficients", "metrics", "warnings", "converged"):
         assert resumed[key] == whole[key]
-    assert byzmd.simulate(resume=True, out=tmp_path / "run") == resumed
+    assert table(byzmd.simulate(resume=True, out=tmp_path / "run")) == table(whole)
 
 
 def test_the_schema_file_chooses_references(job, tmp_path):
