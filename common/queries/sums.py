@@ -19,9 +19,10 @@ from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT, withhold
 from byzmd.common.exact.sums import Report, Summand, Sums
 from byzmd.common.names import listed, printable
+from byzmd.common.plain import typed
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.supervised import Supervised
-from byzmd.common.queries.base import Answer, Data, Query, typed
+from byzmd.common.queries.base import Answer, Data, Query
 from byzmd.common.queries.gradient import Reply
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
