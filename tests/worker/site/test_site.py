@@ -50,9 +50,9 @@ def setup(run="1", target="outcome", classes=("Ill", "well"), columns=("age",), 
     return wire.encode_setup(replace(job.brief(schema.to_json()), run=run.zfill(16)), 0, seed)
 
 
-def alter(job, name=None, **changes):
+def alter(job, problem=(), **changes):
     brief = json.loads(job.job) | changes
-    brief["problem"] |= {} if name is None else {"name": name}
+    brief["problem"] |= problem
     job.job = json.dumps(brief)
 
 
@@ -222,7 +222,7 @@ def test_the_master_cannot_have_a_row_read_as_the_header(worker, tmp_path, guard
     rows = "".join(f"{age},well,no\n" for age in range(30, 60))
     (tmp_path / "rows.csv").write_text(f"age,outcome,hiv\n{rows}77,Smith,hiv\n{rows}")
     gate, job = worker(**guard), setup(target="Smith")
-    alter(job, name)
+    alter(job, {"name": name})
     try:
         said = str(ask(gate, job, "columns"))
     except (InputError, SiteDeclines) as error:
@@ -272,7 +272,7 @@ def test_a_schema_for_another_job_is_refused_before_the_table_is_read(worker, tm
 @pytest.mark.parametrize("name", ["", "own", "synthetic", "Logistic"])
 def test_only_a_table_problem_gets_at_the_table(worker, name):
     job = setup(target="hiv", classes=("no", "yes"))
-    alter(job, name)
+    alter(job, {"name": name})
     with pytest.raises(SiteDeclines, match="its problem has none"):
         worker(target=("outcome",)).set_up(job)
     with pytest.raises(SiteDeclines, match="its problem has none"):
@@ -292,7 +292,7 @@ def test_only_a_table_problem_gets_at_the_table(worker, name):
 )
 def test_a_job_that_the_site_cannot_hold_to_its_terms_is_refused(worker, policy, settings, reason):
     job = setup()
-    job.problem.MergeFrom(type(job.problem)(**settings))
+    alter(job, settings)
     with pytest.raises(SiteDeclines, match=reason):
         ask(worker(**policy), job, "columns")
 
