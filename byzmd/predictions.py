@@ -35,7 +35,7 @@ def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = No
     table = read_table(file, [column.name for column in schema.columns], encoding)
     if schema.target is None and (dates := date_column(table)):
         keep = [dates, *keep]
-    kept = {cells.name: cells for cells in map(table.cells, keep)}
+    kept = {cells.name: cells for cells in map(table.usable, keep)}
     if schema.target:
         names = [column.name for column in schema.columns if column.name in table]
         for anchor in [name for name in (schema.target.name, *names) if name in table][:1]:

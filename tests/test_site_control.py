@@ -70,6 +70,7 @@ def test_workers_refuse_a_new_master_on_the_same_port_unless_they_stay(tables, s
     (tmp_path / "policy.toml").write_text('target = ["outcome"]\nignore = ["hiv"]\n')
     staying = spawn(
         f"worker {address} --name b --data b.csv --policy policy.toml --stay --out kept"
+        " --audit audit"
     )
     first.wait_for("round 1/")
     first.kill()
@@ -84,6 +85,11 @@ def test_workers_refuse_a_new_master_on_the_same_port_unless_they_stay(tables, s
         staying.wait_for(f"the model is in .*{kept.name}")
         np.testing.assert_array_equal(weights(kept), weights(tmp_path / out))
         assert "hiv" not in (kept / "schema.json").read_text()
+    spawn(f"master --listen {address} --resume --out fourth --rounds 9").wait()
+    staying.wait_for("finished after 9 rounds")
+    np.testing.assert_array_equal(weights(kept), weights(tmp_path / "fourth"))
+    audited = json.loads((tmp_path / "audit").read_text().splitlines()[-1])["sha256"]
+    assert audited == hashlib.sha256((kept / "model.safetensors").read_bytes()).hexdigest()
 
 
 @pytest.mark.slow

@@ -25,7 +25,8 @@ class Audit:
     def __init__(self, name: str, path: Path | None = None) -> None:
         self._name, self.path = name, path
         self._refusal = ""
-        self._finished: str | None = None
+        self._finished = "", 0
+        """The last run that ended, and its rounds."""
 
     def tell(self, kind: str, message: str, **fields: Any) -> None:
         """A worker that stays meets a job that it refuses again and again, and notes that once."""
@@ -78,15 +79,15 @@ class Audit:
             self.tell("disclosed", f"disclosed {what}", query=query.name, answer=answer.facts or {})
 
     def note_join(self, run: str, address: str) -> None:
-        if self._finished != run:
+        if self._finished[0] != run:
             self.tell("joined", f"joined the master at {address}", run=run)
 
     def note_finish(
         self, run: str, rounds: int, folder: Path | None, fields: dict[str, Any]
     ) -> None:
-        if self._finished == run:  # Its master still hands out the model.
+        if self._finished == (run, rounds):  # Its master still hands out the model.
             return
-        self._finished, parts = run, [f"the run has finished after {rounds:,} rounds"]
+        self._finished, parts = (run, rounds), [f"the run has finished after {rounds:,} rounds"]
         if "epsilon" in fields:
             spent = fields["epsilon"], fields["epsilon_in_all"]
             parts.append("it cost ε = {:.3g}, and all runs on this data {:.3g}".format(*spent))

@@ -210,7 +210,8 @@ class Gate:
             fixed = problem.fixed_state()
             model = StoredModel(brief.problem, final[:dim], buffers, brief.schema, fixed)
             fields["sha256"] = model_hash(model)
-            if folder and not (folder / MODEL).exists():
+            # With --stay the folder is this run's own, and a resume can have trained on.
+            if folder and (self.site.stay or not (folder / MODEL).exists()):
                 make_folder(folder)
                 write_model(folder, model)
             if self._budget:  # The master never hears these, so this is their only place.

@@ -13,7 +13,7 @@ import polars as pl
 
 from byzmd.common.errors import InputError
 from byzmd.common.tables.names import listing
-from byzmd.common.tables.reading.contents import check_size, decode, read_bytes
+from byzmd.common.tables.reading.contents import check_inflation, check_size, decode, read_bytes
 from byzmd.common.tables.reading.delimited import read_delimited
 from byzmd.common.tables.reading.layout import Grid
 from byzmd.common.tables.reading.packages import FORMATS, read_package
@@ -95,13 +95,24 @@ def _grid(path: Path, expected: Collection[str], encoding: str | None, row_wise:
 
         return read_workbook(path, content, expected, row_wise)
     if content.startswith(_PARQUET) and b"\0" in content[:_SNIFFED]:
-        scan = pl.scan_parquet(io.BytesIO(content))
-        rows = scan.select(pl.len()).collect().item()
-        check_size(path, len(content), rows, len(scan.collect_schema()))
-        frame = scan.collect()
-        return Grid(["" if n.startswith("__index_level_") else n for n in frame.columns], frame)
+        return _parquet(path, content)
     if package := FORMATS.match(content):
         return read_package(path, content, str(package.lastgroup), encoding)
     text = decode(path, content, encoding, row_wise)
     del content
     return read_delimited(path, text, row_wise)
+
+
+def _parquet(path: Path, content: bytes) -> Grid:
+    """A column of lists is not read, since nothing bounds the size of its cells."""
+    scan = pl.scan_parquet(io.BytesIO(content))
+    kinds = scan.collect_schema()
+    check_size(path, len(content), scan.select(pl.len()).collect().item(), len(kinds))
+    nested = {at: name for at, name in enumerate(kinds) if kinds[name].is_nested()}
+    frame = scan.with_columns(pl.lit(None).alias(name) for name in nested.values()).collect()
+    # So far, a text that many rows hold is in memory only once.
+    texts = frame.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())
+    check_inflation(path, len(content), int(texts.to_numpy().sum()))
+    names = ["" if name.startswith("__index_level_") else name for name in kinds]
+    fault = "it holds lists or records, neither numbers nor text; leave it out with --ignore"
+    return Grid(names, frame, faults=dict.fromkeys(nested, fault))

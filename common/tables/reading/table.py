@@ -97,7 +97,7 @@ class Table:
     def kind(self, name: str) -> Kind:
         """A column is of numbers if most of its values are: then a word in it is a mistake."""
         if key(name) not in self._kinds:
-            cells = self._usable(name).drop_nulls()
+            cells = self.usable(name).drop_nulls()
             kind = kind_of(cells)
             if meanings := self._meanings.get(key(name)):
                 # An age with a label for 99 alone is still a number.
@@ -118,7 +118,7 @@ class Table:
         A model's `typical` value settles whether 1.250 has thousands, if the file does not.
         """
         if key(name) not in self._numbers:
-            cells = self._usable(name)
+            cells = self.usable(name)
             if not cells.dtype.is_numeric() and cells.dtype != pl.Boolean:
                 cells = self._parse_alone(name) if self.row_wise else self._parse(name, typical)
             values = cells.cast(pl.Float64).to_numpy()
@@ -137,7 +137,7 @@ class Table:
 
     def text(self, name: str) -> pl.Series:
         """The cells as text. A code that the file has a label for is that label."""
-        cells = self._usable(name)
+        cells = self.usable(name)
         if meanings := self._meanings.get(key(name)):
             codes = cells.unique().drop_nulls()
             texts = [meanings.get(code) or key(str(code)) for code in codes]
@@ -181,7 +181,7 @@ class Table:
                     self.source, self.place(row), index + 1, quote(cells[row]),
                 )  # fmt: skip
 
-    def _usable(self, name: str) -> pl.Series:
+    def usable(self, name: str) -> pl.Series:
         if fault := self._faults.get(key(name)):
             raise InputError(f"{self.source}: {fault}", f"its column {quote(name)} cannot be read")
         return self.cells(name)

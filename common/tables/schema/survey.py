@@ -66,7 +66,7 @@ def kind_of(table: Table, name: str) -> Kind:
             if symptoms.counts_days(name, values):
                 return "date"
             return "id" if symptoms.looks_like_id(name, values, counts) else kind
-    if kind == "empty" or cells.dtype.is_nested() or cells.dtype == pl.Binary:
+    if kind == "empty" or cells.dtype == pl.Binary:
         return kind
     sample = cells.drop_nulls().gather_every(len(cells) // SAMPLE + 1).cast(pl.String).unique()
     if symptoms.spells_dates(sample.filter(~numerals.is_missing(sample))):

@@ -128,3 +128,6 @@ def test_a_small_file_of_too_many_cells_is_refused_unread(tmp_path):
     flags.write_parquet(tmp_path / "t.parquet", row_group_size=len(flags))
     with pytest.raises(InputError, match="inflates to over"):
         read_table(tmp_path / "t.parquet")
+    pl.select(x=pl.repeat("x" * 10_000, 10_000)).write_parquet(tmp_path / "t.parquet")
+    with pytest.raises(InputError, match="inflates to over"):
+        read_table(tmp_path / "t.parquet")

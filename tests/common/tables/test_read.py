@@ -70,7 +70,7 @@ def test_parquet_is_known_by_its_content_and_keeps_its_types(tmp_path):
     np.testing.assert_array_equal(table.numbers("x"), [1, np.nan, 3])
     assert table.labels("flag").names == ["true", "false"]
     assert table.labels("kind").positions(("a", "b")).tolist() == [0, 1, -1]
-    with pytest.raises(InputError, match=r"'list' holds List.*--ignore"):
+    with pytest.raises(InputError, match=r"'list': it holds lists.*--ignore"):
         table.labels("list")
 
 
