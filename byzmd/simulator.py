@@ -76,8 +76,10 @@ class _PlannedBudget(Budget):
         self._delta, self._release = brief.privacy.delta, brief.planned_release(rows)
         self._steps, self._round = brief.steps(rows), 0
 
-    def check(self) -> None:
+    def admit(self) -> None:
         pass
+
+    close = admit
 
     def charge_round(self, number: int) -> Release:
         self._round = number

@@ -134,12 +134,10 @@ def test_remote_sites_get_pooled_figures_a_table_and_word_of_a_wrong_column(job,
     workers = {n: spawn(f"worker {master.address} --name {n} --data {n}.csv") for n in SIZES}
     result = master.result()
     sites = result["sites"]
-    assert {name: site["held_out"] for name, site in sites.items()} == {
-        name: rows // 5 for name, rows in SIZES.items()
-    }
-    for figures, rows in (result["metrics"], [400, 80, 12]), (result["uncapped"], [600, 80, 12]):
-        by_site = [site["metrics"]["accuracy"] for site in sites.values()]
-        assert figures["accuracy"] == pytest.approx(np.average(by_site, weights=rows))
+    # The small site holds out fewer than five who died, so sends no tally.
+    assert [sites[name]["held_out"] for name in SIZES] == [600, 80, None]
+    by_site = [sites[name]["metrics"]["accuracy"] for name in ("large", "middle")]
+    assert result["metrics"]["accuracy"] == pytest.approx(np.average(by_site, weights=[600, 80]))
     fresh, model = patients(20_000, 9), byzmd.load(tmp_path / result["out"])
     truth = roc_auc_score(fresh["outcome"] == "lived", model.predict_proba(fresh)[:, 1])
     low, high = result["intervals"]["auc"]

@@ -38,10 +38,10 @@ def test_a_run_and_all_that_is_made_from_it(spawn, tmp_path):
 
 def test_a_ledger_and_an_audit_whether_new_or_old(tmp_path):
     (old := tmp_path / "old").mkdir(0o700)
-    for name in "ledger", "audit":
-        (old / name).touch()
+    (old / "audit").touch()
+    shutil.copyfile(next(Path(__file__).parent.glob("stored/*/rows.csv.ledger")), old / "ledger")
     for folder in tmp_path / "new", old:
-        Ledger(folder / "ledger")
+        Ledger([folder / "ledger"])
         Audit("north", folder / "audit").tell("joined", "joined")
     assert not open_to_others(tmp_path)
 

@@ -117,9 +117,7 @@ def worker(
         target=tuple(target or ()), ignore=tuple(ignore or ()), epsilon=epsilon, delta=delta
     )
     allowed = (Policy.read(policy) if policy else Policy()).narrowed(flags)
-    beside = data.resolve() if data else Path(name)
-    ledger = ledger or beside.with_name(f"{beside.name}.ledger")
-    site = Site(Audit(name, audit), allowed, ledger, out, stay)
+    site = Site(Audit(name, audit), allowed, ledger, out, stay, data, None if unnamed else name)
     site.check()
     kind = Workload
     if plan and data is None and attack_from == 1:  # To be honest at first, it needs real rows.

@@ -89,7 +89,8 @@ class TorchProblem:
         self._row_gradients = RowGradients(self._objective, self._state)
         self.rows, self.batch_size = self._train.rows, self._train.batch_size
         if holdout is not None:
-            self.holdout_metrics = partial(self._score, make_batches(holdout, shard.batch_size))
+            held = make_batches(holdout, shard.batch_size)
+            self.holdout_metrics, self.rows_held_out = partial(self._score, held), held.rows
 
     def initial_weights(self) -> Array:
         return self._state.flatten(self._state.trained)

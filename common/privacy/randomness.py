@@ -1,5 +1,6 @@
 """The random numbers of the mechanisms. They come from the system, except in a simulation."""
 
+import hashlib
 import math
 import os
 from collections.abc import Callable
@@ -15,6 +16,19 @@ Uniform = Callable[[int], Array]
 def secret_uniform(count: int) -> Array:
     """From the operating system's cryptographic generator, with no state to guess."""
     return np.asarray((np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(11)) * 2.0**-53)
+
+
+def derive(key: bytes, *parts: object) -> bytes:
+    """A key for one purpose. Without `key`, nobody can tell it."""
+    for part in parts:
+        digest = hashlib.sha256(key)
+        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+        key = digest.digest()
+    return key
+
+
+def keyed_rng(key: bytes, *parts: object) -> np.random.Generator:
+    return np.random.default_rng(int.from_bytes(derive(key, *parts)))
 
 
 def gaussian(uniform: Uniform, count: int) -> Array:

@@ -24,7 +24,9 @@ class Linear(Supervised):
         self._unit = schema.target.scale**2
         self.scorer: NumberScorer = NumberScorer(self._unit)
 
-    def _tally(self, scores: Array, target: Array, losses: Array) -> Array:
+    def _tally(
+        self, scores: Array, target: Array, losses: Array, rng: np.random.Generator
+    ) -> Array:
         return self.scorer.tally(target, losses)
 
     def _target(self, batch: Rows) -> Array:
@@ -39,10 +41,9 @@ class Linear(Supervised):
     def _curvatures(self, scores: Array) -> Array:
         return np.ones((1, *scores.shape))
 
-    def _quality(self, scores: Array, target: Array) -> dict[str, float]:
-        error = np.mean((scores[0] - target) ** 2)
-        rmse = {"rmse": math.sqrt(self._unit * error)}
-        return {"r2": 1 - error / target.var(), **rmse} if np.ptp(target) else rmse
+    def _quality(self, scores: Array, target: Array, loss: float) -> dict[str, float]:
+        rmse = {"rmse": math.sqrt(2 * self._unit * loss)}
+        return {"r2": 1 - 2 * loss / target.var(), **rmse} if np.ptp(target) else rmse
 
     def _bounds(
         self, geometry: Geometry, longest: float, extent: Extent

@@ -31,8 +31,11 @@ class Logistic(Supervised):
         super().__init__(settings, schema, train, held)
         self.scorer: ClassScorer = ClassScorer(schema.classes)
 
-    def _tally(self, scores: Array, target: Array, losses: Array) -> Array:
-        return self.scorer.tally(softmax(class_scores(scores)), target.astype(np.intp), losses)
+    def _tally(
+        self, scores: Array, target: Array, losses: Array, rng: np.random.Generator
+    ) -> Array:
+        chances, classes = softmax(class_scores(scores)), target.astype(np.intp)
+        return self.scorer.tally(chances, classes, losses, self.means.least_rows, rng)
 
     def _target(self, batch: Rows) -> Array:
         return len(self._schema.classes) - 1 - batch.target if self._flipped else batch.target
@@ -58,7 +61,7 @@ class Logistic(Supervised):
         curvatures[own, own] = -curvatures.sum(1)  # p(1 − p) would lose its digits near p = 1.
         return curvatures[-len(scores) :, -len(scores) :]
 
-    def _quality(self, scores: Array, target: Array) -> dict[str, float]:
+    def _quality(self, scores: Array, target: Array, loss: float) -> dict[str, float]:
         return {"accuracy": np.mean(class_scores(scores).argmax(0) == target)}
 
     def _bounds(self, geometry: Geometry, longest: float, extent: Extent) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """The optional members of a problem. Only this file asks which of them a problem has."""
 
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,8 @@ class CompleteProblem:
         """How many of them a gradient takes, if that is not the job's to say."""
         self.geometry: str = getattr(own, "geometry", "euclidean")
         """What `--geometry auto` stands for."""
+        self.rows_held_out: int | None = getattr(own, "rows_held_out", None)
+        """The rows behind `holdout_metrics`. A site's floors hold only if it says."""
         self.buffer_count = int(getattr(own, "buffer_count", 0))
         """How many statistics are measured and not trained, such as BatchNorm's."""
         self.weight_names: Sequence[str] | None = getattr(own, "weight_names", None)
@@ -49,28 +52,36 @@ class CompleteProblem:
         return gradient
 
     def row_gradients(self, weights: Array, rows: Array) -> Array:
-        """For privacy: the gradient of each of these rows, which depends on no other row."""
-        gradients = np.asarray(self.own.row_gradients(weights, rows))
+        """For privacy: the gradient of each of these rows, which depends on no other row.
+
+        A row that raises has a gradient of 0, or the error would show that it is there.
+        """
+        try:
+            gradients = np.asarray(self.own.row_gradients(weights, rows))
+        except InputError:  # About the problem, and not a row.
+            raise
+        except Exception as error:
+            if rows.size > 1:
+                return np.vstack([self.row_gradients(weights, one) for one in rows[:, None]])
+            warnings.warn(f"a row adds nothing, since it raises {error!r}", stacklevel=1)
+            return np.zeros((1, weights.size))
         if gradients.shape != (shape := (rows.size, weights.size)):
             raise InputError(f"row_gradients() returned shape {gradients.shape}, not {shape}")
         return gradients
 
     def check_privacy(self) -> None:
         """An InputError if privacy cannot cover all that this problem sends."""
-        lacks = {
-            "a problem with `rows` and a `row_gradients` method": not (
-                self.rows and hasattr(self.own, "row_gradients")
-            ),
-            "a problem without buffers, such as BatchNorm's statistics": self.buffer_count,
-            "a problem without constraints": hasattr(self.own, "constraints"),
-        }
-        if self.rows and hasattr(
-            self.own, "row_gradients"
-        ):  # It may have its own words for why not.
+        what = None
+        if not (self.rows and hasattr(self.own, "row_gradients")):
+            what = "a problem with `rows` and a `row_gradients` method"
+        else:  # It may have its own words for why not.
             self.row_gradients(self.initial_weights(), np.zeros(1, np.intp))
-        for what, is_lacking in lacks.items():
-            if is_lacking:
-                raise InputError(f"--epsilon needs {what}", shareable=f"--epsilon needs {what}")
+            if self.buffer_count:
+                what = "a problem without buffers, such as BatchNorm's statistics"
+            elif hasattr(self.own, "constraints"):
+                what = "a problem without constraints"
+        if what:
+            raise InputError(f"--epsilon needs {what}", shareable=f"--epsilon needs {what}")
 
     def evaluate(self, weights: Array) -> dict[str, float]:
         """The run's metrics; called on the copy made for the metrics."""

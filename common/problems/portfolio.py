@@ -25,7 +25,8 @@ class Portfolio(SampledProblem):
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
         returns = self._returns(self._batch(rng))
         growth = np.maximum(1 + returns @ weights, _LEAST_GROWTH)
-        return np.asarray((-1 / len(returns) / growth) @ returns + self._settings.ridge * weights)
+        mean = self.means.gradient(-1 / growth[None], returns, rng)[0]
+        return np.asarray(mean + self._settings.ridge * weights)
 
     def _returns(self, batch: Rows) -> Array:
         returns = batch.features(self._width)
@@ -40,9 +41,12 @@ class Portfolio(SampledProblem):
         returns = self._returns(self._batch(rng))
         # About the mean of all this worker's rows, so that even a batch of one is unbiased.
         swings = returns - self._mean_returns
-        risks, mean = swings @ weights, returns.mean(0)
-        slopes = {"return": -mean, "variance": 2 / len(risks) * risks @ swings}
-        values = self._over(mean @ weights, risks @ risks / len(risks))
+        risks, means = swings @ weights, self.means
+        slopes = {
+            "return": means.gradient(np.full((1, len(risks)), -1.0), returns, rng)[0],
+            "variance": means.gradient(2 * risks[None], swings, rng)[0],
+        }
+        values = self._over(*(means.parts(x, rng, 1).mean() for x in (returns @ weights, risks**2)))
         return values, np.array([slopes[limit.measure] for limit in self._limits])
 
     def _excess(self, weights: Array, rows: Rows) -> Array:
@@ -58,9 +62,10 @@ class Portfolio(SampledProblem):
         )
 
     def _metrics(self, weights: Array, rows: Rows) -> dict[str, float]:
-        gains = rows.features(self._width) @ weights
-        loss = -np.log(np.maximum(1 + gains, _LEAST_GROWTH)).mean()
-        metrics = {"loss": loss, "mean_return": gains.mean(), "variance": gains.var()}
+        gains, rng = rows.features(self._width) @ weights, self.means.rng(weights)
+        parts = -np.log(np.maximum(1 + gains, _LEAST_GROWTH)), gains, (gains - gains.mean()) ** 2
+        loss, mean, variance = (self.means.parts(x, rng).mean() for x in parts)
+        metrics = {"loss": loss, "mean_return": mean, "variance": variance}
         if self._limits or self._settings.ridge:
             metrics["objective"] = loss + self._settings.ridge / 2 * weights @ weights
         return {name: float(value) for name, value in metrics.items()}

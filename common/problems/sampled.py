@@ -8,6 +8,7 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
+from byzmd.common.privacy.blur import Plain
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Extent, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
@@ -24,6 +25,8 @@ class SampledProblem(ABC):
         self._width = schema.width
         self._limits = parse_constraints(settings)
         self._flipped = False
+        self.means = Plain(settings.batch_size)
+        """A site with floors puts its `Blur` here."""
         if train is not None:
             self.rows = len(train)
         if self._limits:  # These optional members tell the rest that there are constraints.
@@ -32,13 +35,17 @@ class SampledProblem(ABC):
             self.constraint_names = [limit.text for limit in self._limits]
 
     def evaluate(self, weights: Array) -> dict[str, float]:
-        return self._metrics(weights, self._held) if self._held else {}
+        return self._metrics(weights, rows) if (rows := self._measurable) else {}
 
     holdout_metrics = evaluate
 
+    @property
+    def _measurable(self) -> Rows | None:
+        return self._held if len(self._held or ()) >= self.means.least_rows else None
+
     def flip_labels(self) -> Self:
         flipped = type(self)(self._settings, self._schema, self._train, self._held)
-        flipped._flipped = True
+        flipped._flipped, flipped.means = True, self.means
         return flipped
 
     def theory_constants(
@@ -54,9 +61,7 @@ class SampledProblem(ABC):
 
     def _batch(self, rng: np.random.Generator, among: Array | None = None) -> Rows:
         assert self._train is not None, "the copy for the metrics has no rows to sample"
-        count = self.rows if among is None else len(among)
-        # Scaling uniform draws takes a third of the time of `rng.integers`.
-        picks = (rng.random(self._settings.batch_size) * count).astype(np.intp)
+        picks = self.means.draw(self.rows if among is None else len(among), rng)
         return self._train[picks if among is None else among[picks]]
 
     def _constraint_values(self, weights: Array) -> Array:

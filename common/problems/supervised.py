@@ -19,6 +19,12 @@ def all_scores(weights: Array, rows: Rows, width: int) -> Array:
     return np.hstack([matrix @ features.T for features in rows.blocks(width)])
 
 
+def _balancing(classes: Array) -> Array:
+    """The weight for each row with which all classes count alike."""
+    _, which, counts = np.unique(classes, return_inverse=True, return_counts=True)
+    return np.asarray(counts.mean() / counts[which])
+
+
 class Supervised(SampledProblem, Scored):
     """Minimize the mean loss + ridge/2 × ‖w‖², over all weights.
 
@@ -34,16 +40,13 @@ class Supervised(SampledProblem, Scored):
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
         matrix = weights.reshape(-1, self._width)
         among = self._objective_positions
-        if among is not None and not len(among):
+        if among is not None and len(among) < self.means.least_rows:
             gradient = np.zeros(matrix.shape)
         else:
-            batch = (
-                self._balanced_batch(rng) if self._settings.balanced else self._batch(rng, among)
-            )
+            batch, counting = self._weighed_batch(rng, among)
             features = batch.features(self._width)
             slopes = self._slopes(matrix @ features.T, self._target(batch))
-            slopes /= len(features)
-            gradient = slopes @ features
+            gradient = self.means.gradient(slopes * counting, features, rng)
         if self._settings.ridge:
             gradient += self._settings.ridge * matrix
         return gradient.ravel()
@@ -80,13 +83,20 @@ class Supervised(SampledProblem, Scored):
         target = self._target(rows)
         return self._losses(scores, target), self._slopes(scores, target), self._curvatures(scores)
 
-    def _balanced_batch(self, rng: np.random.Generator) -> Rows:
-        """A class at random, then a row of it: as class weights in the mean, with less noise."""
+    def _weighed_batch(
+        self, rng: np.random.Generator, among: Array | None
+    ) -> tuple[Rows, Array | float]:
+        """And how much each row counts. To balance, a class is drawn and then a row of it, which
+        has less noise than weights. Under floors no row may be drawn twice, so there they serve."""
+        if not self._settings.balanced:
+            return self._batch(rng, among), 1.0
+        if self.means.least_rows > 1:
+            return (batch := self._batch(rng)), _balancing(batch.target)
         assert self._train is not None
         order, starts, counts = self._by_class
         classes, places = rng.random((2, self._settings.batch_size))
         drawn = (classes * len(counts)).astype(np.intp)
-        return self._train[order[starts[drawn] + (places * counts[drawn]).astype(np.intp)]]
+        return self._train[order[starts[drawn] + (places * counts[drawn]).astype(np.intp)]], 1.0
 
     @functools.cached_property
     def _by_class(self) -> tuple[Array, Array, Array]:
@@ -96,45 +106,51 @@ class Supervised(SampledProblem, Scored):
         return np.argsort(self._train.target, kind="stable"), counts.cumsum() - counts, counts
 
     def tally(self, weights: Array) -> Array:
-        if not self._held:
+        if not (rows := self._measurable):
             return np.zeros(0)
-        scores = all_scores(weights, self._held, self._width)
-        return self._tally(scores, self._held.target, self._weighed_losses(scores, self._held))
+        rng = self.means.rng(weights)
+        scores, losses = self._measure(weights, rows, rng)
+        return self._tally(scores, rows.target, losses, rng)
 
-    def _weighed_losses(self, scores: Array, rows: Rows) -> Array:
+    def _measure(self, weights: Array, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The scores and the weighed losses, from which all figures are made."""
+        scores = self.means.scores(all_scores(weights, rows, self._width), rng)
         losses, known = self._losses(scores, rows.target), self._has_loss(rows)
         if self._settings.balanced and known.any():
-            _, classes, counts = np.unique(rows.target[known], False, True, True)
-            losses[known] *= counts.mean() / counts[classes]
-        return losses
+            losses[known] *= _balancing(rows.target[known])
+        return scores, self.means.parts(losses, rng)
 
     def _constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        batch = self._batch(rng)
+        batch, means, count = self._batch(rng), self.means, len(self._limits)
         features, target = batch.features(self._width), self._target(batch)
         scores = weights.reshape(-1, self._width) @ features.T
-        values = self._group_excess(self._losses(scores, target), batch)
-        shares = batch.groups.T * (self._unit / np.maximum(batch.groups.sum(0), 1))[:, None]
-        jacobian = (shares[:, None, :] * self._slopes(scores, target)) @ features
-        return values, jacobian.reshape(len(values), -1)
+        losses = self._unit * self._losses(means.scores(scores, rng), target)
+        slopes = self._slopes(scores, target)
+        values, jacobian = np.full(count, np.nan), np.zeros((count, weights.size))
+        for at, group in enumerate(batch.groups.T):
+            if group.sum() >= means.least_rows:
+                share = group.mean()
+                values[at] = means.parts(losses[group], rng, share).mean() - self._limits[at].limit
+                jacobian[at] = means.gradient(slopes[:, group], features[group], rng, share).ravel()
+        return values, self._unit * jacobian
 
     def _excess(self, weights: Array, rows: Rows) -> Array:
-        scores = all_scores(weights, rows, self._width)
-        return self._group_excess(self._losses(scores, rows.target), rows)
-
-    def _group_excess(self, losses: Array, rows: Rows) -> Array:
+        losses = self._losses(all_scores(weights, rows, self._width), rows.target)
         members = rows.groups & self._has_loss(rows)[:, None]
         counts = members.sum(0)
         means = self._unit * (losses @ members) / np.where(counts, counts, np.nan)
         return np.asarray(means - [limit.limit for limit in self._limits])
 
     def _metrics(self, weights: Array, rows: Rows) -> dict[str, float]:
-        scores = all_scores(weights, rows, self._width)
-        losses, known = self._weighed_losses(scores, rows), self._has_loss(rows)
-        metrics = {"loss": self._unit * losses[known].mean(), **self._quality(scores, rows.target)}
+        rng, known = self.means.rng(weights), self._has_loss(rows)
+        scores, losses = self._measure(weights, rows, rng)
+        loss = losses[known].mean()
+        metrics = {"loss": self._unit * loss, **self._quality(scores, rows.target, loss)}
         counted = known & ~np.isin(rows.target, self._capped_classes)
-        if (self._limits or self._settings.ridge) and counted.any():
+        if (self._limits or self._settings.ridge) and counted.sum() >= self.means.least_rows:
             penalty = self._settings.ridge / 2 * weights @ weights
-            metrics["objective"] = self._unit * (losses[counted].mean() + penalty)
+            own = self.means.parts(losses[counted], rng).mean() if self._capped_classes else loss
+            metrics["objective"] = self._unit * (own + penalty)
         return {name: float(value) for name, value in metrics.items()}
 
     @functools.cached_property
@@ -170,7 +186,9 @@ class Supervised(SampledProblem, Scored):
     def _curvatures(self, scores: Array) -> Array: ...
 
     @abstractmethod
-    def _tally(self, scores: Array, target: Array, losses: Array) -> Array: ...
+    def _tally(
+        self, scores: Array, target: Array, losses: Array, rng: np.random.Generator
+    ) -> Array: ...
 
     @abstractmethod
-    def _quality(self, scores: Array, target: Array) -> dict[str, float]: ...
+    def _quality(self, scores: Array, target: Array, loss: float) -> dict[str, float]: ...

@@ -47,8 +47,8 @@ class Data(Protocol):
     def table(self) -> "LocalTable": ...
     @property
     def problem(self) -> CompleteProblem: ...
-    @property
-    def seed(self) -> int: ...
+
+    def rng(self, query: "Query[Any]", stream: int) -> np.random.Generator: ...
 
     def train(self, query: Any) -> Any:
         """What the site makes of a round. An attacker's lie begins here."""
@@ -57,10 +57,12 @@ class Data(Protocol):
 class Purse(Protocol):
     """A site's privacy budget. What it returns has been entered in the ledger."""
 
-    def charge_round(self, number: int) -> Release: ...
+    def charge_round(self, number: int) -> Release | None:
+        """None if the site must sit this round out."""
 
-    def charge_summary(self) -> float:
-        """The noise for one description of the table, whose sensitivity is 1."""
+    def charge_summary(self, share: float, most_noise: float) -> float | None:
+        """The noise at which a description of the table, of sensitivity 1, takes that share of the
+        budget. None, at no cost, if that is over `most_noise`."""
 
 
 @dataclass(frozen=True)

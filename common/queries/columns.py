@@ -29,12 +29,15 @@ class ColumnKinds(TableQuery[Header]):
     shape = Header
 
     def answer(self, data: Data) -> Answer:
-        ignored = [name for name in data.brief.problem.ignore if name in data.table.own]
-        return Answer(facts={"kinds": data.table.kinds, "ignored": ignored})
+        return self._with(data, data.table.kinds)
 
     def answer_privately(self, data: Data, purse: Purse) -> Answer:
-        """The columns are public."""
-        return self.answer(data)
+        """The names are public. What a column holds is not."""
+        return self._with(data, data.table.private.kinds(purse.charge_summary))
+
+    def _with(self, data: Data, kinds: dict[str, Kind]) -> Answer:
+        ignored = [name for name in data.brief.problem.ignore if name in data.table.own]
+        return Answer(facts={"kinds": kinds, "ignored": ignored})
 
     def disclosure(self, answer: Answer, brief: Brief) -> str:
         return f"the names and kinds of {len((answer.facts or {})['kinds'])} columns"

@@ -53,6 +53,8 @@ class Gradient(Query[Beside]):
     def answer_privately(self, data: Data, purse: Purse) -> Answer:
         brief, rows, release = data.brief, data.problem.rows, purse.charge_round(self.number)
         assert brief.privacy is not None
+        if release is None:
+            return Answer(0 * self.weights)
         gradient = data.train(replace(self, multipliers=(), release=release)).gradient
         deviation = release.noise * brief.privacy.clip_norm / (release.rate * rows)
         # AdamW leaves no noise that stands out.
@@ -62,7 +64,7 @@ class Gradient(Query[Beside]):
     def disclosure(self, answer: Answer, brief: Brief) -> str:
         kind = "private gradients" if brief.privacy else "gradients"
         values = ", and the values of constraints" * bool(self.multipliers)
-        return f"{kind} of batches of {brief.problem.batch_size:,} rows{values}"
+        return f"{kind} with a batch size of {brief.problem.batch_size:,}{values}"
 
     def check(self, text: str) -> Beside:
         facts = dict(json.loads(text)) if text else {}

@@ -15,7 +15,6 @@ from byzmd.common.brief import Brief
 from byzmd.common.plain import typed
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Answer, Data, Query
-from byzmd.common.seeds import round_rng
 
 MAX_METRICS, MAX_NAME = 64, 100
 MEASURING = 1
@@ -35,8 +34,10 @@ class Measurement(Query[dict[str, float]]):
 
     def answer(self, data: Data) -> Answer:
         problem, weights = data.problem, self.weights
-        buffers = problem.measure_buffers(weights, round_rng(data.seed, 0, MEASURING))
-        metrics, tally = _within_limits(problem.holdout_metrics(weights)), problem.tally(weights)
+        buffers = problem.measure_buffers(weights, data.rng(Measurement(0, weights), MEASURING))
+        is_few = 0 < (problem.rows_held_out or 0) < data.floors.least_rows
+        metrics = {} if is_few else _within_limits(problem.holdout_metrics(weights))
+        tally = problem.tally(weights)
         tally = tally if is_valid(tally) else tally[:0]  # A loss may overflow where buffers do not.
         tensor = np.zeros(self.size(problem), weights.dtype)
         tensor[: buffers.size + tally.size] = np.concatenate([buffers, tally])

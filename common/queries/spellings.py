@@ -11,6 +11,7 @@ from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
 from byzmd.common.tables.digests import digest
 from byzmd.common.tables.limits import MAX_CATEGORIES
+from byzmd.common.tables.schema.survey import RARE
 
 
 class Words(Shape):
@@ -26,7 +27,8 @@ class Spellings(TableQuery[Words]):
     salt: str = ""
 
     def answer(self, data: Data) -> Answer:
-        return self._among({name: data.table.values(name) for name in self.wanted})
+        least = max(RARE, data.floors.least_rows)
+        return self._among({name: data.table.values(name, least) for name in self.wanted})
 
     def answer_privately(self, data: Data, purse: Purse) -> Answer:
         """A summary has paid for these already."""

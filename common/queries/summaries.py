@@ -47,7 +47,7 @@ class Summaries(TableQuery[Summary]):
     salt: str = ""
 
     def answer(self, data: Data) -> Answer:
-        table, target = data.table, key(data.brief.problem.target)
+        table, target, least = data.table, key(data.brief.problem.target), data.floors.least_rows
         scalings: list[tuple[float, float] | None] = []
         varieties: list[symptoms.Variety] = []
         codes, identifiers = {}, []
@@ -59,7 +59,7 @@ class Summaries(TableQuery[Summary]):
             values, counts = symptoms.tally(table.own.numbers(name))
             if found := symptoms.missing_codes(values, counts):
                 codes[name] = found
-            scalings.append(table.center_and_spread(name, found))
+            scalings.append(table.center_and_spread(name, found, least))
             varieties.append(symptoms.variety(counts))
             if key(name) != target and symptoms.looks_like_id(name, values, counts):
                 identifiers.append(name)
@@ -67,7 +67,7 @@ class Summaries(TableQuery[Summary]):
             symptoms.variety(table.own.labels(name).counts) if table.describes(name) else "absent"
             for name in self.texts
         ]
-        texts = self._digests([table.values(name, least=1) for name in self.texts])
+        texts = self._digests([table.values(name, least) for name in self.texts])
         signs = {"varieties": varieties, "codes": codes, "identifiers": identifiers}
         return Answer(facts={"numbers": scalings, "texts": texts, "rows": len(table.own)} | signs)
 

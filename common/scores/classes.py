@@ -42,8 +42,22 @@ class ClassScorer:
         histograms = histograms.reshape(-1, 2, self._bins)
         return _Parts(counts.reshape(3, -1), calibration.reshape(3, -1), histograms)
 
-    def tally(self, probabilities: Array, target: Array, losses: Array) -> Array:
-        """`probabilities` has a line for each class. A target of -1 is a class unknown to it."""
+    def tally(
+        self,
+        probabilities: Array,
+        target: Array,
+        losses: Array,
+        least_rows: int = 1,
+        rng: np.random.Generator | None = None,
+    ) -> Array:
+        """`probabilities` has a line for each class. A target of -1 is a class unknown to it.
+
+        No bin has fewer than `least_rows`. If a class has, there is no tally: one without that
+        class would give wrong figures.
+        """
+        if np.unique(target, return_counts=True)[1].min() < least_rows:
+            return np.zeros(0)
+        rng = rng or np.random.default_rng(0)
         tally, known, count = np.zeros(self.size), target >= 0, len(self._classes)
         parts, predicted = self._parts(tally), probabilities.argmax(0)
         tally[[ROWS, SCORED, LOSS]] = len(target), known.sum(), losses[known].sum()
@@ -51,15 +65,16 @@ class ClassScorer:
         parts.counts[:] = [np.bincount(members, minlength=count) for members in sets]
         claim = probabilities[1] if count == 2 else probabilities.max(0)
         true = target == (1 if count == 2 else predicted)
-        bins = _bin(claim, PROBABILITY_BINS)
+        bins = _bin(_in_runs(claim, least_rows, rng), PROBABILITY_BINS)
         parts.calibration[:] = [np.bincount(bins, w, PROBABILITY_BINS) for w in (None, claim, true)]
         for histogram, index in zip(parts.histograms, self._scored, strict=True):
             own = probabilities[index].clip(1e-300, 1 - 1e-16)
             odds = np.log(own * (count - 1) / (1 - own))
             # Fine near even odds, where an untrained model has all its scores, and without an end.
-            places = _bin(0.5 + odds / (2 + 2 * np.abs(odds)), self._bins)
-            places += self._bins * (target == index)
-            histogram[:] = np.bincount(places, minlength=2 * self._bins).reshape(2, -1)
+            places = 0.5 + odds / (2 + 2 * np.abs(odds))
+            for counts, side in zip(histogram, (target != index, target == index), strict=True):
+                bins = _bin(_in_runs(places[side], least_rows, rng), self._bins)
+                counts[:] = np.bincount(bins, minlength=self._bins)
         return tally
 
     def is_consistent(self, tally: Array) -> bool:
@@ -105,6 +120,17 @@ class ClassScorer:
     def _positive(self, actual: Array) -> str:
         says_yes = [name for name in self._classes if name.lower() in YES]
         return says_yes[0] if says_yes else self._classes[int(actual[1] <= actual[0])]
+
+
+def _in_runs(values: Array, length: int, rng: np.random.Generator) -> Array:
+    """Each run of `length` or more neighbours takes one value, drawn from within it. Its mean would
+    draw the classes apart, and flatter the model."""
+    if length == 1 or not (count := len(values)):
+        return values
+    order, runs = np.argsort(values), count // length
+    drawn = (np.arange(runs) + rng.random(runs)) * count / runs - 0.5
+    shared = np.interp(drawn, np.arange(count), values[order])
+    return np.asarray(shared[np.argsort(order) * runs // count])
 
 
 def _bin(shares: Array, count: int) -> Array:

@@ -7,7 +7,8 @@ import numpy as np
 
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.seeds import sub_seed
+from byzmd.common.privacy.randomness import keyed_rng
+from byzmd.common.tables.checks import symptoms
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
 from byzmd.common.tables.reading.kinds import Kind
@@ -32,7 +33,7 @@ class LocalTable:
         self.private = PrivateSummary(own, settings)
         if settings.name != "portfolio":
             own.cells(settings.target)
-        if settings.name == "logistic":
+        if settings.name == "logistic" and not own.row_wise:
             survey.check_classes(own, settings.target)
 
     @property
@@ -59,13 +60,19 @@ class LocalTable:
             raise
         return False
 
-    def center_and_spread(self, name: str, codes: tuple[float, ...]) -> tuple[float, float] | None:
-        """Those of two values would give both away."""
+    def center_and_spread(
+        self, name: str, codes: tuple[float, ...], least: int
+    ) -> tuple[float, float] | None:
+        """None for fewer than `least` values. Nor do they show so few that differ from the rest."""
         cells = survey.measurements(self.own, name, codes)
-        is_enough = np.count_nonzero(~np.isnan(cells)) >= survey.RARE
-        return survey.center_and_spread(cells) if is_enough else None
+        values, counts = symptoms.tally(cells)
+        if counts.sum() < max(least, survey.RARE):
+            return None
+        if counts.sum() - counts.max() < least <= counts.max():
+            return float(values[counts.argmax()]), 0.0
+        return survey.center_and_spread(cells)
 
-    def values(self, name: str, least: int = survey.RARE) -> list[str]:
+    def values(self, name: str, least: int) -> list[str]:
         """Those in `least` rows or more; none of an ignored column, or of one such as names."""
         if not self.describes(name):
             return []
@@ -75,14 +82,15 @@ class LocalTable:
             return []
         return survey.common_values(self.own, name, least)
 
-    def split(self, schema: Schema, seed: int, private: bool) -> tuple[Rows, Rows]:
-        """The rows to train on, and those held out."""
-        if private:
+    def split(self, schema: Schema, seed: int, secret: bool) -> tuple[Rows, Rows]:
+        """The rows to train on, and those held out. If `secret`, the seed does not tell which."""
+        if private := self.own.row_wise:
             rows = encode_every_row(self.own, schema)
         else:
             rows, _ = encode(self.own, schema, self._settings, training=False)
         self._report_misfits(schema, rows)
-        rng = np.random.default_rng(sub_seed(seed, "holdout"))
+        # Under privacy no row may decide which others are held out.
+        rng = keyed_rng(b"", seed, "holdout", secret and not private and rows.checksum)
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
         if schema.classes and not private:  # A class that the schema lacks can only be got wrong.
             train = train[rows.target[train] >= 0]

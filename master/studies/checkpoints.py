@@ -39,7 +39,8 @@ class Checkpoints:
 
     @property
     def due(self) -> bool:
-        return self._chore.due or self._core.finished
+        """Under privacy after every round, since the sites pay for one that is done again."""
+        return self._chore.due or self._core.finished or bool(self._core.job.privacy)
 
     def save(self, roster: Roster[str]) -> None:
         if self._folder is None:

@@ -149,5 +149,6 @@ class _ColumnCheck:
                 "spell them alike everywhere"
             )  # fmt: skip
         for site, own in held.items():
-            if self._is_target and len(own) == 1:
+            is_one = self._varieties.get(site, "constant").startswith(("constant", "few"))
+            if self._is_target and len(own) == 1 and is_one:  # A rare class has no digest.
                 yield site, findings.ONE_CLASS_COMPLAINT

@@ -28,7 +28,7 @@ class TableSite:
         return json.loads(self(query))
 
     def split(self, schema, seed):
-        return self._workload.table.split(schema, seed, private=False)
+        return self._workload.table.split(schema, seed, secret=False)
 
 
 def converse(job, speakers):

@@ -1,7 +1,7 @@
 """What an honest worker computes in a round."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from byzmd.common.arrays import Array
 from byzmd.common.brief import PLAIN_STEPS, Brief
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.gradient import private_gradient
-from byzmd.common.privacy.randomness import secret_uniform
+from byzmd.common.privacy.randomness import keyed_rng, secret_uniform
 from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.queries.base import Query
 from byzmd.common.queries.gradient import Gradient, Reply
 from byzmd.common.seeds import round_rng
 from byzmd.worker.compute.local_training import summed_steps
@@ -21,13 +22,16 @@ if TYPE_CHECKING:
 NO_VALUES = np.zeros(0)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trainer:
     brief: Brief
     problem: CompleteProblem
     seed: int
     seeded_noise: bool = False
     """For the simulator alone: privacy's samples and noise follow the seed, and hide nothing."""
+    key: bytes = b""
+    """At a site with floors: the secret that its draws follow."""
+    fixed_checksum: int = 0
 
     def __post_init__(self) -> None:
         self.brief.steps(self.rows)
@@ -39,12 +43,20 @@ class Trainer:
         """How many rows the problem samples from; 0 for a stream."""
         return self.problem.rows
 
+    def rng(self, query: Query[Any], stream: int) -> np.random.Generator:
+        """A secret draw depends on all that the master can vary. Two replies with the same draw
+        could be subtracted, and would leave a row."""
+        if not self.key:
+            return round_rng(self.seed, query.number, stream)
+        asked = query.head().SerializeToString(), query.weights.tobytes(), self.fixed_checksum
+        return keyed_rng(self.key, stream, *asked)
+
     def reply(self, order: "Gradient | RowSums", stream: int = 0) -> Reply:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""
         if not isinstance(order, Gradient):
             with np.errstate(all="ignore"):
                 return order.summed(self.problem)
-        rng = round_rng(self.seed, order.number, stream)
+        rng = self.rng(order, stream)
         # Privacy samples the job's batches, and has been charged for so many.
         count = self.brief.steps(self.rows, None if self.brief.privacy else self.problem.batch_size)
         with np.errstate(all="ignore"):  # The master names a divergence once, for everybody.

@@ -1,14 +1,21 @@
 """What one worker holds and computes. It reaches the master only through the gate."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
+from byzmd.common.files.state_folder import stored_secret
+from byzmd.common.privacy.blur import Blur
 from byzmd.common.privacy.floors import Floors
+from byzmd.common.privacy.randomness import derive
 from byzmd.common.problems import Source, make_problem
 from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.queries.base import Query
 from byzmd.common.queries.gradient import Gradient, Reply
 from byzmd.common.tables.schema import Schema
 from byzmd.common.wire.chunks import PeerError
@@ -23,6 +30,16 @@ Conduct = Callable[[Trainer], Callable[[Gradient], Reply]]
 
 def honest(trainer: Trainer) -> Callable[[Gradient], Reply]:
     return trainer.reply
+
+
+def _secret(source: Source) -> bytes:
+    """It follows from the data where that is one file, so that a run follows from its seed."""
+    if source.train is not None:
+        return derive(b"", source.train.checksum, source.held and source.held.checksum)
+    if source.data is None or not source.data.is_file():
+        return stored_secret()
+    with source.data.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 class Workload:
@@ -60,9 +77,8 @@ class Workload:
     def problem(self) -> CompleteProblem:
         return self.trainer.problem
 
-    @property
-    def seed(self) -> int:
-        return self.trainer.seed
+    def rng(self, query: Query[Any], stream: int) -> np.random.Generator:
+        return self.trainer.rng(query, stream)
 
     def close_table(self) -> None:
         self._table = self._opened_for = None
@@ -86,11 +102,22 @@ class Workload:
             raise InputError(f"the master trains {name}, so --problem {source.code} is of no use")
         if name == "synthetic" and source.data:
             raise InputError("the master trains synthetic, which takes no --data")
-        self.trainer = Trainer(brief, make_problem(brief, source, index), seed, self._seeded_noise)
-        self.brief, self.train, self.checksum = brief, self._conduct(self.trainer), source.checksum
+        problem, key = make_problem(brief, source, index), b""
+        self.checksum = source.checksum
+        if self.floors.apply and (problem.rows or source.data):
+            self.floors.check(problem.rows, None if brief.privacy else problem.batch_size, brief)
+            if not brief.privacy:
+                secret, job = _secret(source), replace(brief, rounds=0, workers=0, run="")
+                key = derive(secret, seed, job)
+                self.checksum = self.checksum and int.from_bytes(derive(secret, "checksum")[:8])
+        if key and schema and source.train:
+            steps, size = brief.steps(problem.rows), brief.problem.batch_size
+            problem.own.means = Blur(source.train, schema, size, steps, self.floors, key)
+        self.trainer = Trainer(brief, problem, seed, self._seeded_noise, key)
+        self.brief, self.train = brief, self._conduct(self.trainer)
 
     def _rows(self, brief: Brief, schema: Schema | None, seed: int) -> Source:
         if schema is None or self.source.train is not None:
             return self.source
-        train, held = self.table.split(schema, seed, brief.privacy is not None)
+        train, held = self.table.split(schema, seed, self.floors.apply)
         return replace(self.source, train=train, held=held)

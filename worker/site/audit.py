@@ -50,6 +50,7 @@ class Audit:
             f"problem {printable(settings.name, 40) or 'from --problem'}",
             *([f"target {printable(settings.target)}"] if settings.target else []),
             *([f"columns {printable(listed(columns, MOST_COLUMNS_LOGGED), 9999)}"] * bool(columns)),
+            f"batch size {settings.batch_size:,}",
             f"{brief.rounds:,} rounds",
             f"privacy {brief.privacy}" if brief.privacy else "no differential privacy",
         ]
@@ -61,6 +62,7 @@ class Audit:
             target=settings.target,
             columns=columns,
             rounds=brief.rounds,
+            batch_size=settings.batch_size,
             privacy=brief.privacy and vars(brief.privacy),
         )
 

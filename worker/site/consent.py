@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from byzmd.common.brief import Brief, ProblemSettings
+from byzmd.common.brief import TABLE_PROBLEMS, Brief, ProblemSettings
+from byzmd.common.errors import Refusal
 from byzmd.common.privacy.settings import Privacy
 from byzmd.common.tables.names import key, quote
 from byzmd.common.tables.schema import Schema
@@ -10,22 +11,21 @@ from byzmd.common.tables.schema import Schema
 
 @dataclass(frozen=True)
 class Consent:
-    """What must stay the same. Before the setup there are no `seed` and `columns` yet."""
+    """What must stay the same. Before the setup there are no `seed` and `schema` yet."""
 
     problem: ProblemSettings
     privacy: Privacy | None
     run: str
     seed: int | None
-    columns: frozenset[str] | None
+    schema: str | None
     charged: bool = False
     trained: bool = False
     """Until the run has cost some privacy or had a gradient, a master that is started again with
     the same purpose is no other run."""
 
     @classmethod
-    def of(cls, brief: Brief, seed: int | None, schema: Schema | None) -> "Consent":
-        columns = frozenset(key(column.name) for column in schema.columns) if schema else None
-        return cls(brief.problem, brief.privacy, brief.run, seed, columns)
+    def of(cls, brief: Brief, seed: int | None) -> "Consent":
+        return cls(brief.problem, brief.privacy, brief.run, seed, brief.schema)
 
     def difference(self, new: "Consent") -> str | None:
         """How `new` is another run; None if it is this one."""
@@ -41,12 +41,29 @@ class Consent:
             return "it is a new one, and no --resume of the first"
         if not self.trained:
             return None
-        if was != now or new.columns not in (None, self.columns):
+        if was != now or new.schema not in (None, self.schema):
             return "its settings or columns differ"
         return None
 
     def after(self, new: "Consent") -> "Consent":
         return self if self.trained else replace(new, charged=self.charged)
+
+
+def check_soundness(brief: Brief, schema: Schema | None, reads_table: bool) -> None:
+    """Refuse what no honest master asks. `brief` has the privacy that the site trains under."""
+    settings = brief.problem
+    if reads_table and settings.name not in TABLE_PROBLEMS:
+        raise Refusal("it asks for a table, and its problem has none")
+    if schema:
+        target = schema.target.name if schema.target else ""
+        if (schema.problem, key(target)) != (settings.name, key(settings.target)):
+            raise Refusal("its schema is for another problem or target than its settings")
+    if brief.privacy and settings.name == "portfolio":
+        raise Refusal("privacy does not cover a portfolio, where a price is part of two returns")
+    if brief.privacy and settings.constraints:
+        raise Refusal("privacy does not cover the values of constraints")
+    if brief.privacy and settings.balanced:
+        raise Refusal("privacy does not cover --class-weight")
 
 
 def _purpose(problem: ProblemSettings) -> str:

@@ -14,16 +14,14 @@ from byzmd.common.errors import ByzmdError, InputError, Refusal
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model
 from byzmd.common.files.private import make_folder
-from byzmd.common.privacy.settings import Release
 from byzmd.common.queries.base import Answer, Query
 from byzmd.common.tables.schema import Schema
 from byzmd.common.wire.chunks import Payload, PeerError, checksum
 from byzmd.common.wire.packing import Feedback
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.budget import Budget
-from byzmd.worker.site.consent import Consent
+from byzmd.worker.site.consent import Consent, check_soundness
 from byzmd.worker.site.site import Site
-from byzmd.worker.site.soundness import check_soundness
 
 
 class Gate:
@@ -37,6 +35,7 @@ class Gate:
         """How often each query was answered in this run."""
         self._is_secret = False
         """Errors may quote the data, and then must not leave this machine."""
+        self._budget: Budget | None = None
         self._unload()
 
     def _unload(self) -> None:
@@ -44,7 +43,9 @@ class Gate:
         self._brief: Brief | None = None
         self._setup: pb.Setup | None = None
         self._ready = pb.Ready()
-        self._budget: Budget | None = None
+        if self._budget:
+            self._budget.close()
+        self._budget = None
         self._feedback: Feedback | None = None
         self._last: tuple[object, Answer] | None = None
 
@@ -55,6 +56,7 @@ class Gate:
         self._open_table(brief)
         if brief.privacy:
             self._budget = self.site.budget(brief, self._workload.table.trained_rows)
+            self._budget.admit()
         self._brief = brief
 
     def set_up(self, setup: pb.Setup) -> pb.Ready:
@@ -69,13 +71,13 @@ class Gate:
                 self._open_table(brief)
             self._load(brief, schema, setup)
         if self._budget:
-            self._budget.check()
+            self._budget.admit()
         return self._ready
 
     def answer(self, query: Query[Any]) -> tuple[pb.Report, Payload]:
         """The reply, and its tensor."""
         brief, budget = self._admit(query), self._budget
-        answer = self._private_answer(query) if budget else query.answer(self._workload)
+        answer = self._private_answer(query, budget) if budget else query.answer(self._workload)
         report = pb.Report(query=query.name, number=query.number)
         if answer.facts:
             report.facts = json.dumps(answer.facts, ensure_ascii=False)
@@ -102,28 +104,21 @@ class Gate:
                 self.site.policy.check_reports(self._answered[query.name] + 1)
         return brief
 
-    def _private_answer(self, query: Query[Any]) -> Answer:
+    def _private_answer(self, query: Query[Any], budget: Budget) -> Answer:
         """The same query again, as after a broken connection, gets the same answer for free."""
         mark = query.head(), checksum(query.weights.tobytes())
         if self._last is None or self._last[0] != mark:
             with self._noting_refusal(self._workload.brief):
-                self._last = mark, query.answer_privately(self._workload, self)
+                self._last = mark, query.answer_privately(self._workload, budget)
+            if self._consent and not query.needs_setup:
+                self._consent = replace(self._consent, charged=budget.spent() > 0)
         return self._last[1]
-
-    def charge_round(self, number: int) -> Release:
-        assert self._budget is not None
-        return self._budget.charge_round(number)
-
-    def charge_summary(self) -> float:
-        assert self._budget and self._consent
-        self._consent = replace(self._consent, charged=True)
-        return self._budget.charge_summary()
 
     def _agree(
         self, asked: Brief, seed: int | None, schema: Schema | None, reads_table: bool
     ) -> Brief:
         """The job under this site's own ceiling, or a Refusal."""
-        site, old, new = self.site, self._consent, Consent.of(asked, seed, schema)
+        site, old, new = self.site, self._consent, Consent.of(asked, seed)
         difference, ceiling = old and old.difference(new), site.policy.ceiling
         brief = replace(asked, privacy=asked.privacy.within(ceiling) if asked.privacy else ceiling)
         with self._noting_refusal(asked):
@@ -157,7 +152,8 @@ class Gate:
 
     def _load(self, brief: Brief, schema: Schema | None, setup: pb.Setup) -> None:
         workload = self._workload
-        workload.load(brief, schema, setup.index, setup.seed)
+        with self._noting_refusal(brief):
+            workload.load(brief, schema, setup.index, setup.seed)
         problem, fixed = workload.problem, workload.problem.fixed_state()
         self._budget = self.site.budget(brief, problem.rows) if brief.privacy else None
         self._feedback = Feedback(brief.compress) if brief.compress else None
@@ -173,6 +169,7 @@ class Gate:
             fixed_checksum=checksum(fixed),
             declines_model=not self.site.wants_model(brief),
         )
+        workload.trainer.fixed_checksum = self._ready.fixed_checksum
         self.site.audit.note_ready(self._ready)
         self._brief, self._setup = brief, setup
 
@@ -186,7 +183,7 @@ class Gate:
 
     def load_fixed_state(self, state: bytes) -> None:
         self._workload.problem.load_fixed_state(state)
-        self._ready.fixed_checksum = checksum(state)
+        self._ready.fixed_checksum = self._workload.trainer.fixed_checksum = checksum(state)
 
     @property
     def largest_tensor(self) -> int:
@@ -218,4 +215,5 @@ class Gate:
                 fields["metrics"] = problem.holdout_metrics(model.weights)
         if self._budget:
             fields |= {"epsilon": self._budget.spent(), "epsilon_in_all": self._budget.spent(True)}
+            self._budget.close()
         self.site.audit.note_finish(brief.run, rounds, folder, fields)

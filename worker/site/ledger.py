@@ -1,81 +1,155 @@
-"""Every private release that a site has made from its data, in a file that outlives the worker."""
+"""Every private release that a site has made from its data, in files that outlive the worker.
+
+A ledger is kept twice. One copy is beside the data, and goes where that goes. The other is in the
+user's state folder, where any copy of the same rows finds it by their marks. Each mends the other.
+"""
 
 import contextlib
+import os
 import sqlite3
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from byzmd.common.errors import InputError
 from byzmd.common.files.formats import check_format
 from byzmd.common.files.private import make_folder, private_file
+from byzmd.common.files.state_folder import state_folder
 from byzmd.common.privacy.settings import Release
 
 FORMAT = 1
 BUSY_SECONDS = 60.0
 """How long to wait for another worker on the same data."""
 _TABLES = (
-    "CREATE TABLE releases (run TEXT, rate REAL, noise REAL, count INTEGER, "
-    "PRIMARY KEY (run, rate, noise))",
-    "CREATE TABLE orders (scope TEXT PRIMARY KEY, value REAL)",
-    f"PRAGMA user_version = {FORMAT}",
+    "releases (run TEXT, rate REAL, noise REAL, count INTEGER, PRIMARY KEY (run, rate, noise))",
+    "orders (scope TEXT PRIMARY KEY, value REAL)",
+    "plans (run TEXT PRIMARY KEY, rate REAL, noise REAL, count INTEGER, pid INTEGER, born REAL)",
+    "marks (mark TEXT PRIMARY KEY)",
 )
 
 
-class Ledger:
-    """SQLite makes each entry atomic and durable, also among processes. No `path` keeps nothing."""
+def find_copies(own: Path | None, marks: Sequence[str]) -> list[Path]:
+    """The site's `own` file, and those in the state folder that have one of these marks."""
+    folder, found = state_folder() / "ledgers", []
+    if marks and is_writable(folder):
+        for path in folder.glob("*.ledger"):
+            with _guarded(path), contextlib.closing(sqlite3.connect(path, BUSY_SECONDS)) as db:
+                if path.stat().st_size and set(db.execute("SELECT * FROM marks")) & {*zip(marks)}:
+                    found.append(path)
+        found = found or [folder / f"{marks[0]}.ledger"]
+    return [own, *found] if own else found
 
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
-        with self._guarded():
-            if path:
-                make_folder(path.parent)
-                private_file(path)  # SQLite gives its journal the same mode.
-            self._db = sqlite3.connect(path or ":memory:", BUSY_SECONDS, isolation_level=None)
-            self._db.execute("PRAGMA journal_mode = TRUNCATE")
+
+def is_writable(folder: Path) -> bool:
+    """Whether files can be made in it, once it is there."""
+    return os.access(next(filter(os.path.exists, (folder, *folder.parents))), os.W_OK)
+
+
+class Ledger:
+    """SQLite makes each entry atomic and durable, also among processes. No `paths` keep nothing."""
+
+    def __init__(self, paths: Sequence[Path], marks: Sequence[str] = ()) -> None:
+        self.place = " and ".join(map(str, paths))
+        with _guarded(self.place):
+            sizes = [path.stat().st_size for path in paths if path.exists()]
+            if sizes and not any(sizes):
+                raise OSError("it has been emptied")
+            # Two workers must lock the copies in the same order.
+            self._copies = [*map(_open, sorted({path.resolve() for path in paths}))] or [_new()]
         with self.transaction():
-            if version := self._db.execute("PRAGMA user_version").fetchone()[0]:
-                check_format(path or Path(), version, FORMAT)
-            else:
-                for statement in _TABLES:
-                    self._db.execute(statement)
+            for entry, count in self._entries().items():
+                self._write("releases", *entry, count)
+            for scope, order in sorted(self._read("orders"), reverse=True):
+                self._write("orders", scope, order)
+            for mark in marks:
+                self._write("marks", mark)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """Nobody else reads or writes meanwhile, and what is added is on disk when this ends."""
-        with self._guarded(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with _guarded(self.place), contextlib.ExitStack() as stack:
+            for db in self._copies:
+                stack.enter_context(db).execute("BEGIN IMMEDIATE")
             yield
 
-    def releases(self, run: str | None) -> dict[Release, int]:
+    def releases(self, run: str | None) -> Counter[Release]:
         """How many of each were made in `run`, or with None in all runs."""
-        query = (
-            "SELECT rate, noise, SUM(count) FROM releases "
-            "WHERE run = COALESCE(?, run) GROUP BY rate, noise"
-        )
-        return {
-            Release(rate, noise): count for rate, noise, count in self._db.execute(query, [run])
-        }
+        total: Counter[Release] = Counter()
+        for (own, rate, noise), count in self._entries().items():
+            total += {Release(rate, noise): count * (run in (None, own))}
+        return total
 
     def add(self, run: str, release: Release, count: int) -> None:
-        self._db.execute(
-            "INSERT INTO releases VALUES (?, ?, ?, ?) "
-            "ON CONFLICT (run, rate, noise) DO UPDATE SET count = count + excluded.count",
-            [run, release.rate, release.noise, count],
-        )
+        entry = run, release.rate, release.noise
+        self._write("releases", *entry, self._entries().get(entry, 0) + count)
 
-    def order(self, scope: str, proposed: float) -> float:
-        """The Rényi order at which a budget is kept. The first one proposed stays."""
-        self._db.execute("INSERT OR IGNORE INTO orders VALUES (?, ?)", [scope, proposed])
-        query = "SELECT value FROM orders WHERE scope = ?"
-        return float(self._db.execute(query, [scope]).fetchone()[0])
+    def reserve(self, run: str, release: Release, count: int) -> None:
+        """Keep what a run still needs from other runs, for as long as this process lives."""
+        self._write("plans", run, release.rate, release.noise, count, *_process(os.getpid()))
 
-    @contextlib.contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            raise InputError(
-                f"cannot use the privacy ledger {self.path}: {error}. Nothing leaves without it: "
-                "restore it, or name its place with --ledger",
-                shareable="it cannot use its privacy ledger",
-            ) from None
+    def reserved(self, other_than: str) -> Counter[Release]:
+        total: Counter[Release] = Counter()
+        for run, rate, noise, count, pid, born in self._read("plans"):
+            if run != other_than and count and _process(pid) == (pid, born):
+                total[Release(rate, noise)] += count
+        return total
+
+    def order(self, scope: str) -> float | None:
+        """The Rényi order at which a budget has been kept."""
+        return min((order for own, order in self._read("orders") if own == scope), default=None)
+
+    def keep_order(self, scope: str, order: float) -> None:
+        self._write("orders", scope, order)
+
+    def _entries(self) -> dict[tuple[str, float, float], int]:
+        """Each with the highest count that a copy has."""
+        return {row[:3]: row[3] for row in sorted(self._read("releases"))}
+
+    def _read(self, table: str) -> set[tuple[Any, ...]]:
+        return {row for db in self._copies for row in db.execute(f"SELECT * FROM {table}")}
+
+    def _write(self, table: str, *row: object) -> None:
+        for db in self._copies:
+            db.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+
+def _new(path: Path | str = ":memory:") -> sqlite3.Connection:
+    db = sqlite3.connect(path, BUSY_SECONDS, isolation_level=None)
+    db.execute("PRAGMA journal_mode = TRUNCATE")
+    if version := db.execute("PRAGMA user_version").fetchone()[0]:
+        check_format(Path(path), version, FORMAT)
+    for table in _TABLES:
+        db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+    db.execute(f"PRAGMA user_version = {FORMAT}")
+    return db
+
+
+def _open(path: Path) -> sqlite3.Connection:
+    """A new file is written in one piece, so that no other worker takes it for an emptied one."""
+    make_folder(path.parent)
+    blank = _new().serialize()
+    with contextlib.suppress(FileExistsError), path.open("xb") as file:
+        file.write(blank)
+    return _new(private_file(path))  # SQLite gives its journal the same mode.
+
+
+def _process(pid: int) -> tuple[int, float | None]:
+    """Its number may be used again, but not with the same time of birth."""
+    with contextlib.suppress(psutil.Error):
+        return pid, psutil.Process(pid).create_time()
+    return pid, None
+
+
+@contextlib.contextmanager
+def _guarded(place: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(
+            f"cannot use the privacy ledger {place}: {error}. Nothing leaves without it: "
+            "restore it, or delete it if nothing was ever spent",
+            shareable="it cannot use its privacy ledger",
+        ) from None

@@ -83,11 +83,6 @@ class Policy:
                 shareable="its policy is about a table, and this job has none",
             )
 
-    @property
-    def header_names(self) -> tuple[str, ...]:
-        """Names that the owner knows to stand in the table's header."""
-        return self.target or self.columns or self.ignore
-
     def allows_column(self, name: str, target: str) -> bool:
         listed = not self.columns or key(name) in map(key, (*self.columns, target))
         return listed and key(name) not in map(key, self.ignore)

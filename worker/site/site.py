@@ -1,18 +1,19 @@
 """What the owner of a site has decided: its policy, and where its records go."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from byzmd.common.brief import Brief
+from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import check_writable
 from byzmd.common.privacy.accounting import library
 from byzmd.common.problems import Source
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.budget import Budget
-from byzmd.worker.site.ledger import Ledger
-from byzmd.worker.site.policy import DEALT, Policy
+from byzmd.worker.site.ledger import Ledger, find_copies, is_writable
+from byzmd.worker.site.marks import file_marks, mark, row_marks
+from byzmd.worker.site.policy import Policy
 
 if TYPE_CHECKING:
     from byzmd.common.tables.local import LocalTable
@@ -23,10 +24,13 @@ class Site:
     audit: Audit
     policy: Policy = field(default_factory=Policy)
     ledger: Path | None = None
-    """Without one, a budget lasts for this process."""
     out: Path | None = None
     stay: bool = False
     """It serves run after run."""
+    data: Path | None = None
+    name: str | None = None
+    """The ledger is found by the `data`, or else by this. With no way to find it, it is lost."""
+    _row_marks: tuple[str, ...] = ()
 
     def check(self) -> None:
         """Mistakes show now, and not when the master has at last come up."""
@@ -34,14 +38,23 @@ class Site:
             check_writable(self.audit.path.parent, "--audit")
         if self.policy.ceiling:
             library()
-            self._ledger  # noqa: B018
+            if not self._open_ledger().place:
+                raise InputError(
+                    "a ceiling on ε has nowhere lasting to be kept: give --ledger FILE. A worker "
+                    "needs that if it has neither --data nor a name, or cannot write to its folders"
+                )
 
-    @cached_property
-    def _ledger(self) -> Ledger:
-        return Ledger(self.ledger)
+    def _open_ledger(self) -> Ledger:
+        marks = file_marks(self.data) if self.data else (mark(self.name),) * bool(self.name)
+        own = self.ledger
+        if marks and not own:
+            beside = Path(f"{self.data.resolve() if self.data else self.name}.ledger")
+            own = beside if beside.exists() or (self.data and is_writable(beside.parent)) else None
+        marks += self._row_marks
+        return Ledger(find_copies(own, marks), marks)
 
     def budget(self, brief: Brief, rows: int) -> Budget:
-        return Budget(self._ledger, self.policy.ceiling, brief, rows)
+        return Budget(self._open_ledger(), self.policy.ceiling, brief, rows)
 
     def read_table(self, source: Source, brief: Brief) -> "LocalTable":
         """Only the columns that the policy allows are there at all."""
@@ -50,9 +63,11 @@ class Site:
 
         policy, settings = self.policy, brief.problem
         assert source.data is not None
-        is_guarded = brief.privacy is not None or policy not in (Policy(), DEALT)
-        names = policy.header_names if is_guarded else [settings.target or "date"]
-        table = read_table(source.data, names, source.encoding)
+        # Under privacy or a policy, the master's target must not choose among a workbook's sheets.
+        owned = policy.target or policy.columns or policy.ignore
+        names = owned if owned or brief.privacy else [settings.target or "date"]
+        table = read_table(source.data, names, source.encoding, row_wise=bool(brief.privacy))
+        self._row_marks = row_marks(table) if brief.privacy and self.data else ()
         policy.check_spelling(table.names)
         return LocalTable(table.only(lambda n: policy.allows_column(n, settings.target)), settings)
 

@@ -35,8 +35,7 @@ def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
         names = features(table, [*settings.ignore, date_column(table) or ""])
         return {name: table.kind(name) for name in names}
     names = features(table, [*settings.ignore, settings.target])
-    if not table.row_wise:
-        check_same_rows(table, settings.target, names)
+    check_same_rows(table, settings.target, names)
     return {name: kind_of(table, name) for name in names}
 
 
@@ -53,10 +52,7 @@ def features(table: Table, others: list[str]) -> list[str]:
 
 
 def kind_of(table: Table, name: str) -> Kind:
-    """As the table reads it, unless it is an id or a date. Under privacy only its name shows so."""
-    if table.row_wise:
-        is_date = symptoms.DATE_NAME.search(name)
-        return "id" if ID_NAME.search(name) else "date" if is_date else table.kind(name)
+    """As the table reads it, unless it is an id or a date."""
     kind, cells = table.kind(name), table.cells(name)
     if cells.dtype.is_temporal() and cells.dtype != pl.Duration:
         return "date"

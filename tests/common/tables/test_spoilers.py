@@ -17,7 +17,7 @@ from byzmd.common.tables.schema import Schema, survey
 from byzmd.deploy.deal import deal
 
 BASE = patients(180).select("age", "cost", "label")
-DAYS = [datetime.datetime(2021, 11, 3, 14) + datetime.timedelta(row % 15) for row in range(180)]
+DAYS = [datetime.datetime(2021, 11, 3, 14) + datetime.timedelta(row % 12) for row in range(180)]
 
 
 def sometimes(column, *codes):

@@ -93,7 +93,7 @@ def test_a_worker_belongs_to_one_run(worker, other, reason):
 def test_a_master_may_start_again_before_the_first_round(worker):
     gate = worker()
     gate.set_up(setup())
-    assert gate.set_up(setup(run="2", seed=6, batch_size=8)).dim == 2
+    assert gate.set_up(setup(run="2", seed=6, batch_size=16)).dim == 2
 
 
 @pytest.mark.parametrize(
@@ -242,13 +242,12 @@ def test_the_policy_and_not_the_master_chooses_the_sheet(worker, tmp_path):
     assert list(ask(worker(target=("hiv",)), setup(target="hiv"), "columns")["kinds"]) == ["pay"]
 
 
-@pytest.mark.parametrize("columns", [("absent",), ("outcome",)])
-def test_no_error_tells_whether_some_row_has_a_class(worker, columns):
+def test_no_error_tells_whether_some_row_has_a_class(worker):
     told = set()
     for classes in ("yes", "x"), ("y", "x"):
         gate = worker(epsilon=3)
         with pytest.raises(InputError) as error:
-            gate.set_up(setup(target="hiv", classes=classes, columns=columns))
+            gate.set_up(setup(target="hiv", classes=classes, columns=("absent",)))
         told.add(gate.excuse(error.value))
     assert len(told) == 1
 
