@@ -234,9 +234,9 @@ def test_liars_with_most_of_the_weight_stay_within_the_honest_range(lie):
 
 
 def test_sparse_columns_are_not_taken_for_other_units(tmp_path):
-    """One site has a single faint pixel where the others have a few bright ones."""
+    """One site has a few faint pixels where the others have a few bright ones."""
     rows = np.arange(1000)
-    ink = np.where(rows % 250 == 7, np.where(rows < 250, 1, 255), 0)
+    ink = np.where(rows % 50 == 7, np.where(rows < 250, 1, 255), 0)
     frame = patients(1000).select("age", "label").with_columns(ink=ink, ward=rows // 250)
     whole = job(save(frame, tmp_path / "t.csv"), workers=4, partition="column:ward")
     assert not [one.text for one in deal(whole).findings if one.column == "ink"]
