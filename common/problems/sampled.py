@@ -8,7 +8,7 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
-from byzmd.common.privacy.blur import Plain
+from byzmd.common.problems.blur import Plain
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Extent, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints

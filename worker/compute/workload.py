@@ -10,10 +10,10 @@ import numpy as np
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.files.state_folder import stored_secret
-from byzmd.common.privacy.blur import Blur
 from byzmd.common.privacy.floors import Floors
 from byzmd.common.privacy.randomness import derive
 from byzmd.common.problems import Source, make_problem
+from byzmd.common.problems.blur import Blur
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Query
 from byzmd.common.queries.gradient import Gradient, Reply
@@ -105,7 +105,9 @@ class Workload:
         problem, key = make_problem(brief, source, index), b""
         self.checksum = source.checksum
         if self.floors.apply and (problem.rows or source.data):
-            self.floors.check(problem.rows, None if brief.privacy else problem.batch_size, brief)
+            size = brief.problem.batch_size if brief.privacy else problem.batch_size
+            drawn = (size or brief.problem.batch_size) * brief.steps(problem.rows, size)
+            self.floors.check(problem.rows, drawn)
             if not brief.privacy:
                 secret, job = _secret(source), replace(brief, rounds=0, workers=0, run="")
                 key = derive(secret, seed, job)
