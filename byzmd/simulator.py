@@ -156,6 +156,7 @@ class Simulation:
         job, query, reports = self._job, poll.query, poll.reports
         assert reports is not None
         if query.is_round:
+            poll.meanwhile()
             self._interrupts.release()
             if job.pace:
                 time.sleep(max(0.0, poll.not_before - time.monotonic()))

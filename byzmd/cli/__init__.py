@@ -79,8 +79,10 @@ def main() -> None:
     keep_freed_memory()
     start_logging()
     try:
+        gc.disable()  # Searching the libraries for garbage takes a fifth of a short command's time.
         app = make_app(sys.argv[1:2])
-        gc.freeze()  # Searching the libraries for garbage takes a fifth of a short command's time.
+        gc.freeze()
+        gc.enable()
         app(prog_name="byzmd", windows_expand_args=False)  # A * or $ may be in a name.
     except ByzmdError as error:
         logging.getLogger("byzmd").error("%s", error)

@@ -67,7 +67,9 @@ class Gradient(Query[Beside]):
         return f"{kind} with a batch size of {brief.problem.batch_size:,}{values}"
 
     def check(self, text: str) -> Beside:
-        facts = dict(json.loads(text)) if text else {}
+        if not (text or self.multipliers):
+            return Beside()
+        facts = dict(json.loads(text))
         values = [math.nan if x is None else typed(x, float) for x in facts.get("values", ())]
         noise = typed(facts.get("noise", 0.0), float)
         is_huge = any(abs(value) > LARGEST for value in values)

@@ -73,6 +73,5 @@ class Reports:
 
     def seal(self) -> None:
         """Blank whatever did not count, so that no part of it can reach the defense."""
-        blank = np.flatnonzero(~self.present[: self.used])
-        if blank.size:
-            self.rows[blank] = 0
+        if len(self.facts) < self.used:
+            self.rows[np.flatnonzero(~self.present[: self.used])] = 0

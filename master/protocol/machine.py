@@ -209,7 +209,7 @@ class Machine:
     def _decide(self, decision: Decision) -> None:
         if self._asking and self._members.terms and isinstance(decision, Seating):
             exchange, seating = self._asking.exchange, decision
-            if exchange.is_round:
+            if exchange.is_round and seating.joined.any():
                 self._roster.introduce()
             self._absences.note(exchange, seating, self._members.terms.tolerance(seating.count))
         self._stage = self._asking = None
@@ -285,8 +285,8 @@ class Machine:
             self._asking.offer(now, session)
 
     def _poll_round(self, now: float) -> None:
-        """Other stages can wait for the next tick, and cost too much to poll at each message."""
-        if self._asking:
+        """All that cannot end an exchange can wait for the next tick."""
+        if self._asking and self._asking.may_close:
             self.tick(now)
 
     def _end(self, now: float, session: Session, ending: Ending) -> None:

@@ -35,6 +35,11 @@ class Asking:
         self.stalled = False
         """It has waited so long for its quorum that the operator was told."""
 
+    @property
+    def may_close(self) -> bool:
+        exchange, job = self.exchange, self._members.job
+        return not exchange.is_round or len(exchange.times) >= (job.quorum or job.majority)
+
     def offer(self, now: float, session: Session) -> None:
         """Ask a worker, if it is free and has no valid report in this exchange."""
         exchange, seat = self.exchange, session.seat

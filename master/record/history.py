@@ -46,6 +46,7 @@ class History:
         self._journal, self._accounts = journal, accounts
         self.last: dict[str, Any] = {}
         """The latest round's line."""
+        self._is_stored = True
         self._began = self._round_began = time.monotonic()
         self._durations: deque[float] = deque(maxlen=TIMED_ROUNDS)
         self._sampled = self._shown = -np.inf
@@ -83,34 +84,35 @@ class History:
             "states": states,
         }
 
-    def write(self, line: dict[str, Any], evaluated: bool) -> None:
-        """Store a round's line, and now and then its evidence. The next round starts."""
-        core, folder, now = self._core, self._journal.folder, time.monotonic()
-        if core.dual.names:
-            line["constraint_values"] = self._excesses()
-            line["multipliers"] = plain(core.dual.multipliers, 6)
+    def end_round(self, line: dict[str, Any], evaluated: bool) -> None:
+        """The next round starts. `store` can wait until its weights are on their way."""
         if evaluated:
             metrics = self._evaluation.metrics.items()
             line |= {f"metric_{key}" if key in FIELDS else key: value for key, value in metrics}
-        self.last = line
-        last_round, changes = core.finished, self._standings.changes
+        self.last, self._is_stored, began = line, False, self._round_began
+        self.start_round()
+        self._durations.append(1e3 * (self._round_began - began))
+
+    def store(self) -> None:
+        """Write the last round's line if that is still to do, and now and then its evidence."""
+        if self._is_stored:
+            return
+        core, folder, now = self._core, self._journal.folder, time.monotonic()
+        if core.dual.names:
+            self.last["constraint_values"] = self._excesses()
+            self.last["multipliers"] = plain(core.dual.multipliers, 6)
+        self._is_stored, last_round, changes = True, core.finished, self._standings.changes
         if folder:
-            folder.append(HISTORY, line)
+            folder.append(HISTORY, self.last)
             regular = core.done % -(-core.job.rounds // EVIDENCE_SAMPLES) == 0 or last_round
-            if (
-                regular
-                or now > self._sampled + 5
-                or (changes > self._sampled_changes and self._extra_samples.take(now))
-            ):
+            is_news = changes > self._sampled_changes and self._extra_samples.take(now)
+            if regular or is_news or now > self._sampled + 5:
                 self._sampled, self._sampled_changes = now, changes
                 self.sample(core.weights)
         if now > self._shown + 0.1 or last_round:
             self._shown = now
             self._journal.flush()
             log.log(logging.DEBUG, "round %d", core.done, extra={"progress": self.progress()})
-        began = self._round_began
-        self.start_round()
-        self._durations.append(1e3 * (self._round_began - began))
 
     def sample(self, weights: Array) -> None:
         """Store the evidence against each seat, with what else is too large for every round."""

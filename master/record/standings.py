@@ -109,7 +109,7 @@ class Standings:
             "That shows disagreement with the others, not guilt: check its data"
             for name, why in self.exclusions.items()
         }
-        return Standing(frozenset(np.flatnonzero(excluded).tolist()), notices)
+        return Standing(frozenset(excluded.nonzero()[0].tolist()), notices)
 
     def now(self) -> dict[str, Any]:
         seating = self.seating

@@ -26,6 +26,8 @@ class Poll:
     """A time of `time.monotonic`."""
     on_stall: Callable[[], None] = lambda: None
     """Called if a round lacks its quorum, and may for long."""
+    meanwhile: Callable[[], None] = lambda: None
+    """Work that the sites need not wait for. It may be called more than once."""
 
 
 Study: TypeAlias = Generator[Poll, Any, T]

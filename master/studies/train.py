@@ -124,9 +124,8 @@ class Training:
             standing = self.standings.standing(core.excluded)
             if fit := self._fit:
                 due = max(due, time.monotonic() + fit.pause)
-                poll = Poll(fit.query(), fit.reports, standing, due, save)
-            else:
-                poll = Poll(core.query(), self._reports, standing, due, save)
+            query, reports = (fit.query(), fit.reports) if fit else (core.query(), self._reports)
+            poll = Poll(query, reports, standing, due, save, self.history.store)
             due = max(due, time.monotonic()) + self._job.pace
             try:
                 seating = yield from collect(poll)
@@ -140,8 +139,9 @@ class Training:
                 if self._board:
                     rest = {f"run/{key}": line[key] for key in ("step", "present", "excluded")}
                     self._board.add(core.done, self.evaluation.metrics | rest)
-            self.history.write(line, measured)
+            self.history.end_round(line, measured)
             if self._checkpoints.due:
+                self.history.store()
                 save()
 
     def _advance(self, seating: Seating) -> dict[str, Any]:
@@ -213,6 +213,7 @@ class Training:
     def _leave(self, roster: Roster[str], resumable: bool) -> None:
         """The run stops between two rounds, so all of them can be kept."""
         if folder := self._journal.folder:
+            self.history.store()
             if self.history.last:
                 self.history.sample(self.core.weights)
             self._checkpoints.save(roster)

@@ -1,5 +1,6 @@
 """Running a study whose sites are at the other end of gRPC streams."""
 
+import asyncio
 import time
 from functools import partial
 from typing import TypeVar
@@ -42,9 +43,15 @@ class Network:
         if not (query.is_round or machine.concerns_anyone(query)):
             poll.reports.open(len(self._roster.seats))
             return self._roster.seating()
-        await self._scheduler.pause(poll.not_before - time.monotonic())
+        if (pause := poll.not_before - time.monotonic()) > 0:
+            poll.meanwhile()
+            await self._scheduler.pause(pause)
         request = await self._scheduler.compute("request", lambda: self._holding.request(query))
-        end = await driver.decide(machine.open, request, poll.reports, poll.standing)
+        self._scheduler.check()
+        driver.feed(machine.open, request, poll.reports, poll.standing)
+        await asyncio.sleep(0)  # The streams write first.
+        poll.meanwhile()
+        end = await driver.next_decision()
         while end is STALLED:
             await self._scheduler.compute(None, poll.on_stall)
             end = await driver.next_decision()
