@@ -38,9 +38,17 @@ MOST_ROUNDS = 3000
 TABLES = {
     # The package, the outcome and the features. The sites are the regions, the largest in halves.
     "NMES1988": ("AER", "hospital > 0", "health chronic adl age gender school income insurance"),
-    "HealthInsurance": ("AER", "insurance == 'yes'", "health age gender married family ethnicity education"),
-    "HI": ("Ecdat", "whi == 'yes'", "whrswk hhi education experience kidslt6 kids618 husby hispanic"),
-}  # fmt: skip
+    "HealthInsurance": (
+        "AER",
+        "insurance == 'yes'",
+        "health age gender married family ethnicity education",
+    ),
+    "HI": (
+        "Ecdat",
+        "whi == 'yes'",
+        "whrswk hhi education experience kidslt6 kids618 husby hispanic",
+    ),
+}
 
 
 def write_sites(name: str, folder: Path) -> list[Path]:
@@ -146,10 +154,11 @@ def race(name: str, folder: Path, repeats: int) -> None:
     ours = [table[term] for term in ("intercept", *plan["terms"])]
     assert np.max(np.abs(ours - truth.params) / truth.bse) <= CLOSE
     grid = itertools.product((1, 2, 4, 8, 16, 32), (4, 6, 3, 8, 12, 2, 1))
+    fedavg = [plan | {"method": "fedavg", "steps": k, "rate": x} for k, x in grid]
     plans = {
-        "FedAvg": best([plan | {"method": "fedavg", "steps": k, "rate": x} for k, x in grid], paths, truth),
+        "FedAvg": best(fedavg, paths, truth),
         "Newton": best([plan | {"method": "newton"}], paths, truth),
-    }  # fmt: skip
+    }
     runs = {
         label: lambda plan=plan: time_flower(paths, plan, truth) for label, plan in plans.items()
     }

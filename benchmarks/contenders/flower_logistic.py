@@ -1,4 +1,4 @@
-"""Logistic regression on Flower's direct gRPC transport, its faster one: FedAvg, or Newton's method.
+"""Logistic regression on Flower's direct gRPC transport, its faster one: FedAvg or Newton.
 
 python flower_logistic.py PLAN.json server ADDRESS, or ... client ADDRESS TABLE.csv
 
