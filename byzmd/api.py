@@ -7,8 +7,10 @@ from typing import Any
 from byzmd.common.defenses import check_defense
 from byzmd.common.job import Job, make_job
 from byzmd.common.job.file import read_job_file
+from byzmd.common.job.settings import word
 from byzmd.master.core.outer import make_outer
 from byzmd.master.record.folder import resumed_job
+from byzmd.master.record.latest import latest_model
 
 
 def run(
@@ -46,6 +48,9 @@ def merged_settings(
 
 def resolve_job(settings: dict[str, Any]) -> Job:
     """The validated job. Under `resume` it is the stored one, which `settings` must agree with."""
+    if word(settings.get("study")) == "validate" and settings.get("init"):
+        trained = latest_model(Path(settings["init"])).problem
+        settings = {"target": trained.target} | settings | {"problem": trained.name or None}
     if settings.get("resume") is True and isinstance(settings.get("out"), str | PathLike):
         job = resumed_job(Path(settings["out"]), settings)
     else:

@@ -4,25 +4,31 @@ import logging
 import re
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replace_text, replacing
+from byzmd.common.files.model_folder import StoredModel
 from byzmd.common.job.file import read_stored_job
+from byzmd.common.queries.cohort import ALL
+from byzmd.common.queries.validation import Scores, score
 from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.returns import date_column, periods
 from byzmd.common.tables.reading.table import Table
+from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.schema.survey import check_same_rows
-from byzmd.estimator import score_of
+from byzmd.common.tables.writing import delimited
+from byzmd.master.page.survey import with_interval
 from byzmd.master.record.folder import JOB
 from byzmd.master.record.latest import latest_model
+from byzmd.master.studies.validate import combine
 from byzmd.model import Model, load, table_schema
 
 log = logging.getLogger("byzmd")
 
-_FORMULA = r"^[=+\-@\t\r]."
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".txt", "")
 _OWN_HEADER = re.compile(r"(prediction|return|column[,\t]coefficient.*|asset[,\t]weight)([,\t].*)?")
 """How the files that `save` writes begin."""
@@ -53,8 +59,7 @@ def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = No
         kept = {name: cells.gather(ends) for name, cells in kept.items()}
     elif schema.target.name in table:
         with suppress(InputError):  # Predicting does not need this column, so it may hold anything.
-            score = score_of(columns["prediction"].to_numpy(), table, schema.target)
-            log.info("%s %.4f on %d rows", "accuracy" if schema.classes else "r2", *score)
+            _log_metrics(table, schema, stored)
     for name, cells in kept.items():
         columns[f"input_{name}" if name in columns else name] = cells
     return pl.DataFrame(columns)
@@ -70,17 +75,6 @@ def describe(folder: Path) -> pl.DataFrame:
         return pl.DataFrame({"column": names, "coefficient": values})
     by_class = {f"coefficient_{label}": [one[label] for one in values] for label in model.classes}
     return pl.DataFrame({"column": names, **by_class})
-
-
-def delimited(frame: pl.DataFrame, separator: str = ",") -> str:
-    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
-    frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
-    names = _inert(pl.Series(frame.columns))
-    columns = [_inert(cells) if cells.dtype == pl.String else cells for cells in frame]
-    try:
-        return pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(separator=separator)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"a kept column needs --out FILE.parquet: {error}") from None
 
 
 def check_out(out: Path, folder: Path, file: Path | None) -> None:
@@ -118,11 +112,6 @@ def save(frame: pl.DataFrame, path: Path) -> None:
         replace_text(path, delimited(frame, "\t" if suffix == ".tsv" else ","))
 
 
-def _inert(texts: pl.Series) -> pl.Series:
-    is_formula = texts.str.contains(_FORMULA) & texts.cast(pl.Float64, strict=False).is_null()
-    return ("'" + texts).zip_with(is_formula.fill_null(False), texts)
-
-
 def _outputs(model: Model, table: Table) -> dict[str, pl.Series]:
     if not model.classes:
         name = "return" if model.problem == "portfolio" else "prediction"
@@ -133,3 +122,12 @@ def _outputs(model: Model, table: Table) -> dict[str, pl.Series]:
         "prediction": labels.gather(chances.argmax(1)),
         **{f"probability_{label}": pl.Series(column) for label, column in by_class},
     }
+
+
+def _log_metrics(table: Table, schema: Schema, stored: StoredModel) -> None:
+    """Those of --study validate, with the file as its one site."""
+    settings = replace(stored.problem, constraints=())
+    scores = Scores.model_construct(**score(table, schema, settings, stored.weights))
+    for row in combine({str(table.source): scores}, schema, settings, 0, [])["table"]:
+        if row["site"] == ALL:
+            log.info("%s %s on %d rows", row["metric"], with_interval(row), row["rows"])

@@ -51,6 +51,10 @@ SEEDED_NOISE = (
 def simulate(job: Job, shards: Shards | None = None) -> dict[str, Any]:
     """Run `job` and return its result. Jobs that deal alike can share their `shards`."""
     with open_folder(job) as folder, threadpool_limits(1, "blas"):
+        if job.study != "train":
+            from byzmd.deploy.deal import survey_here
+
+            return survey_here(job, EventLog(folder))
         return Simulation(job, shards or deal_shards(job, folder), EventLog(folder)).run()
 
 

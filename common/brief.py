@@ -12,6 +12,8 @@ from byzmd.common.privacy.accounting import planned_release
 from byzmd.common.privacy.settings import Privacy, Release
 
 TABLE_PROBLEMS = ("linear", "logistic", "portfolio")
+DESCRIBE = "describe"
+"""Stands for the problem under --study describe, which has none."""
 CODECS = "bf16", "int8"
 BUILT_IN_PROBLEMS = ("synthetic", *TABLE_PROBLEMS)
 

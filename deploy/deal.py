@@ -1,8 +1,8 @@
 """One table, read once and dealt out to all workers, for `run` and `simulate`."""
 
-import contextlib
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -21,11 +21,13 @@ from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows, partition
 from byzmd.common.tables.rows.encode import encode
-from byzmd.common.tables.schema import Extent, Schema, survey
+from byzmd.common.tables.schema import Extent, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.declared import fit_schema
+from byzmd.master.record.events import EventLog
 from byzmd.master.studies.agree import Agreed, agree, test_rows
-from byzmd.master.studies.base import Poll, conduct
+from byzmd.master.studies.base import Poll, Study, T, conduct
+from byzmd.master.studies.survey import survey
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Unaudited
 from byzmd.worker.site.gate import Gate
@@ -46,12 +48,8 @@ class Dealt:
 
 def deal(job: Job, inherited: Schema | None = None) -> Dealt:
     """Deal `job.data`. Unless a schema is `inherited`, one is agreed on as with sites."""
-    if job.data is None:
-        raise InputError(f"--problem {job.problem} needs --data, the table to train on")
-    partition.parse_partition(job.partition)
-    settings = job.problem_settings()
-    parse_constraints(settings)  # A typing error should not wait for a long read.
-    table = read_table(job.data, [job.target or "date"], job.encoding)
+    parse_constraints(settings := job.problem_settings())
+    table = _read(job)
     schema, findings = (fit_schema(inherited, job), []) if inherited else _agree(job, table)
     rows, positions = encode(table, schema, settings, training=True)
     _check_groups(job, table, rows)
@@ -68,6 +66,32 @@ def deal(job: Job, inherited: Schema | None = None) -> Dealt:
         test_rows(job, schema) or all_held or all_train,
         tuple(findings),
     )
+
+
+def deal_rows(job: Job) -> tuple[Table, list[list[int]]]:
+    """The table and each worker's rows in it, for a study that trains nothing."""
+    table, rng = _read(job), np.random.default_rng(sub_seed(job.seed, "partition"))
+    rows = np.arange(len(table))
+    hands = _hands(job, table, rows, table.labels(job.target).codes if job.target else rows, rng)
+    if len(hands) < job.workers:
+        raise InputError(f"--study {job.study} would count shared rows again at every worker")
+    return table, [hand.tolist() for hand in hands]
+
+
+def survey_here(job: Job, journal: EventLog) -> dict[str, Any]:
+    table, hands = deal_rows(job)
+    tables = dict(zip(job.worker_names, map(table.part, hands), strict=True))
+    return _converse(job, survey(job, journal), tables, Policy())
+
+
+def _read(job: Job) -> Table:
+    if job.data is None:
+        raise InputError(f"{job.problem} needs --data, the table to deal out to the workers")
+    partition.parse_partition(job.partition)  # A typing error should not wait for a long read.
+    table = read_table(job.data, [job.target or "date"], job.encoding)
+    for name in job.ignore:
+        table.cells(name)  # A misspelled name would leave the column in.
+    return table
 
 
 def _deciles(rows: Rows) -> Array:
@@ -94,20 +118,18 @@ def _hands(
 
 def _agree(job: Job, table: Table) -> Agreed:
     """As a lone master would. The values of a column stand for sites; else the table is one."""
-    for name in job.ignore:
-        table.cells(name)  # A misspelled name would leave the column in.
+    job = job.model_copy(update={"epsilon": None})  # This process has read every row.
     how, by = partition.parse_partition(job.partition)
     if how != "column" or job.target is None:
         alone = job.model_copy(update={"workers": 1, "weighting": EQUAL})
-        schema, findings = _converse(alone, {str(table.source): table}, DEALT)
+        schema, findings = _converse(
+            alone, agree(alone, job.data), {str(table.source): table}, DEALT
+        )
         return Agreed(schema, [replace(one, site=None) for one in findings])
-    for name in table.names:
-        with contextlib.suppress(InputError):  # A fault shows if the column is used.
-            survey.kind_of(table, name)  # Each part is to read numbers as the whole table does.
     rows = np.flatnonzero(~is_missing(table.text(job.target)))
     hands = _hands(job, table, rows, rows, np.random.default_rng(sub_seed(job.seed, "partition")))
     parts = dict(zip(job.worker_names, (table.part(rows[own]) for own in hands), strict=True))
-    schema, found = _converse(job, parts, Policy())
+    schema, found = _converse(job, agree(job, job.data), parts, Policy())
     findings = [one for one in found if not one.site]
     for name, part in parts.items():
         title = f"{name} ({listing(part.labels(by).names)})"
@@ -119,9 +141,8 @@ def _agree(job: Job, table: Table) -> Agreed:
     return Agreed(schema, findings)
 
 
-def _converse(job: Job, tables: dict[str, Table], policy: Policy) -> Agreed:
-    """With no noise for privacy: this process has read every row."""
-    job, site, gates = job.model_copy(update={"epsilon": None}), Site(Unaudited(), policy), {}
+def _converse(job: Job, study: Study[T], tables: dict[str, Table], policy: Policy) -> T:
+    site, gates = Site(Unaudited(), policy), {}
     for name, table in tables.items():
         local = LocalTable(table, job.problem_settings())
         gates[name] = Gate(site, Workload(Source(), table=local))
@@ -130,7 +151,7 @@ def _converse(job: Job, tables: dict[str, Table], policy: Policy) -> Agreed:
     def put(poll: Poll) -> dict[str, str]:
         return {name: gate.answer(poll.query)[0].facts for name, gate in gates.items()}
 
-    return conduct(agree(job, job.data), put)
+    return conduct(study, put)
 
 
 def _check_groups(job: Job, table: Table, rows: Rows) -> None:

@@ -43,7 +43,7 @@ def launch(job: Job, door: Door | None = None, slicing: Slicing = UNSLICED) -> d
         shards = deal_shards(job, folder)
         with writing("the workers' rows to the temporary folder (TMPDIR)"):
             # The file has no name, so the rows are gone with the processes, however those end.
-            rows = stack.enter_context(_nameless_file()) if job.is_table else None
+            rows = stack.enter_context(_nameless_file()) if shards.brief.schema else None
             orders = write_orders(job.worker_names, shards.workers, rows)
         if folder and job.privacy:
             orders = replace(orders, ledgers=str(folder.path.resolve() / LEDGERS))

@@ -28,6 +28,11 @@ class Shards:
 
 
 def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
+    if job.study != "train":
+        from byzmd.deploy.deal import deal_rows
+
+        hands = (Source(data=job.data, encoding=job.encoding, hand=x) for x in deal_rows(job)[1])
+        return Shards(job.brief(None), list(hands), Source())
     inherited = inherited_schema(job, folder)
     if not job.is_table:
         if job.data is not None and not job.data.exists():
@@ -84,9 +89,10 @@ def write_orders(names: list[str], sources: Sequence[Source], file: IO[bytes] | 
         if file and rows is not None and id(rows) not in starts:  # Under `shared` all are one.
             starts[id(rows)] = file.tell()
             rows.write(file)
-    code, data = sources[0].code, sources[0].data
-    places = [[starts[id(rows)] for rows in pair] for pair in pairs]
-    return Orders("", names, list(range(len(names))), code, str(data) if data else None, places)
+    first, places = sources[0], [[starts[id(rows)] for rows in pair] for pair in pairs]
+    data, hands = str(first.data) if first.data else None, [x.hand for x in sources if x.hand]
+    indices = list(range(len(names)))
+    return Orders("", names, indices, first.code, data, places, hands, first.encoding)
 
 
 def attack_plan(job: Job, constants: Constants | None) -> Plan | None:

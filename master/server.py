@@ -144,6 +144,9 @@ class Master:
 
     async def _serve(self) -> dict[str, Any]:
         job, local = self._job, self._local
+        if job.study != "train":
+            self._supplies = None
+            return await self._attempt()
         if job.privacy and job.is_table and not (local or job.test_data):
             if job.patience:
                 raise InputError(
@@ -195,7 +198,13 @@ class Master:
             if local and not self._launched:
                 self._launched = True
                 local.start_workers(address, self)
-            return await self._train()
+            if job.study == "train":
+                return await self._train()
+            from byzmd.master.studies.survey import survey
+
+            result = await self._network().conduct(survey(job, self._journal))
+            ending = Ending(Status.OK)
+            return result
         except (DivergedError, InputError) as error:
             # Nothing that a resume would mend. An InputError may quote the master's files.
             reason = str(error) if isinstance(error, DivergedError) else "see the master's log"
@@ -208,9 +217,12 @@ class Master:
             if handlers := asyncio.all_tasks() - {asyncio.current_task()}:
                 await asyncio.wait(handlers, timeout=1)
 
+    def _network(self) -> Network:
+        return Network(self._driver, self._scheduler, self._holding, self._roster)
+
     async def _train(self) -> dict[str, Any]:
         decide, machine, local = self._driver.decide, self._machine, self._local
-        network = Network(self._driver, self._scheduler, self._holding, self._roster)
+        network = self._network()
         training = self._training or await self._agree(network)
         core, folder, roster, serve_for = training.core, self._folder, self._roster, 0.0
         outcome = stored_result(folder.path, self._job) if folder and core.finished else None

@@ -18,7 +18,7 @@ from byzmd.worker.link.client import Worker
 from byzmd.worker.link.connection import Link
 from byzmd.worker.runner import make_worker, run_workers
 from byzmd.worker.site.audit import Audit
-from byzmd.worker.site.policy import DEALT
+from byzmd.worker.site.policy import DEALT, Policy
 from byzmd.worker.site.site import Site
 
 
@@ -33,6 +33,9 @@ class Orders:
     """A user's problem, and the path that it is handed."""
     rows: list[list[int]] = field(default_factory=list)
     """For a table: for each name, where its training rows and its held-out rows start."""
+    hands: list[list[int]] = field(default_factory=list)
+    """For a study that trains nothing: each name's rows in the table at `data`."""
+    encoding: str | None = None
     invite: str | None = None
     ledgers: str | None = None
     """The folder of the workers' privacy ledgers; without one they last as long as the process."""
@@ -58,12 +61,14 @@ def follow(orders: Orders, rows: memoryview, until_hang_up: Callable[[], object]
 def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
     def source(index: int) -> Source:
         if not orders.rows:
-            return Source(orders.code, Path(orders.data) if orders.data else None)
+            data, hand = orders.data and Path(orders.data), orders.hands and orders.hands[index]
+            return Source(orders.code, data or None, encoding=orders.encoding, hand=hand or None)
         train, held = (Rows.read(rows[start:]) for start in orders.rows[index])
         return Source(train=train, held=held)
 
     def site(name: str) -> Site:
-        return Site(Audit(name), DEALT, Path(orders.ledgers, name) if orders.ledgers else None)
+        policy = Policy() if orders.hands else DEALT  # Those figures are made to be published.
+        return Site(Audit(name), policy, Path(orders.ledgers, name) if orders.ledgers else None)
 
     link, plan, collusion = _link(orders), None, None
     if orders.plan:

@@ -38,6 +38,7 @@ def predict(
 ) -> None:
     """Print labels and probabilities, or values, for each row of a table, as CSV."""
     from byzmd import predictions
+    from byzmd.common.tables.writing import delimited
 
     if out and json:
         raise InputError("--json prints, and --out writes a file: give one of them")
@@ -57,7 +58,7 @@ def predict(
     if json:
         print(visible(frame.write_json(), "\\u{:04x}"))
     else:
-        sys.stdout.write(visible(predictions.delimited(frame)))
+        sys.stdout.write(visible(delimited(frame)))
 
 
 def export(

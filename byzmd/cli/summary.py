@@ -5,7 +5,8 @@ from typing import Any
 from rich.filesize import decimal
 
 from byzmd.cli.console import excess, labelled, number, speed
-from byzmd.common.names import listed, printable
+from byzmd.common.names import listed, printable, visible
+from byzmd.master.page.survey import grid
 
 MOST_REASONS = 20
 MOST_SITES = 20
@@ -16,6 +17,8 @@ Rows = list[tuple[str, str]]
 
 
 def summary(result: Result) -> str:
+    if "study" in result:
+        return _survey(result)
     rows = [*_metrics(result), *_guarantees(result), *_costs(result), *_workers(result)]
     rows += [("warning", warning) for warning in result["warnings"]]
     rows.append(("run folder", result["out"]))
@@ -28,6 +31,13 @@ def summary(result: Result) -> str:
         f"and defense {result['defense']}{speed(result)}."
     )
     return "\n".join([title, *_sites(result), *labelled(rows)])
+
+
+def _survey(result: Result) -> str:
+    first, *rest = ([*map(visible, cells)] for cells in zip(*grid(result), strict=True))
+    columns = _padded(first, "<"), *(_padded(cells, ">") for cells in rest)
+    rows = [*(("warning", text) for text in result["warnings"]), ("run folder", result["out"])]
+    return "\n".join([*map("  ".join, zip(*columns, strict=True)), "", *labelled(rows)])
 
 
 def _metrics(result: Result) -> Rows:

@@ -82,6 +82,8 @@ def train(
         with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints is no result.
             try:
                 job = resolve_job(fresh | settings)
+                if dashboard is not None and job.study != "train":
+                    raise InputError(f"--study {job.study} has no rounds for a --dashboard to show")
                 if dashboard is not None:
                     url = page.enter_context(serving(dashboard, job))
                 result = how(job)

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from byzmd.common import specs
-from byzmd.common.brief import BUILT_IN_PROBLEMS
+from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE
 from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError
 from byzmd.common.job.conflicts import conflict
@@ -28,7 +28,11 @@ def make_job(**settings: Any) -> Job:
         raise specs.unknown("setting", key, KEYS)
     given = {key: value for key, value in settings.items() if value is not None}
     problem = str(given.get("problem", "synthetic")).strip()
-    if ":" not in problem:
+    if word(given.get("study", "train")) != "train":
+        given["rounds"] = 1
+    if word(given.get("study")) == DESCRIBE:  # So a fit's job file serves to describe its table.
+        problem = DESCRIBE
+    elif ":" not in problem:
         problem = problem.lower()
         if problem.endswith(".py"):
             raise InputError(f"--problem {given['problem']} lacks its function: FILE.py:NAME")

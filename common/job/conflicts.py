@@ -14,7 +14,7 @@ EXACT_ROUNDS = 25
 def conflict(job: Job) -> str | None:
     if job.fit == "exact" and (obstacle := against_exact(job)):
         return f"--fit exact is not possible: {obstacle}"
-    checks = _general(job) | _privacy(job) | _local_training(job)
+    checks = _survey(job) | _general(job) | _privacy(job) | _local_training(job)
     return next((message for message, found in checks.items() if found), None)
 
 
@@ -33,6 +33,19 @@ def against_exact(job: Job, by_default: bool = False) -> str | None:
         "the attack would begin after its end": by_default and job.attack_from > EXACT_ROUNDS,
     }
     return next((obstacle for obstacle, found in obstacles.items() if found), None)
+
+
+def _survey(job: Job) -> dict[str, bool]:
+    if job.study == "train":
+        return {}
+    given = [key for key in ("resume", "attack", "test_data", "constraint") if getattr(job, key)]
+    return {
+        f"--study {job.study} adds no noise, so --epsilon cannot cover it": job.epsilon is not None,
+        f"--study {job.study} trains nothing: leave out {', '.join(map(flag, given))}": bool(given),
+        "--study validate needs --init DIR, the folder of a table's model with a target": (
+            job.study == "validate" and not (job.init and job.target and not job.code)
+        ),
+    }
 
 
 def _general(job: Job) -> dict[str, bool]:

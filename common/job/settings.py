@@ -7,6 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from byzmd.common.brief import (
     BUILT_IN_PROBLEMS,
+    DESCRIBE,
     TABLE_PROBLEMS,
     Brief,
     LocalTraining,
@@ -60,6 +61,8 @@ class Job(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     # fmt: off
+    study: Annotated[Literal["train", "describe", "validate"], Word] = _key("train", "Problem",
+        "WHAT", "train, describe the sites' tables, or validate the model of --init on them.")
     problem: str = _key("synthetic", "Problem", "NAME",
         "synthetic (default without data), linear, logistic, portfolio, FILE.py:NAME or "
         "MODULE:NAME.")
@@ -167,7 +170,13 @@ class Job(BaseModel):
 
     @property
     def is_table(self) -> bool:
-        return self.problem in TABLE_PROBLEMS
+        return self.problem in TABLE_PROBLEMS or self.study != "train"
+
+    @property
+    def table_tolerance(self) -> int:
+        """How many sites may lie about their tables."""
+        most = (self.workers - 1) // 2
+        return most if self.tolerate is None else min(most, self.tolerate)
 
     @property
     def defense_name(self) -> str:
@@ -221,7 +230,7 @@ class Job(BaseModel):
     @property
     def code(self) -> str | None:
         """Where a user's own problem is defined."""
-        return None if self.problem in BUILT_IN_PROBLEMS else self.problem
+        return None if self.problem in (*BUILT_IN_PROBLEMS, DESCRIBE) else self.problem
 
     @property
     def majority(self) -> int:

@@ -32,6 +32,8 @@ class Source:
     held: "Rows | None" = None
     encoding: str | None = None
     """Of the text table at `data`; None for UTF-8."""
+    hand: list[int] | None = None
+    """The rows of that table that were dealt to this side, for a study that trains nothing."""
 
     @property
     def checksum(self) -> int:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from byzmd.common.queries.base import MAX_FACTS, Query
-from byzmd.common.tables.limits import MAX_TEXT
+from byzmd.common.scores.base import MOST_ROWS
+from byzmd.common.tables.limits import MAX_NUMBER, MAX_TEXT
 
 
 def _tidy(text: str) -> str:
@@ -20,6 +21,8 @@ def at_most(count: int) -> Any:
 
 
 Text = Annotated[str, Field(max_length=MAX_TEXT), AfterValidator(_tidy)]
+Count = Annotated[int, Field(ge=0, le=MOST_ROWS)]
+Number = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 
 
 class Shape(BaseModel):

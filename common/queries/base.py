@@ -75,6 +75,8 @@ class Query(ABC, Generic[Facts]):
     """It is numbered as a round, needs a quorum, and its tensor may be compressed."""
     needs_setup: ClassVar[bool] = True
     """False for one about the table, which comes before there is a model."""
+    is_once: ClassVar[bool] = False
+    """A site answers it once in a run, so that no two answers can be set against each other."""
     patience: ClassVar[float] = 0.0
     """Seconds that every site gets for such a round, however quick the others are."""
     most_facts: ClassVar[int] = 2**18

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from byzmd.common.brief import Brief
 from byzmd.common.job.weighting import EQUAL, site_weights
-from byzmd.common.queries.about_table import Shape, TableQuery, at_most
+from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
 from byzmd.common.tables.checks import symptoms
@@ -19,20 +19,19 @@ from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER, 
 from byzmd.common.tables.names import key
 
 Digest = Annotated[str, Field(max_length=64)]
-Center = Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 Spread = Annotated[float, Field(ge=0, le=MAX_NUMBER)]
-Codes = Annotated[list[Center], at_most(len(symptoms.CODES))]
+Codes = Annotated[list[Number], at_most(len(symptoms.CODES))]
 
 
 class Summary(Shape):
     """Lists are in the order asked. Under privacy the last three, signs of faults, are empty."""
 
-    numbers: Annotated[list[tuple[Center, Spread] | None], at_most(MAX_COLUMNS + 1)]
+    numbers: Annotated[list[tuple[Number, Spread] | None], at_most(MAX_COLUMNS + 1)]
     texts: Annotated[
         list[Annotated[list[Digest], at_most(MAX_CATEGORIES)]], at_most(MAX_COLUMNS + 1)
     ]
     """The digests of each column's values, the commonest first."""
-    rows: Annotated[int, Field(ge=0, lt=2**63)]
+    rows: Count
     varieties: Annotated[list[symptoms.Variety], at_most(MAX_COLUMNS + 1)] = Field([])
     codes: Annotated[dict[str, Codes], Field(max_length=MAX_COLUMNS + 1)] = Field({})
     identifiers: Annotated[frozenset[str], at_most(MAX_COLUMNS)] = frozenset()

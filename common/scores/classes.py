@@ -105,7 +105,7 @@ class ClassScorer:
             chosen = np.array([self._classes.index(positive)])
         shares = {
             "accuracy": (correct.sum() / tally[ROWS], tally[ROWS]),
-            "auc": _auc(histograms),
+            "auc": auc_of(histograms),
             "recall": _mean_share(correct[chosen], actual[chosen])
             if actual[chosen].any()
             else None,
@@ -144,7 +144,7 @@ def _mean_share(hits: Array, trials: Array) -> tuple[float, float]:
     return float(shares.mean()), float(tried.size**2 / (1 / tried).sum()) if tried.size else 0.0
 
 
-def _auc(histograms: Array) -> tuple[float, float] | None:
+def auc_of(histograms: Array) -> tuple[float, float] | None:
     """The AUC, and the number of trials that has its variance by DeLong's formula."""
     histograms = histograms[(histograms.sum(2) > 0).all(1)]
     if not len(histograms):

@@ -31,7 +31,7 @@ class LocalTable:
         self.own, self._settings = own, settings
         self._ignored = set(map(key, settings.ignore))
         self.private = PrivateSummary(own, settings)
-        if settings.name != "portfolio":
+        if settings.target and settings.name != "portfolio":
             own.cells(settings.target)
         if settings.name == "logistic" and not own.row_wise:
             survey.check_classes(own, settings.target)

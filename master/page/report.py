@@ -1,13 +1,15 @@
 """The report: the page of one or more run folders, as a file that needs no server."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from byzmd.common.errors import InputError
 from byzmd.master.page.document import document
 from byzmd.master.page.run import Run
+from byzmd.master.page.survey import survey_report
 from byzmd.master.page.tail import Record
 from byzmd.master.page.view import evidence_view, run_view
-from byzmd.master.record.folder import JOB
+from byzmd.master.record.folder import JOB, read_result
 
 MOST_RUNS = 40
 
@@ -22,6 +24,11 @@ def make_report(folders: list[Path]) -> str:
             inside = next(folder.glob(f"*/{JOB}"), None)
             hint = f"did you mean {inside.parent}?" if inside else "no round was run there"
             raise InputError(f"{folder} is not a run folder, since it has no {JOB}; {hint}")
+        with suppress(ValueError):  # The page of a run tells what is damaged.
+            if "study" in (result := read_result(folder) or {}):
+                if len(folders) > 1:
+                    raise InputError(f"{folder} trained nothing, so has a report of its own")
+                return survey_report(result)
     return document([_view(folder) | {"name": name} for folder, name in _names(folders).items()])
 
 

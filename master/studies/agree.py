@@ -42,6 +42,15 @@ def agree(job: Job, source: object = "the workers' tables") -> Study[Agreed]:
     return _Agreement(job, source).study()
 
 
+def find_columns(job: Job, findings: list[Finding]) -> Study[dict[str, bool]]:
+    """Only the columns, and whether each holds text."""
+    agreement, draft = _Agreement(job, None), read_declared(job)
+    assert isinstance(draft, Draft), "a run's schema is for a problem"
+    yield from agreement._find_columns(draft)
+    findings += agreement._findings
+    return {field.name: field.is_text for field in draft.fields}
+
+
 def test_rows(job: Job, schema: Schema) -> Rows | None:
     """The rows of --test-data, if the job has any."""
     if job.test_data is None:
@@ -52,8 +61,7 @@ def test_rows(job: Job, schema: Schema) -> Rows | None:
 
 class _Agreement:
     def __init__(self, job: Job, source: object) -> None:
-        most = (job.workers - 1) // 2
-        self._tolerance = most if job.tolerate is None else min(most, job.tolerate)
+        self._tolerance = job.table_tolerance
         self._job, self._source, self._salt = job, source, f"{sub_seed(job.seed, 'salt'):x}"
         self._findings: list[Finding] = []
 

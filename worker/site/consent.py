@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from byzmd.common.brief import TABLE_PROBLEMS, Brief, ProblemSettings
+from byzmd.common.brief import DESCRIBE, TABLE_PROBLEMS, Brief, ProblemSettings
 from byzmd.common.errors import Refusal
 from byzmd.common.privacy.settings import Privacy
 from byzmd.common.tables.names import key, quote
@@ -52,7 +52,7 @@ class Consent:
 def check_soundness(brief: Brief, schema: Schema | None, reads_table: bool) -> None:
     """Refuse what no honest master asks. `brief` has the privacy that the site trains under."""
     settings = brief.problem
-    if reads_table and settings.name not in TABLE_PROBLEMS:
+    if reads_table and settings.name not in (*TABLE_PROBLEMS, DESCRIBE):
         raise Refusal("it asks for a table, and its problem has none")
     if schema:
         target = schema.target.name if schema.target else ""

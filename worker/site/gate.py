@@ -97,7 +97,9 @@ class Gate:
         fits = self._setup is not None and query.weights.size == query.tensor_size(self._ready.dim)
         if brief is None or consent is None or (query.needs_setup and not fits):
             raise PeerError(f"a query {query.name} that fits no job here")
-        if query.needs_setup and not consent.trained:
+        if query.is_once and self._answered[query.name]:
+            raise PeerError(f"the query {query.name} a second time")
+        if (query.needs_setup or query.is_once) and not consent.trained:
             self._consent = replace(consent, trained=True)
         if self.site.policy.max_rounds is not None:
             with self._noting_refusal(brief):

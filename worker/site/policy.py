@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from byzmd.common import specs
-from byzmd.common.brief import BUILT_IN_PROBLEMS, TABLE_PROBLEMS, Brief
+from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, TABLE_PROBLEMS, Brief
 from byzmd.common.errors import InputError, Refusal
 from byzmd.common.names import printable
 from byzmd.common.privacy.floors import Floors
@@ -152,7 +152,7 @@ def _checked(path: Path, name: str, value: Any) -> Any:
         )
     if name != "problem":
         return tuple(texts)
-    known = (*BUILT_IN_PROBLEMS, OWN_PROBLEM)
+    known = (*BUILT_IN_PROBLEMS, DESCRIBE, OWN_PROBLEM)
     for unknown in {text.strip().lower() for text in texts} - set(known):
         raise InputError(f"{path}: {specs.unknown('problem', unknown, known)}")
     return tuple(text.strip().lower() for text in texts)

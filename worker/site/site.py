@@ -67,6 +67,7 @@ class Site:
         owned = policy.target or policy.columns or policy.ignore
         names = owned if owned or brief.privacy else [settings.target or "date"]
         table = read_table(source.data, names, source.encoding, row_wise=bool(brief.privacy))
+        table = table if source.hand is None else table.part(source.hand)
         self._row_marks = row_marks(table) if brief.privacy and self.data else ()
         policy.check_spelling(table.names)
         return LocalTable(table.only(lambda n: policy.allows_column(n, settings.target)), settings)

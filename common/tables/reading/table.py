@@ -5,6 +5,7 @@ import difflib
 import functools
 import logging
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,10 +87,14 @@ class Table:
         part._columns = {name: one for name, one in self._columns.items() if allows(one.name)}
         return part
 
-    def part(self, rows: Array) -> "Table":
+    def part(self, rows: Array | list[int]) -> "Table":
         """Some of the rows, whose numbers are read as in the whole table."""
+        for name in self.names:
+            with suppress(InputError):  # A fault shows if the column is used.
+                if self.kind(name) == "number":
+                    self.numbers(name)
         part = copy.copy(self)
-        part._keep(rows)
+        part._keep(np.asarray(rows))
         part._numbers = {name: values[rows] for name, values in self._numbers.items()}
         part._labels = {}
         return part

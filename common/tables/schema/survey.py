@@ -35,7 +35,8 @@ def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
         names = features(table, [*settings.ignore, date_column(table) or ""])
         return {name: table.kind(name) for name in names}
     names = features(table, [*settings.ignore, settings.target])
-    check_same_rows(table, settings.target, names)
+    if settings.target:
+        check_same_rows(table, settings.target, names)
     return {name: kind_of(table, name) for name in names}
 
 

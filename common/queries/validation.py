@@ -1,0 +1,75 @@
+"""How a stored model does on all of a site's rows."""
+
+import logging
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.brief import Brief, ProblemSettings
+from byzmd.common.errors import Refusal
+from byzmd.common.privacy import cells
+from byzmd.common.problems.blur import Plain
+from byzmd.common.problems.supervised import all_scores
+from byzmd.common.problems.table import make_table_problem
+from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, at_most
+from byzmd.common.queries.base import Answer, Data
+from byzmd.common.tables.names import key
+from byzmd.common.tables.reading.table import Table
+from byzmd.common.tables.rows.encode import doubts, encode
+from byzmd.common.tables.schema import Schema
+
+MOST_SCORE, DIGITS = 20.0, 3
+"""Scores are cut and rounded, or steep weights could write one row's values into a sum."""
+
+
+class Scores(Shape):
+    tally: list[Number]
+    curve: Annotated[list[tuple[Count, Number, Number, Number]], at_most(2 * cells.MOST_RUNS)]
+    """Runs of rows with like scores: length, mean score, mean outcome and the scores' spread."""
+
+
+@dataclass(frozen=True)
+class Validation(TableQuery[Scores]):
+    shape, is_once = Scores, True
+
+    schema: str = ""
+    model: tuple[float, ...] = ()
+
+    def answer(self, data: Data) -> Answer:
+        schema, settings = Schema.from_json(self.schema), data.brief.problem
+        fits = len(self.model) == schema.outputs * schema.width
+        if not (fits and schema.target and key(schema.target.name) == key(settings.target)):
+            raise Refusal("its model is for another target than its settings")
+        for doubt in doubts(data.table.own, schema):
+            logging.getLogger("byzmd").warning("%s", doubt)
+        weights, least = np.array(self.model), data.floors.least_rows
+        return Answer(facts=score(data.table.own, schema, settings, weights, least))
+
+    def disclosure(self, answer: Answer, brief: Brief) -> str:
+        return "a model's errors on all its rows, and its scores and outcomes in runs of rows"
+
+
+class _Coarse(Plain):
+    """One reply needs no noise, unlike the many of a training run."""
+
+    def scores(self, scores: Array, rng: np.random.Generator) -> Array:
+        return scores.clip(-MOST_SCORE, MOST_SCORE).round(DIGITS)
+
+
+def score(
+    table: Table, schema: Schema, settings: ProblemSettings, weights: Array, least: int = 1
+) -> dict[str, Any]:
+    """The fields of `Scores`. Too few rows have no tally, and over two classes no curve."""
+    rows = encode(table, schema, settings, training=False)[0]
+    problem: Any = make_table_problem(settings, schema, None, rows)
+    if least > 1:
+        problem.means = _Coarse(settings.batch_size)
+        problem.means.least_rows = least
+    scores, curve = problem.means.scores(all_scores(weights, rows, schema.width), None)[0], []
+    tally = problem.tally(weights).tolist()
+    sides = [rows.target == at for at in range(len(schema.classes))] or [slice(None)]
+    for x, y in ((scores[side], rows.target[side]) for side in sides if tally and len(sides) <= 2):
+        curve += [(len(at), x[at].mean(), y[at].mean(), x[at].std()) for at in cells.runs(x, least)]
+    return {"tally": tally, "curve": curve}

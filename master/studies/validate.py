@@ -1,0 +1,154 @@
+"""A stored model's metrics and calibration at the sites. See docs/study.md."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.brief import ProblemSettings
+from byzmd.common.job import Job
+from byzmd.common.problems.table import make_table_problem
+from byzmd.common.queries.cohort import ALL
+from byzmd.common.queries.validation import Scores, Validation
+from byzmd.common.scores.base import ROWS, Scorer, Z, wilson
+from byzmd.common.scores.classes import auc_of
+from byzmd.common.scores.pooling import is_usable, pool
+from byzmd.common.tables.checks.findings import Finding
+from byzmd.common.tables.schema import Schema
+from byzmd.common.tables.schema.declared import fit_schema
+from byzmd.master.record.latest import latest_model
+from byzmd.master.studies.base import Study, ask
+from byzmd.master.studies.sites import AS_REPORTED, counting
+
+Record = dict[str, Any]
+CURVE_POINTS, LEAST_IN_POINT = 10, 20
+STEPS = np.arange(-2, 3)
+NEWTON_STEPS = 25
+"""A line that has not settled by then has no best slope, as when it separates the classes."""
+
+
+def validate(job: Job, findings: list[Finding]) -> Study[Record]:
+    assert job.init is not None
+    model = latest_model(job.init)
+    schema = fit_schema(Schema.from_json(model.schema or ""), job)
+    replies = yield from ask(Validation(schema=schema.to_json(), model=(*model.weights.tolist(),)))
+    return combine(replies, schema, job.problem_settings(), job.table_tolerance, findings)
+
+
+def combine(
+    replies: Mapping[str, Scores],
+    schema: Schema,
+    settings: ProblemSettings,
+    tolerance: int,
+    findings: list[Finding],
+) -> Record:
+    """The figures of all sites together, and those of each under `sites`."""
+    scorer: Scorer = make_table_problem(settings, schema, None, None).scorer  # type: ignore[attr-defined]
+    replies = {site: one for site, one in replies.items() if _is_sound(scorer, one)}
+    if not replies:
+        return {"sites": {}}
+    tallies = np.array([one.tally for one in replies.values()])
+    curves = [_spread_out(one, bool(schema.classes)) for one in replies.values()]
+    lines = (1,) if schema.classes else (1, 2)
+    moments = [np.array([_moments(one, at) for one in curves]) for at in lines]
+    parts = counting(tallies[:, ROWS], tolerance, *moments)
+    for site, part in zip(replies, parts, strict=True):
+        why = "has over five times any other's rows" if part else "has scores far from the others'"
+        if part < 1:
+            findings.append(Finding(site, "", f"{site} {why}, so counts {part:.0%} when pooled"))
+    bounded = scorer.bounded(tallies, min(tolerance, (len(replies) - 1) // 2))
+    tally = pool(bounded, parts * tallies[:, ROWS])
+    positive = scorer.figures(tally).positive
+
+    def figures(tally: Array, curve: Array) -> Record:
+        found = scorer.figures(tally, positive)
+        return {"rows": round(tally[ROWS])} | _calibrated(found, curve, schema)
+
+    weighed = [one * [part, 1, 1] for one, part in zip(curves, parts, strict=True) if part]
+    sites = {site: figures(*own) for site, *own in zip(replies, tallies, curves, strict=True)}
+    shown = {ALL: figures(tally, np.vstack(weighed))}
+    if not np.allclose(tally, tallies.sum(0)):
+        shown[AS_REPORTED] = figures(tallies.sum(0), np.vstack(curves))
+    table = [
+        {"site": site, "rows": own["rows"], "metric": name, "value": value}
+        | dict(zip(("low", "high"), own["intervals"].get(name, (None, None)), strict=True))
+        for site, own in (shown | sites).items()
+        for name, value in own["metrics"].items()
+    ]
+    return shown[ALL] | {"positive_class": positive, "sites": sites, "table": table}
+
+
+def _is_sound(scorer: Scorer, reply: Scores) -> bool:
+    rows = [run[0] for run in reply.curve]
+    return is_usable(scorer, np.array(reply.tally)) and all(rows) and sum(rows) <= reply.tally[ROWS]
+
+
+def _spread_out(reply: Scores, is_one_class: bool) -> Array:
+    """Rows, score and outcome. A run of one class becomes points with its mean and its spread."""
+    rows, means, outcomes, spreads = np.reshape(reply.curve, (-1, 4)).T
+    steps = STEPS / STEPS.std() if is_one_class else np.zeros(1)
+    return np.vstack([np.c_[rows / len(steps), means + x * spreads, outcomes] for x in steps])
+
+
+def _moments(curve: Array, at: int) -> tuple[float, float]:
+    shares = curve[:, 0] / max(curve[:, 0].sum(), 1)
+    mean = shares @ curve[:, at]
+    return float(mean), float(shares @ (curve[:, at] - mean) ** 2) ** 0.5
+
+
+def _calibrated(found: Any, curve: Array, schema: Schema) -> Record:
+    """With the line of the outcome on the score, which is the log-odds for two classes."""
+    metrics, intervals, points = dict(found.metrics), dict(found.intervals), []
+    if not len(curve):
+        return {"metrics": metrics, "intervals": intervals, "curve": []}
+    rows, scores, outcomes = curve[np.argsort(curve[:, 1])].T
+    noise = metrics.get("rmse")
+    if schema.classes and found.positive == schema.classes[0]:
+        scores, outcomes = -scores, 1 - outcomes
+    elif schema.target and not schema.classes:
+        scores, outcomes = schema.target.center + schema.target.scale * np.array([scores, outcomes])
+    places = np.unique(scores, return_inverse=True)[1]
+    histograms = np.array([[np.bincount(places, rows * (outcomes == y)) for y in (0, 1)]])
+    if schema.classes and (auc := auc_of(histograms)):  # A tally's bins are too coarse for it.
+        metrics["auc"], intervals["auc"] = auc[0], wilson(*auc)
+    ones = np.ones((1, len(rows)))
+    fits = _regress(np.vstack([scores, ones]), 0 * scores, rows, outcomes, noise)
+    fits += _regress(ones, scores, rows, outcomes, noise)
+    for name, (value, error) in zip(("slope", "intercept", "in_the_large"), fits, strict=True):
+        if np.isfinite(error):
+            metrics[f"calibration_{name}"] = value
+            intervals[f"calibration_{name}"] = value - Z * error, value + Z * error
+    count = int(np.clip(rows.sum() // LEAST_IN_POINT, 1, CURVE_POINTS))
+    places = (rows.cumsum() - rows / 2) * count // rows.sum()
+    for own in (places == place for place in np.unique(places)):
+        predicted = _expected(scores[own], noise)
+        x, y = np.average([predicted, outcomes[own]], 1, rows[own]).tolist()
+        total = float(rows[own].sum())
+        half = Z * (noise or 0) / total**0.5
+        low, high = wilson(y, total) if noise is None else (y - half, y + half)
+        points.append({"rows": total, "predicted": x, "observed": y, "low": low, "high": high})
+    points.sort(key=lambda point: point["predicted"])
+    return {"metrics": metrics, "intervals": intervals, "curve": points}
+
+
+def _expected(scores: Array, noise: float | None) -> Array:
+    return scores if noise is not None else np.asarray(0.5 + 0.5 * np.tanh(scores / 2))
+
+
+def _regress(
+    features: Array, offsets: Array, rows: Array, outcomes: Array, noise: float | None
+) -> list[tuple[float, float]]:
+    """Each coefficient with its standard error, by Newton's method; logistic without `noise`."""
+    weights = np.zeros(len(features))
+    for _ in range(NEWTON_STEPS):
+        expected = _expected(weights @ features + offsets, noise)
+        curvature = features * rows * (1 if noise is not None else expected * (1 - expected))
+        if np.linalg.matrix_rank(hessian := curvature @ features.T) < len(features):
+            break
+        step = np.linalg.solve(hessian, features @ (rows * (outcomes - expected)))
+        weights += step if noise is not None else step / max(1, np.abs(step).max())
+        if np.allclose(weights, weights + step, atol=1e-6):
+            errors = np.sqrt(np.linalg.inv(hessian).diagonal()) * (1 if noise is None else noise)
+            return list(zip(weights.tolist(), errors.tolist(), strict=True))
+    return [(np.nan, np.nan)] * len(features)
