@@ -20,14 +20,17 @@ from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows.encode import doubts, encode
 from byzmd.common.tables.schema import Schema
 
-MOST_SCORE, DIGITS = 20.0, 3
+MOST_SCORE, SCORE_STEP = 20.0, 1e-4
 """Scores are cut and rounded, or steep weights could write one row's values into a sum."""
 
 
 class Scores(Shape):
     tally: list[Number]
-    curve: Annotated[list[tuple[Count, Number, Number, Number]], at_most(2 * cells.MOST_RUNS)]
-    """Runs of rows with like scores: length, mean score, mean outcome and the scores' spread."""
+    curve: Annotated[
+        list[tuple[Count, Number, Number, Number, Number]], at_most(2 * cells.MOST_RUNS)
+    ]
+    """Runs of rows with like scores: their number, the mean score and outcome, the spread of the
+    scores, and by how much the outcome rises over one such spread."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,8 @@ class _Coarse(Plain):
     """One reply needs no noise, unlike the many of a training run."""
 
     def scores(self, scores: Array, rng: np.random.Generator) -> Array:
-        return scores.clip(-MOST_SCORE, MOST_SCORE).round(DIGITS)
+        steps: Array = scores.clip(-MOST_SCORE, MOST_SCORE) // SCORE_STEP
+        return SCORE_STEP * (steps + 0.5)  # No score changes its sign.
 
 
 def score(
@@ -71,5 +75,10 @@ def score(
     tally = problem.tally(weights).tolist()
     sides = [rows.target == at for at in range(len(schema.classes))] or [slice(None)]
     for x, y in ((scores[side], rows.target[side]) for side in sides if tally and len(sides) <= 2):
-        curve += [(len(at), x[at].mean(), y[at].mean(), x[at].std()) for at in cells.runs(x, least)]
+        curve += [_summary(x[run], y[run]) for run in cells.runs(x, least)]
     return {"tally": tally, "curve": curve}
+
+
+def _summary(x: Array, y: Array) -> tuple[float, ...]:
+    rise = np.mean((x - x.mean()) * (y - y.mean())) / x.std() if np.ptp(x) else 0.0
+    return len(x), x.mean(), y.mean(), x.std() if np.ptp(x) else 0.0, rise

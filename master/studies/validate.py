@@ -23,7 +23,8 @@ from byzmd.master.studies.sites import AS_REPORTED, counting
 
 Record = dict[str, Any]
 CURVE_POINTS, LEAST_IN_POINT = 10, 20
-STEPS = np.arange(-2, 3)
+STEPS = np.arange(-2, 3) / np.sqrt(2)
+"""Evenly spaced, with a mean of 0 and a spread of 1."""
 NEWTON_STEPS = 25
 """A line that has not settled by then has no best slope, as when it separates the classes."""
 
@@ -49,7 +50,7 @@ def combine(
     if not replies:
         return {"sites": {}}
     tallies = np.array([one.tally for one in replies.values()])
-    curves = [_spread_out(one, bool(schema.classes)) for one in replies.values()]
+    curves = [_spread_out(one) for one in replies.values()]
     lines = (1,) if schema.classes else (1, 2)
     moments = [np.array([_moments(one, at) for one in curves]) for at in lines]
     parts = counting(tallies[:, ROWS], tolerance, *moments)
@@ -84,11 +85,10 @@ def _is_sound(scorer: Scorer, reply: Scores) -> bool:
     return is_usable(scorer, np.array(reply.tally)) and all(rows) and sum(rows) <= reply.tally[ROWS]
 
 
-def _spread_out(reply: Scores, is_one_class: bool) -> Array:
-    """Rows, score and outcome. A run of one class becomes points with its mean and its spread."""
-    rows, means, outcomes, spreads = np.reshape(reply.curve, (-1, 4)).T
-    steps = STEPS / STEPS.std() if is_one_class else np.zeros(1)
-    return np.vstack([np.c_[rows / len(steps), means + x * spreads, outcomes] for x in steps])
+def _spread_out(reply: Scores) -> Array:
+    """Rows, score and outcome. Each run becomes a few points with the same moments."""
+    rows, x, y, spread, rise = np.reshape(reply.curve, (-1, 5)).T
+    return np.vstack([np.c_[rows / len(STEPS), x + z * spread, y + z * rise] for z in STEPS])
 
 
 def _moments(curve: Array, at: int) -> tuple[float, float]:
