@@ -43,7 +43,8 @@ def bounds_by_group(counts: Array, least: int) -> list[Array]:
     ends, whole = [bounds(line, least) for line in counts], bounds(counts.sum(0), least)
     largest = int(counts.sum(1).argmax())
     rest = whole - (sum(ends) - ends[largest])[:, ::-1]
-    if ((rest[:, 0] < least) & rest.any(1) & (whole[:, 1] >= least)).any():
+    # Not only below `least`, or that nothing is sent could itself tell the count.
+    if ((rest[:, 0] <= least) & rest.any(1) & (whole[:, 1] >= least)).any():
         return []
     ends[largest] = rest.clip(0)
     return ends

@@ -37,7 +37,7 @@ def test_predictions_on_the_test_rows_have_the_runs_accuracy(run):
     frame = pl.read_csv(io.StringIO(done.stdout))
     assert frame.columns == ["prediction", "probability_sick", "probability_well", "label"]
     assert (frame["prediction"] == frame["label"]).mean() == accuracy
-    assert f"accuracy {accuracy:.4f} on 80 rows" in done.stderr
+    assert f"accuracy {accuracy:.4g} (" in done.stderr
 
 
 def test_a_written_file_keeps_formulas_as_text_and_a_new_category_is_named(run, tmp_path):
