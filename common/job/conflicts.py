@@ -79,6 +79,9 @@ def _general(job: Job) -> dict[str, bool]:
         "--patience needs rows to judge by: give --holdout or --test-data": (
             job.patience is not None and job.is_table and not (job.holdout or job.test_data)
         ),
+        f"{job.target!r} is both the --target and in --ignore": (
+            (job.target or "").casefold() in map(str.casefold, job.ignore)
+        ),
         "--quorum is above --workers": (job.quorum or 0) > job.workers,
         "--resume needs --out, the run folder": job.resume and job.out is None,
         f"{job.problem} needs --target, the column to predict": (

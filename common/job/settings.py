@@ -173,6 +173,10 @@ class Job(BaseModel):
         return self.problem in TABLE_PROBLEMS or self.study != "train"
 
     @property
+    def has_classes(self) -> bool:
+        return self.problem in ("logistic", DESCRIBE)
+
+    @property
     def table_tolerance(self) -> int:
         """How many sites may lie about their tables."""
         most = (self.workers - 1) // 2

@@ -129,5 +129,5 @@ class Summaries(TableQuery[Summary]):
 
     def holders(self, replies: Mapping[str, Summary], name: str) -> dict[str, list[str]]:
         """The digests that each site has in a column of text, if it has any."""
-        index = self.texts.index(name)
-        return {site: one.texts[index] for site, one in replies.items() if one.texts[index]}
+        held = {site: one.texts[self.texts.index(name)] for site, one in replies.items()}
+        return {site: own for site, own in held.items() if own}

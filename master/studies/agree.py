@@ -14,21 +14,22 @@ from byzmd.common.tables import votes
 from byzmd.common.tables.checks.findings import Finding, left_out_complaint
 from byzmd.common.tables.checks.spellings import other_spellings, respellings
 from byzmd.common.tables.digests import digest, digests_per_column
-from byzmd.common.tables.names import key, listing, quote
+from byzmd.common.tables.limits import MAX_CATEGORIES
+from byzmd.common.tables.local import LocalTable
+from byzmd.common.tables.names import in_order, key, listing, quote
 from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.rows.encode import encode
-from byzmd.common.tables.schema import Column, Schema
+from byzmd.common.tables.schema import Column, Schema, survey
 from byzmd.common.tables.schema.constraints import parse_constraints
-from byzmd.common.tables.schema.declared import read_declared
-from byzmd.common.tables.schema.draft import Draft, Field
-from byzmd.common.tables.schema.infer import infer
-from byzmd.master.studies.base import Study, ask
+from byzmd.common.tables.schema.declared import Declared, read_declared
+from byzmd.master.studies.base import Study, T, ask
 from byzmd.master.studies.comparison import compare
 
 OWN_CLASSES, OWN_CATEGORIES = 10, 50
 """What one site can add to the classes, or to a column's categories, where no more sites hold a
 value than may lie. Each makes the model larger for everybody."""
+Replies = Mapping[str, Summary]
 
 
 class Agreed(NamedTuple):
@@ -42,21 +43,55 @@ def agree(job: Job, source: object = "the workers' tables") -> Study[Agreed]:
     return _Agreement(job, source).study()
 
 
-def find_columns(job: Job, findings: list[Finding]) -> Study[dict[str, bool]]:
-    """Only the columns, and whether each holds text."""
-    agreement, draft = _Agreement(job, None), read_declared(job)
-    assert isinstance(draft, Draft), "a run's schema is for a problem"
-    yield from agreement._find_columns(draft)
-    findings += agreement._findings
-    return {field.name: field.is_text for field in draft.fields}
+def find_columns(
+    job: Job, declared: Declared, findings: list[Finding], test: LocalTable | None = None
+) -> Study[dict[str, bool]]:
+    """Whether each column to use holds text, the target first. A `test` table alone settles it."""
+    if test:
+        kinds: Mapping[str, str] = {n: kind for n, kind in test.kinds.items() if kind != "empty"}
+    else:
+        headers = _enough(job, (yield from ask(ColumnKinds()))).values()
+        kinds = ColumnKinds.combine(headers, job.table_tolerance)
+        for name in {*job.ignore}.difference(*(header.ignored for header in headers)):
+            text = f"--ignore {quote(name)}: no worker has such a column"
+            findings.append(Finding(None, name, text))
+    is_text = {job.target: job.has_classes} if job.target and job.problem != "portfolio" else {}
+    taken = set(map(key, (*job.ignore, *is_text)))
+    is_text |= {name: one for name, one in declared.is_text.items() if key(name) not in taken}
+    taken.update(map(key, is_text))
+    kinds = {name: kind for name, kind in kinds.items() if key(name) not in taken}
+    for name in (name for name in kinds if kinds[name] in ("id", "date")):
+        text = f"column {quote(name)} {left_out_complaint(kinds[name])}"
+        findings.append(Finding(None, name, text))
+    scarce = [name for name in kinds if kinds[name] == "scarce"]
+    findings += _left_out(scarce, "most workers have no such column")
+    return is_text | {n: kind == "text" for n, kind in kinds.items() if kind in ("number", "text")}
+
+
+def _enough(job: Job, replies: dict[str, T]) -> dict[str, T]:
+    if len(replies) <= job.table_tolerance:
+        raise RunError(
+            f"{len(replies)} workers described their tables, and {job.table_tolerance} may lie, so "
+            "there is no schema to trust; the workers' own logs say what is wrong with their files"
+        )
+    return replies
+
+
+def _left_out(names: list[str], why: str) -> list[Finding]:
+    return [Finding(None, name, f"left out {listing(names)}: {why}") for name in names[:1]]
 
 
 def test_rows(job: Job, schema: Schema) -> Rows | None:
     """The rows of --test-data, if the job has any."""
     if job.test_data is None:
         return None
+    return encode(_test_table(job).own, schema, job.problem_settings(), training=False)[0]
+
+
+def _test_table(job: Job) -> LocalTable:
+    assert job.test_data is not None
     table = read_table(job.test_data, [job.target or "date"], job.encoding)
-    return encode(table, schema, job.problem_settings(), training=False)[0]
+    return LocalTable(table, job.problem_settings())
 
 
 class _Agreement:
@@ -68,114 +103,90 @@ class _Agreement:
     def study(self) -> Study[Agreed]:
         job = self._job
         parse_constraints(job.problem_settings())
-        draft = read_declared(job)
-        if isinstance(draft, Schema):
-            schema = draft
-            asked, replies = yield from self._summaries([], [*schema.columns, schema.target])
+        declared = read_declared(job)
+        if isinstance(declared, Schema):
+            schema = declared
+            asked, replies = yield from self._summaries({}, [*schema.columns, schema.target])
         else:
-            yield from self._find_columns(draft)
+            test = _test_table(job) if job.test_data else None
+            is_text = yield from find_columns(job, declared, self._findings, test)
+            if job.problem == "portfolio":
+                return Agreed(self._portfolio(is_text, declared), self._findings)
+            sought = {name: x for name, x in is_text.items() if key(name) not in declared.columns}
             # Summaries cost the sites privacy, so they are asked only for what nothing else tells.
-            is_known = job.privacy and job.test_data
-            fields = (
-                [] if is_known else draft.undeclared(is_text=False) + draft.undeclared(is_text=True)
-            )
-            declared = [one.declared for one in (*draft.fields, draft.target) if one]
-            asked, replies = yield from self._summaries(fields, declared)
-            self._add_scalings([one for one in fields if not one.is_text], asked, replies)
-            yield from self._add_values([one for one in fields if one.is_text], asked, replies)
-            schema = self._finish(draft)
+            unknown = {} if job.privacy and test else sought
+            asked, replies = yield from self._summaries(unknown, [*declared.columns.values()])
+            found = self._numbers([n for n in sought if not sought[n]], asked, replies, test)
+            found |= yield from self._texts([n for n in sought if sought[n]], asked, replies, test)
+            columns = [found.get(name) or declared.columns.get(key(name)) for name in is_text]
+            schema = self._finish(columns, declared)
         checks = [] if job.privacy else compare(asked, replies, schema, self._tolerance)
         return Agreed(schema, self._findings + checks)
 
-    def _note(self, column: str, text: str) -> None:
-        self._findings.append(Finding(None, column, text))
-
-    def _require_enough(self, replies: int) -> None:
-        if replies <= self._tolerance:
-            raise RunError(
-                f"{replies} workers described their tables, and {self._tolerance} may lie, so "
-                "there is no schema to trust; the workers' own logs say what is wrong with "
-                "their files"
-            )
-
-    def _find_columns(self, draft: Draft) -> Study[None]:
-        job = self._job
-        if job.test_data:
-            return infer(draft, read_table(job.test_data, [job.target or "date"], job.encoding))
-        headers = (yield from ask(ColumnKinds())).values()
-        self._require_enough(len(headers))
-        fields, rest = ColumnKinds.combine(headers, self._tolerance)
-        for field in fields:
-            if draft.is_open(field.name):
-                draft.add(field)
-        rest = {name: kind for name, kind in rest.items() if draft.is_open(name)}
-        for name in (name for name in rest if rest[name] != "scarce"):
-            self._note(name, f"column {quote(name)} {left_out_complaint(rest[name])}")
-        if scarce := [name for name in rest if rest[name] == "scarce"]:
-            self._note(scarce[0], f"left out {listing(scarce)}: most workers have no such column")
-        for name in job.ignore:
-            if not any(name in header.ignored for header in headers):
-                self._note(name, f"--ignore {quote(name)}: no worker has such a column")
-        return None
-
     def _summaries(
-        self, fields: list[Field], declared: list[Column | None]
+        self, sought: dict[str, bool], declared: list[Column | None]
     ) -> Study[tuple[Summaries, dict[str, Summary]]]:
-        """The `fields` need the replies; the `declared` columns are asked about to check them."""
-        is_text = {field.name: field.is_text for field in fields}
-        if not self._job.privacy:
-            is_text |= {column.name: bool(column.categories) for column in declared if column}
+        """The `sought` columns need the replies; the `declared` are asked about to check them."""
+        job = self._job
+        checked = {x.name: bool(x.categories) for x in declared if x and not job.privacy}
+        is_text = sought | checked
         numbers, texts = (tuple(n for n in is_text if is_text[n] == kind) for kind in (False, True))
         query = Summaries(numbers=numbers, texts=texts, salt=self._salt)
-        replies = (yield from ask(query)) if is_text and self._job.problem != "portfolio" else {}
-        if fields:
-            self._require_enough(len(replies))
-        return query, replies
+        replies = (yield from ask(query)) if is_text and job.problem != "portfolio" else {}
+        return query, _enough(job, replies) if sought else replies
 
-    def _add_scalings(
-        self, fields: list[Field], asked: Summaries, replies: Mapping[str, Summary]
-    ) -> None:
-        scalings = asked.scalings(replies, self._job.weighting, self._tolerance) if fields else {}
-        for field in fields:
-            field.scaling = scalings[field.name] or field.scaling
-            field.missing |= asked.missing(
-                replies, field.name, field.scaling or (0, 0), self._tolerance
-            )
-        if flat := [field.name for field in fields if not field.scaling]:
-            self._note(flat[0], f"left out {listing(flat)}: no worker has shown it to vary")
+    def _numbers(
+        self, names: list[str], asked: Summaries, replies: Replies, test: LocalTable | None
+    ) -> dict[str, Column]:
+        scalings = asked.scalings(replies, self._job.weighting, self._tolerance) if replies else {}
+        columns = {}
+        for name in names:
+            codes = survey.codes(test.own, name) if test else ()
+            scaling = scalings.get(name) or (test and test.center_and_spread(name, codes, 1))
+            center, scale = scaling or (0.0, 0.0)
+            missing = {*codes} | asked.missing(replies, name, (center, scale), self._tolerance)
+            columns[name] = Column(name, None, center, scale, tuple(sorted(missing - {0})))
+        flat = [name for name in names if not columns[name].scale]
+        self._findings += _left_out(flat, "no worker has shown it to vary")
+        return columns
 
-    def _add_values(
-        self, fields: list[Field], asked: Summaries, replies: Mapping[str, Summary]
-    ) -> Study[None]:
-        held = {field.name: asked.holders(replies, field.name) for field in fields}
+    def _texts(
+        self, names: list[str], asked: Summaries, replies: Replies, test: LocalTable | None
+    ) -> Study[dict[str, Column]]:
+        held = {name: asked.holders(replies, name) for name in names}
         most = digests_per_column(len(asked.texts))
-        wanted = {field.name: self._wanted(field, held[field.name])[:most] for field in fields}
-        query = Spellings(
-            wanted={name: some for name, some in wanted.items() if some}, salt=self._salt
-        )
-        spelled = (yield from ask(query)).values() if query.wanted else ()
-        for field in fields:
-            found = query.combine(spelled, field.name)
-            if self._is_target(field):
-                found = self._without_respellings(field.values + found, held[field.name])
-            field.values += found
-            known = {digest(self._salt, value) for value in field.values}
-            if lost := len({value for own in held[field.name].values() for value in own} - known):
-                self._note(
-                    field.name,
-                    f"column {quote(field.name)}: left out {lost:,} of its values, which are too "
-                    "rare to be sent, or spelled otherwise than at most sites, or more than one "
-                    "site may add; to use them list all values under [columns] in --schema",
+        wanted = {name: self._wanted(name, own)[:most] for name, own in held.items() if own}
+        query = Spellings(wanted=wanted, salt=self._salt)
+        spelled, columns = (yield from ask(query)).values() if wanted else (), {}
+        for name in names:
+            is_target = name == self._job.target
+            values = test.values(name, 1 if is_target else survey.RARE) if test else []
+            found = values + query.combine(spelled, name)
+            values += self._without_respellings(found, held[name]) if is_target else found
+            first = {digest(self._salt, value): value for value in reversed(values)}
+            if known := [*dict.fromkeys(digest(self._salt, x) for x in values)][:MAX_CATEGORIES]:
+                columns[name] = Column(name, in_order(map(first.__getitem__, known)))
+            if lost := len(set().union(*held[name].values()) - first.keys()):
+                text = (
+                    f"column {quote(name)}: left out {lost:,} of its values, which are too rare to "
+                    "be sent, or spelled otherwise than at most sites, or more than one site may "
+                    "add; to use them list all values under [columns] in --schema"
                 )
+                self._findings.append(Finding(None, name, text))
+        self._findings += _left_out(
+            [name for name in names if name not in columns],
+            "no value is common enough to be a category; list its categories with --schema, or "
+            "name it with --ignore",
+        )
+        return columns
 
-    def _wanted(self, field: Field, held: Mapping[str, list[str]]) -> tuple[str, ...]:
+    def _wanted(self, name: str, held: Mapping[str, list[str]]) -> tuple[str, ...]:
         """The digests that an honest site must hold, then a few of each site's own."""
-        known = {digest(self._salt, value) for value in field.values}
-        counts = Counter(value for own in held.values() for value in own if value not in known)
+        counts = Counter(value for own in held.values() for value in own)
         wanted = [value for value in votes.ranked(counts) if counts[value] > self._tolerance]
-        most = OWN_CLASSES if self._is_target(field) else OWN_CATEGORIES
+        most = OWN_CLASSES if name == self._job.target else OWN_CATEGORIES
         for own in held.values():
-            wanted += [value for value in own if 0 < counts[value] <= self._tolerance][:most]
+            wanted += [value for value in own if counts[value] <= self._tolerance][:most]
         return tuple(dict.fromkeys(wanted))
 
     def _without_respellings(self, found: list[str], held: Mapping[str, list[str]]) -> list[str]:
@@ -190,20 +201,33 @@ class _Agreement:
             respelled |= sets[site] if is_another_list else sets[site] & guesses & scarce
         return [text for text in found if digest(self._salt, text) not in respelled]
 
-    def _is_target(self, field: Field) -> bool:
-        return key(field.name) == key(self._job.target or "")
+    def _portfolio(self, is_text: dict[str, bool], declared: Declared) -> Schema:
+        """Returns are used as they are."""
+        texts = [name for name in is_text if is_text[name]]
+        self._findings += _left_out(texts, "an asset's column holds numbers")
+        assets = tuple(Column(name) for name in is_text if name not in texts)
+        if len(assets) < 2:
+            raise InputError(f"{self._source}: a portfolio needs two or more columns of assets")
+        return Schema("portfolio", assets, quotes=declared.quotes)
 
-    def _finish(self, draft: Draft) -> Schema:
-        job = self._job
-        try:
-            schema = draft.finish((job.privacy and job.test_data) or self._source)
-        except InputError as error:
-            if not job.privacy:
-                raise
+    def _finish(self, columns: list[Column | None], declared: Declared) -> Schema:
+        job, target, features = self._job, columns[0], [*filter(None, columns[1:])]
+        name, source = quote(job.target or ""), (job.privacy and job.test_data) or self._source
+        hint = bool(job.privacy) * (
+            ". Under --epsilon the noise hides what few rows hold, so small sites need a --schema, "
+            "or public rows as --test-data"
+        )
+        if not any(column.scale for column in features):
+            raise InputError(f"{source}: no column is left to predict from{hint}")
+        if target is None or len(target.categories or "no") < 2:
             raise InputError(
-                f"{error}. Under --epsilon the noise hides what few rows hold, so small sites need "
-                "a --schema, or public rows as --test-data"
-            ) from None
+                f"{source}: found fewer than two classes in column {name}; they can be declared "
+                f"with --schema{hint}"
+            )
+        if not target.scale:
+            raise InputError(f"{source}: column {name} does not vary, so cannot be predicted{hint}")
+        *features, target = declared.with_references([*features, target])
+        schema = Schema(job.problem, tuple(features), target)
         for limit in parse_constraints(job.problem_settings()):
             on_class = schema.classes and key(limit.column or "") == key(job.target or "")
             if on_class and key(limit.value) not in map(key, schema.classes):

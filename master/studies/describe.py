@@ -10,6 +10,7 @@ from byzmd.common.job import Job
 from byzmd.common.queries.cohort import ALL, Cells, Cohort
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.names import in_order, key, label_key, quote
+from byzmd.common.tables.schema.declared import Declared, read_declared
 from byzmd.master.studies.agree import find_columns
 from byzmd.master.studies.base import Study, ask
 from byzmd.master.studies.sites import AS_REPORTED, counting, gaps_and_spread
@@ -21,8 +22,9 @@ QUARTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
 
 
 def describe(job: Job, findings: list[Finding]) -> Study[dict[str, Any]]:
-    kinds = dict.fromkeys([job.target] if job.target else [], True)
-    kinds |= yield from find_columns(job, findings)
+    declared = read_declared(job)
+    assert isinstance(declared, Declared), "a run's schema is for a problem, and was refused"
+    kinds = yield from find_columns(job, declared, findings)
     numbers, texts = (tuple(n for n in kinds if kinds[n] == is_text) for is_text in (False, True))
     replies = yield from ask(Cohort(numbers=numbers, texts=texts))
     table: list[Row] = []

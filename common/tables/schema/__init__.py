@@ -4,11 +4,12 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from dataclasses import asdict, astuple, dataclass
+from typing import Self
 
 from byzmd.common.brief import TABLE_PROBLEMS
 from byzmd.common.errors import InputError
+from byzmd.common.plain import typed
 from byzmd.common.tables.limits import (
     MAX_CATEGORIES,
     MAX_COLUMNS,
@@ -45,13 +46,11 @@ class Column:
         _require(_is_text(self.name), f"a column's name is text of 1 to {MAX_TEXT} characters")
         where = f"column {quote(self.name)}"
         _require(
-            _is_number(self.center) and _is_number(self.scale) and self.scale >= 0,
-            f"{where} needs a finite center and a scale of 0 or more",
+            all(abs(x) <= MAX_NUMBER for x in (self.center, *self.missing))
+            and 0 <= self.scale <= MAX_NUMBER,
+            f"{where} needs a finite center, finite codes and a scale of 0 or more",
         )
-        _require(
-            len(self.missing) <= MAX_CATEGORIES and all(map(_is_number, self.missing)),
-            f"{where} needs numbers as its codes for missing",
-        )
+        _require(len(self.missing) <= MAX_CATEGORIES, f"{where} has too many codes for missing")
         if self.categories is not None:
             _require(
                 0 < len(self.categories) <= MAX_CATEGORIES and all(map(_is_text, self.categories)),
@@ -81,8 +80,7 @@ class Extent:
     """The largest magnitude of a scaled target, or a portfolio's worst loss in one period."""
 
     def __post_init__(self) -> None:
-        sizes = asdict(self).values()
-        _require(all(_is_number(size) and size >= 0 for size in sizes), "its extent is invalid")
+        _require(all(0 <= x <= MAX_NUMBER for x in astuple(self)), "its extent is invalid")
 
 
 @dataclass(frozen=True)
@@ -144,21 +142,12 @@ class Schema:
             fields = dict(json.loads(text))
             is_known = fields.pop("version") in range(1, VERSION + 1)
             _require(is_known, f"this byzmd reads only versions up to {VERSION}")
-            fields["columns"] = tuple(_column(**column) for column in fields["columns"])
-            for name, make in (("target", _column), ("extent", Extent)):
-                if fields.get(name) is not None:
-                    fields[name] = make(**fields[name])
-            return cls(**fields)
+            schema: Self = typed(fields, cls)
         except InputError:
             raise
-        except (ValueError, TypeError, KeyError, RecursionError):
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
             raise InputError("invalid schema: it is not the JSON that a run writes") from None
-
-
-def _column(categories: object = None, missing: Any = (), **fields: Any) -> Column:
-    _require(categories is None or isinstance(categories, list), "categories are a list")
-    known = tuple(categories) if isinstance(categories, list) else None
-    return Column(categories=known, missing=tuple(missing), **fields)
+        return schema
 
 
 def _require(holds: bool, fault: str) -> None:
@@ -166,12 +155,8 @@ def _require(holds: bool, fault: str) -> None:
         raise InputError(f"invalid schema: {fault}")
 
 
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and bool(value.strip()) and len(value) <= MAX_TEXT
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) <= MAX_NUMBER
+def _is_text(text: str) -> bool:
+    return bool(text.strip()) and len(text) <= MAX_TEXT
 
 
 def _distinct(keys: Iterable[str]) -> bool:

@@ -32,9 +32,10 @@ def test_rows_are_standardized_numbers_then_indicators_then_a_one(data):
     assert dealt.test.target.tolist() == (frame["label"] == "well").to_list()
 
 
-def test_a_column_of_names_is_left_out_and_said_to_be(data, caplog):
-    assert "Patient" not in deal(job(data)).schema.to_json()
-    assert "left out 'name'" in caplog.text
+def test_a_column_of_names_is_left_out_and_said_to_be(data):
+    dealt = deal(job(data))
+    assert "Patient" not in dealt.schema.to_json()
+    assert any("left out 'name'" in finding.text for finding in dealt.findings)
 
 
 def test_a_class_of_one_row_is_left_out_as_a_master_would_and_said_to_be(tmp_path, caplog):
