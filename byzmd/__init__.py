@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from byzmd.common.errors import ByzmdError, InputError, RunError
     from byzmd.common.problems.base import Shard
     from byzmd.common.theory import Constants
+    from byzmd.loop import join
     from byzmd.model import load
 
 _MODULES = {
@@ -26,6 +27,7 @@ _MODULES = {
     "common.errors": ("ByzmdError", "InputError", "RunError"),
     "common.problems.base": ("Shard",),
     "common.theory": ("Constants",),
+    "loop": ("join",),
     "model": ("load",),
 }
 __all__ = [
@@ -40,6 +42,7 @@ __all__ = [
     "Shard",
     "Verdict",
     "__version__",
+    "join",
     "load",
     "run",
     "simulate",

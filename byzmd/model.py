@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.brief import LOOP
 from byzmd.common.errors import InputError
 from byzmd.common.files.model_folder import SCHEMA, StoredModel
+from byzmd.common.problems.layout import Layout
 from byzmd.common.problems.logistic import class_scores, softmax
 from byzmd.common.problems.supervised import all_scores
 from byzmd.common.tables.reading.read import as_table
@@ -78,6 +80,13 @@ class Model(FittedEstimator):
 
     def __repr__(self) -> str:
         return f"<byzmd model: {self.problem}, {self.weights.size:,} weights>"
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """Of a loop of your own: its tensors by name, as floats, without the frozen ones."""
+        if self.problem != LOOP:
+            raise InputError("only the model of a loop has `arrays`; this one has `weights`")
+        return Layout.from_json(self._stored.fixed or "").named(self.weights, self.buffers)
 
     @property
     def classes(self) -> list[Any]:

@@ -15,7 +15,12 @@ TABLE_PROBLEMS = ("linear", "logistic", "portfolio")
 DESCRIBE = "describe"
 """Stands for the problem under --study describe, which has none."""
 CODECS = "bf16", "int8"
-BUILT_IN_PROBLEMS = ("synthetic", *TABLE_PROBLEMS)
+LOOP = "loop"
+BUILT_IN_PROBLEMS = ("synthetic", *TABLE_PROBLEMS, LOOP)
+LOOP_PRIVACY = (
+    "ε is not possible with a loop of your own: byzmd cannot see how it uses a row, and so cannot "
+    "clip its part. Use a TorchProblem"
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,10 @@ class Brief:
     compress: str = ""
     run: str = "0" * 16
     """Tells this run from any other, and stays when it is resumed."""
+
+    @property
+    def is_loop(self) -> bool:
+        return self.problem.name == LOOP
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), ensure_ascii=False)

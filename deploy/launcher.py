@@ -1,12 +1,15 @@
 """`byzmd run`: a master in this process, and its workers in processes of their own."""
 
 import contextlib
+import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from dataclasses import asdict, replace
 from typing import IO, Any
 
@@ -23,12 +26,14 @@ from byzmd.master.record.folder import LEDGERS, open_folder
 from byzmd.master.server import Local, Master
 from byzmd.master.slices.slicing import UNSLICED, Slicing
 from byzmd.master.transport.listener import Door
-from byzmd.worker.launch import Orders
+from byzmd.worker.launch import LAUNCHED, Orders
 
 MOST_PROCESSES = 32
 """Beyond this many workers, several share a process, each on a stream of its own."""
 WATCH_PERIOD = 0.1
 """Seconds between two looks for processes that have died."""
+ORPHANED = 10.0
+"""Seconds after which a script gives up on a master that has gone."""
 
 
 def launch(job: Job, door: Door | None = None, slicing: Slicing = UNSLICED) -> dict[str, Any]:
@@ -36,10 +41,17 @@ def launch(job: Job, door: Door | None = None, slicing: Slicing = UNSLICED) -> d
         raise InputError("run does not work on Windows: use simulate, or master and worker")
     slicing.check(job)
     attack = plan.attack if (plan := attack_plan(job, None)) and job.byzantine else None
-    colluding, punctual = bool(attack and attack.colludes), not (attack and attack.fault)
+    colluding = bool(attack and attack.colludes and not job.is_loop)
+    punctual = not (attack and attack.fault)
     # Colluders redo everyone's work. That stands for knowledge, and should not make them late.
-    waits = Waits(job.deadline, LONGEST * (colluding and punctual), for_excluded=punctual)
+    least = LONGEST * (punctual and (colluding or job.is_loop))
+    waits, door = Waits(job.deadline, least, for_excluded=punctual), door or Door("127.0.0.1:0")
     with open_folder(job) as folder, contextlib.ExitStack() as stack:
+        if job.script:
+            stack.callback((fleet := Fleet(job, None, None, colluding)).stop)
+            result = Master(job, folder, door, Local(None, fleet.start, waits)).run()
+            fleet.outlast()
+            return result
         shards = deal_shards(job, folder)
         with writing("the workers' rows to the temporary folder (TMPDIR)"):
             # The file has no name, so the rows are gone with the processes, however those end.
@@ -51,7 +63,7 @@ def launch(job: Job, door: Door | None = None, slicing: Slicing = UNSLICED) -> d
         stack.callback(fleet.stop)
         local = Local(supplies(job, shards), fleet.start, waits)
         del shards
-        return Master(job, folder, door or Door("127.0.0.1:0"), local, slicing=slicing).run()
+        return Master(job, folder, door, local, slicing=slicing).run()
 
 
 @contextlib.contextmanager
@@ -65,12 +77,17 @@ def _nameless_file() -> Any:
 
 
 class Fleet:
-    """The worker processes. Each leads a process group, so stopping it leaves nothing behind."""
+    """The worker processes. Each leads a process group, so stopping it leaves nothing behind.
 
-    def __init__(self, job: Job, orders: Orders, rows: IO[bytes] | None, colluding: bool) -> None:
+    Without `orders` they are copies of the job's script.
+    """
+
+    def __init__(
+        self, job: Job, orders: Orders | None, rows: IO[bytes] | None, colluding: bool
+    ) -> None:
         self._job, self._orders, self._rows = job, orders, rows
         self._honest = job.workers - job.byzantine
-        share = -(-job.workers // MOST_PROCESSES)
+        share = -(-job.workers // MOST_PROCESSES) if orders else 1
         if share > 1:  # More processes than cores would only take turns.
             share = -(-job.workers // min(MOST_PROCESSES, 2 * (os.cpu_count() or 1)))
         attackers = range(self._honest, job.workers)
@@ -88,8 +105,12 @@ class Fleet:
         environment |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
         shared = [self._rows.fileno()] if self._rows else []
         for group in self._groups:
+            words = ["-P", "-m", "byzmd.worker", *map(str, shared)]
+            if script := self._job.script:
+                words = shlex.split(script.replace("{index}", str(group[0])))
+                environment |= self._script_environment(group[0], address)
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "byzmd.worker", *map(str, shared)],
+                [sys.executable, *words],
                 stdin=subprocess.PIPE,
                 stdout=2,
                 env=environment,
@@ -100,6 +121,19 @@ class Fleet:
         self._watcher = threading.Thread(target=self._watch, args=(address, master), daemon=True)
         self._watcher.start()
 
+    def _script_environment(self, index: int, address: str) -> dict[str, str]:
+        job = self._job
+        settings: dict[str, Any] = {"name": job.worker_names[index], "wait": ORPHANED}
+        if index >= self._honest:
+            settings |= {"attack": job.attack, "attack_from": job.attack_from}
+        place = {"BYZMD_INDEX": str(index), "BYZMD_WORKERS": str(job.workers)}
+        return place | {LAUNCHED: json.dumps([address, settings])}
+
+    def outlast(self) -> None:
+        """Let the honest scripts do what follows their loops, such as saving the model."""
+        while any(group[0] < self._honest for group in list(self._running.values())):
+            time.sleep(WATCH_PERIOD)
+
     def stop(self) -> None:
         self._stopping.set()
         if self._watcher:
@@ -107,7 +141,7 @@ class Fleet:
         _end(list(self._running))
 
     def _watch(self, address: str, master: Master) -> None:
-        for process, group in self._running.items():
+        for process, group in self._running.items() if self._orders else ():
             assert process.stdin is not None
             with contextlib.suppress(OSError):
                 process.stdin.write(self._orders_of(group, address, master).line())
@@ -121,6 +155,7 @@ class Fleet:
                 self._miss(self._running.pop(process), process.returncode, master)
 
     def _orders_of(self, group: range, address: str, master: Master) -> Orders:
+        assert self._orders is not None
         job, orders = self._job, replace(self._orders, address=address, indices=list(group))
         if group[0] < self._honest or not (plan := attack_plan(job, master.constants)):
             return orders
@@ -133,7 +168,9 @@ class Fleet:
         self._dead += job.worker_names[group.start : group.stop]
         too_few = job.workers - len(self._dead) < job.quorum_of(job.workers)
         broken_attack = group[0] >= self._honest and status > 0
-        if too_few or broken_attack or not master.started:
+        if master.phase == "starting" or (
+            (too_few or broken_attack) and master.phase != "finished"
+        ):
             cause = master.last_failure or f"exit status {status}"
             kind = InputError if status == InputError.exit_status else RunError
             master.stop(kind(f"cannot go on without {listed(self._dead)}: {cause}"))

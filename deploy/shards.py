@@ -28,6 +28,8 @@ class Shards:
 
 
 def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
+    if job.is_loop:
+        raise InputError("a loop is a script of your own: give byzmd run its --script")
     if job.study != "train":
         from byzmd.deploy.deal import deal_rows
 

@@ -39,7 +39,9 @@ class Blueprint:
         """Over the columns that `weights` has."""
         job, dim = self.job, self.setting.dim
         check_memory(job, weights)
-        defense = defend(job.defense, replace(self.setting, columns=columns))
+        # A loop has its own optimizer, and with no attacker its round is to be FedAvg's.
+        spec = "auto:momentum=0" if job.is_loop and job.defense == "auto" else job.defense
+        defense = defend(spec, replace(self.setting, columns=columns))
         check_tolerance(defense, job.workers, job.tolerate)
         geometry = make_geometry(job.geometry, dim, columns)
         return Core(job, dim, weights, geometry, defense, self.fixed_step, self.constraints)

@@ -22,7 +22,7 @@ from byzmd.common.theory import Constants
 from byzmd.master.core.roster import Roster
 from byzmd.master.holding import HERE, SliceLost
 from byzmd.master.memory import log_memory
-from byzmd.master.protocol.deadline import MARGIN, Waits
+from byzmd.master.protocol.deadline import LONGEST, MARGIN, Waits
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.startup import GRACE
@@ -32,6 +32,7 @@ from byzmd.master.record.result import stored_result
 from byzmd.master.record.state import RunState
 from byzmd.master.slices.slicing import UNSLICED, Slicing
 from byzmd.master.status import status
+from byzmd.master.studies.loop import LoopTraining, agree_on_layout
 from byzmd.master.studies.start import Supplies, inherited_schema
 from byzmd.master.studies.train import Training
 from byzmd.master.transport.driver import Driver, Scheduler
@@ -50,7 +51,7 @@ MOST_LOSSES = 20
 class Local:
     """What a launcher on the master's own machine brings."""
 
-    supplies: Supplies
+    supplies: Supplies | None
     start_workers: Callable[[str, "Master"], None]
     """Called with the address, once the master listens."""
     waits: Waits
@@ -81,9 +82,10 @@ class Master:
         """From what the folder holds."""
         job, folder, local = self._job, self._folder, self._local
         self._roster: Roster[str] = Roster(job.roster_size, folder.roster if folder else None)
+        least = LONGEST * (job.is_loop and not job.deadline)  # Its turns may differ in length.
         run, waits = (
             folder.run if folder else new_run(),
-            local.waits if local else Waits(job.deadline),
+            local.waits if local else Waits(job.deadline, least),
         )
         self._machine = Machine(job, run, self._roster, waits)
         self._journal = EventLog(folder)
@@ -91,8 +93,8 @@ class Master:
         self._training: Training | None = None
 
     @property
-    def started(self) -> bool:
-        return self._machine.phase != "starting"
+    def phase(self) -> str:
+        return self._machine.phase
 
     @property
     def last_failure(self) -> str | None:
@@ -155,7 +157,8 @@ class Master:
             log.info(
                 "under --epsilon each site keeps its metrics; give --test-data to have some here"
             )
-        if not local and ((schema := inherited_schema(job, self._folder)) or not job.is_table):
+        schema = None if local else inherited_schema(job, self._folder)
+        if schema or not (local or job.is_table or job.is_loop):
             self._supplies = _own_supplies(job, schema, [])
         losses: Counter[int] = Counter()
         while True:
@@ -207,7 +210,8 @@ class Master:
             return result
         except (DivergedError, InputError) as error:
             # Nothing that a resume would mend. An InputError may quote the master's files.
-            reason = str(error) if isinstance(error, DivergedError) else "see the master's log"
+            reason = str(error) if isinstance(error, DivergedError) else error.shareable
+            reason = reason or "see the master's log"
             ending = Ending(Status.ABORTED, f"the run has failed: {reason}")
             raise
         finally:
@@ -250,6 +254,8 @@ class Master:
         return result
 
     async def _agree(self, network: Network) -> Training:
+        if self._job.is_loop:
+            return self._prepare(await network.conduct(agree_on_layout(self._job, self._folder)))
         from byzmd.master.studies.agree import agree
 
         schema, findings = await network.conduct(agree(self._job))
@@ -257,7 +263,7 @@ class Master:
         return self._prepare(self._supplies)
 
     def _prepare(self, supplies: Supplies) -> Training:
-        training = self._training = Training(
+        training = self._training = (LoopTraining if self._job.is_loop else Training)(
             self._job, supplies, self._journal, self._machine.accounts, holding=self._holding
         )
         log_memory(self._job, training.core.weights)

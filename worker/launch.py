@@ -21,6 +21,9 @@ from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.policy import DEALT, Policy
 from byzmd.worker.site.site import Site
 
+LAUNCHED = "BYZMD_JOIN"
+"""In the environment of a script that `run` starts: the address and the settings for its `join`."""
+
 
 @dataclass(frozen=True)
 class Orders:

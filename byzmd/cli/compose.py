@@ -88,7 +88,7 @@ def _serve(job: Job, desk: Desk) -> dict[str, Any]:
 
 def _miss(master: Master, name: str) -> None:
     """Training starts only with every container that was counted, and none is restarted."""
-    if not master.started:
+    if master.phase == "starting":
         master.stop(RunError(f"{name} ended before the first round: see its log"))
 
 

@@ -133,7 +133,7 @@ def simulate(settings: dict[str, Any], **output: Any) -> None:
     train(settings, simulator.simulate, **output)
 
 
-@partial(job_command, calls=train, hidden=(*TEST_KEYS, "partition", "allow_changed_data"))
+@partial(job_command, calls=train, hidden=(*TEST_KEYS, "script", "partition", "allow_changed_data"))
 def master(
     settings: dict[str, Any],
     listen: Annotated[

@@ -1,28 +1,17 @@
 """`byzmd worker`."""
 
-import math
-import os
-import re
-import socket
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from byzmd.cli.options import JsonLogs, argument, option, switch
 from byzmd.common import specs
 from byzmd.common.brief import BUILT_IN_PROBLEMS
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import check_writable
-from byzmd.common.files.model_folder import MODEL
-from byzmd.common.names import check_name
 from byzmd.common.problems import Source
-from byzmd.common.wire import is_loopback
-
-if TYPE_CHECKING:
-    from byzmd.common.credentials.invite import Invite
-
 
 CONTROL = "This site's control"
+NOT_SETTINGS = ("problem", "data", "encoding", "keep_seat", "json_logs")
 
 
 def worker(
@@ -87,73 +76,12 @@ def worker(
     json_logs: JsonLogs = False,
 ) -> None:
     """Run one worker. It exits when the run ends, unless told to --stay."""
-    from byzmd.worker.attacks import make_attack
-    from byzmd.worker.attacks.coalition import Plan
-    from byzmd.worker.compute.workload import Workload
-    from byzmd.worker.link.connection import Link
-    from byzmd.worker.link.proxies import check_proxy
-    from byzmd.worker.runner import make_worker, run_workers
-    from byzmd.worker.site.audit import Audit
-    from byzmd.worker.site.policy import Policy
-    from byzmd.worker.site.site import Site
+    flags = {key: x for key, x in locals().items() if key not in NOT_SETTINGS}
+    from byzmd.worker.runner import run_workers
+    from byzmd.worker.settings import configure
 
-    unnamed = invite is None and name is None
-    if invite is None:
-        held, address = None, _plain_address(address, insecure)
-        name = check_name(_default_name() if name is None else name)
-    else:
-        held = _read_invite(invite, name, insecure)
-        address, name = address or held.address, held.name
-    link = Link(
-        address.strip(), held, proxy and check_proxy(proxy), keepalive, math.inf if stay else wait
-    )
-    plan = Plan(make_attack(attack), attack_from) if attack else None
     source = replace(own_source(problem, data), encoding=encoding)
-    if out is not None:
-        if (out / MODEL).exists() and not stay:
-            raise InputError(f"{out} already holds a model: choose another --out")
-        check_writable(out, "--out")
-    flags = Policy(
-        target=tuple(target or ()), ignore=tuple(ignore or ()), epsilon=epsilon, delta=delta
-    )
-    allowed = (Policy.read(policy) if policy else Policy()).narrowed(flags)
-    site = Site(Audit(name, audit), allowed, ledger, out, stay, data, None if unnamed else name)
-    site.check()
-    kind = Workload
-    if plan and data is None and attack_from == 1:  # To be honest at first, it needs real rows.
-        from byzmd.worker.attacks.impostor import Impostor
-
-        kind = Impostor
-    made = make_worker(name, link, source, plan, site, kind=kind, unnamed=unnamed)
-    run_workers([made], keep_seat=keep_seat)
-
-
-def _plain_address(address: str | None, insecure: bool) -> str:
-    if address is None or address.endswith(".invite"):
-        raise InputError("give --invite FILE, or the HOST:PORT of a master without credentials")
-    if not (is_loopback(address) or insecure):
-        raise InputError(
-            f"{address} is not loopback, and this worker has no certificate: give --invite FILE, "
-            "or on a trusted network --insecure, as the master must too"
-        )
-    return address
-
-
-def _read_invite(path: Path, name: str | None, insecure: bool) -> "Invite":
-    from byzmd.common.credentials.invite import Invite
-
-    if insecure:
-        raise InputError("--invite means TLS, and --insecure plain text: give one of them")
-    invite = Invite.read(path)
-    invite.check_dates()
-    if name not in (None, invite.name):
-        raise InputError(f"the certificate in {path} makes this worker {invite.name}: drop --name")
-    return invite
-
-
-def _default_name() -> str:
-    host = re.sub(r"[^A-Za-z0-9-]", "", socket.gethostname().split(".")[0]).strip("-")
-    return f"{host[:50] or 'worker'}-{os.getpid()}"
+    run_workers([configure(source, **flags)], keep_seat=keep_seat)
 
 
 def own_source(problem: str | None, data: Path | None) -> Source:

@@ -8,7 +8,8 @@ except ModuleNotFoundError as error:
     ) from error
 
 from byzmd.torch.batches import split
+from byzmd.torch.loop import join
 from byzmd.torch.problem import TorchProblem
 from byzmd.torch.state import loss_state_dict, state_dict
 
-__all__ = ["TorchProblem", "loss_state_dict", "split", "state_dict"]
+__all__ = ["TorchProblem", "join", "loss_state_dict", "split", "state_dict"]

@@ -5,10 +5,8 @@ buffers. The rest is the fixed state, which also holds a layout of all three: th
 check its module against the master's, and a run folder be read without any module.
 """
 
-import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,11 +18,11 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from byzmd.common.arrays import Array
+from byzmd.common.brief import LOOP
 from byzmd.common.errors import InputError
-from byzmd.common.files.formats import check_format
 from byzmd.common.files.model_folder import MODEL
+from byzmd.common.problems.layout import FIXED, MEASURED, TRAINED, Entry, Layout
 
-FORMAT = 1
 LAYOUT = "/layout"
 OF_THE_LOSS = "/loss/"
 """Starts the names of the loss's trained parameters. Its other tensors are each machine's own."""
@@ -35,26 +33,19 @@ class ModuleState:
         own = dict(module.named_parameters())
         shared = set(own.values())
         extra = {OF_THE_LOSS + name: p for name, p in loss.named_parameters() if p not in shared}
-        trained = {name: p for name, p in (own | extra).items() if p.requires_grad}
-        _check_trained(trained)
-        self.trained: list[Tensor] = list(trained.values())
+        self.trained = trainable(own | extra)
         self.statistics = list(statistics)
-        is_double = any(p.dtype == torch.float64 for p in self.trained)
-        self.dtype = np.dtype(np.float64 if is_double else np.float32)
-        names: dict[Tensor, list[str]] = {t: [] for t in (*self.trained, *self.statistics)}
-        for name, value in module.state_dict(keep_vars=True).items():
-            if isinstance(value, Tensor):
-                names.setdefault(value, []).append(name)  # Tied tensors have several names.
-        names |= {p: [name] for name, p in extra.items() if p.requires_grad}
-        parts = dict.fromkeys(self.trained, "trained") | dict.fromkeys(self.statistics, "measured")
-        self._layout = [_entry(names[t], t, parts.get(t, "fixed")) for t in names]
-        self._untrained = {names[t][0]: t for t in names if parts.get(t) != "trained"}
-        self._module = module
+        parts = dict.fromkeys(self.trained, TRAINED) | dict.fromkeys(self.statistics, MEASURED)
+        named = module.state_dict(keep_vars=True) | {n: p for n, p in extra.items() if p in parts}
+        self._layout = layout_of(named, parts)
+        untrained = (entry.names[0] for entry in self._layout.tensors if entry.part != TRAINED)
+        self._untrained: dict[str, Tensor] = {name: named[name] for name in untrained}
+        self._module, self.dtype = module, np.dtype(self._layout.dtype)
         self._unchanged = self._copy_buffers()
 
     def _copy_buffers(self) -> dict[str, Tensor]:
         """The fixed buffers, which a forward pass may write to."""
-        fixed = {entry["names"][0] for entry in self._layout if entry["part"] == "fixed"}
+        fixed = {entry.names[0] for entry in self._layout.part(FIXED)}
         buffers = self._module.named_buffers()
         return {name: t.detach().to_dense().clone() for name, t in buffers if name in fixed}
 
@@ -78,24 +69,18 @@ class ModuleState:
             tensor.copy_(piece)
 
     def fixed(self) -> bytes:
-        layout = json.dumps({"format": FORMAT, "tensors": self._layout}).encode()
         # Copies, since safetensors refuses views of one storage.
         tensors = {
             name: tensor.detach().to("cpu", copy=True).to_dense().contiguous()
             for name, tensor in (self._untrained | self._unchanged).items()
         }
-        tensors[LAYOUT] = torch.frombuffer(bytearray(layout), dtype=torch.uint8)
+        tensors[LAYOUT] = torch.frombuffer(bytearray(self._layout.to_json()), dtype=torch.uint8)
         return safetensors.torch.save(tensors)
 
     @torch.no_grad()
     def load_fixed(self, state: bytes) -> None:
         layout, tensors = _read(state, Path("the run's model"))
-        for theirs, ours in zip_longest(layout, self._layout):
-            if theirs != ours:
-                raise InputError(
-                    f"this module is not the run's: it has {_describe(ours)} "
-                    f"where the run's has {_describe(theirs)}"
-                )
+        self._layout.check(layout)
         for name, tensor in self._untrained.items():
             tensor.copy_(tensors[name].to_sparse() if tensor.is_sparse else tensors[name])
         self._unchanged = self._copy_buffers()
@@ -105,6 +90,7 @@ def state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:
     """The whole model in a run folder, or in the folder that a worker kept, on the CPU.
 
     It is ready for `module.load_state_dict`, frozen parameters and BatchNorm's statistics included.
+    That of a loop lacks the frozen parameters.
     """
     return {name: t for name, t in _stored(folder).items() if not name.startswith(OF_THE_LOSS)}
 
@@ -124,18 +110,36 @@ def _stored(folder: str | PathLike[str]) -> dict[str, Tensor]:
     stored = latest_model(Path(folder))
     if stored.fixed is None:
         raise InputError(f"the model in {folder} is not of a TorchProblem; byzmd.load reads it")
-    layout, tensors = _read(stored.fixed, Path(folder) / MODEL)
-    for part, flat in (("trained", stored.weights), ("measured", stored.buffers)):
-        entries = [entry for entry in layout if entry["part"] == part]
-        if flat is not None:
-            for entry, piece in zip(
-                entries, _pieces(flat, [e["shape"] for e in entries]), strict=True
-            ):
-                tensors[entry["names"][0]] = piece.to(getattr(torch, entry["dtype"]), copy=True)
-    return {name: tensors[entry["names"][0]] for entry in layout for name in entry["names"]}
+    tensors: dict[str, Tensor]
+    if stored.problem.name == LOOP:  # Its frozen tensors have never left the sites.
+        layout, tensors = Layout.from_json(stored.fixed), {}
+    else:
+        layout, tensors = _read(stored.fixed, Path(folder) / MODEL)
+    arrays = layout.named(stored.weights, stored.buffers)
+    for entry in layout.tensors:
+        if (name := entry.names[0]) in arrays:
+            tensors[name] = torch.tensor(arrays[name], dtype=getattr(torch, entry.dtype))
+        if name in tensors:
+            tensors |= dict.fromkeys(entry.names, tensors[name])
+    return tensors
 
 
-def _check_trained(trained: Mapping[str, Tensor]) -> None:
+def layout_of(named: Mapping[str, Any], parts: Mapping[Tensor, str]) -> Layout:
+    """The tensors of `parts` in their order, and then the others of `named`, which are fixed."""
+    names: dict[Tensor, list[str]] = {tensor: [] for tensor in parts}
+    for name, value in named.items():
+        if isinstance(value, Tensor):
+            names.setdefault(value, []).append(name)
+    return Layout(
+        tuple(
+            Entry((*own,), (*t.shape,), str(t.dtype).removeprefix("torch."), parts.get(t, FIXED))
+            for t, own in names.items()
+        )
+    )
+
+
+def trainable(parameters: Mapping[str, Tensor]) -> list[Tensor]:
+    trained = {name: p for name, p in parameters.items() if p.requires_grad}
     if not trained:
         raise InputError("the module has no parameter to train: none has requires_grad set")
     for name, parameter in trained.items():
@@ -143,6 +147,7 @@ def _check_trained(trained: Mapping[str, Tensor]) -> None:
             raise InputError(f"{name} is lazy and has no shape yet: call the module once first")
         if parameter.is_complex():
             raise InputError(f"{name} is complex; store it as real numbers (torch.view_as_real)")
+    return list(trained.values())
 
 
 def _pieces(flat: Array, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
@@ -155,23 +160,11 @@ def _pieces(flat: Array, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
     return [piece.view(tuple(shape)) for piece, shape in zip(pieces, shapes, strict=True)]
 
 
-def _entry(names: list[str], tensor: Tensor, part: str) -> dict[str, Any]:
-    dtype = str(tensor.dtype).removeprefix("torch.")
-    return {"names": names, "shape": list(tensor.shape), "dtype": dtype, "part": part}
-
-
-def _describe(entry: dict[str, Any] | None) -> str:
-    if entry is None:
-        return "nothing"
-    return f"{' = '.join(entry['names'])} ({entry['part']}, {entry['dtype']} {entry['shape']})"
-
-
-def _read(state: bytes, source: Path) -> tuple[list[dict[str, Any]], dict[str, Tensor]]:
+def _read(state: bytes, source: Path) -> tuple[Layout, dict[str, Tensor]]:
     try:
         tensors = safetensors.torch.load(state)
-        about = json.loads(tensors.pop(LAYOUT).numpy().tobytes())
-        found, layout = about["format"], about["tensors"]
-    except (SafetensorError, KeyError, ValueError) as error:
+        return Layout.from_json(tensors.pop(LAYOUT).numpy().tobytes()), tensors
+    except InputError:
+        raise
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{source} is damaged or not of a TorchProblem: {error}") from None
-    check_format(source, found, FORMAT)
-    return layout, tensors

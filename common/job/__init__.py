@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from byzmd.common import specs
-from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE
+from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, LOOP
 from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError
 from byzmd.common.job.conflicts import conflict
@@ -27,7 +27,7 @@ def make_job(**settings: Any) -> Job:
     for key in settings.keys() - KEYS:
         raise specs.unknown("setting", key, KEYS)
     given = {key: value for key, value in settings.items() if value is not None}
-    problem = str(given.get("problem", "synthetic")).strip()
+    problem = str(given.get("problem", LOOP if "script" in given else "synthetic")).strip()
     if word(given.get("study", "train")) != "train":
         given["rounds"] = 1
     if word(given.get("study")) == DESCRIBE:  # So a fit's job file serves to describe its table.
@@ -35,7 +35,8 @@ def make_job(**settings: Any) -> Job:
     elif ":" not in problem:
         problem = problem.lower()
         if problem.endswith(".py"):
-            raise InputError(f"--problem {given['problem']} lacks its function: FILE.py:NAME")
+            hint = "FILE.py:NAME. A script that calls join is given by --script"
+            raise InputError(f"--problem {given['problem']} lacks its function: {hint}")
         if problem not in BUILT_IN_PROBLEMS:
             raise specs.unknown("problem", problem, BUILT_IN_PROBLEMS)
     defense = traits(str(given.get("defense", "auto")))
@@ -51,6 +52,8 @@ def make_job(**settings: Any) -> Job:
         defaults["geometry"] = "auto"
     if problem in ("linear", "logistic") and "batch_size" in given:
         defaults["fit"] = "stochastic"  # So is every job that was stored before there was a choice.
+    if problem == LOOP:  # FedAvg. The defense takes a turn for a pass over the site's rows.
+        defaults |= {"step": 1.0, "average": "last", "local_epochs": 1.0}
     if word(given.get("local_optimizer")) == "adamw":
         defaults |= {"geometry": "euclidean", "average": "last"}
         if word(given.get("step", "auto")) == "auto":

@@ -1,11 +1,17 @@
 """The settings of a job that do not work together, each with the words that refuse it."""
 
+from byzmd.common.brief import LOOP_PRIVACY
 from byzmd.common.job.settings import Job, flag
 from byzmd.common.job.weighting import EQUAL
+from byzmd.common.names import listed
 
 STOCHASTIC_KEYS = (
     *("epsilon", "constraint", "step", "schedule", "warmup", "weight_decay", "local_steps"),
     *("local_epochs", "local_optimizer", "outer_optimizer", "patience", "init", "compress"),
+)
+THE_LOOPS_OWN = (
+    *("data", "test_data", "target", "partition"),
+    *("local_steps", "local_optimizer", "proximal", "weight_decay"),
 )
 EXACT_ROUNDS = 25
 """An exact fit seldom takes more."""
@@ -14,7 +20,7 @@ EXACT_ROUNDS = 25
 def conflict(job: Job) -> str | None:
     if job.fit == "exact" and (obstacle := against_exact(job)):
         return f"--fit exact is not possible: {obstacle}"
-    checks = _survey(job) | _general(job) | _privacy(job) | _local_training(job)
+    checks = _survey(job) | _loop(job) | _general(job) | _privacy(job) | _local_training(job)
     return next((message for message, found in checks.items() if found), None)
 
 
@@ -44,6 +50,21 @@ def _survey(job: Job) -> dict[str, bool]:
         f"--study {job.study} trains nothing: leave out {', '.join(map(flag, given))}": bool(given),
         "--study validate needs --init DIR, the folder of a table's model with a target": (
             job.study == "validate" and not (job.init and job.target and not job.code)
+        ),
+    }
+
+
+def _loop(job: Job) -> dict[str, bool]:
+    if not job.is_loop:
+        return {"--script is for --problem loop": job.script is not None}
+    given = job.model_dump(include=set(THE_LOOPS_OWN), exclude_defaults=True)
+    return {
+        LOOP_PRIVACY: job.epsilon is not None,
+        "the paper defense and --step theory do not cover a loop of your own": job.plans_rounds,
+        "--patience needs a loss of the master's weights, and it cannot tell what a loop has "
+        "measured: choose --rounds": job.patience is not None,
+        f"a loop reads its data and trains as it likes: leave out {listed([*map(flag, given)])}": (
+            bool(given)
         ),
     }
 

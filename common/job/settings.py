@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from byzmd.common.brief import (
     BUILT_IN_PROBLEMS,
     DESCRIBE,
+    LOOP,
     TABLE_PROBLEMS,
     Brief,
     LocalTraining,
@@ -64,8 +65,10 @@ class Job(BaseModel):
     study: Annotated[Literal["train", "describe", "validate"], Word] = _key("train", "Problem",
         "WHAT", "train, describe the sites' tables, or validate the model of --init on them.")
     problem: str = _key("synthetic", "Problem", "NAME",
-        "synthetic (default without data), linear, logistic, portfolio, FILE.py:NAME or "
-        "MODULE:NAME.")
+        "synthetic (default without data), linear, logistic, portfolio, loop (each site's own "
+        "script), FILE.py:NAME or MODULE:NAME.")
+    script: Annotated[str, BeforeValidator(str)] | None = _key(None, "Problem", "'FILE.py ARGS'",
+        "For run: a script that calls join. {index} stands for the number of its copy.")
     dim: Count = _key(100, "Problem", "D", "Dimension of synthetic.", ge=1, le=MAX_DIM)
     noise: Real = _key(0.1, "Problem", "SIGMA", "Noise of synthetic.", ge=0)
     data: Path | None = _key(None, "Problem", "FILE", "Your table: CSV, TSV, Excel or Parquet.")
@@ -183,6 +186,10 @@ class Job(BaseModel):
         return most if self.tolerate is None else min(most, self.tolerate)
 
     @property
+    def is_loop(self) -> bool:
+        return self.problem == LOOP
+
+    @property
     def defense_name(self) -> str:
         return self.defense.split(":")[0]
 
@@ -205,7 +212,10 @@ class Job(BaseModel):
     @property
     def local(self) -> LocalTraining:
         """Where the master cannot know or undo the local steps, the workers decay the weights."""
-        adamw, epochs = self.local_optimizer == "adamw", self.local_epochs or 0.0
+        adamw, epochs = (
+            self.local_optimizer == "adamw",
+            0.0 if self.is_loop else self.local_epochs or 0.0,
+        )
         return LocalTraining(
             adamw, epochs, self.proximal, self.weight_decay * (adamw or epochs > 0)
         )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import Problem, Shard
+from byzmd.common.problems.loop import Loop
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
 from byzmd.common.problems.user import load_problem
@@ -34,6 +35,7 @@ class Source:
     """Of the text table at `data`; None for UTF-8."""
     hand: list[int] | None = None
     """The rows of that table that were dealt to this side, for a study that trains nothing."""
+    loop: Loop | None = None
 
     @property
     def checksum(self) -> int:
@@ -52,6 +54,8 @@ def make_problem(brief: "Brief", source: Source, index: int | None) -> CompleteP
 
 def _own_problem(brief: "Brief", source: Source, index: int | None) -> Problem:
     settings = brief.problem
+    if brief.is_loop and source.loop:
+        return source.loop
     if settings.name == "synthetic":
         return Synthetic(settings.dim, settings.noise, settings.batch_size)
     if brief.schema is not None:

@@ -15,6 +15,7 @@ from byzmd.common.errors import Refusal, RunError
 from byzmd.common.plain import typed
 from byzmd.common.privacy.floors import Floors
 from byzmd.common.privacy.settings import Release
+from byzmd.common.problems.loop import Loop
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.wire.chunks import PeerError
 from byzmd.common.wire.packing import Packed
@@ -37,7 +38,7 @@ class Answer(NamedTuple):
 
 
 class Data(Protocol):
-    """What a site has to answer from. Before its setup that is only the `table`."""
+    """What a site has to answer from. Before its setup that is only the `table` or the `loop`."""
 
     @property
     def brief(self) -> Brief: ...
@@ -45,6 +46,8 @@ class Data(Protocol):
     def floors(self) -> Floors: ...
     @property
     def table(self) -> "LocalTable": ...
+    @property
+    def loop(self) -> Loop: ...
     @property
     def problem(self) -> CompleteProblem: ...
 
@@ -73,6 +76,7 @@ class Query(ABC, Generic[Facts]):
     name: ClassVar[str]
     is_round: ClassVar[bool] = False
     """It is numbered as a round, needs a quorum, and its tensor may be compressed."""
+    needs_quorum: ClassVar[bool] = False
     needs_setup: ClassVar[bool] = True
     """False for one about the table, which comes before there is a model."""
     is_once: ClassVar[bool] = False

@@ -48,6 +48,8 @@ class Waits:
     """Seconds that every worker gets, whatever the cap."""
     for_excluded: bool = False
     """The excluded are waited for like the rest, so that a test run follows from its seed."""
+    longest: float = LONGEST
+    """A user's own loop may take hours, so its cap is only in proportion to the majority's time."""
 
 
 class Deadline:
@@ -96,7 +98,7 @@ class Deadline:
         if majority_time is None:
             return max(self.waits.least, UNTIMED_CAP)
         majority_time = max(majority_time, self._highest_usual)
-        cap = min(max(CAP, CAP_FACTOR * majority_time), majority_time + LONGEST)
+        cap = min(max(CAP, CAP_FACTOR * majority_time), majority_time + self.waits.longest)
         return max(self.waits.least, cap)
 
     def allowance(self, seat: int, majority_time: float | None) -> float:

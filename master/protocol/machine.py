@@ -5,6 +5,7 @@ starts, and which ends with a decision. `take_outputs` gives all that the inputs
 """
 
 import logging
+import math
 from collections import defaultdict
 from dataclasses import replace
 from typing import Any
@@ -41,7 +42,7 @@ class Machine:
         self._members = Members(job, run, roster, self._outputs)
         # One that is late for another query misses rounds, so --deadline can only add to its time.
         others = Waits(None, max(waits.least, waits.fixed or 0), waits.for_excluded)
-        self._deadline = Deadline(waits)
+        self._deadline = Deadline(replace(waits, longest=math.inf) if job.is_loop else waits)
         self._other_deadlines: dict[str, Deadline] = defaultdict(lambda: Deadline(others))
         self._absences = Absences(job.roster_size, self._outputs)
         self._stage: Stage | None = None
@@ -154,7 +155,8 @@ class Machine:
         exchange = Exchange(now, broadcast, reports, deadline, standing.excluded, majority)
         self._asking, self._has_begun = Asking(self._members, exchange, standing), True
         self._asking.offer_all(now)
-        self._start(now, self._asking.round() if query.is_round else self._asking.canvass())
+        needs_quorum = query.is_round or query.needs_quorum
+        self._start(now, self._asking.round() if needs_quorum else self._asking.canvass())
 
     def finish(
         self, now: float, number: int, model: Array, standing: Standing, serve_for: float

@@ -71,10 +71,13 @@ class Asking:
     def round(self) -> Stage:
         """Open until it has its quorum, and nobody is left who is worth waiting for."""
         exchange, members, job = self.exchange, self._members, self._members.job
-        asked_at, reminded = exchange.started, -math.inf
+        asked_at, since, reminded = exchange.started, exchange.started, -math.inf
+        untimed = job.wait if job.is_loop else REMINDER
         while not exchange.complete(now := (yield), quorum := job.quorum_of(members.roster.taken)):
             if hopeless := len(exchange.times) + len(exchange.owed) < quorum:
                 exchange.reports.check_divergence(members.roster.taken, exchange.number)
+            elif job.is_loop:  # While enough sites are at work, --wait does not run.
+                since = now
             elapsed = now - exchange.started
             if len(exchange.times) >= quorum or elapsed <= SECOND_TRY:
                 continue
@@ -82,11 +85,11 @@ class Asking:
                 asked_at = now
                 self.offer_all(now)
             usual = exchange.majority_time
-            if elapsed > job.wait + (0 if hopeless else usual or 0):
+            if now - since > job.wait + (0 if hopeless else usual or 0):
                 text = self._shortfall(quorum)[0]
                 raise RunError(f"gave up after {job.wait:g} s (--wait): {text}")
             expected = job.deadline or (
-                REMINDER if usual is None else 2 * SECOND_TRY + MARGIN * usual
+                untimed if usual is None else 2 * SECOND_TRY + MARGIN * usual
             )
             if (self.stalled or hopeless or elapsed > expected) and now > reminded + REMINDER:
                 text, missing = self._shortfall(quorum)

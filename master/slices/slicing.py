@@ -23,6 +23,7 @@ def check_job(job: Job, count: int) -> None:
         f"--slices does not work with the geometry {job.geometry}, whose step sorts all the "
         "weights: use simplex": not make_geometry(job.geometry, 1).sliceable,
         "--slices does not work with constraints": job.constraint,
+        "--slices does not work with a loop of your own": job.is_loop,
         "--slices does not work with --patience": job.patience,
         "--slices needs a run folder for its checkpoints: give --out": job.out is None,
     }

@@ -40,7 +40,7 @@ class Network:
                 await driver.decide(machine.gather)
                 self._gathered = True
             return await driver.decide(machine.inquire, query)
-        if not (query.is_round or machine.concerns_anyone(query)):
+        if not (query.is_round or query.needs_quorum or machine.concerns_anyone(query)):
             poll.reports.open(len(self._roster.seats))
             return self._roster.seating()
         if (pause := poll.not_before - time.monotonic()) > 0:

@@ -11,7 +11,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
-from support.networks import DEVICES, blobs
+from support.networks import DEVICES, blobs, tiny_language_model
 from torch import nn
 from torch.nn.functional import cross_entropy, one_hot
 from torch.nn.utils import parameters_to_vector
@@ -136,13 +136,7 @@ def test_logits_get_an_accuracy_on_shifted_and_on_repeated_labels(wrap, labels, 
 @pytest.mark.slow
 def test_the_lora_example_learns_and_loads_back_as_an_adapter(tmp_path, monkeypatch):
     pytest.importorskip("peft")
-    transformers = pytest.importorskip("transformers")
-    sizes = {"vocab_size": 257, "n_embd": 16, "n_layer": 1, "n_head": 2, "initializer_range": 0.3}
-    torch.manual_seed(0)
-    config = transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **sizes)
-    transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path / "base")
-    letters = {chr(code): number for number, code in enumerate([*range(33, 127), ord("Ġ")])}
-    transformers.GPT2Tokenizer(letters, merges=[]).save_pretrained(tmp_path / "base")
+    tiny_language_model(tmp_path / "base")
     name = f"{Path(__file__).parents[2] / 'examples' / 'lora.py'}:problem"
     example = specs.load(name).__globals__
     monkeypatch.setitem(example, "BASE", str(tmp_path / "base"))

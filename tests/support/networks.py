@@ -48,6 +48,18 @@ def false_statistics(shard):
     return made
 
 
+def tiny_language_model(folder):
+    """A random GPT-2 with a token for each letter, saved as a pretrained one is."""
+    import transformers
+
+    sizes = {"vocab_size": 257, "n_embd": 16, "n_layer": 1, "n_head": 2, "initializer_range": 0.3}
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **sizes)
+    transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+    letters = {chr(code): number for number, code in enumerate([*range(33, 127), ord("Ġ")])}
+    transformers.GPT2Tokenizer(letters, merges=[]).save_pretrained(folder)
+
+
 class Augmented(Dataset):
     """Draws from all three global generators, and leaves the id of each process in `folder`."""
 

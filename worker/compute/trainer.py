@@ -53,6 +53,8 @@ class Trainer:
 
     def reply(self, order: "Gradient | RowSums", stream: int = 0) -> Reply:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""
+        if self.brief.is_loop:
+            return Reply(self.problem.own.update(order, self.brief.rounds), NO_VALUES)
         if not isinstance(order, Gradient):
             with np.errstate(all="ignore"):
                 return order.summed(self.problem)

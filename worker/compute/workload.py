@@ -14,6 +14,7 @@ from byzmd.common.privacy.floors import Floors
 from byzmd.common.privacy.randomness import derive
 from byzmd.common.problems import Source, make_problem
 from byzmd.common.problems.blur import Blur
+from byzmd.common.problems.loop import Loop
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Query
 from byzmd.common.queries.gradient import Gradient, Reply
@@ -74,18 +75,30 @@ class Workload:
         return self._table
 
     @property
+    def loop(self) -> Loop:
+        if self.source.loop is None:
+            raise PeerError("a query about a loop, in a job that has none")
+        return self.source.loop
+
+    @property
     def problem(self) -> CompleteProblem:
         return self.trainer.problem
 
     def rng(self, query: Query[Any], stream: int) -> np.random.Generator:
         return self.trainer.rng(query, stream)
 
+    def check_kind(self, brief: Brief) -> None:
+        if brief.is_loop and not self.source.loop:
+            raise InputError("the problem loop needs a script that calls join: see docs/loop.md")
+        if self.source.loop and not brief.is_loop:
+            raise InputError("a script that calls join needs a master with --problem loop")
+
     def close_table(self) -> None:
         self._table = self._opened_for = None
 
     def open_table(self, brief: Brief, read: Callable[[Source, Brief], "LocalTable"]) -> None:
         self.brief, purpose = brief, (brief.problem, brief.privacy)
-        if self._is_dealt or self._opened_for == purpose:
+        if self._is_dealt or brief.is_loop or self._opened_for == purpose:
             return
         self.close_table()
         if self.source.data is None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from byzmd.common.brief import DESCRIBE, TABLE_PROBLEMS, Brief, ProblemSettings
+from byzmd.common.brief import DESCRIBE, LOOP_PRIVACY, TABLE_PROBLEMS, Brief, ProblemSettings
 from byzmd.common.errors import Refusal
 from byzmd.common.privacy.settings import Privacy
 from byzmd.common.tables.names import key, quote
@@ -58,6 +58,8 @@ def check_soundness(brief: Brief, schema: Schema | None, reads_table: bool) -> N
         target = schema.target.name if schema.target else ""
         if (schema.problem, key(target)) != (settings.name, key(settings.target)):
             raise Refusal("its schema is for another problem or target than its settings")
+    if brief.privacy and brief.is_loop:
+        raise Refusal(LOOP_PRIVACY)
     if brief.privacy and settings.name == "portfolio":
         raise Refusal("privacy does not cover a portfolio, where a price is part of two returns")
     if brief.privacy and settings.constraints:

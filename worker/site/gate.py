@@ -95,6 +95,7 @@ class Gate:
         """Bind the site to this run, and hold it to the policy's count. Or a Refusal."""
         brief, consent = self._brief, self._consent
         fits = self._setup is not None and query.weights.size == query.tensor_size(self._ready.dim)
+        fits |= self._setup is not None and bool(self._workload.source.loop) and not query.is_round
         if brief is None or consent is None or (query.needs_setup and not fits):
             raise PeerError(f"a query {query.name} that fits no job here")
         if query.is_once and self._answered[query.name]:
@@ -129,7 +130,8 @@ class Gate:
                     f"it has joined one run, and this is another: {difference}. Its owner can "
                     "start it again, or with --stay"
                 )
-            check_soundness(brief, schema, reads_table)
+            self._workload.check_kind(brief)
+            check_soundness(brief, schema, reads_table and not brief.is_loop)
             site.policy.check(asked, schema)
         self._consent = old.after(new) if old and not difference else new
         if old and (difference or old.run != new.run):
@@ -169,7 +171,7 @@ class Gate:
             has_metrics=problem.has_holdout_metrics and not brief.privacy,
             fixed_size=len(fixed),
             fixed_checksum=checksum(fixed),
-            declines_model=not self.site.wants_model(brief),
+            declines_model=not (self.site.wants_model(brief) or brief.is_loop),
         )
         workload.trainer.fixed_checksum = self._ready.fixed_checksum
         self.site.audit.note_ready(self._ready)
@@ -209,6 +211,8 @@ class Gate:
             fixed = problem.fixed_state()
             model = StoredModel(brief.problem, final[:dim], buffers, brief.schema, fixed)
             fields["sha256"] = model_hash(model)
+            if loop := self._workload.source.loop:
+                loop.final, loop.buffers = final[:dim], final[dim:]
             # With --stay the folder is this run's own, and a resume can have trained on.
             if folder and (self.site.stay or not (folder / MODEL).exists()):
                 make_folder(folder)

@@ -13,7 +13,7 @@ from byzmd.common.defenses import make_defense
 from byzmd.common.defenses.base import Setting
 from byzmd.worker.attacks import make_attack
 
-pytestmark = pytest.mark.peers
+pytestmark = [pytest.mark.peers, pytest.mark.slow]
 
 WORKERS, FAULTY = 15, 3
 

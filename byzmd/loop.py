@@ -1,0 +1,121 @@
+"""`join`: a training loop of the user's own as a site; docs/loop.md describes it."""
+
+import asyncio
+import atexit
+import inspect
+import json
+import logging
+import operator
+import os
+import threading
+from collections.abc import Collection, Generator, MutableMapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from byzmd.common import specs
+from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError, RunError
+from byzmd.common.problems import Source
+from byzmd.common.problems.layout import MEASURED, TRAINED, Entry, Layout
+from byzmd.worker.compute.loop import Read, SiteLoop, Turn, Write
+
+Turns: TypeAlias = Generator[Turn, None, None]
+
+PATHS = ("invite", "out", "policy", "audit")
+PARTING = 5.0
+"""Seconds that a loop which is left early gives the worker to say so."""
+
+
+def join(
+    arrays: MutableMapping[Any, Any],
+    address: str | None = None,
+    *,
+    buffers: Collection[Any] = (),
+    **settings: Any,
+) -> Turns:
+    """A turn for each round. It starts with the master's values in `arrays`, and sends the change.
+
+    NumPy arrays are written in place, and others replaced. Whole numbers and the `buffers` are
+    measured, not trained. `settings` are `rows` and the flags of `byzmd worker`.
+    """
+
+    def entry(key: Any) -> Entry:
+        array = np.asarray(arrays[key])
+        if not np.can_cast(array.dtype, np.float64):
+            raise InputError(f"join takes a flat dict of arrays of numbers, and {key!r} is none")
+        part = MEASURED if key in buffers or array.dtype.kind in "biu" else TRAINED
+        return Entry((str(key),), array.shape, array.dtype.name, part)
+
+    def read() -> dict[str, Any]:
+        if (now := tuple(map(entry, keys))) != layout.tensors:
+            changed = next(x for x in now if x not in layout.tensors)
+            raise InputError(f"{changed} has changed its shape or type since the loop joined")
+        return {str(key): arrays[key] for key in keys}
+
+    def write(values: dict[str, Array]) -> None:
+        for key in keys:
+            if isinstance(old := arrays[key], np.ndarray) and old.flags.writeable:
+                old[...] = values[str(key)]
+            else:
+                arrays[key] = values[str(key)].astype(np.asarray(old).dtype)
+
+    if not isinstance(arrays, MutableMapping):
+        raise InputError("byzmd.join takes a dict of arrays; byzmd.torch.join takes a module")
+    keys = sorted(arrays, key=str)  # The sites may have filled their dicts in other orders.
+    layout = Layout(tuple(map(entry, keys)))
+    return take_turns(layout, read, write, address, **settings)
+
+
+def take_turns(
+    layout: Layout, read: Read, write: Write, address: str | None, rows: int = 0, **settings: Any
+) -> Turns:
+    """Run a worker in a thread, and lend it the caller's loop for each of its rounds."""
+    # gRPC's handlers for a fork would disturb the stream whenever a DataLoader starts processes.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+    from byzmd.worker.launch import LAUNCHED
+    from byzmd.worker.settings import configure
+
+    if not layout.size(TRAINED) or operator.index(rows) < 0:
+        raise InputError("join needs some floating-point weights to train, and rows of 0 or more")
+    known = inspect.signature(configure).parameters.keys() - {"source", "stay", "target", "ignore"}
+    for key in settings.keys() - known:
+        raise specs.unknown("setting", key, [*known, "rows"])
+    settings = {k: Path(x) if k in PATHS else x for k, x in settings.items() if x is not None}
+    if LAUNCHED in os.environ:
+        address, settings = json.loads(os.environ[LAUNCHED])
+    elif not logging.root.handlers and not (log := logging.getLogger("byzmd")).level:
+        log.setLevel(logging.INFO)
+        log.addHandler(logging.StreamHandler())
+    loop = SiteLoop(layout, read, write, int(rows))
+    worker, events = configure(Source(loop=loop), address, **settings), asyncio.new_event_loop()
+    task = events.create_task(worker.run())
+    task.add_done_callback(lambda _: loop.turns.put(None))
+    work = asyncio.gather(task, return_exceptions=True)
+    thread = threading.Thread(target=events.run_until_complete, args=[work], daemon=True)
+
+    def leave() -> None:
+        loop.trained.put(None)
+        thread.join(PARTING)
+
+    atexit.register(leave)
+    thread.start()
+    try:
+        while asked := loop.turns.get():
+            turn, weights = asked
+            loop.write(weights)
+            yield turn
+            loop.trained.put(loop.read())
+        task.result()
+    except (KeyboardInterrupt, SystemExit):  # Between two turns; one within a turn ends it.
+        events.call_soon_threadsafe(task.cancel)
+        raise
+    finally:
+        atexit.unregister(leave)
+        leave()
+        if not thread.is_alive():
+            events.close()
+    if loop.final is None:
+        raise RunError("the master has let this site go before the end, without the final weights")
+    loop.write(loop.final)

@@ -1,0 +1,88 @@
+"""Which named tensors a model has, and where each lies in the run's flat weights and buffers."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
+from typing import Any, Self
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError
+from byzmd.common.files.formats import check_format
+from byzmd.common.plain import typed
+
+FORMAT = 1
+TRAINED, MEASURED, FIXED = "trained", "measured", "fixed"
+"""A tensor is part of the weights, of the buffers, or of neither."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    names: tuple[str, ...]
+    """Tied tensors have several."""
+    shape: tuple[int, ...]
+    dtype: str
+    part: str
+
+    def __str__(self) -> str:
+        return f"{' = '.join(self.names)} ({self.part}, {self.dtype} {list(self.shape)})"
+
+
+@dataclass(frozen=True)
+class Layout:
+    tensors: tuple[Entry, ...]
+    frozen: str = ""
+    """A digest of the fixed tensors, where their values stay at the sites."""
+
+    def to_json(self) -> bytes:
+        return json.dumps(
+            {"format": FORMAT} | {k: x for k, x in asdict(self).items() if x}
+        ).encode()
+
+    @classmethod
+    def from_json(cls, text: bytes | str) -> Self:
+        fields = dict(json.loads(text))
+        check_format("the model's layout", fields.pop("format"), FORMAT)
+        layout: Self = typed(fields, cls)
+        return layout
+
+    @property
+    def dtype(self) -> type[np.floating[Any]]:
+        is_double = any(entry.dtype == "float64" for entry in self.part(TRAINED))
+        return np.float64 if is_double else np.float32
+
+    def part(self, part: str) -> list[Entry]:
+        return [entry for entry in self.tensors if entry.part == part]
+
+    def size(self, part: str) -> int:
+        return sum(math.prod(entry.shape) for entry in self.part(part))
+
+    def flat(self, part: str, arrays: Mapping[str, Any]) -> Array:
+        pieces = (np.ravel(arrays[entry.names[0]]) for entry in self.part(part))
+        return np.concatenate([np.zeros(0), *pieces], dtype=self.dtype)
+
+    def named(self, weights: Array, buffers: Array | None) -> dict[str, Array]:
+        """Views of both, by each of the tensors' names."""
+        named: dict[str, Array] = {}
+        for part, flat in (TRAINED, weights), (MEASURED, buffers):
+            for entry in self.part(part):
+                if flat is not None:
+                    piece, flat = np.split(flat, [math.prod(entry.shape)])
+                    named |= dict.fromkeys(entry.names, piece.reshape(entry.shape))
+        return named
+
+    def check(self, runs: "Layout") -> None:
+        """An InputError that says where this model differs from the run's."""
+        for ours, theirs in zip_longest(self.tensors, runs.tensors, fillvalue="nothing"):
+            if ours != theirs:
+                raise InputError(
+                    f"this module is not the run's: it has {ours} where the run's has {theirs}"
+                )
+        if self.frozen != runs.frozen:
+            raise InputError(
+                "this module's frozen parameters differ from the run's: load the same ones at "
+                "every site, or set the same seed before you build it"
+            )
