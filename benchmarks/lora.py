@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import byzmd
+from byzmd.common import specs
 from byzmd.common.problems.base import Shard
-from byzmd.common.problems.user import load_problem
 
 sys.path.append(str(Path(__file__).parent / "contenders"))
 from outcomes import outcome, show
@@ -25,7 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--attack", default="sign-flip:2")
     job = JOB | vars(parser.parse_args())
-    untrained = load_problem(PROBLEM, Shard(None, 1, None, JOB["batch_size"]))
+    untrained = specs.load(PROBLEM)(Shard(None, 1, None, JOB["batch_size"]))
     show("model", "loss", "accuracy", "excluded", "honest ever excluded")
     first = untrained.evaluate(untrained.initial_weights())
     show("pretrained", first["loss"], first["accuracy"])

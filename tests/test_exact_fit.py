@@ -6,7 +6,7 @@ import signal
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from support.browser import chromium, visiting
 from support.exact import design, distance, pooled, trial
 
@@ -75,10 +75,29 @@ def test_held_out_rows_are_scored_as_by_a_fit_without_them(tmp_path):
         assert abs(loss - honest) < 0.1 * (honest - flattered)
 
 
+def test_each_site_is_scored_under_the_model_fitted_without_it(job, sites):
+    named = pd.concat(site.assign(site=k) for k, site in enumerate(sites.values()))
+    named.to_csv(job["data"], index=False)
+    result = byzmd.simulate(**job, ignore="site", partition="column:site")
+    assert len(result["left_out"]) == 5 and "left out: auc" not in result["metrics"]
+    for k, own in enumerate(sites.values()):
+        chances = pooled(named[named.site != k].drop(columns="site")).predict(design(own))
+        found = result["left_out"][f"worker-{k}"]
+        assert found["auc"] == pytest.approx(roc_auc_score(own.y, chances), abs=0.002)
+        assert found["loss"] == pytest.approx(log_loss(own.y, chances), abs=0.001)
+
+
+def test_a_column_of_rare_values_is_left_out_with_a_warning(job, sites):
+    rows = pd.concat(sites.values(), ignore_index=True)
+    rows.assign(ward=[f"w{k // 2}" for k in rows.index]).to_csv(job["data"], index=False)
+    assert "left out 'ward'" in "".join(byzmd.simulate(**job)["warnings"])
+
+
 @pytest.mark.parametrize(
     ("settings", "why"),
     [
         ({"batch_size": 32}, "--batch-size"),
+        ({"class_weight": "balanced"}, "--class-weight"),
         ({"step": 0.1}, "--step"),
         ({"defense": "median"}, "the defense is median"),
         ({"geometry": "ball:3"}, "the geometry is ball:3"),

@@ -68,9 +68,15 @@ def _notes(result: Row) -> list[tuple[str, str]]:
         ("fit", f"{rows:,} rows of {sites} sites, in {result['rounds']} rounds"),
         ("rests on", "a site without which the interval would include zero, or the estimate"),
         ("", "would move by over two standard errors"),
+        *((f"without {name}", _scores(name, own)) for name, own in result["left_out"].items()),
         ("empty cells", f"count as {', '.join(filled)}" if filled else ""),
         *(("excluded", f"{name}: {why['reason']}") for name, why in result["exclusions"].items()),
         *(("unusual", f"{name}: {why}") for name, why in result["unusual"].items()),
         *(("warning", warning) for warning in result["warnings"]),
     ]
     return [(label, visible(text)) for label, text in notes if text]
+
+
+def _scores(site: str, metrics: dict[str, float]) -> str:
+    scores = ", ".join(f"{name} {value:.3g}" for name, value in metrics.items())
+    return f"the other sites' model has {scores} at {site}"

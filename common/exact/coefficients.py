@@ -26,8 +26,7 @@ MOST_BY_SITE = 40
 SEPARATED = "separation leaves it no finite estimate"
 
 
-def coefficients(schema: Schema, estimate: Estimate, intervals: bool) -> list[dict[str, Any]]:
-    """Without `intervals`, as under class weights, the Hessian is not the information."""
+def coefficients(schema: Schema, estimate: Estimate) -> list[dict[str, Any]]:
     weights, pool = estimate.at
     found, scaled = terms(schema, np.tensordot(pool.factors, pool.firsts, 1))
     lines, offsets = _in_own_units(schema, scaled)
@@ -41,10 +40,8 @@ def coefficients(schema: Schema, estimate: Estimate, intervals: bool) -> list[di
     reaches = _quantile(freedom) * errors
 
     penalty = estimate.penalty * np.eye(weights.size)
-    rest = others(pool.sums.scaled(pool.factors)).plus(
-        Sums(np.zeros(()), penalty @ weights, penalty)
-    )
-    moves, wider = estimates(rest, lines, prior=0)
+    prior = Sums(np.zeros(()), penalty @ weights, penalty)
+    moves, wider = estimates(others(pool.sums.scaled(pool.factors)).plus(prior), lines, prior=0)
     moves += now - values
     growth = np.sqrt(np.abs(wider) * noise_without[:, None] / np.maximum(noise * variances, 1e-300))
     least = np.sign(values) * (values + moves) - DOUBT * bool(schema.classes) * np.abs(moves)
@@ -58,7 +55,7 @@ def coefficients(schema: Schema, estimate: Estimate, intervals: bool) -> list[di
         value, error, reach = float(values[at]), float(errors[at]), float(reaches[at])
         row: dict[str, Any] = {"name": term.name, "estimate": None if note else value}
         row |= dict.fromkeys(("se", "low", "high", "p")) | {"rests_on": [], "sites": {}}
-        if intervals and not note:
+        if not note:
             row |= {"se": error, "low": value - reach, "high": value + reach}
             row["p"] = _two_sided(value / error, freedom) if error else 0.0
             row["rests_on"] = list(compress(pool.names, rests[:, at]))
@@ -85,11 +82,8 @@ def _residuals(schema: Schema, pool: Pool, fitted: int) -> tuple[float, float, A
     rows, own = pool.shares * pool.caps * pool.rows, np.abs(2 * pool.sums.loss / pool.rows)
     squares = rows * capped_variances(own, pool.tolerance, NOISIEST)
     freedom = max(rows.sum() - fitted, 1)
-    return (
-        freedom,
-        squares.sum() / freedom,
-        (squares.sum() - squares) / np.maximum(freedom - rows, 1),
-    )
+    without = (squares.sum() - squares) / np.maximum(freedom - rows, 1)
+    return freedom, squares.sum() / freedom, without
 
 
 def _by_site(pool: Pool, lines: Array, now: Array, noise: float) -> list[dict[str, list[float]]]:

@@ -11,7 +11,6 @@ case of K = 2 and B = 0.
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -32,13 +31,10 @@ Point = tuple[Array, Sums]
 class Witness:
     """Holds each report of one site against its first, and against its latest."""
 
-    def __init__(
-        self, first: Report, intercepts: Array, classes: int, class_weights: Sequence[float]
-    ) -> None:
+    def __init__(self, first: Report, intercepts: Array, classes: int) -> None:
         self.first, self._intercepts, self._is_linear = first, intercepts, not classes
-        self._classes = classes = classes or 2
-        self._bend = classes / 4 * math.sqrt(2 * classes / min(class_weights, default=1))
-        self._rows = first.counts @ (class_weights or np.ones(first.counts.size))
+        self._classes = classes or 2
+        self._bend = classes / 4 * math.sqrt(2 * classes)
         self._latest: Point = np.zeros(first.sums.gradient.size), first.sums
 
     def examine(self, weights: Array, report: Report) -> dict[str, float]:
@@ -52,10 +48,8 @@ class Witness:
             curvature = max(self._curvature(whiten, one) for one in (report.sums, report.shifted))
         except np.linalg.LinAlgError:
             return {"curvature": math.inf}
-        is_same = (
-            np.array_equal(report.counts, self.first.counts) and report.rows == self.first.rows
-        )
-        if not is_same or np.abs(report.shift).max() > SHIFT_STEPS:
+        same = (report.rows, *report.counts) == (self.first.rows, *self.first.counts)
+        if not same or np.abs(report.shift).max() > SHIFT_STEPS:
             return {"curvature": math.inf}
         pairs = ((before, here), (here, before), (here, shifted), (shifted, here))
         misfit = max(self._misfit(whiten, *pair) for pair in pairs)
@@ -65,14 +59,14 @@ class Witness:
         np.linalg.cholesky(sums.hessian + (damped(sums.hessian) - sums.hessian) / 2)
         size = np.linalg.eigvalsh(whiten @ sums.hessian @ whiten.T)[-1] / (self._classes / 2)
         each = 1 if self._is_linear else (self._classes - 1) / self._classes**2
-        rows = self.first.sums.hessian.diagonal()[self._intercepts] / (each * self._rows)
-        return float(max(size - 1, np.abs(rows - 1).max()) / (100 * ROUNDING))
+        rows = self.first.sums.hessian.diagonal()[self._intercepts] / each
+        return float(max(size - 1, *abs(rows / self.first.counts.sum() - 1)) / (100 * ROUNDING))
 
     def _misfit(self, whiten: Array, start: Point, end: Point) -> float:
         (a, at_a), (b, at_b), first = start, end, self.first.sums
         step = b - a
         length = math.sqrt(max(step @ first.hessian @ step, 0))
-        bend = 0 if self._is_linear else self._bend * length**2
+        bend = self._bend * length**2
         # The size of what was added up, of which rounding leaves a part.
         size = 1 + abs(at_a.loss) + abs(at_b.loss) + (a**2 + b**2) @ first.hessian.diagonal()
         slack = ROUNDING * math.sqrt(size)

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
 from byzmd.common.exact import consistency
-from byzmd.common.exact.shares import Panel
+from byzmd.common.exact.consistency import Witness
+from byzmd.common.exact.shares import SCARCE, Panel
 from byzmd.common.exact.sums import Report, Sums, damped
 from byzmd.common.exact.terms import terms
 from byzmd.common.job.weighting import ROWS, site_weights
 from byzmd.common.tables.schema import Schema
-from byzmd.common.verdicts import accusation
 
 REASONS = consistency.REASONS | {
     "slopes": "its slopes contradict the other sites'",
@@ -21,6 +20,8 @@ REASONS = consistency.REASONS | {
 }
 NOISIEST = 9.0
 """A site's residual variance counts up to so many times the (f + 1)-th largest."""
+UNEVEN = 3.0
+"""Standard errors by which a site's rate of a feature is not the median site's."""
 SETTLED = 12
 """After so many rounds a share can only fall, so that the shares cannot go round in a circle."""
 
@@ -77,11 +78,10 @@ class Pool:
 class Jury:
     schema: Schema
     rules: Rules
-    class_weights: Sequence[float] = ()
-    witnesses: dict[str, consistency.Witness] = field(default_factory=dict)
+    witnesses: dict[str, Witness] = field(default_factory=dict)
     evidence: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each site, each test's ratio to its threshold."""
-    excluded: dict[str, dict[str, Any]] = field(default_factory=dict)
+    excluded: set[str] = field(default_factory=set)
     """For good: the sites whose sums no table gives."""
     _standing: dict[str, tuple[float, bool]] = field(default_factory=dict)
     _rounds: int = 0
@@ -93,18 +93,16 @@ class Jury:
     def meet(self, reports: Mapping[str, Report]) -> None:
         """Take the new sites' reports at zero weights."""
         for name in reports.keys() - self.witnesses.keys():
-            self.witnesses[name] = consistency.Witness(
-                reports[name], self.intercepts, len(self.schema.classes), self.class_weights
-            )
+            self.witnesses[name] = Witness(reports[name], self.intercepts, len(self.schema.classes))
 
     def judge(self, weights: Array, reports: Mapping[str, Report]) -> Pool | None:
         """None if no report is left."""
         self._rounds += 1
-        for name in reports.keys() - self.excluded.keys():
+        for name in reports.keys() - self.excluded:
             self.evidence[name] = ratios = self.witnesses[name].examine(weights, reports[name])
             if max(ratios.values()) > 1 and self.rules.defends:
-                self.excluded[name] = accusation(ratios, REASONS)
-        if not (names := sorted(reports.keys() - self.excluded.keys())):
+                self.excluded.add(name)
+        if not (names := sorted(reports.keys() - self.excluded)):
             return None
         # An excluded site is one of the liars, but may also be an honest one that is broken.
         tolerance = min(self.rules.tolerance(len(self.witnesses)), (len(names) - 1) // 2)
@@ -143,7 +141,8 @@ class Jury:
         # With intercepts of their own, the few holders of a class would take it out of the model.
         holders = np.count_nonzero([report.counts for report in pool.reports], axis=0)
         if holders.min() >= slopes.size - pool.tolerance:
-            confounding = panel.confounding(plain, pool.shares) * ~vouched
+            lopsided = np.tile(self._lopsided(pool), self.schema.outputs) @ (contrasts.T**2 > 1e-9)
+            confounding = panel.confounding(plain, pool.shares, lopsided) * ~vouched
             pool.apart[confounding.argmax()] = confounding.max() > 1
         for at, name in enumerate(pool.names):
             self.evidence[name] |= {"slopes": slopes[at], "confounding": confounding[at]}
@@ -152,11 +151,23 @@ class Jury:
                 pool.apart[at] |= self._standing[name][1]
             self._standing[name] = pool.shares[at], pool.apart[at]
 
+    def _lopsided(self, pool: Pool) -> Mask:
+        """For each site, the yes-or-no features that all but it have equally often."""
+        schema, grams = self.schema, pool.firsts[:, : self.schema.width, : self.schema.width]
+        units = [(column.center, column.scale) for column in schema.numbers]
+        units += [(0, 1 / text.height) for text in schema.texts for _ in text.categories or ()]
+        centers, scales = np.transpose([*units, (0, 1)])
+        means, squares = np.array([grams[:, -1], grams.diagonal(0, 1, 2)]) / grams[:, -1, -1:]
+        rates, variances = centers + scales * means, scales**2 * (squares - means**2)
+        usual = np.median(rates, axis=0)
+        chance = usual % 1 * (1 - usual % 1)  # Its variance, if it is coded as 0 and 1, or 1 and 2.
+        is_common = (chance > 1 / SCARCE) & (np.abs(np.median(variances, axis=0) - chance) < 0.02)
+        is_far = np.square(rates - usual) * pool.rows[:, None] > UNEVEN**2 * chance
+        return np.asarray(is_far & is_common & (is_far.sum(0) == 1))
+
     def _dispersions(self, pool: Pool) -> Array:
         if self.schema.classes:
-            counts = np.array([report.counts for report in pool.reports])
-            each = np.array(self.class_weights or np.ones(counts.shape[1]))
-            return np.asarray(counts @ each**2 / (counts @ each))
+            return np.ones(len(pool.names))
         # Of each site's own least squares, which no other site's lie can raise.
         loss, gradient, hessian = pool.slopes
         steps = np.linalg.solve(damped(hessian), gradient[..., None])[..., 0]

@@ -54,11 +54,11 @@ class Estimate:
 
 
 class Newton:
-    def __init__(self, schema: Schema, rules: Rules, ridge: float, balanced: bool, rounds: int):
+    def __init__(self, schema: Schema, rules: Rules, ridge: float, rounds: int) -> None:
         self.jury = Jury(schema, rules)
         self.pool: Pool | None = None
         """That of the latest round."""
-        self._schema, self._ridge, self._balanced, self._left = schema, ridge, balanced, rounds
+        self._schema, self._ridge, self._left = schema, ridge, rounds
         self._zero = np.zeros(schema.outputs * schema.width)
         self.steep: set[str] = set()
         """The sites that are left out, since the weights have singled out too few of their rows."""
@@ -68,33 +68,20 @@ class Newton:
         self.is_waiting = False
 
     def fit(self) -> Asking[Estimate]:
-        start = yield from self._ask(self._zero)
-        if start and self._balanced and self._left:
-            counts = start.pool.factors @ [report.counts for report in start.pool.reports]
-            each = counts.sum() / np.count_nonzero(counts) / np.where(counts, counts, counts.sum())
-            self.jury = Jury(self._schema, self.jury.rules, each.tolist())
-            start = yield from self._ask(self._zero)
-        if start is None:
+        if (start := (yield from self._ask(self._zero))) is None:
             raise RunError("too many sites withheld their sums; try --fit stochastic")
-        everywhere = np.eye(self._zero.size)
-        estimate = yield from self._descend(start, everywhere, 0.0, CONVERGED)
+        estimate = yield from self._descend(start, np.eye(self._zero.size), 0.0, CONVERGED)
         if estimate.separated is None:
             return estimate
         # Prediction needs finite weights there. Those that have an estimate stay as they are.
-        flat = np.linalg.qr(estimate.separated)[0]
+        flat, at, penalty = np.linalg.qr(estimate.separated)[0], estimate.at, estimate.penalty
         weights = estimate.weights - flat @ (flat.T @ estimate.weights)
         for prior in PRIORS:
             self.steep.clear()
             if self._left and (start := (yield from self._ask(weights))):
                 finite = yield from self._descend(start, flat, prior, PREDICTS)
                 if finite.separated is None:
-                    return replace(
-                        finite,
-                        at=estimate.at,
-                        penalty=estimate.penalty,
-                        separated=flat,
-                        prior=prior,
-                    )
+                    return Estimate(finite.weights, at, penalty, finite.converged, flat, prior)
         return replace(estimate, converged=False)
 
     def _descend(self, at: Point, basis: Array, prior: float, enough: float) -> Asking[Estimate]:
@@ -114,7 +101,7 @@ class Newton:
                 return replace(estimate, converged=True, separated=flat)
             while True:
                 if not self._left:
-                    return replace(estimate, weights=at.weights + step)
+                    return Estimate(at.weights + step, at, penalty)
                 trial = yield from self._ask(at.weights + step)
                 if trial is None:
                     return replace(estimate, separated=basis)
@@ -143,8 +130,7 @@ class Newton:
             return None
         self.steep = steep  # For good: without such a site the weights may suit it again.
         reports = {name: one for name, one in known.items() if one and name not in steep}
-        pool = self.jury.judge(weights, reports)
-        if pool is None:
+        if (pool := self.jury.judge(weights, reports)) is None:
             raise RunError("no site sent sums that can be used; try --fit stochastic")
         self.pool = pool
         return Point(weights, pool)

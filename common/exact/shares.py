@@ -20,9 +20,9 @@ VAGUE = 0.01
 """The precision of a prior that gives a variance to what some sites cannot estimate."""
 LEAST_PART = 0.25
 """Of an equal part of the information. A few events make a small site's move far from normal."""
-MOST_MOVE = 2.1
+MOST_MOVE = 2.0
 """Standard errors of the others' estimate, whatever information a site claims beyond its size."""
-SIZE_SLACK = 1.25
+SIZE_SLACK = 1.15
 """The part of the information that a site's size accounts for, over its part of the curvature."""
 SCARCE = 15.0
 """A feature whose variance at the other sites is below one over this, as that of a category in 7%
@@ -75,8 +75,9 @@ class Panel:
         if not members.all():
             # A liar may be in the core. Without the core, two liars could bear each other out.
             freely, their_ratios = self._agreeing(core, ~vouched, tolerance, unlike)
-            agree = ratios[members].max() <= 1 and members.sum() >= freely.sum()
-            if their_ratios[freely].max() <= 1 and not agree:
+            worst, their_worst = ratios[members].max(), their_ratios[freely].max()
+            is_better = (freely.sum(), worst) > (members.sum(), their_worst)
+            if their_worst <= 1 and (worst > 1 or is_better):
                 members, ratios = freely, their_ratios
         shares = members.astype(float)
         for share in LADDER:
@@ -149,15 +150,18 @@ class Panel:
     def _limit(self) -> float:
         return -NormalDist().inv_cdf(FALSE_ALARMS / (len(self.rows) * len(self.contrasts)))
 
-    def confounding(self, sums: Sums, shares: Array) -> Array:
+    def confounding(self, sums: Sums, shares: Array, lopsided: Mask) -> Array:
         """How far each site's plain `sums` move a coefficient beyond its slopes, over the limit.
 
         A site that says that all its patients were treated and all recovered has no false slope.
+        Where it alone is `lopsided`, as in a randomized trial, its whole move has the lowest limit.
         """
         rest, own = others(sums.scaled(shares)), self.slopes.scaled(shares)
         apart, variances = estimates(rest.plus(own), self.contrasts)
-        together = estimates(sums.total(shares), self.contrasts)[0]
-        dispersion = np.average(self.dispersions, weights=self.rows * shares)
-        moves = np.max(np.abs(together - apart) / np.sqrt(variances * dispersion), axis=1)
+        alone, together = (estimates(one, self.contrasts)[0] for one in (rest, sums.total(shares)))
+        errors = np.sqrt(variances * np.average(self.dispersions, weights=self.rows * shares))
+        moves = np.max(np.abs(together - apart) / errors, axis=1)
         by_rows = CONFOUNDING * math.sqrt(self.rows @ shares)
-        return np.asarray(moves / max(MOST_MOVE, by_rows, LONE_FACTOR * np.sort(moves)[-2]))
+        moves /= max(MOST_MOVE, by_rows, LONE_FACTOR * np.sort(moves)[-2])
+        whole = np.max(lopsided * np.abs(together - alone) / errors, axis=1)
+        return np.asarray(np.maximum(moves, whole / MOST_MOVE))

@@ -1,6 +1,7 @@
 """What a site adds up over its rows: the loss, its gradient and its Hessian."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import NamedTuple, Self
 
@@ -52,15 +53,12 @@ class Report(NamedTuple):
     def slopes(self, intercepts: Array) -> Sums:
         """The sums of a model in which this site has its own intercepts: a Schur complement."""
         loss, gradient, hessian = self.shifted
-        hessian = damped(hessian)
-        solved = np.linalg.solve(
-            hessian[np.ix_(intercepts, intercepts)],
-            np.column_stack([hessian[intercepts], gradient[intercepts]]),
-        )
+        own = damped(hessian[np.ix_(intercepts, intercepts)])
+        solved = np.linalg.solve(own, np.column_stack([hessian[intercepts], gradient[intercepts]]))
         return Sums(
             loss - gradient[intercepts] @ solved[:, -1] / 2,
             gradient - hessian[:, intercepts] @ solved[:, -1],
-            hessian - hessian[:, intercepts] @ solved[:, :-1],
+            damped(hessian) - hessian[:, intercepts] @ solved[:, :-1],
         )
 
 
@@ -69,49 +67,46 @@ def damped(hessian: Array, prior: float = 0.0) -> Array:
     return np.asarray(hessian + diagonal[..., None] * np.eye(hessian.shape[-1]))
 
 
+@dataclass(frozen=True)
 class Summand:
     """A site's rows, ready to be summed at any weights."""
 
-    def __init__(
-        self, problem: Supervised, rows: Rows, width: int, class_weights: Sequence[float] = ()
-    ) -> None:
-        self._problem, self._rows, self._width = problem, rows, width
-        self._counting = np.ones(len(rows))
-        if class_weights:
-            self._counting = np.take(class_weights, rows.target.astype(np.intp))
+    problem: Supervised
+    rows: Rows
 
-    def report(self, weights: Array, held: int, classes: int, least_rows: int) -> Report | None:
+    def report(self, weights: Array, held: int, least_rows: int) -> Report | None:
         """None if the weights single out fewer than `least_rows`. The site has `held` rows."""
+        rows, width, classes = self.rows, self.problem.schema.width, self.problem.schema.classes
         if (shift := self._own_shift(weights, least_rows if classes else 0)) is None:
             return None
-        moved = weights.reshape(-1, self._width).copy()
+        moved = weights.reshape(-1, width).copy()
         moved[:, -1] += shift
-        labels = self._rows.target.astype(np.intp) if classes else np.zeros(len(self._rows), int)
-        counts = np.bincount(labels, minlength=classes)
+        counts = np.bincount(rows.target.astype(np.intp) * bool(classes), minlength=len(classes))
         return Report(held, counts, self.sums(weights), shift, self.sums(moved.ravel()))
 
     def sums(self, weights: Array) -> Sums:
-        losses, slopes, curvatures = self._derivatives(all_scores(weights, self._rows, self._width))
-        outputs, width, start = len(slopes), self._width, 0
+        rows, width, start = self.rows, self.problem.schema.width, 0
+        losses, slopes, bends = self.problem.derivatives(all_scores(weights, rows, width), rows)
+        outputs = len(slopes)
         gradient, hessian = np.zeros((outputs, width)), np.zeros((outputs, width, outputs, width))
-        for features in self._rows.blocks(width):
+        for features in rows.blocks(width):
             block = slice(start, start := start + len(features))
             gradient += slopes[:, block] @ features
             for one, other in combinations_with_replacement(range(outputs), 2):
-                hessian[one, :, other] += (features.T * curvatures[one, other, block]) @ features
+                hessian[one, :, other] += (features.T * bends[one, other, block]) @ features
                 hessian[other, :, one] = hessian[one, :, other]
         return Sums(losses.sum(), gradient.ravel(), hessian.reshape(weights.size, -1))
 
     def _own_shift(self, weights: Array, least_rows: int) -> Array | None:
         """The shift of the intercepts that suits these rows, as far as the sums stay spread over
         `least_rows`. None if the `weights` themselves single out fewer."""
-        scores = all_scores(weights, self._rows, self._width)
+        scores = all_scores(weights, self.rows, self.problem.schema.width)
         allowed, shift = None, np.zeros(len(scores))
         for _ in range(SHIFT_STEPS):
-            _, slopes, curvatures = self._derivatives(scores + shift[:, None])
-            if min(_spread(np.abs(slopes).sum(0)), _spread(np.trace(curvatures))) < least_rows:
+            _, slopes, bends = self.problem.derivatives(scores + shift[:, None], self.rows)
+            if min(_spread(np.abs(slopes).sum(0)), _spread(np.trace(bends))) < least_rows:
                 break
-            hessian = damped(curvatures.sum(-1), SHIFT_PENALTY)
+            hessian = damped(bends.sum(-1), SHIFT_PENALTY)
             step = np.linalg.solve(hessian, slopes.sum(-1) + SHIFT_PENALTY * shift)
             # A step of at most 1 in any log-odds always lowers a logistic loss.
             allowed, shift = shift, shift - step / max(1.0, np.ptp([0, *step]))
@@ -119,25 +114,16 @@ class Summand:
                 break
         return allowed
 
-    def _derivatives(self, scores: Array) -> list[Array]:
-        return [part * self._counting for part in self._problem.derivatives(scores, self._rows)]
 
-
-def without(
-    problem: Supervised,
-    parts: Sequence[Rows],
-    weights: Array,
-    hessian: Array,
-    class_weights: Sequence[float],
-) -> Array:
+def without(problem: Supervised, parts: Iterable[Rows], weights: Array, hessian: Array) -> Array:
     """The fit without some of its rows, by one Newton step. For least squares that is exact."""
-    rest = Sums(np.zeros(()), np.zeros(weights.size), hessian)
-    for rows in filter(len, map(problem.fitted_rows, parts)):
-        sums = Summand(problem, rows, problem.schema.width, class_weights).sums(weights)
-        rest = rest.plus(Sums(*map(np.negative, sums)))
+    gradient = np.zeros(weights.size)
+    for rows in filter(len, map(problem.with_loss, parts)):
+        sums = Summand(problem, rows).sums(weights)
+        gradient, hessian = gradient + sums.gradient, hessian - sums.hessian
     # A direction in which only those rows vary has no curvature left, or less than none.
-    sizes, directions = np.linalg.eigh(rest.hessian)
-    return np.asarray(weights - directions @ (rest.gradient @ directions / np.maximum(sizes, 0.1)))
+    sizes, directions = np.linalg.eigh(hessian)
+    return np.asarray(weights + directions @ (gradient @ directions / np.maximum(sizes, 0.1)))
 
 
 def _spread(parts: Array) -> float:

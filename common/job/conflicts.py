@@ -8,6 +8,7 @@ from byzmd.common.names import listed
 STOCHASTIC_KEYS = (
     *("epsilon", "constraint", "step", "schedule", "warmup", "weight_decay", "local_steps"),
     *("local_epochs", "local_optimizer", "outer_optimizer", "patience", "init", "compress"),
+    "class_weight",
 )
 THE_LOOPS_OWN = (
     *("data", "test_data", "target", "partition"),

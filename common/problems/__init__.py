@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from byzmd.common import specs
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import Problem, Shard
 from byzmd.common.problems.loop import Loop
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
-from byzmd.common.problems.user import load_problem
 
 if TYPE_CHECKING:
     from byzmd.common.brief import Brief
@@ -40,11 +40,9 @@ class Source:
     @property
     def checksum(self) -> int:
         """Tells whether the rows have changed; 0 where there are none."""
-        return (
-            0
-            if self.train is None
-            else self.train.checksum ^ (self.held or self.train[:0]).checksum
-        )
+        if self.train is None:
+            return 0
+        return self.train.checksum ^ (self.held or self.train[:0]).checksum
 
 
 def make_problem(brief: "Brief", source: Source, index: int | None) -> CompleteProblem:
@@ -66,4 +64,11 @@ def _own_problem(brief: "Brief", source: Source, index: int | None) -> Problem:
         return make_table_problem(settings, schema, source.train, source.held)
     if source.code is None:
         raise InputError("the job has a problem of its own: give --problem FILE.py:NAME here too")
-    return load_problem(source.code, Shard(index, brief.workers, source.data, settings.batch_size))
+    if not callable(factory := specs.load(source.code)):
+        raise InputError(f"{source.code} should be a function or a class that takes a shard")
+    problem: Problem = factory(Shard(index, brief.workers, source.data, settings.batch_size))
+    for method in ("initial_weights", "gradient"):
+        if not callable(getattr(problem, method, None)):
+            kind = type(problem).__name__
+            raise InputError(f"{source.code} returned a {kind} with no {method} method")
+    return problem

@@ -35,7 +35,9 @@ class Problem(Protocol):
 class Scored(ABC):
     """A built-in problem whose metrics can be pooled over sites."""
 
-    scorer: Scorer
+    @property
+    @abstractmethod
+    def scorer(self) -> Scorer: ...
 
     @abstractmethod
     def tally(self, weights: Array) -> Array:

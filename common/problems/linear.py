@@ -1,28 +1,24 @@
 """Least squares: the loss of a row is ½ (prediction − target)²."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.scores.numbers import NumberScorer
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.schema import Extent, Schema
+from byzmd.common.tables.schema import Extent
 
 
 class Linear(Supervised):
     """Trains on the scaled target, and reports in the target's own units."""
 
-    def __init__(
-        self, settings: ProblemSettings, schema: Schema, train: Rows | None, held: Rows | None
-    ) -> None:
-        super().__init__(settings, schema, train, held)
-        assert schema.target is not None
-        self._unit = schema.target.scale**2
-        self.scorer: NumberScorer = NumberScorer(self._unit)
+    @cached_property
+    def scorer(self) -> NumberScorer:
+        return NumberScorer(self._unit)
 
     def _tally(
         self, scores: Array, target: Array, losses: Array, rng: np.random.Generator

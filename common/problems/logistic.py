@@ -1,16 +1,16 @@
 """Logistic regression: the loss of a row is −log of the probability given to its class."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.scores.classes import ClassScorer
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.schema import Extent, Schema
+from byzmd.common.tables.schema import Extent
 
 
 def class_scores(scores: Array) -> Array:
@@ -25,11 +25,9 @@ def softmax(scores: Array) -> Array:
 
 
 class Logistic(Supervised):
-    def __init__(
-        self, settings: ProblemSettings, schema: Schema, train: Rows | None, held: Rows | None
-    ) -> None:
-        super().__init__(settings, schema, train, held)
-        self.scorer: ClassScorer = ClassScorer(schema.classes)
+    @cached_property
+    def scorer(self) -> ClassScorer:
+        return ClassScorer(self.schema.classes)
 
     def _tally(
         self, scores: Array, target: Array, losses: Array, rng: np.random.Generator
@@ -38,7 +36,7 @@ class Logistic(Supervised):
         return self.scorer.tally(chances, classes, losses, self.means.least_rows, rng)
 
     def _target(self, batch: Rows) -> Array:
-        return len(self._schema.classes) - 1 - batch.target if self._flipped else batch.target
+        return len(self.schema.classes) - 1 - batch.target if self._flipped else batch.target
 
     def _losses(self, scores: Array, target: Array) -> Array:
         if len(scores) == 1:
@@ -65,6 +63,6 @@ class Logistic(Supervised):
         return {"accuracy": np.mean(class_scores(scores).argmax(0) == target)}
 
     def _bounds(self, geometry: Geometry, longest: float, extent: Extent) -> tuple[float, float]:
-        if self._schema.outputs > 1 and geometry.norm == "l2":
+        if self.schema.outputs > 1 and geometry.norm == "l2":
             return math.sqrt(2) * longest, longest**2 / 2
         return longest, longest**2 / 4

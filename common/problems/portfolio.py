@@ -17,7 +17,7 @@ _LEAST_GROWTH = 1e-12
 class Portfolio(SampledProblem):
     @property
     def weight_names(self) -> list[str]:
-        return [asset.name for asset in self._schema.columns]
+        return [asset.name for asset in self.schema.columns]
 
     def initial_weights(self) -> Array:
         return np.full(self._width, 1 / self._width)

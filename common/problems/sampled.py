@@ -1,6 +1,7 @@
 """What every problem on rows shares: batches, metrics and constraints."""
 
-from abc import ABC, abstractmethod
+import copy
+from abc import abstractmethod
 from typing import Self
 
 import numpy as np
@@ -8,20 +9,21 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
+from byzmd.common.problems.base import Problem
 from byzmd.common.problems.blur import Plain
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Extent, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
 
 
-class SampledProblem(ABC):
+class SampledProblem(Problem):
     """Batches are drawn from `train` with replacement; metrics are measured on `held`."""
 
     def __init__(
         self, settings: ProblemSettings, schema: Schema, train: Rows | None, held: Rows | None
     ) -> None:
-        self._settings, self._schema = settings, schema
-        self._train, self._held = train, held
+        self._settings, self.schema = settings, schema
+        self._train, self.held = train, held
         self._width = schema.width
         self._limits = parse_constraints(settings)
         self._flipped = False
@@ -41,18 +43,23 @@ class SampledProblem(ABC):
 
     @property
     def _measurable(self) -> Rows | None:
-        return self._held if len(self._held or ()) >= self.means.least_rows else None
+        return self.held if len(self.held or ()) >= self.means.least_rows else None
 
     def flip_labels(self) -> Self:
-        flipped = type(self)(self._settings, self._schema, self._train, self._held)
+        flipped = type(self)(self._settings, self.schema, self._train, self.held)
         flipped._flipped, flipped.means = True, self.means
         return flipped
+
+    def measured_on(self, rows: Rows) -> Self:
+        twin = copy.copy(self)
+        twin.held = rows
+        return twin
 
     def theory_constants(
         self, geometry: Geometry, samples: int, failure_probability: float
     ) -> tuple[float | None, float | None]:
         """Bounds that hold for every row, so `samples` and the probability play no part."""
-        extent = self._schema.extent
+        extent = self.schema.extent
         if extent is None or self._limits:
             return None, None
         longest = extent.l2 if geometry.norm == "l2" else extent.max
@@ -66,15 +73,9 @@ class SampledProblem(ABC):
 
     def _constraint_values(self, weights: Array) -> Array:
         """Each constraint's excess over its limit on the held rows; NaN where none count."""
-        if not self._held:
+        if not self.held:
             return np.full(len(self._limits), np.nan)
-        return self._excess(weights, self._held)
-
-    @abstractmethod
-    def initial_weights(self) -> Array: ...
-
-    @abstractmethod
-    def gradient(self, weights: Array, rng: np.random.Generator) -> Array: ...
+        return self._excess(weights, self.held)
 
     @abstractmethod
     def _constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]: ...

@@ -10,7 +10,6 @@ from byzmd.common.problems.base import Scored
 from byzmd.common.problems.sampled import SampledProblem
 from byzmd.common.tables.names import key
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.schema import Schema
 
 
 def all_scores(weights: Array, rows: Rows, width: int) -> Array:
@@ -31,11 +30,13 @@ class Supervised(SampledProblem, Scored):
     The weights are a line of `width` for each output, with the intercept last.
     """
 
-    _unit = 1.0
-    """The loss as the user knows it, over the loss on scaled targets."""
+    @property
+    def _unit(self) -> float:
+        """The loss as the user knows it, over the loss on scaled targets."""
+        return self.schema.target.scale**2 if self.schema.target else 1.0
 
     def initial_weights(self) -> Array:
-        return np.zeros(self._schema.outputs * self._width)
+        return np.zeros(self.schema.outputs * self._width)
 
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
         matrix = weights.reshape(-1, self._width)
@@ -62,20 +63,11 @@ class Supervised(SampledProblem, Scored):
             gradients += self._settings.ridge * features[:, -1:] * weights
         return np.asarray(gradients)
 
-    @property
-    def schema(self) -> Schema:
-        return self._schema
-
-    @property
-    def held(self) -> Rows | None:
-        return self._held
-
     def all_rows(self) -> Rows:
-        """Those of an exact fit, which holds none out."""
-        parts = [rows.records for rows in (self._train, self._held) if rows is not None]
-        return self.fitted_rows(Rows(np.concatenate(parts)))
+        parts = [rows.records for rows in (self._train, self.held) if rows is not None]
+        return Rows(np.concatenate(parts))
 
-    def fitted_rows(self, rows: Rows) -> Rows:
+    def with_loss(self, rows: Rows) -> Rows:
         return rows[np.flatnonzero(self._has_loss(rows))]
 
     def derivatives(self, scores: Array, rows: Rows) -> tuple[Array, Array, Array]:
@@ -156,7 +148,7 @@ class Supervised(SampledProblem, Scored):
     @functools.cached_property
     def _capped_classes(self) -> list[int]:
         """A class with a cap on its loss leaves the objective, unless every class has one."""
-        target, classes = key(self._settings.target), self._schema.classes
+        target, classes = key(self._settings.target), self.schema.classes
         values = {key(cap.value) for cap in self._limits if key(cap.column or "") == target}
         capped = [index for index, name in enumerate(classes) if key(name) in values]
         return capped if len(capped) < len(classes) else []
@@ -169,7 +161,7 @@ class Supervised(SampledProblem, Scored):
 
     def _has_loss(self, rows: Rows) -> Mask:
         """A test row of a class that the model lacks has none."""
-        return rows.target >= (0 if self._schema.classes else -np.inf)
+        return rows.target >= (0 if self.schema.classes else -np.inf)
 
     @abstractmethod
     def _target(self, batch: Rows) -> Array:

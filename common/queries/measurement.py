@@ -36,7 +36,7 @@ class Measurement(Query[dict[str, float]]):
         problem, weights = data.problem, self.weights
         buffers = problem.measure_buffers(weights, data.rng(Measurement(0, weights), MEASURING))
         is_few = 0 < (problem.rows_held_out or 0) < data.floors.least_rows
-        metrics = {} if is_few else _within_limits(problem.holdout_metrics(weights))
+        metrics = {} if is_few else within_limits(problem.holdout_metrics(weights))
         tally = problem.tally(weights)
         tally = tally if is_valid(tally) else tally[:0]  # A loss may overflow where buffers do not.
         tensor = np.zeros(self.size(problem), weights.dtype)
@@ -47,10 +47,10 @@ class Measurement(Query[dict[str, float]]):
         return "metrics on held-out rows, and any buffers of the model"
 
     def check(self, text: str) -> dict[str, float]:
-        return _within_limits(typed(json.loads(text or "{}"), dict[str, float]))
+        return within_limits(typed(json.loads(text or "{}"), dict[str, float]))
 
 
-def _within_limits(metrics: dict[str, float]) -> dict[str, float]:
+def within_limits(metrics: dict[str, float]) -> dict[str, float]:
     names = sorted(metrics)[:MAX_METRICS]
     usable = [name for name in names if len(name) <= MAX_NAME and name.isprintable()]
     return {name: metrics[name] for name in usable if abs(metrics[name]) <= LARGEST}

@@ -29,7 +29,6 @@ from byzmd.common.tables.schema import Schema
 
 log = logging.getLogger("byzmd")
 
-MOST_CLASS_WEIGHT = 1e9
 _KEPT: WeakKeyDictionary[Supervised, tuple[Rows, int, list[str]]] = WeakKeyDictionary()
 
 
@@ -51,7 +50,6 @@ class RowSums(Query[Told]):
     patience = 60.0
     multipliers: ClassVar[tuple[float, ...]] = ()
 
-    class_weights: tuple[float, ...] = ()
     least_rows: int = field(default=0, kw_only=True)
 
     @staticmethod
@@ -61,21 +59,16 @@ class RowSums(Query[Told]):
 
     def answer(self, data: Data) -> Answer:
         own, floors = supervised(data.problem), data.floors
-        kept, rows, columns = _kept(own, floors.least_rows)
+        kept, rows, columns = kept_rows(own, floors.least_rows)
         by_weights = ROWS_PER_WEIGHT * own.schema.width * (floors.least_rows > 1)
+        nothing = np.zeros(self.size(own.schema))
         if len(kept) < (needed := max(by_weights, floors.least_batch, 1)):
-            log.warning(
-                "this site sends no sums: its floors ask for %d rows, and it can sum %d",
-                needed, len(kept),
-            )  # fmt: skip
-            return Answer(np.zeros(self.size(own.schema)), Told(rows, needed=needed)._asdict())
+            log.warning("no sums: this site's floors ask for %d rows, not %d", needed, len(kept))
+            return Answer(nothing, Told(rows, needed=needed)._asdict())
         gradient, _, report = data.train(replace(self, least_rows=floors.least_rows))
         if report is None:
-            log.warning(
-                "round %d: no sums, since the weights single out fewer than %d rows (least_rows)",
-                self.number, floors.least_rows,
-            )  # fmt: skip
-            return Answer(np.zeros(self.size(own.schema)), Told(rows)._asdict())
+            log.warning("no sums: the weights single out too few of this site's rows (least_rows)")
+            return Answer(nothing, Told(rows)._asdict())
         # Zero, but for an attacker. Its loss follows, so that a steady lie holds together.
         lie = (gradient - report.sums.gradient / len(kept)) * len(kept)
         tilt = Sums(lie @ self.weights, lie, np.zeros(()))
@@ -85,12 +78,8 @@ class RowSums(Query[Told]):
 
     def summed(self, problem: CompleteProblem) -> Reply:
         """An honest site's reply. Its mean gradient is what an attack sees, and changes."""
-        own, each = supervised(problem), self.class_weights
-        (kept, rows, _), classes = _kept(own, self.least_rows), len(own.schema.classes)
-        if each and not (len(each) == classes and 0 < min(each) <= max(each) < MOST_CLASS_WEIGHT):
-            raise Refusal("the weights of the classes do not fit them")
-        summand = Summand(own, kept, own.schema.width, each)
-        report = summand.report(self.weights, rows, classes, self.least_rows)
+        kept, rows, _ = kept_rows(own := supervised(problem), self.least_rows)
+        report = Summand(own, kept).report(self.weights, rows, self.least_rows)
         mean = report.sums.gradient / len(kept) if report else np.zeros(self.weights.size)
         return Reply(mean, np.zeros(0), report)
 
@@ -98,11 +87,8 @@ class RowSums(Query[Told]):
         return "the loss, gradient and Hessian summed over its rows, and its rows of each class"
 
     def check(self, text: str) -> Told:
-        facts = json.loads(text)
-        kinds = Told.__annotations__.items()
-        told = Told(**{name: typed(facts[name], kind) for name, kind in kinds})
-        counts = told.counts or (1,)
-        if not (min(counts) >= 0 and 0 < sum(counts) <= told.rows < 2**53):
+        told: Told = typed(json.loads(text), Told)
+        if not 0 < sum(told.counts or (1,)) <= told.rows < 2**53:
             raise ValueError(text)
         return told
 
@@ -129,10 +115,10 @@ def supervised(problem: CompleteProblem) -> Supervised:
     return own
 
 
-def _kept(problem: Supervised, least_rows: int) -> tuple[Rows, int, list[str]]:
+def kept_rows(problem: Supervised, least_rows: int) -> tuple[Rows, int, list[str]]:
     """The rows to sum, how many there are in all, and the columns that keep the others out."""
     if problem not in _KEPT:
-        rows = problem.all_rows()
+        rows = problem.with_loss(problem.all_rows())
         kept, columns = withhold(rows, problem.schema, least_rows)
         _KEPT[problem] = rows[np.flatnonzero(kept)], len(rows), columns
         if not kept.all():

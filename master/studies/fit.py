@@ -21,7 +21,7 @@ from byzmd.common.job.weighting import capped
 from byzmd.common.names import listed, printable
 from byzmd.common.privacy.floors import Floors
 from byzmd.common.problems.supervised import Supervised
-from byzmd.common.queries.held_out import HeldOut
+from byzmd.common.queries.held_out import LEFT_OUT, HeldOut
 from byzmd.common.queries.sums import RowSums, Told, withheld_for
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
@@ -54,16 +54,11 @@ def choose_fit(job: Job, schema: Schema, seating: Seating, is_sliced: bool) -> t
         return False, why
     if job.fit == "stochastic":
         return False, "--fit or --batch-size says so"
-    counted, needed = (
-        capped(rows, (rows.size - 1) // 2),
-        max(ROWS_PER_WEIGHT * schema.width, Floors.least_batch),
-    )
+    counted = capped(rows, (rows.size - 1) // 2)
+    needed = max(ROWS_PER_WEIGHT * schema.width, Floors.least_batch)
     free = max(len(schema.classes) - 1, 1) * (schema.width - len(schema.texts))
     if counted.sum() < ROWS_FOR_A_WEIGHT * free or rows.size * dim**2 > MOST_NUMBERS:
-        return (
-            False,
-            f"{free:,} weights are too many for {rows.size} sites of {rows.sum():,.0f} rows",
-        )
+        return False, f"{free:,} weights are too many for {rows.sum():,.0f} rows at these sites"
     # Rows that this process has dealt out have no floors.
     if job.data is None and counted[rows < needed].sum() > MOST_TOO_SMALL * counted.sum():
         small = np.count_nonzero(rows < needed)
@@ -80,8 +75,7 @@ class ExactFit:
         self.reports = Reports(job.roster_size, RowSums.size(schema), np.float64)
         tolerance: Callable[[int], int] = core.tolerance if defends else lambda _: 0
         rules = Rules(job.weighting, tolerance, job.trust, defends)
-        rounds, balanced = min(job.rounds, MOST_ROUNDS), job.class_weight == "balanced"
-        self.newton = Newton(schema, rules, job.ridge, balanced, rounds)
+        self.newton = Newton(schema, rules, job.ridge, min(job.rounds, MOST_ROUNDS))
         self._asking = self.newton.fit()
         self._weights = next(self._asking)
         core.begin_exact_fit()
@@ -91,7 +85,7 @@ class ExactFit:
         """Seconds to let pass before the next round."""
 
     def query(self) -> RowSums:
-        return RowSums(self._core.done + 1, self._weights, tuple(self.newton.jury.class_weights))
+        return RowSums(self._core.done + 1, self._weights)
 
     def advance(self, seating: Seating) -> Verdict:
         """Judge the round's reports and move the core on."""
@@ -142,36 +136,33 @@ class ExactFit:
             evidence["invalid"] = 1.0 * self.reports.invalid[: len(names)]
             excluded |= (share == 0) | ((evidence["invalid"] > 0) & jury.rules.defends)
             for name in compress(pool.names, pool.apart):
-                unusual[names.index(name)] = (
-                    f"{REASONS['confounding']}, so it has its own intercept"
-                )
+                unusual[names.index(name)] = REASONS["confounding"] + "; its intercept is its own"
             for seat in np.flatnonzero((share > 0) & (share < 1)).tolist():
                 unusual[seat] = f"its slopes differ from the others', so its share is {share[seat]}"
         return Verdict(
             np.zeros(0), excluded, share < 1, evidence, REASONS | INVALID, unusual=unusual
         )
 
-    def result(self, seating: Seating) -> dict[str, Any]:
+    def result(self, seating: Seating, measured: Reports) -> dict[str, Any]:
         """What an exact fit adds to the result. Its warnings go to the journal."""
-        estimate, pool, schema, job = self.estimate, self.newton.pool, self._schema, self._core.job
+        estimate, pool, schema = self.estimate, self.newton.pool, self._schema
         assert estimate and pool and schema.target
-        table = coefficients(schema, estimate, intervals=job.class_weight == "none")
+        table = coefficients(schema, estimate)
         for warning in (*self._absences(seating), *self._doubts(estimate, table)):
             self._journal.warn("fit", warning)
-        counted = list(compress(pool.names, pool.shares))
+        shares = {name: float(x) for name, x in zip(pool.names, pool.shares, strict=True) if x}
         return {
             "fit": "exact",
             "converged": estimate.converged,
             "coefficients": table,
             "reference_class": schema.target.reference or next(iter(schema.classes), None),
             "rows_fitted": int(pool.rows[pool.shares > 0].sum()),
-            "shares": dict(
-                compress(zip(pool.names, pool.shares.tolist(), strict=True), pool.shares)
-            ),
+            "shares": shares,
+            "left_out": self._left_out(measured, seating),
             "withheld": {
                 name: told.rows - sum(told.counts)
                 for name, told in self._told.items()
-                if told.rows > sum(told.counts) and (name in counted or not told.counts)
+                if told.rows > sum(told.counts) and (name in shares or not told.counts)
             },
             "filled": {column.name: column.center for column in schema.numbers if column.scale},
         }
@@ -212,18 +203,29 @@ class ExactFit:
             names = dict.fromkeys(row["name"] for row in table if row["note"] == note)
             more = "; the model predicts with a penalty on these" * (note == SEPARATED)
             lines.append(f"not estimable: {listed(list(names), 20)} ({note}){more}")
-        if job.class_weight != "none":
-            lines.append("under --class-weight the coefficients have no intervals")
-        elif job.ridge:
+        if job.ridge:
             lines.append("--ridge shrinks the coefficients: their intervals take it for a prior")
         return lines
 
     def held_out(self, own: Supervised, dealt: Mapping[str, Rows]) -> tuple[HeldOut, Array]:
         """The query for the sites' held-out rows, and the model without the `dealt` ones."""
-        pool, estimate, each = self.newton.pool, self.estimate, self.newton.jury.class_weights
+        pool, estimate = self.newton.pool, self.estimate
         assert pool and estimate
         hessian, weights = pool.sums.total(pool.shares > 0).hessian, estimate.weights
         hessian += (estimate.penalty + estimate.prior) * np.eye(weights.size)
         parts = [dealt[name] for name in compress(pool.names, pool.shares) if name in dealt]
-        query = HeldOut(self._core.done, np.append(weights, hessian), tuple(each))
-        return query, without(own, parts, weights, hessian, each)
+        query = HeldOut(self._core.done, np.append(weights, hessian))
+        return query, without(own, parts, weights, hessian)
+
+    def _left_out(self, measured: Reports, seating: Seating) -> dict[str, dict[str, float]]:
+        """Take each site's score under the fit without it from among its metrics.
+
+        A site takes out its rows as they are, which is right only if they have counted so.
+        """
+        pool, scores = self.newton.pool, {}
+        assert pool
+        for seat, metrics in measured.facts.items():
+            own = {name: metrics.pop(key) for key, name in LEFT_OUT.items() if key in metrics}
+            scores[seating.names[seat]] = own
+        in_full = compress(pool.names, np.isclose(pool.factors, 1, rtol=0.05))
+        return {name: scores[name] for name in in_full if scores.get(name) and len(pool.names) > 1}

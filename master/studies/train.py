@@ -224,8 +224,9 @@ class Training:
         self, model: Array, scored: Array, seating: Seating, test: bool
     ) -> tuple[StoredModel, dict[str, Any]]:
         core, evaluation, journal, brief = self.core, self.evaluation, self._journal, self._brief
+        fit = self._fit
+        fitted = fit.result(seating, evaluation.measured) if fit else {"fit": "stochastic"}
         evaluation.update(scored, seating, {})
-        fitted = self._fit.result(seating) if self._fit else {"fit": "stochastic"}
         if self._board:
             self._board.add(core.done, {f"model/{k}": x for k, x in evaluation.metrics.items()})
         if core.stopping:

@@ -49,7 +49,7 @@ def schema_of(frame, problem):
     return Schema(problem, features, column("y", problem == "logistic"))
 
 
-def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, balanced=False, **more):
+def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, **more):
     """The target is `y`. `lie(round, weights, reports)` may change the reports in place."""
     schema = more.pop("schema", None) or schema_of(pd.concat(sites.values()), problem)
     settings = ProblemSettings(problem, 32, target="y")
@@ -58,20 +58,18 @@ def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, balanced=False
         rows = encode(as_table(frame, list(frame), None), schema, settings, training=True)[0]
         kept[name] = withhold(rows, schema, least)[0]
         own[name] = rows[np.flatnonzero(kept[name])]
-    newton = Newton(schema, Rules(**more), ridge, balanced, 100)
+    newton = Newton(schema, Rules(**more), ridge, 100)
     asking, reports = newton.fit(), None
     for number in range(1, 102):
         try:
             weights = asking.send(reports)
         except StopIteration as end:
-            table = coefficients(schema, end.value, not balanced)
+            table = coefficients(schema, end.value)
             many = len(schema.classes) > 2
             named = {(row["class"], row["name"]) if many else row["name"]: row for row in table}
             return Fitted(named, end.value, newton, number - 1, kept, schema)
         reports = {
-            name: Summand(model, rows, schema.width, newton.jury.class_weights).report(
-                weights, len(sites[name]), len(schema.classes), least
-            )
+            name: Summand(model, rows).report(weights, len(sites[name]), least)
             for name, rows in own.items()
         }
         if lie:

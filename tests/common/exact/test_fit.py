@@ -68,18 +68,14 @@ def test_a_class_that_two_of_five_sites_hold_is_learned():
     assert fitted.table["2", "x1"]["estimate"] == pytest.approx(reference.params[1]["x1"], abs=1e-4)
 
 
-@pytest.mark.parametrize("balanced", [False, True])
-def test_ridge_and_class_weights_give_scikit_learns_model(balanced):
+def test_ridge_gives_scikit_learns_model():
     sites = consortium(base=-2)
-    fitted, everything = fit(sites, ridge=0.02, balanced=balanced), pd.concat(sites.values())
+    fitted, everything = fit(sites, ridge=0.02), pd.concat(sites.values())
     table = as_table(everything, list(everything), None)
     features = encode_features(table, fitted.schema).features(fitted.schema.width)
-    reference = LogisticRegression(
-        C=1 / (0.02 * len(everything)), fit_intercept=False, tol=1e-10,
-        class_weight="balanced" if balanced else None,
-    ).fit(features, everything.y)  # fmt: skip
+    reference = LogisticRegression(C=1 / (0.02 * len(everything)), fit_intercept=False, tol=1e-10)
+    reference.fit(features, everything.y)
     assert fitted.estimate.weights == pytest.approx(reference.coef_[0], abs=1e-4)
-    assert (fitted.table["drug"]["se"] is None) == balanced
 
 
 def test_the_schema_chooses_the_reference_level_and_version_1_has_none():

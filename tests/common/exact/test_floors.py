@@ -53,9 +53,9 @@ def test_the_fit_is_that_of_the_rows_that_were_kept():
 
 def test_weights_that_single_out_a_few_rows_get_no_sums():
     rows, schema = encoded(trial(np.random.default_rng(0), 120))
-    summand = Summand(make_table_problem(SETTINGS, schema, None, None), rows, schema.width)
+    summand = Summand(make_table_problem(SETTINGS, schema, None, None), rows)
     mild = np.random.default_rng(1).normal(size=schema.width)
     edge = np.zeros(schema.width)
     edge[[0, -1]] = 40, -40 * rows.records["numbers"][:, 0].max()
-    assert summand.report(mild, 120, 2, 5)
-    assert not any(summand.report(steep, 120, 2, 5) for steep in (100 * mild, 1e30 * mild, edge))
+    assert summand.report(mild, 120, 5)
+    assert not any(summand.report(steep, 120, 5) for steep in (100 * mild, 1e30 * mild, edge))

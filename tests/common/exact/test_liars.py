@@ -109,6 +109,13 @@ def test_a_site_whose_patients_were_all_treated_and_all_recovered_gets_its_own_i
     assert harm(fitted, sites, "logistic") < 0.2
 
 
+@pytest.mark.parametrize("problem", ["linear", "logistic"])
+def test_a_lie_through_the_intercept_moves_a_randomized_treatment_no_farther(problem):
+    sites, rng = honest(problem), np.random.default_rng(3)
+    liars = (trial(rng, 400, problem, size, treated=0.97) for size in np.geomspace(0.1, 2, 8))
+    assert max(harm(fit(sites | {"liar": one}, problem), sites, problem) for one in liars) <= 2.5
+
+
 def test_a_liar_that_refuses_every_step_cannot_stop_the_fit():
     def refuse(number, weights, reports):
         reports["liar"] = None if number > 2 else reports["liar"]
