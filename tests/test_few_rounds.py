@@ -12,6 +12,7 @@ from support.problems import HERE
 from support.relay import Relay
 
 import byzmd
+from byzmd.master.core.outer import make_outer
 
 STEPS = {"problem": f"{HERE}:Pulled", "workers": 2, "defense": "mean", "average": "last"}
 
@@ -46,6 +47,13 @@ def test_a_run_is_fedavg_around_pytorchs_optimizers(tmp_path, local, outer):
         shared.grad = (shared - sum(ends) / 2).detach()
         server.step()
     np.testing.assert_allclose(ours, shared.detach().numpy(), rtol=1e-9)
+
+
+def test_the_outer_adam_goes_on_from_the_state_that_format_2_stored():
+    whole, resumed, updates = make_outer("adam"), make_outer("adam"), np.arange(6.0).reshape(2, 3)
+    whole.direction(updates[0])
+    resumed.state = {"count": np.ones(1), "first": updates[0], "second": updates[0] ** 2}
+    np.testing.assert_allclose(resumed.direction(updates[1]), whole.direction(updates[1]))
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
-"""Batches from a Dataset or a DataLoader, drawn by the round's generator."""
+"""Batches from a Dataset or a DataLoader, drawn by the round's generator, as dropout is."""
 
 import copy
 import pickle
+import random
 from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import Any, TypeAlias, cast
@@ -23,12 +24,12 @@ from torch.utils.data import (
 
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import Shard
-from byzmd.torch.seeding import SEEDS, reseed
 
 Data: TypeAlias = Dataset[Any] | DataLoader[Any]
 Order: TypeAlias = list[tuple[Any, int]]
 """Samples to load: for each, its index and the seed of its augmentation."""
 
+SEEDS = 2**32
 START_METHOD = "spawn"
 """gRPC does not survive a fork, which is DataLoader's default on Linux."""
 
@@ -195,3 +196,25 @@ def _starting_subprocesses() -> Iterator[None]:
             f"DataLoader subprocesses are spawned, and cannot be sent this dataset ({error}); "
             "define its class and functions at the top of a file, or set num_workers=0"
         ) from None
+
+
+def reseed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+
+
+@contextmanager
+def following(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+    """Seed the global generators from `rng`. Those of the CPU are put back afterwards."""
+    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    seed = int(rng.integers(SEEDS))
+    reseed(seed)
+    if device.type != "cpu":
+        torch.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(cpu)

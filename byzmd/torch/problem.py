@@ -17,11 +17,10 @@ from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.names import listed
 from byzmd.common.problems.base import Shard
-from byzmd.torch.batches import Data, Indexed, Stream, make_batches
+from byzmd.torch.batches import Data, Indexed, Stream, following, make_batches
 from byzmd.torch.metrics import Measure, score
 from byzmd.torch.objective import Loss, Objective, holder
 from byzmd.torch.rows import RowGradients
-from byzmd.torch.seeding import following
 from byzmd.torch.state import ModuleState
 
 MEASURED_BATCHES = 8
@@ -31,13 +30,8 @@ MEASURED_BATCHES = 8
 class TorchProblem:
     """Minimize `loss(module(input), target)` over the parameters that have `requires_grad` set.
 
-    Those of a loss that is a module are among them. With `loss=None` the module is given the
-    target too, and returns its own loss.
-
-    `train` is this worker's data; the master needs none. The run's metrics come from the
-    master's `test` data or, without any, from each worker's `holdout`. They are the loss, a
-    classifier's accuracy and recalls, and any `metrics`. Each layer trains in the mode that it is
-    in now, so `eval()` on a part of the module switches off its dropout and fixes its statistics.
+    `train` is this worker's data. The metrics come from the master's `test` data, or else from
+    each worker's `holdout`. docs/pytorch.md describes the arguments.
     """
 
     geometry = "adam"
@@ -72,7 +66,8 @@ class TorchProblem:
         self._state = ModuleState(module, holder(loss), running)
         # PEFT saves nothing of a frozen layer, so an adapter must fit its first statistics.
         is_adapter = any(hasattr(part, "peft_config") for part in module.modules())
-        self._held = [n for n in norms if is_adapter and not _is_trained(n)]
+        frozen = [n for n in norms if not any(p.requires_grad for p in n.parameters())]
+        self._held = frozen if is_adapter else []
         self._norms = [layer for layer in norms if layer not in self._held]
         self._device, self._flipped, self._tried = self._state.trained[0].device, False, False
         self._objective = Objective(module, loss, self._device)
@@ -171,10 +166,6 @@ class TorchProblem:
         rng = np.random.default_rng(0)
         with following(rng, self._device), _in_eval([self._objective]), torch.no_grad():
             return score(self._objective, batches.sweep(rng), self._metrics)
-
-
-def _is_trained(layer: nn.Module) -> bool:
-    return any(parameter.requires_grad for parameter in layer.parameters())
 
 
 @contextmanager

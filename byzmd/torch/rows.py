@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad_and_value, vmap
@@ -40,7 +39,7 @@ class RowGradients:
         for name, layer in self._objective.named_modules():
             _check_layer(name, layer)
         size = sum(parameter.numel() for parameter in self._state.trained)
-        gradients = np.empty((len(singles), size), self._state.dtype)
+        gradients = torch.empty(len(singles), size, dtype=self._state.dtype).numpy()
         singles = [dict(single) if isinstance(single, Mapping) else single for single in singles]
         with torch.enable_grad(), self._watching_buffers():
             for places in _alike(singles):
@@ -74,15 +73,14 @@ class RowGradients:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "There is a performance drop")
                 gradients, losses = each(trained, stacked)
+            # Else the loss has reached a parameter by a reference of its own, which vmap misses.
+            self._traceable = not losses.requires_grad
         except Exception:  # A fault of the module's own shows again when the rows go singly.
             self._traceable = False
-            return None
-        # Then the loss has reached a parameter by a reference of its own, and that part is missing.
-        if losses.requires_grad:
-            self._traceable = False
+        if not self._traceable:
             return None
         flat = torch.cat([part.reshape(len(singles), -1) for part in gradients], dim=1)
-        return flat.to("cpu", getattr(torch, self._state.dtype.name)).numpy()
+        return flat.to("cpu", self._state.dtype).numpy()
 
     @contextmanager
     def _watching_buffers(self) -> Iterator[None]:
@@ -133,7 +131,8 @@ def _check_layer(name: str, layer: nn.Module) -> None:
     elif isinstance(layer, nn.Embedding | nn.EmbeddingBag) and layer.max_norm is not None:
         fault = "rescales the weights that a row looks up; leave out its max_norm"
     else:
-        if isinstance(layer, nn.CrossEntropyLoss | nn.NLLLoss) and _cancels_weights(layer):
+        is_over_classes = isinstance(layer, nn.CrossEntropyLoss | nn.NLLLoss)
+        if is_over_classes and layer.weight is not None and layer.reduction == "mean":
             warnings.warn(
                 "class weights cancel in the mean over one row: under privacy, give the loss "
                 "reduction='sum' for them to count",
@@ -141,10 +140,6 @@ def _check_layer(name: str, layer: nn.Module) -> None:
             )
         return
     raise InputError(f"{REFUSAL} {_describe(name, layer)} {fault}")
-
-
-def _cancels_weights(loss: nn.CrossEntropyLoss | nn.NLLLoss) -> bool:
-    return loss.weight is not None and loss.reduction == "mean"
 
 
 def _describe(path: str, layer: nn.Module) -> str:

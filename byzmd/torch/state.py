@@ -5,7 +5,6 @@ buffers. The rest is the fixed state, which also holds a layout of all three: th
 check its module against the master's, and a run folder be read without any module.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -20,7 +19,6 @@ from torch import Tensor, nn
 from byzmd.common.arrays import Array
 from byzmd.common.brief import LOOP
 from byzmd.common.errors import InputError
-from byzmd.common.files.model_folder import MODEL
 from byzmd.common.problems.layout import FIXED, MEASURED, TRAINED, Entry, Layout
 
 LAYOUT = "/layout"
@@ -40,7 +38,7 @@ class ModuleState:
         self._layout = layout_of(named, parts)
         untrained = (entry.names[0] for entry in self._layout.tensors if entry.part != TRAINED)
         self._untrained: dict[str, Tensor] = {name: named[name] for name in untrained}
-        self._module, self.dtype = module, np.dtype(self._layout.dtype)
+        self._module, self.dtype = module, getattr(torch, self._layout.dtype.__name__)
         self._unchanged = self._copy_buffers()
 
     def _copy_buffers(self) -> dict[str, Tensor]:
@@ -58,15 +56,15 @@ class ModuleState:
         ]
 
     def flatten(self, tensors: Sequence[Tensor]) -> Array:
-        flat = np.empty(sum(tensor.numel() for tensor in tensors), self.dtype)
-        for piece, tensor in zip(_pieces(flat, [t.shape for t in tensors]), tensors, strict=True):
-            piece.copy_(tensor.detach().to_dense())
-        return flat
+        pieces = [t.detach().to_dense().flatten().to("cpu", self.dtype) for t in tensors]
+        return torch.cat([torch.zeros(0, dtype=self.dtype), *pieces]).numpy()
 
     @torch.no_grad()
     def assign(self, tensors: Sequence[Tensor], flat: Array) -> None:
-        for tensor, piece in zip(tensors, _pieces(flat, [t.shape for t in tensors]), strict=True):
-            tensor.copy_(piece)
+        whole = torch.from_numpy(np.require(flat, requirements=("C", "W")))
+        pieces = torch.split(whole, [tensor.numel() for tensor in tensors])
+        for tensor, piece in zip(tensors, pieces, strict=True):
+            tensor.copy_(piece.view_as(tensor))
 
     def fixed(self) -> bytes:
         # Copies, since safetensors refuses views of one storage.
@@ -79,7 +77,7 @@ class ModuleState:
 
     @torch.no_grad()
     def load_fixed(self, state: bytes) -> None:
-        layout, tensors = _read(state, Path("the run's model"))
+        layout, tensors = _read(state)
         self._layout.check(layout)
         for name, tensor in self._untrained.items():
             tensor.copy_(tensors[name].to_sparse() if tensor.is_sparse else tensors[name])
@@ -87,21 +85,17 @@ class ModuleState:
 
 
 def state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:
-    """The whole model in a run folder, or in the folder that a worker kept, on the CPU.
+    """The model in a run folder, or in one that a worker kept, for `module.load_state_dict`.
 
-    It is ready for `module.load_state_dict`, frozen parameters and BatchNorm's statistics included.
-    That of a loop lacks the frozen parameters.
+    It has BatchNorm's statistics and, unless it is of a loop, the frozen parameters.
     """
     return {name: t for name, t in _stored(folder).items() if not name.startswith(OF_THE_LOSS)}
 
 
 def loss_state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:
     """The trained parameters of the loss, for `loss.load_state_dict(..., strict=False)`."""
-    return {
-        name.removeprefix(OF_THE_LOSS): tensor
-        for name, tensor in _stored(folder).items()
-        if name.startswith(OF_THE_LOSS)
-    }
+    named = _stored(folder).items()
+    return {name.removeprefix(OF_THE_LOSS): t for name, t in named if name.startswith(OF_THE_LOSS)}
 
 
 def _stored(folder: str | PathLike[str]) -> dict[str, Tensor]:
@@ -110,11 +104,8 @@ def _stored(folder: str | PathLike[str]) -> dict[str, Tensor]:
     stored = latest_model(Path(folder))
     if stored.fixed is None:
         raise InputError(f"the model in {folder} is not of a TorchProblem; byzmd.load reads it")
-    tensors: dict[str, Tensor]
-    if stored.problem.name == LOOP:  # Its frozen tensors have never left the sites.
-        layout, tensors = Layout.from_json(stored.fixed), {}
-    else:
-        layout, tensors = _read(stored.fixed, Path(folder) / MODEL)
+    is_loop = stored.problem.name == LOOP
+    layout, tensors = (Layout.from_json(stored.fixed), {}) if is_loop else _read(stored.fixed)
     arrays = layout.named(stored.weights, stored.buffers)
     for entry in layout.tensors:
         if (name := entry.names[0]) in arrays:
@@ -150,21 +141,9 @@ def trainable(parameters: Mapping[str, Tensor]) -> list[Tensor]:
     return list(trained.values())
 
 
-def _pieces(flat: Array, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
-    """Views of `flat`, one of each shape."""
-    sizes = [math.prod(shape) for shape in shapes]
-    if flat.shape != (sum(sizes),):
-        raise InputError(f"the module takes {sum(sizes):,} numbers, not an array of {flat.shape}")
-    whole = torch.from_numpy(np.require(flat, requirements=("C", "W")))
-    pieces = torch.split(whole, sizes)
-    return [piece.view(tuple(shape)) for piece, shape in zip(pieces, shapes, strict=True)]
-
-
-def _read(state: bytes, source: Path) -> tuple[Layout, dict[str, Tensor]]:
+def _read(state: bytes) -> tuple[Layout, dict[str, Tensor]]:
     try:
         tensors = safetensors.torch.load(state)
         return Layout.from_json(tensors.pop(LAYOUT).numpy().tobytes()), tensors
-    except InputError:
-        raise
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{source} is damaged or not of a TorchProblem: {error}") from None
+        raise InputError(f"the run's model is damaged or not of a TorchProblem: {error}") from None

@@ -4,7 +4,7 @@ import functools
 import json
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
 import numpy as np
 
@@ -114,9 +114,9 @@ class Query(ABC, Generic[Facts]):
     def disclosure(self, answer: Answer, brief: Brief) -> str:
         """What the answer gives away, for the site's audit."""
 
-    @abstractmethod
     def check(self, text: str) -> Facts:
-        """At the master: the facts in `text`, or else a ValueError."""
+        """At the master: the facts in `text`, or else a ValueError. A query may have none."""
+        return cast(Facts, None)
 
     @staticmethod
     def concerns(ready: pb.Ready) -> bool:

@@ -14,6 +14,3 @@ class Buffers(Query[None]):
 
     def disclosure(self, answer: Answer, brief: Brief) -> str:
         return "that it has taken the model's buffers"
-
-    def check(self, text: str) -> None:
-        return None

@@ -17,6 +17,3 @@ class FirstWeights(Query[None]):
 
     def disclosure(self, answer: Answer, brief: Brief) -> str:
         return "the weights and buffers that its model had when it joined"
-
-    def check(self, text: str) -> None:
-        return None

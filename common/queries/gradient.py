@@ -62,6 +62,8 @@ class Gradient(Query[Beside]):
         return Answer(gradient, {"noise": noise})
 
     def disclosure(self, answer: Answer, brief: Brief) -> str:
+        if brief.is_loop:
+            return "the change that each turn of its loop makes to the weights"
         kind = "private gradients" if brief.privacy else "gradients"
         values = ", and the values of constraints" * bool(self.multipliers)
         return f"{kind} with a batch size of {brief.problem.batch_size:,}{values}"

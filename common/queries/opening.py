@@ -1,4 +1,4 @@
-"""The first query of a job on tables. It is answered once the site has read its file."""
+"""The first query of a job on tables or loops. A site answers once it has read its file."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,4 @@ class Opening(Query[None]):
         return Answer()
 
     def disclosure(self, answer: Answer, brief: Brief) -> str:
-        return "that it has a table for this job"
-
-    def check(self, text: str) -> None:
-        return None
+        return "that it can take part in this job"

@@ -98,7 +98,7 @@ COLUMN_KEYS = frozenset(
         *("core/start", "average/sum", "reference/weights"),
         *("point/weights", "point/logs", "point/mean", "point/squares"),
         *("defense/momenta", "defense/momentum"),
-        *("outer/velocity", "outer/first", "outer/second"),
+        *("outer/velocity", "outer/mean", "outer/squares", "outer/first", "outer/second"),
     }
 )
 """The arrays of a run that can be sliced whose last axis goes over the model's columns."""

@@ -4,29 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common.arrays import Array, State
 from byzmd.common.brief import Brief
 from byzmd.common.geometries import make_geometry
+from byzmd.common.geometries.adaptive import BETA1, BETA2, EPSILON, moments
 from byzmd.common.queries.gradient import Gradient
-
-FIRST, SECOND, EPSILON = 0.9, 0.999, 1e-8
-"""AdamW's β₁, β₂ and ε, as in PyTorch."""
-
-
-class AdamDirections:
-    """It starts afresh in every round, so a worker that restarts has lost nothing."""
-
-    def __init__(self, weights: Array) -> None:
-        self._first, self._second, self._count = np.zeros_like(weights), np.zeros_like(weights), 0
-
-    def direction(self, gradient: Array) -> Array:
-        self._count += 1
-        self._first += (1 - FIRST) * (gradient - self._first)
-        self._second += (1 - SECOND) * (gradient * gradient - self._second)
-        scale = np.sqrt(self._second / (1 - SECOND**self._count))
-        scale += EPSILON
-        scale *= 1 - FIRST**self._count
-        return np.asarray(np.divide(self._first, scale, out=scale))
 
 
 def summed_steps(
@@ -36,14 +18,15 @@ def summed_steps(
     local, start = brief.local, order.weights
     geometry = make_geometry(brief.geometry, start.size)
     point, total = geometry.start(start), np.zeros_like(start)
-    adam = AdamDirections(start) if local.adamw else None
+    adam: State = {}  # Afresh in every round, so a worker that restarts has lost nothing.
     for _ in range(count):
         weights = point["weights"]
         direction = sample(weights)
         if local.proximal:
             direction = direction + local.proximal * (weights - start)
-        if adam:
-            direction = adam.direction(direction)
+        if local.adamw:
+            mean, scales = moments(adam, direction, BETA1, BETA2)
+            direction = mean / (scales + EPSILON)
         if local.weight_decay:
             direction = direction + local.weight_decay * weights
         geometry.step(point, direction, order.step)
