@@ -7,23 +7,23 @@ from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import LOOP
+from byzmd.common.brief import LOOP, TABLE_PROBLEMS
 from byzmd.common.errors import InputError
 from byzmd.common.files.model_folder import SCHEMA, StoredModel
 from byzmd.common.problems.layout import Layout
 from byzmd.common.problems.logistic import class_scores, softmax
 from byzmd.common.problems.supervised import all_scores
+from byzmd.common.tables.names import listing
 from byzmd.common.tables.reading.read import as_table
 from byzmd.common.tables.reading.returns import returns
 from byzmd.common.tables.reading.table import Table
-from byzmd.common.tables.rows.encode import doubts, encode_features
+from byzmd.common.tables.rows.encode import doubts, encode_features, encode_target
 from byzmd.common.tables.schema import Schema
-from byzmd.estimator import FittedEstimator
 from byzmd.master.record.latest import latest_model
 
 
@@ -59,11 +59,26 @@ def table_schema(stored: StoredModel) -> Schema:
     return schema
 
 
+def unscaled(stored: StoredModel) -> Array:
+    """The weights that give the same scores from the user's own units, a line for each score."""
+    schema = table_schema(stored)
+    matrix = stored.weights.reshape(-1, schema.width).astype(np.float64)
+    if schema.target is None:
+        return matrix
+    count = len(schema.numbers)
+    matrix[:, :count] /= [column.scale or np.inf for column in schema.numbers]
+    matrix[:, count:-1] *= [c.height for c in schema.texts for _ in c.categories or ()]
+    matrix[:, -1] -= matrix[:, :count] @ [column.center for column in schema.numbers]
+    matrix *= schema.target.scale
+    matrix[:, -1] += schema.target.center
+    return matrix
+
+
 class _NoProbabilities(InputError, AttributeError):
     pass
 
 
-class Model(FittedEstimator):
+class Model:
     """Every model has `weights`; the rest is for linear, logistic and portfolio.
 
     A `table` is a file's path, a pandas or Polars data frame, a dict of columns or a list of
@@ -107,11 +122,14 @@ class Model(FittedEstimator):
         """
         names = [column.name for column in self._schema.numbers]
         names += [f"{c.name}={value}" for c in self._schema.texts for value in c.categories or ()]
-        return {name: self._by_class(x) for name, x in zip(names, self._unscaled().T, strict=False)}
+        return {
+            name: self._by_class(x)
+            for name, x in zip(names, unscaled(self._stored).T, strict=False)
+        }
 
     @property
     def intercept(self) -> Any:
-        return self._by_class(self._unscaled()[:, -1]) if self._schema.target else 0.0
+        return self._by_class(unscaled(self._stored)[:, -1]) if self._schema.target else 0.0
 
     def predict(self, table: Any, *, encoding: str | None = None) -> Array:
         """A label or a value for each row; for a portfolio, its return in each period."""
@@ -145,25 +163,84 @@ class Model(FittedEstimator):
 
     def _scores(self, table: Table) -> Array:
         rows = encode_features(table, self._schema)
-        for doubt in doubts(table, self._schema):
+        for doubt in doubts(table, self._schema, strictly=True):
             warnings.warn(doubt, stacklevel=3)
         return all_scores(self.weights, rows, self._schema.width)
-
-    def _unscaled(self) -> Array:
-        """The weights that give the same scores from the user's own units."""
-        schema = self._schema
-        matrix = self.weights.reshape(-1, schema.width).astype(np.float64)
-        if schema.target is None:
-            return matrix
-        count = len(schema.numbers)
-        matrix[:, :count] /= [column.scale or np.inf for column in schema.numbers]
-        matrix[:, count:-1] *= [c.height for c in schema.texts for _ in c.categories or ()]
-        matrix[:, -1] -= matrix[:, :count] @ [column.center for column in schema.numbers]
-        matrix *= schema.target.scale
-        matrix[:, -1] += schema.target.center
-        return matrix
 
     def _by_class(self, values: Array) -> Any:
         if len(values) == 1:
             return float(values[0])
         return dict(zip(self.classes, values.tolist(), strict=True))
+
+    # What scikit-learn asks of a fitted estimator. It is imported only once it calls.
+
+    @property
+    def classes_(self) -> Array:
+        if self.problem != "logistic":
+            raise AttributeError(f"a {self.problem} model has no classes")
+        if self.classes != sorted(self.classes):
+            warnings.warn(
+                f"the classes {listing(map(str, self.classes))} are not in scikit-learn's order, "
+                "so its AUC and log loss will be wrong; use byzmd.load(DIR, sort_classes=True)",
+                stacklevel=2,
+            )
+        return np.array(self.classes)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if self.problem not in TABLE_PROBLEMS:
+            raise AttributeError(f"a {self.problem} model has no columns")
+        return np.array([column.name for column in self._schema.columns], object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.feature_names_in_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of a logistic model, or the R² of a linear one, on rows with an answer."""
+        if (target := self._schema.target) is None:
+            raise InputError("a portfolio has no target to score against")
+        predicted, answers = self.predict(X), as_table({target.name: np.ravel(y)}, ())
+        weights = np.ones(len(answers)) if sample_weight is None else np.asarray(sample_weight)
+        if not len(predicted) == len(answers) == len(weights):
+            raise InputError(f"X has {len(predicted):,} rows, and y or sample_weight has not")
+        truth, known = encode_target(answers, target, training=False)
+        predicted, truth, weights = predicted[known], truth[known], weights[known]
+        if self.classes:
+            right = (truth >= 0) & (np.array(self.classes)[truth] == predicted)
+            return float(np.average(right, weights=weights))
+        error = np.average(((predicted - target.center) / target.scale - truth) ** 2, None, weights)
+        variance = np.cov(truth, aweights=weights, ddof=0)
+        return float(1 - error / variance) if variance else float(error == 0)
+
+    def fit(self, X: Any = None, y: Any = None, **_: Any) -> NoReturn:
+        """scikit-learn knows an estimator by this method."""
+        raise InputError(
+            "this model is trained already; where scikit-learn would fit it, wrap it in "
+            "sklearn.frozen.FrozenEstimator"
+        )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {}
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+
+        return Tags(
+            estimator_type=self._estimator_type,
+            target_tags=TargetTags(required=True),
+            classifier_tags=ClassifierTags() if self.problem == "logistic" else None,
+            regressor_tags=RegressorTags() if self.problem == "linear" else None,
+            input_tags=InputTags(allow_nan=True, string=True, categorical=True),
+        )
+
+    @property
+    def _estimator_type(self) -> str | None:
+        """Before version 1.6, scikit-learn reads this in place of the tags."""
+        return {"logistic": "classifier", "linear": "regressor"}.get(self.problem)

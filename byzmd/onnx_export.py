@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.problems.logistic import class_scores
 from byzmd.common.tables.names import key, label_key
 from byzmd.common.tables.schema import Column
 from byzmd.common.version import VERSION
 from byzmd.master.record.latest import latest_model
-from byzmd.model import Model, table_schema
+from byzmd.model import Model, table_schema, unscaled
 
 _OPSET, _IR_VERSION = 20, 9
 """The first with RegexFullMatch, so that as many runtimes as possible can load the file."""
 _PREDICTION, _PROBABILITIES = "prediction", "probabilities"
+_FLOAT = TensorProto.DOUBLE
 _SPACE = r"[\s\p{Z}]"
 
 
@@ -35,97 +35,69 @@ def to_onnx(folder: Path) -> ModelProto:
     graph = _Graph()
     features = [graph.number(column) for column in schema.numbers]
     features += [indicator for column in schema.texts for indicator in graph.indicators(column)]
-    lines = stored.weights.reshape(-1, schema.width).astype(np.float64)
-    heights = [column.height for column in schema.texts for _ in column.categories or ()]
-    lines[:, len(schema.numbers) : -1] *= heights
-    if schema.classes:
-        scores = graph.scores(features, class_scores(lines))
-        graph.classify(scores, np.array(Model(stored).classes))
+    classes, lines = Model(stored).classes, unscaled(stored)
+    lines = class_scores(lines) if classes else lines
+    product = graph.node("MatMul", graph.node("Concat", *features, axis=1), lines[:, :-1].T)
+    scores = graph.node("Add", product, lines[:, -1])
+    if classes:
+        labels = np.array(classes, object if isinstance(classes[0], str) else None)
+        best = graph.node("Gather", labels, graph.node("ArgMax", scores, axis=1, keepdims=0))
+        graph.output(_PREDICTION, best, helper.np_dtype_to_tensor_dtype(labels.dtype))
+        graph.output(_PROBABILITIES, graph.node("Softmax", scores), _FLOAT, len(classes))
     else:
-        lines *= schema.target.scale
-        lines[:, -1] += schema.target.center
-        graph.regress(graph.scores(features, lines))
-    model = graph.model(f"byzmd {schema.problem}")
-    about = {"target": schema.target.name, "classes": json.dumps(Model(stored).classes)}
-    helper.set_model_props(model, about)
+        graph.output(_PREDICTION, graph.node("Squeeze", scores, [1]), _FLOAT)
+    name = f"byzmd {schema.problem}"
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, name, graph.inputs, graph.outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="byzmd",
+        producer_version=VERSION,
+    )
+    helper.set_model_props(model, {"target": schema.target.name, "classes": json.dumps(classes)})
     return model
 
 
 class _Graph:
+    """The inner names hold two spaces in a row, which a column's name never does."""
+
     def __init__(self) -> None:
-        self._nodes: list[NodeProto] = []
-        self._constants: list[TensorProto] = []
-        self._inputs: list[ValueInfoProto] = []
-        self._outputs: list[ValueInfoProto] = []
-        self._second_axis = self._constant([1])
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.inputs: list[ValueInfoProto] = []
+        self.outputs: list[ValueInfoProto] = []
+
+    def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+        """An input is another node's name, or a constant."""
+        name = f"{operator}  {len(self.nodes)}"
+        names = [x if isinstance(x, str) else f"{name} {at}" for at, x in enumerate(inputs)]
+        pairs = (pair for pair in zip(inputs, names, strict=True) if not isinstance(pair[0], str))
+        self.constants += [numpy_helper.from_array(np.asarray(x), own) for x, own in pairs]
+        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
 
     def number(self, column: Column) -> str:
-        cells = self._input(column, TensorProto.DOUBLE)
-        center = self._constant(float(column.center))
-        is_empty = self._node("IsNaN", cells)
+        cells = self._input(column, _FLOAT)
+        is_empty = self.node("IsNaN", cells)
         for code in column.missing:
-            is_code = self._node("Equal", cells, self._constant(float(code)))
-            is_empty = self._node("Or", is_empty, is_code)
-        filled = self._node("Where", is_empty, center, cells)
-        scale = self._constant(float(column.scale or np.inf))
-        return self._node("Div", self._node("Sub", filled, center), scale)
+            is_empty = self.node("Or", is_empty, self.node("Equal", cells, code))
+        return self.node("Where", is_empty, column.center, cells)
 
     def indicators(self, column: Column) -> list[str]:
         cells = self._input(column, TensorProto.STRING)
         shared = Counter(map(key, column.categories or ()))
         patterns = [_pattern(one, shared[key(one)] > 1) for one in column.categories or ()]
-        matches = [self._node("RegexFullMatch", cells, pattern=one) for one in patterns]
-        return [self._node("Cast", match, to=TensorProto.DOUBLE) for match in matches]
+        matches = [self.node("RegexFullMatch", cells, pattern=one) for one in patterns]
+        return [self.node("Cast", match, to=_FLOAT) for match in matches]
 
-    def scores(self, features: list[str], lines: Array) -> str:
-        """`lines` has the weights of each score, with the intercept last."""
-        product = self._node(
-            "MatMul", self._node("Concat", *features, axis=1), self._constant(lines[:, :-1].T)
-        )
-        return self._node("Add", product, self._constant(lines[:, -1]))
-
-    def classify(self, scores: str, classes: Array) -> None:
-        best = self._node("ArgMax", scores, axis=1, keepdims=0)
-        labels = self._node("Gather", self._constant(classes), best)
-        self._output(_PREDICTION, labels, self._constants[-1].data_type)
-        chances = self._node("Softmax", scores, axis=1)
-        self._output(_PROBABILITIES, chances, TensorProto.DOUBLE, len(classes))
-
-    def regress(self, scores: str) -> None:
-        values = self._node("Squeeze", scores, self._second_axis)
-        self._output(_PREDICTION, values, TensorProto.DOUBLE)
-
-    def model(self, name: str) -> ModelProto:
-        return helper.make_model(
-            helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid("", _OPSET)],
-            ir_version=_IR_VERSION,
-            producer_name="byzmd",
-            producer_version=VERSION,
-        )
+    def output(self, name: str, value: str, kind: int, *width: int) -> None:
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        self.outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *width]))
 
     def _input(self, column: Column, kind: int) -> str:
-        is_taken = column.name in (_PREDICTION, _PROBABILITIES)
-        name = f"input_{column.name}" if is_taken else column.name
-        self._inputs.append(helper.make_tensor_value_info(name, kind, ["rows"]))
-        return self._node("Unsqueeze", name, self._second_axis)
-
-    def _output(self, name: str, value: str, kind: int, *width: int) -> None:
-        self._nodes.append(helper.make_node("Identity", [value], [name]))
-        self._outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *width]))
-
-    # The inner names hold two spaces in a row, which a column's name never does.
-
-    def _node(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{operator}  {len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
-        return name
-
-    def _constant(self, value: Any) -> str:
-        array, name = np.asarray(value), f"constant  {len(self._constants)}"
-        array = array.astype(object) if array.dtype.kind in "UO" else array
-        self._constants.append(numpy_helper.from_array(array, name))
-        return name
+        name = "input_" * (column.name in (_PREDICTION, _PROBABILITIES)) + column.name
+        self.inputs.append(helper.make_tensor_value_info(name, kind, ["rows"]))
+        return self.node("Unsqueeze", name, [1])
 
 
 def _pattern(category: str, has_twin: bool) -> str:

@@ -19,7 +19,7 @@ from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.returns import date_column, periods
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import Schema
-from byzmd.common.tables.schema.survey import check_same_rows
+from byzmd.common.tables.schema.survey import rows_apart
 from byzmd.common.tables.writing import delimited
 from byzmd.master.page.survey import with_interval
 from byzmd.master.record.folder import JOB
@@ -42,13 +42,9 @@ def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = No
     if schema.target is None and (dates := date_column(table)):
         keep = [dates, *keep]
     kept = {cells.name: cells for cells in map(table.usable, keep)}
-    if schema.target:
-        names = [column.name for column in schema.columns if column.name in table]
-        for anchor in [name for name in (schema.target.name, *names) if name in table][:1]:
-            try:
-                check_same_rows(table, anchor, names)
-            except InputError as error:
-                log.warning("%s", error)
+    names = [x.name for x in (schema.target, *schema.columns) if x and x.name in table]
+    if schema.target and names and (fault := rows_apart(table, names[0], names)):
+        log.warning("%s", fault)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         columns = _outputs(model, table)

@@ -1,6 +1,7 @@
 """A site's part of a paper's first table: each column's counts, moments and distribution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -36,6 +37,14 @@ class Cells(Shape):
     points: list[tuple[Number, Count]] = Field([], max_length=cells.MOST_RUNS)
     """The distribution: values, and the rows that each stands for."""
 
+    def ends(self, level: str) -> Array:
+        unnamed = 0, self.count if self.unnamed is None else self.unnamed
+        return np.minimum(self._named.get(label_key(level), unnamed), self.count)
+
+    @cached_property
+    def _named(self) -> dict[str, tuple[int, int]]:
+        return {label_key(name): ends for name, ends in self.levels.items()}
+
 
 class Description(Shape):
     columns: dict[str, Annotated[dict[Text, Cells], Field(max_length=MOST_GROUPS + 1)]]
@@ -47,8 +56,7 @@ class Cohort(TableQuery[Description]):
 
     shape, is_once = Description, True
 
-    numbers: tuple[str, ...] = ()
-    texts: tuple[str, ...] = ()
+    is_text: dict[str, bool] = field(default_factory=dict)
 
     def answer(self, data: Data) -> Answer:
         table, target, least = data.table.own, data.brief.problem.target, data.floors.least_rows
@@ -61,10 +69,8 @@ class Cohort(TableQuery[Description]):
             parts = {ALL: labels.codes >= 0}
             if len(labels.names) <= MOST_GROUPS and min(labels.counts, default=0) >= least:
                 parts |= {name: labels.codes == at for at, name in enumerate(labels.names)}
-        for name in filter(data.table.describes, self.texts + self.numbers):
-            if parts[ALL].sum() < least:
-                break
-            if name in self.texts:
+        for name in filter(data.table.describes, self.is_text if parts[ALL].sum() >= least else ()):
+            if self.is_text[name]:
                 labels, own = table.labels(name), {ALL: everyone} if name == target else parts
                 columns[name] = _counts(labels.names, labels.codes, own, least)
             elif not data.table.holds_words(name):

@@ -45,7 +45,7 @@ class Validation(TableQuery[Scores]):
         fits = len(self.model) == schema.outputs * schema.width
         if not (fits and schema.target and key(schema.target.name) == key(settings.target)):
             raise Refusal("its model is for another target than its settings")
-        for doubt in doubts(data.table.own, schema):
+        for doubt in doubts(data.table.own, schema, strictly=True):
             logging.getLogger("byzmd").warning("%s", doubt)
         weights, least = np.array(self.model), data.floors.least_rows
         return Answer(facts=score(data.table.own, schema, settings, weights, least))

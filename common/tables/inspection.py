@@ -1,7 +1,6 @@
 """The checks of one table that need no other site, for `byzmd check`."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +12,9 @@ from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import survey
 
 _SHOWN_VALUES = 4
-_UNREADABLE = "cannot be read"
 
 
-@dataclass(frozen=True)
-class ColumnReport:
+class ColumnReport(NamedTuple):
     name: str
     reading: str
     """How the column is read, for a person to compare with what the other sites have."""
@@ -26,73 +23,61 @@ class ColumnReport:
 
 def inspect(table: Table, target: str | None, ignore: list[str]) -> list[ColumnReport]:
     """A report on the target, if there is one, and on each column that could be a feature."""
-    for name in ignore:
-        table.cells(name)
     targets = [table.cells(target).name] if target else []
-    names = survey.features(table, [*targets, *ignore])
-    reports = [_report(table, name, name in targets) for name in (*targets, *names)]
-    if targets and not any(report.reading == _UNREADABLE for report in reports):
+    names = survey.features(table, [*targets, *(table.cells(name).name for name in ignore)])
+    reports = []
+    for name in (*targets, *names):
         try:
-            survey.check_same_rows(table, targets[0], names)
+            reading, complaints = _read(table, name, name in targets)
+            faults = [f"{table.source}: column {quote(name)} {text}" for text in complaints]
         except InputError as error:
-            reports[0].faults.append(str(error))
+            reading, faults, names = "cannot be read", [str(error)], []
+        reports.append(ColumnReport(name, reading, faults))
+    if targets and names and (fault := survey.rows_apart(table, targets[0], names)):
+        reports[0].faults.append(str(fault))
     return reports
 
 
-def _report(table: Table, name: str, is_target: bool) -> ColumnReport:
-    try:
-        kind = table.kind(name) if is_target else survey.kind_of(table, name)
-        if kind in ("id", "date"):
-            fault = f"{table.source}: column {quote(name)} {findings.left_out_complaint(kind)}"
-            return ColumnReport(name, f"{kind}s, which are left out", [fault])
-        describe = _numbers if kind == "number" else _texts
-        reading, filled, complaints = describe(table, name, is_target)
-    except InputError as error:
-        return ColumnReport(name, _UNREADABLE, [str(error)])
-    if filled < len(table):
-        reading += f"; empty cells: {len(table) - filled:,}"
-    faults = [f"{table.source}: column {quote(name)} {complaint}" for complaint in complaints]
-    return ColumnReport(name, reading, faults)
+def _read(table: Table, name: str, is_target: bool) -> tuple[str, list[str]]:
+    kind, complaints = table.kind(name) if is_target else survey.kind_of(table, name), []
+    if kind in ("id", "date"):
+        return f"{kind}s, which are left out", [findings.left_out_complaint(kind)]
+    if kind == "number":
+        for code in (codes := survey.codes(table, name)):
+            rows = np.flatnonzero(table.numbers(name) == code)
+            where = f"{len(rows):,} in all, the first at {table.place(rows[0])}"
+            complaints.append(f"{findings.code_complaint([code], are_empty=code != 0)} ({where})")
+        values, counts = symptoms.tally(cells := survey.measurements(table, name, codes))
+        ends = [
+            f"from {values[0]:g} to {values[-1]:g}, mean {np.nanmean(cells):.4g}"
+            for _ in values[:1]
+        ]
+        reading = " ".join(["numbers", *ends])
+    elif not is_target and survey.is_identifier(table, name):
+        return "text in which most rows differ, which is left out", []
+    else:
+        labels = table.labels(name)
+        counts, reading = (
+            np.array(labels.counts),
+            f"categories {listing(labels.names, _SHOWN_VALUES)}",
+        )
+        complaints += _twins(labels.names)
+        if is_target and (rare := labels.names[(counts >= survey.RARE).sum() :]):
+            complaints.append(f"has {listing(rare)} in too few rows for a class; is it misspelled?")
+    if len(counts) < 2:
+        constant = findings.ONE_CLASS_COMPLAINT if is_target else "has one value throughout"
+        complaints.insert(0, constant if len(counts) else "is empty")
+    empty = f"; empty cells: {len(table) - int(counts.sum()):,}" * bool(counts.sum() < len(table))
+    return (reading if len(counts) else "nothing") + empty, complaints
 
 
-def _numbers(table: Table, name: str, is_target: bool) -> tuple[str, int, list[str]]:
-    codes = survey.codes(table, name)
-    cells = survey.measurements(table, name, codes)
-    values, counts = symptoms.tally(cells)
-    complaints = list(_sameness(len(values), is_target))
-    for code in codes:
-        rows = np.flatnonzero(table.numbers(name) == code)
-        where = f"{len(rows):,} in all, the first at {table.place(rows[0])}"
-        complaints.append(f"{findings.code_complaint([code], are_empty=code != 0)} ({where})")
-    if not len(values):
-        return "nothing", 0, complaints
-    reading = f"numbers from {values[0]:g} to {values[-1]:g}, mean {np.nanmean(cells):.4g}"
-    return reading, int(counts.sum()), complaints
-
-
-def _texts(table: Table, name: str, is_target: bool) -> tuple[str, int, list[str]]:
-    labels = table.labels(name)
-    filled = sum(labels.counts)
-    if not is_target and survey.is_identifier(table, name):
-        return "text in which most rows differ, which is left out", filled, []
-    complaints = list(_sameness(len(labels.names), is_target))
-    spelled = {key(value): value for value in labels.names}
+def _twins(values: list[str]) -> list[str]:
+    spelled = {key(value): value for value in values}
     pairs = {
-        tuple(sorted((value, spelled[other])))
-        for value in labels.names
+        " and ".join(map(quote, sorted((value, spelled[other]))))
+        for value in values
         for other in respellings(value) & spelled.keys()
         if max(len(value), len(other)) > 1  # Letters such as T and Y can be codes of their own.
     }
-    complaints += [
-        f"holds both {quote(first)} and {quote(second)}; if they mean the same, spell them alike"
-        for first, second in sorted(pairs)[:_SHOWN_VALUES]
-    ]
-    reading = f"categories {listing(labels.names, _SHOWN_VALUES)}" if filled else "nothing"
-    return reading, filled, complaints
-
-
-def _sameness(distinct: int, is_target: bool) -> Iterator[str]:
-    if distinct == 0:
-        yield "is empty"
-    elif distinct == 1:
-        yield findings.ONE_CLASS_COMPLAINT if is_target else "has one value throughout"
+    advice = "if they mean the same, spell them alike"
+    return [f"holds both {pair}; {advice}" for pair in sorted(pairs)[:_SHOWN_VALUES]]

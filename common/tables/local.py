@@ -9,19 +9,16 @@ from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.randomness import keyed_rng
 from byzmd.common.tables.checks import symptoms
-from byzmd.common.tables.names import key, listing, quote
+from byzmd.common.tables.names import key
 from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
 from byzmd.common.tables.reading.kinds import Kind
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.rows.encode import encode, unknown_labels
+from byzmd.common.tables.rows.encode import doubts, encode
 from byzmd.common.tables.rows.partition import held_count, hold_out
 from byzmd.common.tables.schema import Schema, survey
 
 log = logging.getLogger("byzmd")
-
-_FAR = 100
-"""A column this many agreed scales from the agreed center is probably in other units."""
 
 
 class LocalTable:
@@ -88,27 +85,11 @@ class LocalTable:
             rows = encode_every_row(self.own, schema)
         else:
             rows, _ = encode(self.own, schema, self._settings, training=False)
-        self._report_misfits(schema, rows)
+        for doubt in doubts(self.own, schema) if schema.target else ():
+            log.warning("%s", doubt)  # Only here can the values be named.
         # Under privacy no row may decide which others are held out.
         rng = keyed_rng(b"", seed, "holdout", secret and not private and rows.checksum)
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
         if schema.classes and not private:  # A class that the schema lacks can only be got wrong.
             train = train[rows.target[train] >= 0]
         return rows[train], without_blanks(rows[held]) if private else rows[held]
-
-    def _report_misfits(self, schema: Schema, rows: Rows) -> None:
-        """Only here can the values be named: the master never saw them."""
-        source = self.own.source
-        for column in schema.texts:
-            if names := unknown_labels(self.own, column)[0]:
-                log.warning(
-                    "%s, column %s: the schema lacks %s, so those cells count as empty; "
-                    "the master's --schema can list them",
-                    source, quote(column.name), listing(names),
-                )  # fmt: skip
-        sizes = np.abs(rows.records["numbers"]).mean(0)
-        if far := [c.name for c, size in zip(schema.numbers, sizes, strict=False) if size > _FAR]:
-            log.warning(
-                "%s: the values of %s are far from the other workers'; check their units",
-                source, listing(far),
-            )  # fmt: skip

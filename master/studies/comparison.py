@@ -3,14 +3,14 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from byzmd.common.queries.summaries import Summaries, Summary
 from byzmd.common.tables.checks import findings
 from byzmd.common.tables.checks.findings import Finding, is_outvoted
 from byzmd.common.tables.checks.spellings import other_spellings
-from byzmd.common.tables.checks.symptoms import Variety
 from byzmd.common.tables.checks.units import lower_code, other_units
-from byzmd.common.tables.names import key, listing, quote
+from byzmd.common.tables.names import key, listing
 from byzmd.common.tables.schema import Column, Schema
 
 _MOST_FINDINGS = 20
@@ -39,38 +39,35 @@ def compare(
         own, rest = found[site][:_MOST_FINDINGS], found[site][_MOST_FINDINGS:]
         if rest:
             own.append((rest[0][0], f"and {len(rest) - 1:,} more columns look wrong as well"))
-        result += [Finding(site, name, f"{site}: column {quote(name)} {why}") for name, why in own]
+        result += [Finding.about(site, name, why) for name, why in own]
     return result
 
 
+@dataclass
 class _ColumnCheck:
     """A site is named on its own word, or on that of more sites than may lie."""
 
-    def __init__(
-        self,
-        asked: Summaries,
-        replies: Mapping[str, Summary],
-        index: int,
-        column: Column,
-        tolerance: int,
-        is_target: bool,
-    ) -> None:
-        self._asked, self._replies, self._index, self._column = asked, replies, index, column
-        self._tolerance, self._is_target = tolerance, is_target
-        self._varieties: dict[str, Variety] = {
-            site: reply.varieties[index] for site, reply in replies.items() if reply.varieties
+    asked: Summaries
+    replies: Mapping[str, Summary]
+    index: int
+    column: Column
+    tolerance: int
+    is_target: bool
+
+    def __post_init__(self) -> None:
+        """A site with a privacy ceiling of its own gives no varieties."""
+        self._varieties = {
+            s: x.varieties[self.index] for s, x in self.replies.items() if x.varieties
         }
-        """A site with a privacy ceiling of its own gives none."""
-        self._counts = Counter(self._varieties.values())
 
     def complaints(self) -> Complaints:
         yield from self._gaps()
-        yield from self._texts() if self._column.categories else self._numbers()
-        if not (self._is_target and self._column.categories):
+        yield from self._texts() if self.column.categories else self._numbers()
+        if not (self.is_target and self.column.categories):
             yield from self._constants()
 
     def _sites(self, *varieties: str) -> int:
-        return sum(count for variety, count in self._counts.items() if variety in varieties)
+        return sum(variety in varieties for variety in self._varieties.values())
 
     def _gaps(self) -> Complaints:
         for site, variety in self._varieties.items():
@@ -78,39 +75,37 @@ class _ColumnCheck:
                 yield site, "is not in its table, so the site cannot train; add or rename it"
             elif variety == "words":
                 yield site, "holds text where numbers are expected, so the site cannot train"
-            elif variety == "empty" and self._sites(*_FILLED) > self._tolerance:
+            elif variety == "empty" and self._sites(*_FILLED) > self.tolerance:
                 yield site, "is empty, though other sites fill it"
 
     def _constants(self) -> Complaints:
-        if len(self._column.categories or ()) > 2:
+        if len(self.column.categories or ()) > 2:
             return  # A site may well treat one disease of many.
         constant, filled = self._sites("constant", "constant-small"), self._sites(*_FILLED)
-        against_any = is_outvoted(self._sites("varied"), filled, self._tolerance)
+        against_any = is_outvoted(self._sites("varied"), filled, self.tolerance)
         mixed = self._sites("mixed", "varied")
-        against_large = mixed > self._tolerance and constant == 1 and mixed == filled - 1
+        against_large = mixed > self.tolerance and constant == 1 and mixed == filled - 1
         for site, variety in self._varieties.items():
             is_constant = variety in ("constant", "constant-small")
             if (is_constant and against_any) or (variety == "constant" and against_large):
                 yield site, "has one value throughout, though it varies at other sites"
 
     def _numbers(self) -> Complaints:
-        name = self._asked.numbers[self._index]
-        codes = {site: one.codes[name] for site, one in self._replies.items() if name in one.codes}
+        name = self.asked.numbers[self.index]
+        codes = {site: one.codes[name] for site, one in self.replies.items() if name in one.codes}
         # Zeros that most sites have are real, such as the dose of the untreated.
         without = sum(
             v in _VARYING and 0 not in codes.get(site, ()) for site, v in self._varieties.items()
         )
         for site, own in codes.items():
-            kept = [code for code in own if code not in self._column.missing]
-            if any(kept) or (
-                kept and is_outvoted(without, self._sites(*_VARYING), self._tolerance)
-            ):
+            kept = [code for code in own if code not in self.column.missing]
+            if any(kept) or (kept and is_outvoted(without, self._sites(*_VARYING), self.tolerance)):
                 yield site, findings.code_complaint(kept, are_empty=False)
             elif emptied := [code for code in own if code not in kept]:
                 yield site, findings.code_complaint(emptied, are_empty=True)
         claims = {}
-        for site, reply in self._replies.items():
-            claim = reply.numbers[self._index]
+        for site, reply in self.replies.items():
+            claim = reply.numbers[self.index]
             if name in reply.identifiers:
                 yield site, findings.ID_COMPLAINT
             elif claim and claim[1] and site not in codes and self._varieties.get(site) != "few":
@@ -118,7 +113,7 @@ class _ColumnCheck:
         yield from self._other_codes(claims)
         # Where nearly all cells are alike, the mean and the spread hang on the few that are not.
         claims = {s: one for s, one in claims.items() if self._varieties.get(s) != "lopsided"}
-        for site, witnesses in other_units(claims, self._tolerance):
+        for site, witnesses in other_units(claims, self.tolerance):
             mean, spread = claims[site]
             usual = [statistics.median(claims[one][part] for one in witnesses) for part in (0, 1)]
             where = witnesses[0] if len(witnesses) == 1 else f"{len(witnesses)} other sites"
@@ -130,25 +125,20 @@ class _ColumnCheck:
     def _other_codes(self, claims: Mapping[str, tuple[float, float]]) -> Complaints:
         lows = {site: lower_code(*claim) for site, claim in claims.items()}
         for usual, count in Counter(lows.values()).items():
-            if usual is not None and is_outvoted(count, len(lows), self._tolerance):
+            if usual is not None and is_outvoted(count, len(lows), self.tolerance):
                 for site, low in lows.items():
                     if {low, usual} == {0, 1}:
                         own, theirs = ("0 and 1", "1 and 2") if usual else ("1 and 2", "0 and 1")
                         yield site, f"holds {own} where other sites hold {theirs}"
 
     def _texts(self) -> Complaints:
-        asked = self._asked
-        holders = asked.holders(self._replies, asked.texts[self._index - len(asked.numbers)])
+        asked, is_target = self.asked, self.is_target
+        holders = asked.holders(self.replies, asked.texts[self.index - len(asked.numbers)])
         held = {site: set(own) for site, own in holders.items()}
-        known = self._column.categories or ()
-        for site, lacks in other_spellings(
-            held, known, asked.salt, self._tolerance, self._is_target
-        ):
-            yield site, (
-                f"has other values in place of {listing(lacks)}, which other sites write; "
-                "spell them alike everywhere"
-            )  # fmt: skip
+        known, advice = self.column.categories or (), "which other sites write; spell them alike"
+        for site, lacks in other_spellings(held, known, asked.salt, self.tolerance, is_target):
+            yield site, f"has other values in place of {listing(lacks)}, {advice}"
         for site, own in held.items():
             is_one = self._varieties.get(site, "constant").startswith(("constant", "few"))
-            if self._is_target and len(own) == 1 and is_one:  # A rare class has no digest.
+            if self.is_target and len(own) == 1 and is_one:  # A rare class has no digest.
                 yield site, findings.ONE_CLASS_COMPLAINT

@@ -11,7 +11,7 @@ from byzmd.common.job import Job
 from byzmd.common.problems.table import make_table_problem
 from byzmd.common.queries.cohort import ALL
 from byzmd.common.queries.validation import Scores, Validation
-from byzmd.common.scores.base import ROWS, Scorer, Z, wilson
+from byzmd.common.scores.base import ROWS, Figures, Scorer, Z, wilson
 from byzmd.common.scores.classes import auc_of
 from byzmd.common.scores.pooling import is_usable, pool
 from byzmd.common.tables.checks.findings import Finding
@@ -19,7 +19,7 @@ from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.schema.declared import fit_schema
 from byzmd.master.record.latest import latest_model
 from byzmd.master.studies.base import Study, ask
-from byzmd.master.studies.sites import AS_REPORTED, counting
+from byzmd.master.studies.sites import AS_REPORTED, weigh
 
 Record = dict[str, Any]
 CURVE_POINTS, LEAST_IN_POINT = 10, 20
@@ -50,27 +50,25 @@ def combine(
     if not replies:
         return {"sites": {}}
     tallies = np.array([one.tally for one in replies.values()])
-    curves = [_spread_out(one) for one in replies.values()]
-    lines = (1,) if schema.classes else (1, 2)
-    moments = [np.array([_moments(one, at) for one in curves]) for at in lines]
-    parts = counting(tallies[:, ROWS], tolerance, *moments)
-    for site, part in zip(replies, parts, strict=True):
-        why = "has over five times any other's rows" if part else "has scores far from the others'"
-        if part < 1:
-            findings.append(Finding(site, "", f"{site} {why}, so counts {part:.0%} when pooled"))
+    curves = {site: _spread_out(one) for site, one in replies.items()}
+    lines = {"mean score": 1} | ({} if schema.classes else {"mean scaled target": 2})
+    drawn = {site: curve for site, curve in curves.items() if len(curve)}
+    claims = {what: {s: _moments(x, at) for s, x in drawn.items()} for what, at in lines.items()}
+    parts, remarks = weigh(dict(zip(replies, tallies[:, ROWS], strict=True)), claims, tolerance)
+    findings += [Finding(site, "", f"{site} {remark}") for site, remark in remarks.items()]
     bounded = scorer.bounded(tallies, min(tolerance, (len(replies) - 1) // 2))
-    tally = pool(bounded, parts * tallies[:, ROWS])
+    tally = pool(bounded, tallies[:, ROWS] * [*parts.values()])
     positive = scorer.figures(tally).positive
 
     def figures(tally: Array, curve: Array) -> Record:
         found = scorer.figures(tally, positive)
         return {"rows": round(tally[ROWS])} | _calibrated(found, curve, schema)
 
-    weighed = [one * [part, 1, 1] for one, part in zip(curves, parts, strict=True) if part]
-    sites = {site: figures(*own) for site, *own in zip(replies, tallies, curves, strict=True)}
+    weighed = [one * [parts[site], 1, 1] for site, one in curves.items() if parts[site]]
+    sites = {site: figures(own, curves[site]) for site, own in zip(replies, tallies, strict=True)}
     shown = {ALL: figures(tally, np.vstack(weighed))}
     if not np.allclose(tally, tallies.sum(0)):
-        shown[AS_REPORTED] = figures(tallies.sum(0), np.vstack(curves))
+        shown[AS_REPORTED] = figures(tallies.sum(0), np.vstack([*curves.values()]))
     table = [
         {"site": site, "rows": own["rows"], "metric": name, "value": value}
         | dict(zip(("low", "high"), own["intervals"].get(name, (None, None)), strict=True))
@@ -92,17 +90,17 @@ def _spread_out(reply: Scores) -> Array:
 
 
 def _moments(curve: Array, at: int) -> tuple[float, float]:
-    shares = curve[:, 0] / max(curve[:, 0].sum(), 1)
+    shares = curve[:, 0] / curve[:, 0].sum()
     mean = shares @ curve[:, at]
     return float(mean), float(shares @ (curve[:, at] - mean) ** 2) ** 0.5
 
 
-def _calibrated(found: Any, curve: Array, schema: Schema) -> Record:
+def _calibrated(found: Figures, curve: Array, schema: Schema) -> Record:
     """With the line of the outcome on the score, which is the log-odds for two classes."""
     metrics, intervals, points = dict(found.metrics), dict(found.intervals), []
     if not len(curve):
         return {"metrics": metrics, "intervals": intervals, "curve": []}
-    rows, scores, outcomes = curve[np.argsort(curve[:, 1])].T
+    rows, scores, outcomes = curve.T
     noise = metrics.get("rmse")
     if schema.classes and found.positive == schema.classes[0]:
         scores, outcomes = -scores, 1 - outcomes
@@ -120,7 +118,8 @@ def _calibrated(found: Any, curve: Array, schema: Schema) -> Record:
             metrics[f"calibration_{name}"] = value
             intervals[f"calibration_{name}"] = value - Z * error, value + Z * error
     count = int(np.clip(rows.sum() // LEAST_IN_POINT, 1, CURVE_POINTS))
-    places = (rows.cumsum() - rows / 2) * count // rows.sum()
+    sizes = np.bincount(places, rows)  # Equal scores stay in one point.
+    places = ((sizes.cumsum() - sizes / 2) * count // sizes.sum())[places]
     for own in (places == place for place in np.unique(places)):
         predicted = _expected(scores[own], noise)
         x, y = np.average([predicted, outcomes[own]], 1, rows[own]).tolist()
@@ -128,7 +127,6 @@ def _calibrated(found: Any, curve: Array, schema: Schema) -> Record:
         half = Z * (noise or 0) / total**0.5
         low, high = wilson(y, total) if noise is None else (y - half, y + half)
         points.append({"rows": total, "predicted": x, "observed": y, "low": low, "high": high})
-    points.sort(key=lambda point: point["predicted"])
     return {"metrics": metrics, "intervals": intervals, "curve": points}
 
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
+
+from byzmd.common.tables.names import quote
 
 
 @dataclass(frozen=True)
@@ -11,6 +14,10 @@ class Finding:
     column: str
     text: str
     """A whole sentence that names both, fit for the master's log and for the site's own."""
+
+    @classmethod
+    def about(cls, site: str, column: str, complaint: str) -> Self:
+        return cls(site, column, f"{site}: column {quote(column)} {complaint}")
 
 
 def is_outvoted(witnesses: int, sites: int, tolerance: int) -> bool:

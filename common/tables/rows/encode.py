@@ -79,8 +79,11 @@ def unknown_labels(table: Table, column: Column) -> tuple[list[str], Array]:
     return [labels.names[code] for code in np.unique(labels.codes[rows])], rows
 
 
-def doubts(table: Table, schema: Schema) -> Iterator[str]:
-    """What a user should know before trusting the predictions for these rows."""
+def doubts(table: Table, schema: Schema, strictly: bool = False) -> Iterator[str]:
+    """What a user should know before trusting a model with these rows.
+
+    `strictly` is for a trained model, to which a column in other units is an error.
+    """
     for column in schema.texts:
         names, rows = unknown_labels(table, column)
         if names:
@@ -94,7 +97,7 @@ def doubts(table: Table, schema: Schema) -> Iterator[str]:
             gaps = (table.labels(column.name).codes < 0) & (_positions(table, column) < 0)
         else:
             gaps = np.isnan(_numbers(table, column))
-            yield from _strangers(table, column)
+            yield from _strangers(table, column, strictly)
         if gaps.all() and len(table) >= FEW:
             yield f"{table.source}: column {quote(column.name)} is empty in every row"
         empty &= gaps
@@ -105,7 +108,7 @@ def doubts(table: Table, schema: Schema) -> Iterator[str]:
         )
 
 
-def _strangers(table: Table, column: Column) -> Iterator[str]:
+def _strangers(table: Table, column: Column, strictly: bool) -> Iterator[str]:
     """Values unlike those trained on. Where most are far beyond them, no prediction is of use."""
     values = _numbers(table, column)
     rows = np.flatnonzero(~np.isnan(values))
@@ -113,8 +116,8 @@ def _strangers(table: Table, column: Column) -> Iterator[str]:
         return
     values, center = values[rows], abs(column.center)
     distances = np.abs(values - column.center) / column.scale
-    is_odd = distances > _ODD
-    is_odd &= (distances > _FAR) | np.isin(values, CODES) | (np.median(distances) > _ODD)
+    is_rare = strictly & ((distances > _FAR) | np.isin(values, [code for code in CODES if code]))
+    is_odd = (distances > _ODD) & (is_rare | (np.median(distances) > _ODD))
     # 0.45 for 45 may be only a few deviations out.
     is_odd |= center > column.scale and 0 < np.abs(values).max() < center / _FAR
     if is_odd.any():
@@ -124,7 +127,7 @@ def _strangers(table: Table, column: Column) -> Iterator[str]:
             f"is far from what the model was trained on (mean {column.center:.4g}, spread "
             f"{column.scale:.4g}); check the units, a % sign, and codes for missing values",
         )
-        if len(rows) > 1 and np.median(distances) > 2 * _FAR:
+        if strictly and len(rows) > 1 and np.median(distances) > 2 * _FAR:
             raise fault
         yield f"{fault}; rows affected: {is_odd.sum():,}"
 

@@ -35,8 +35,8 @@ def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
         names = features(table, [*settings.ignore, date_column(table) or ""])
         return {name: table.kind(name) for name in names}
     names = features(table, [*settings.ignore, settings.target])
-    if settings.target:
-        check_same_rows(table, settings.target, names)
+    if settings.target and (fault := rows_apart(table, settings.target, names)):
+        raise fault
     return {name: kind_of(table, name) for name in names}
 
 
@@ -71,21 +71,22 @@ def kind_of(table: Table, name: str) -> Kind:
     return "id" if ID_NAME.search(name) and len(sample) > MOST_GRADES else kind
 
 
-def check_same_rows(table: Table, anchor: str, names: list[str]) -> None:
-    """Refuse columns that are filled only where the `anchor`, such as the target, is empty."""
+def rows_apart(table: Table, anchor: str, names: list[str]) -> InputError | None:
+    """If columns are filled only where the `anchor`, such as the target, is empty."""
     is_anchored = ~numerals.is_missing(table.text(anchor))
     if is_anchored.all() or not is_anchored.any():
-        return
+        return None
     filled = {name: ~numerals.is_missing(table.text(name)) for name in names}
-    if apart := [
-        name for name, own in filled.items() if own.sum() >= RARE and not (own & is_anchored).any()
-    ]:
-        raise InputError(
-            f"{table.source}: {listing(apart)} have values only in rows with no {quote(anchor)}, "
-            "as when a case's forms stand on rows of their own; give each case one row, or leave "
-            "those columns out with --ignore",
-            f"its columns {listing(apart)} have values only in rows with no target",
-        )
+    apart = listing(
+        n for n, own in filled.items() if RARE <= own.sum() == (own & ~is_anchored).sum()
+    )
+    message = (
+        f"{table.source}: {apart} have values only in rows with no {quote(anchor)}, as when a "
+        "case's forms stand on rows of their own; give each case one row, or leave those columns "
+        "out with --ignore"
+    )
+    shareable = f"its columns {apart} have values only in rows with no target"
+    return InputError(message, shareable) if apart else None
 
 
 def codes(table: Table, name: str) -> tuple[float, ...]:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -173,8 +174,8 @@ def test_a_worker_is_told_of_its_own_odd_categories_and_units(open_tables, caplo
     )
     tables = open_tables(frames)
     tables[0].split(converse(tables)[0], 0)
-    assert "0.csv, column 'site': the schema lacks 'east'" in caplog.text
-    assert "0.csv: the values of 'dose' are far" in caplog.text
+    assert "0.csv, line 2, column 'site': unseen categories ('east')" in caplog.text
+    assert re.search(r"0.csv, line \d+, column 'dose': .* is far from", caplog.text)
 
 
 def test_too_few_answers_give_no_schema(open_tables):
