@@ -54,8 +54,8 @@ def main() -> None:
         with (folder / HISTORY).open() as history:
             timed("parsing the history alone", lambda: sum(1 for _ in map(json.loads, history)))
         run = timed("first reading of the folder", lambda: Run.read(folder))
-        timed("one answer to the live page", lambda: to_json(run_view(run, run.state)))
-        timed("one answer to a scraper", lambda: exposition(run, run.state))
+        timed("one answer to the live page", lambda: to_json(run_view(run)))
+        timed("one answer to a scraper", lambda: exposition(run))
         file.write_text(timed("the report", lambda: make_report([folder])), encoding="utf-8")
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         start = time.monotonic()

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from byzmd.common import event_loop
 from byzmd.common.errors import ByzmdError, DivergedError, InputError, RunError
 from byzmd.common.job import Job
+from byzmd.common.names import listed
 from byzmd.common.problems import Source
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.theory import Constants
@@ -24,6 +25,7 @@ from byzmd.master.holding import HERE, SliceLost
 from byzmd.master.memory import log_memory
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Waits
 from byzmd.master.protocol.machine import Machine
+from byzmd.master.protocol.members import LateCheck
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.startup import GRACE
 from byzmd.master.record.events import EventLog, log
@@ -43,6 +45,8 @@ from byzmd.master.transport.service import OperatorService, TrainService
 SIGNAL_PERIOD = 0.1
 """Seconds between the main thread's looks at signals. Polars sets SA_RESTART on SIGINT, so a wait
 without a timeout would never be interrupted."""
+POST_PERIOD = 0.25
+"""Seconds between two looks at who has joined, before the first round."""
 MOST_LOSSES = 20
 """Times that a run goes back to the same checkpoint. Then the cause is taken to be its own."""
 
@@ -75,6 +79,7 @@ class Master:
         self._local, self._serve_for, self._slicing = local, serve_for, slicing
         self._holding, self._scheduler = HERE, Scheduler(lambda: self._holding.check())
         self._supplies = local.supplies if local else None
+        self._late_check: LateCheck | None = None
         self._launched = False
         self._start_over()
 
@@ -100,10 +105,6 @@ class Master:
     def last_failure(self) -> str | None:
         """Why the latest worker that could not go on says it could not."""
         return self._machine.last_failure
-
-    @property
-    def seated(self) -> list[str]:
-        return [seat.name for seat in self._roster.seats if seat.taken]
 
     @property
     def constants(self) -> Constants | None:
@@ -198,6 +199,7 @@ class Master:
         ending = Ending(Status.UNAVAILABLE, "the master has stopped")
         try:
             self._door = replace(door, address=address)  # Workers come back to the same port.
+            self._keep_posting(None)
             if local and not self._launched:
                 self._launched = True
                 local.start_workers(address, self)
@@ -231,13 +233,16 @@ class Master:
         core, folder, roster, serve_for = training.core, self._folder, self._roster, 0.0
         outcome = stored_result(folder.path, self._job) if folder and core.finished else None
         if outcome is None:
-            for name in filter(self._door.access.is_revoked, self.seated):  # Since the checkpoint.
-                self._driver.feed(machine.dismiss, name, "lost its invite")
+            for seat in roster.seats:
+                if self._door.access.is_revoked(seat.name):  # Since the checkpoint.
+                    self._driver.feed(machine.dismiss, seat.name, "lost its invite")
             if not self._roster.seats:
                 await decide(machine.gather)
             # After a resume, a worker may still be at a gradient that it began before.
             grace = GRACE + MARGIN * (training.history.round_ms or 0) / 1e3
             await decide(machine.fill_seats, self._job.wait if local else grace)
+            if missing := self._status()["missing"]:
+                self._journal.tell("missing", f"starting without {listed(missing)}", names=missing)
             study = training.study(roster, roster.seating(), test=bool(local and local.test))
             outcome = await network.conduct(study)
         elif serve_for := self._serve_for:
@@ -256,9 +261,10 @@ class Master:
     async def _agree(self, network: Network) -> Training:
         if self._job.is_loop:
             return self._prepare(await network.conduct(agree_on_layout(self._job, self._folder)))
-        from byzmd.master.studies.agree import agree
+        from byzmd.master.studies.agree import Agreement
 
-        schema, findings = await network.conduct(agree(self._job))
+        schema, findings = await network.conduct((agreement := Agreement(self._job)).study())
+        self._late_check = agreement.late_check
         self._supplies = _own_supplies(self._job, schema.to_json(), findings)
         return self._prepare(self._supplies)
 
@@ -267,11 +273,20 @@ class Master:
             self._job, supplies, self._journal, self._machine.accounts, holding=self._holding
         )
         log_memory(self._job, training.core.weights)
-        self._driver.feed(self._machine.prepare, training.terms)
+        terms = replace(training.terms, late_check=self._late_check)
+        self._driver.feed(self._machine.prepare, terms)
         return training
 
     def _status(self) -> dict[str, Any]:
-        return status(self._job, self._machine, self._roster, self._training, self._journal)
+        job, invited = self._job, self._door.access.invited()
+        return status(job, self._machine, self._roster, self._training, self._journal, invited)
+
+    def _keep_posting(self, before: object) -> None:
+        if self._folder and not self._folder.begun:
+            now = self._status()
+            if (present := (now["joined"], now["missing"])) != before:
+                self._folder.post(now)
+            asyncio.get_running_loop().call_later(POST_PERIOD, self._keep_posting, present)
 
 
 def _own_supplies(job: Job, schema: str | None, findings: list[Finding]) -> Supplies:

@@ -211,4 +211,4 @@ def test_a_port_or_a_folder_in_use_is_refused_and_nothing_is_touched(cluster, sp
     second = spawn(f"master --listen {master.address} --out other").wait(1)
     assert "the port is in use" in second.log and not (tmp_path / "other").exists()
     assert "another run is writing" in spawn("simulate --out run").wait(2).log
-    assert contents(tmp_path / "run") == {}
+    assert contents(tmp_path / "run").keys() <= {"starting.json"}

@@ -80,7 +80,7 @@ def _serve(job: Job, desk: Desk) -> dict[str, Any]:
         master = Master(job, folder, Door(f"0.0.0.0:{PORT}", TlsAccess(desk.cluster)), local)
         result = master.run()
         # As `run` does, add the true attackers once training is over.
-        result["byzantine"] = [name for name in master.seated if attacks(name)]
+        result["byzantine"] = [name for name in result["sites"] if attacks(name)]
         assert folder is not None
         replace_text(folder.path / RESULT, dumps(result, indent=2) + "\n")
     return result

@@ -131,6 +131,10 @@ def number(value: float | None) -> str:
     return "not finite" if value is None else f"{value:.4g}"
 
 
+def departure(name: str, run: dict[str, Any]) -> str:
+    return f"{name} in round {run['left'][name]:,}" + ", while excluded" * (name in run["excluded"])
+
+
 def speed(run: dict[str, Any]) -> str:
     return f", {run['round_ms']:.3g} ms a round" if run["round_ms"] else ""
 

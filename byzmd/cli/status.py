@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from byzmd.cli.console import constraint, labelled, number, speed
+from byzmd.cli.console import constraint, departure, labelled, number, speed
 from byzmd.cli.credentials import find_operator
 from byzmd.cli.options import ClusterFolder, Insecure, argument, switch
-from byzmd.common.names import printable
+from byzmd.common.names import listed, printable
 
 
 def status(
@@ -39,6 +39,10 @@ def describe(state: dict[str, Any]) -> str:
     rows += [("constraint", constraint(one)) for one in state["constraints"]]
     rows.append(("defense", state["defense"] + tolerance))
     rows.append(("seats", f"{len(workers)} of {state['seats']} taken"))
+    if state["state"] == "starting":
+        rows.append(("joined", f"{len(state['joined'])} of {state['wanted']} workers"))
+    rows += [("missing", listed(state["missing"], 40))] * bool(state["missing"])
+    rows += [("left", departure(name, state)) for name in state["left"]]
     rows += [("unusual", f"{name}: {why}") for name, why in state["unusual"].items()]
     rows += [("warning", warning) for warning in state["warnings"]]
     done = f"round {state['round']:,} of {state['rounds']:,}"

@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from byzmd.cli.console import excess, labelled, number, speed
+from byzmd.cli.console import departure, excess, labelled, number, speed
 from byzmd.common.names import listed, printable, visible
 from byzmd.master.page.survey import grid
 
@@ -26,8 +26,9 @@ def summary(result: Result) -> str:
     if result.get("fit") == "exact":
         early = " an exact fit in"
         rows.append(("coefficients", f"byzmd summary {result['out']}"))
+    workers = result["workers"] + len(result.get("left", ()))
     title = (
-        f"Finished{early} {result['rounds']:,} rounds with {result['workers']} workers "
+        f"Finished{early} {result['rounds']:,} rounds with {workers} workers "
         f"and defense {result['defense']}{speed(result)}."
     )
     return "\n".join([title, *_sites(result), *labelled(rows)])
@@ -104,6 +105,7 @@ def _workers(result: Result) -> Rows:
         rows.append(("readmitted", f"{name} {spell}: {why['reason']}"))
     if result["excluded"] or lifted:
         rows.append(("", "(an exclusion shows disagreement, not guilt)"))
+    rows += [("left", departure(name, result)) for name in [*result.get("left", ())][:MOST_REASONS]]
     unusual = list(result.get("unusual", {}).items())[:MOST_REASONS]
     return rows + [("unusual", f"{name}, not accused: {why}") for name, why in unusual]
 

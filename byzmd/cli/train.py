@@ -1,9 +1,7 @@
 """`byzmd run`, `simulate` and `master`."""
 
 import contextlib
-import logging
 import sys
-import time
 from collections.abc import Callable
 from functools import partial
 from json import dumps
@@ -85,16 +83,12 @@ def train(
                 if dashboard is not None and job.study != "train":
                     raise InputError(f"--study {job.study} has no rounds for a --dashboard to show")
                 if dashboard is not None:
-                    url = page.enter_context(serving(dashboard, job))
+                    page.enter_context(serving(dashboard, job, keep_dashboard))
                 result = how(job)
             except KeyboardInterrupt:
                 raise RunError("stopped before the last round") from None
         with contextlib.suppress(KeyboardInterrupt):
             print(dumps(result) if json else summary(result), flush=True)
-            if keep_dashboard:
-                logging.getLogger("byzmd").info("the page stays up at %s until Ctrl-C", url)
-                while True:  # A signal that lands on another thread would not end one long sleep.
-                    time.sleep(0.2)
     if result.get("infeasible"):
         raise RunError(result["infeasible"])
 

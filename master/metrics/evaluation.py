@@ -111,7 +111,7 @@ class Evaluation:
             "sites": {
                 seating.names[seat]: {"rows": int(seating.rows[seat]), "weight": shares[seat]}
                 | self._site(seat, common)
-                for seat in np.flatnonzero(seating.taken).tolist()
+                for seat in np.flatnonzero(seating.taken | ~seating.joined).tolist()
             },
         }
 

@@ -10,6 +10,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import asdict
 
@@ -17,7 +18,6 @@ from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.retries import retrying
 from byzmd.common.wire import split_address
-from byzmd.master.page.run import job_stamp
 from byzmd.master.record.events import log
 from byzmd.master.record.state import RunState
 
@@ -26,8 +26,8 @@ FAREWELL = 3.0
 
 
 @contextlib.contextmanager
-def serving(address: str, job: Job) -> Iterator[str]:
-    """Serve the page of `job` at [HOST:]PORT, and yield its URL."""
+def serving(address: str, job: Job, keep: bool) -> Iterator[None]:
+    """Serve the page of `job` at [HOST:]PORT. To `keep` it is to wait for Ctrl-C at the end."""
     if sys.platform == "win32":  # The page's process inherits its socket.
         raise InputError("--dashboard does not work on Windows: byzmd report writes the same page")
     assert job.out is not None
@@ -35,12 +35,8 @@ def serving(address: str, job: Job) -> Iterator[str]:
     with _listen(host, port) as listener:
         reachable = "localhost" if host in ("0.0.0.0", "[::]") else host
         url = f"http://{reachable}:{listener.getsockname()[1]}/"
-        orders = {
-            "listener": listener.fileno(),
-            "folder": str(job.out.resolve()),
-            "job": job.settings(),
-            "stamp": job_stamp(job.out),
-        }
+        folder = str(job.out.resolve())
+        orders = {"listener": listener.fileno(), "folder": folder, "job": job.settings()}
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "byzmd.master.page.server"],
             stdin=subprocess.PIPE,
@@ -55,15 +51,22 @@ def serving(address: str, job: Job) -> Iterator[str]:
     try:
         process.stdin.write(json.dumps(orders).encode() + b"\n")
         log.info("the live page is at %s", url, extra={"fields": {"event": "page", "url": url}})
-        yield url
+        yield
     finally:
         ending = RunState.after(sys.exception(), 0)
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired, KeyboardInterrupt):
+        with contextlib.suppress(OSError, KeyboardInterrupt):
             process.stdin.write(json.dumps(asdict(ending)).encode() + b"\n")
+            # A wrong setting, or a stop that was asked for, leaves nothing to look at.
+            if keep and ending.name != "stopped" and not isinstance(sys.exception(), InputError):
+                cause = f"the run has failed: {ending.cause}; " if ending.cause else ""
+                log.info("%sthe page stays up at %s until Ctrl-C", cause, url)
+                while True:  # A signal that lands on another thread would not end one long sleep.
+                    time.sleep(0.2)
+        process.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
             process.wait(FAREWELL)
         process.kill()
         process.wait()
-        process.stdin.close()
 
 
 def _split(address: str) -> tuple[str, int]:

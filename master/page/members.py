@@ -1,8 +1,6 @@
 """A run's workers as its events tell of them: who had which seat, and who was excluded why."""
 
-import re
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,12 +8,9 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.master.page.tail import Record
 
+SPELL = ("round", "test", "ratio", "reason", "evidence")
 MOST_SPELLS = 10
 """Of a worker's exclusions, the first and the latest are kept, this many in all."""
-LOOK_BACK = 8
-"""The rounds before an exclusion that show whether a worker's reports were invalid or far off."""
-INVALID_OR_FAR = re.compile(r"invalid,? or (far [^(]*[^( ])")
-"""A reason of a test that counts both kinds of report alike."""
 
 
 @dataclass
@@ -27,17 +22,8 @@ class Member:
     spells: list[Record] = field(default_factory=list)
     unusual: str | None = None
     """How it differed from the others, when it last did so without being accused."""
-
-    def exclude(self, event: Record) -> Record:
-        """A spell's `reason` is the stored one, and `plain` is what a site is told."""
-        kept = ("round", "test", "ratio", "reason", "evidence")
-        plain = event["reason"].replace(": 1 times the", ": just over the")  # The first release.
-        spell = {key: event.get(key) for key in kept} | {"until": None, "plain": plain}
-        self.exclusions += 1
-        self.spells.append(spell)
-        if len(self.spells) > MOST_SPELLS:
-            del self.spells[1]
-        return spell
+    gone: int | None = None
+    """The first round without it, if it has left or lost its connection, and is not back."""
 
 
 class Members:
@@ -49,8 +35,6 @@ class Members:
         self._since: list[int] = []
         self._rows: list[Array] = []
         """After round `_since[k]`, the row of each seat is `_rows[k]`: -1 where none is known."""
-        self._vague: list[tuple[Member, Record]] = []
-        """The spells whose reason waits for the history to say which kind of report it was."""
 
     def __len__(self) -> int:
         return len(self.by_name)
@@ -63,34 +47,18 @@ class Members:
             case "seated":
                 self._seat(event["round"], {event["seat"]: event["worker"]})
             case "excluded" if member:
-                spell = member.exclude(event)
-                if INVALID_OR_FAR.search(spell["plain"]):
-                    self._vague.append((member, spell))
+                member.exclusions += 1
+                member.spells.append({key: event.get(key) for key in SPELL} | {"until": None})
+                if len(member.spells) > MOST_SPELLS:
+                    del member.spells[1]
             case "unusual" if member:
                 member.unusual = event["reason"]
             case "readmitted" if member and member.spells:
                 member.spells[-1]["until"] = event["round"]
-
-    def take_rounds(self, lines: Sequence[Record]) -> None:
-        """Settle each vague reason whose rounds are among these lines of the history."""
-        vague, self._vague = self._vague, []
-        for member, spell in vague:
-            end = bisect_left(lines, spell["round"], key=lambda line: line["round"])
-            if lines[-1]["round"] + 1 < spell["round"]:
-                self._vague.append((member, spell))
-                continue
-            letters = self.letters_of(member, lines[max(0, end - LOOK_BACK) : end])
-            both = r"invalid in some rounds, and in others \1"
-            kind = r"\1" if "I" not in letters else both if "C" in letters else "invalid"
-            spell["plain"] = INVALID_OR_FAR.sub(kind, spell["plain"])
-
-    def letters_of(self, member: Member, lines: Sequence[Record]) -> str:
-        """Its state in each of those lines of the history in which it had a seat."""
-        letters = ""
-        for line in lines:
-            seats, rows = self.seats(line["round"], len(line["states"]))
-            letters += "".join(line["states"][seat] for seat in seats[rows == member.row])
-        return letters
+            case "disconnected" | "vacated" if member:
+                member.gone = member.gone or event["round"] + 1
+        if member and event["event"] in ("seated", "reconnected"):
+            member.gone = None
 
     def _seat(self, after: int, names: dict[int, str]) -> None:
         before = self._rows[-1] if self._rows else np.zeros(0, np.int32)

@@ -1,10 +1,9 @@
 """A run as Prometheus metrics."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from functools import partial
 from math import isnan, nan
 from types import SimpleNamespace
+from typing import Any
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -12,84 +11,56 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from byzmd.master.page.notices import warnings
 from byzmd.master.page.run import Run
 from byzmd.master.record.standings import STATES
-from byzmd.master.record.state import RUN_STATES, RunState
+from byzmd.master.record.state import RUN_STATES
 
 
-def exposition(run: Run, state: RunState) -> bytes:
-    families = [*_progress(run, state.name), *_workers(run), *_model(run), *_costs(run)]
+def exposition(run: Run) -> bytes:
+    members, standings = run.members.by_name, run.standings()
+    seated = {name: members[name].row for name, state in standings.items() if state != "left"}
+    phases = {phase: phase == run.state.name for phase in RUN_STATES}
+    seconds = {part: curve.total / 1e3 for part, curve in run.times.items()}
+    states = dict.fromkeys(STATES.values(), 0) | Counter(standings.values())
+    spent = {STATES[k]: int(table.sum()) for k, table in run.counts().items() if k != "-"}
+    exclusions = sum(member.exclusions for member in members.values())
+    excluded = {name: standings[name] == "excluded" for name in seated}
+    evidence = {
+        (name, test): ratios[row]
+        for test, ratios in run.ratios.items()
+        for name, row in seated.items()
+        if row < ratios.size and not isnan(ratios[row])
+    }
+    excesses, multipliers = (
+        {name: curves[j].latest for j, name in enumerate(run.constraints)}
+        for curves in (run.excesses, run.multipliers)
+    )
+    epsilons = {name: one["epsilon"] for name, one in run.latest.get("privacy", {}).items()}
+    table = [
+        ("round", "", run.round, "Rounds done."),
+        ("rounds_planned", "", run.job.rounds, "Rounds that the job has."),
+        ("phase", "phase", phases, "1 for the state that the run is in."),
+        ("warnings", "", len(warnings(run)), "Warnings that hold now."),
+        ("last_round_age_seconds", "", run.age, "Time since a round."),
+        ("round_seconds_total", "part", seconds, "Time spent in each part of a round."),
+        ("workers", "state", states, "Workers in each state in the latest round."),
+        ("worker_rounds_total", "state", spent, "Rounds that workers spent in each state."),
+        ("exclusions_total", "", exclusions, "Times a worker was excluded."),
+        ("worker_excluded", "worker", excluded, "1 while a worker is excluded."),
+        ("worker_evidence_ratio", "worker test", evidence, "Evidence over its threshold."),
+        ("metric", "name", run.latest_metrics(), "The model's latest metrics."),
+        ("bound", "", run.bound, "The guarantee on excess risk."),
+        ("constraint_excess", "constraint", excesses, "A constraint's value less its limit."),
+        ("constraint_multiplier", "constraint", multipliers, "A constraint's multiplier."),
+        ("privacy_epsilon", "worker", epsilons, "The privacy that a worker has spent."),
+        ("bytes_total", "direction", run.latest.get("bytes"), "Up from the workers, and down."),
+    ]
+    families = [_family(*row) for row in table if row[2] is not None]
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
 
-def _progress(run: Run, now: str) -> Iterator[Metric]:
-    yield GaugeMetricFamily("byzmd_round", "Rounds done.", run.round)
-    yield GaugeMetricFamily("byzmd_rounds_planned", "Rounds that the job has.", run.job.rounds)
-    phases = {phase: phase == now for phase in RUN_STATES}
-    yield _gauge("phase", "1 for the state that the run is in.", "phase", phases)
-    yield GaugeMetricFamily("byzmd_warnings", "Warnings that hold now.", len(warnings(run)))
-    if (age := run.age) is not None:
-        yield GaugeMetricFamily("byzmd_last_round_age_seconds", "Time since a round.", age)
-    seconds = {part: curve.total / 1e3 for part, curve in run.times.items()}
-    yield _counter("round_seconds", "Time spent in each part of a round.", "part", seconds)
-
-
-def _workers(run: Run) -> Iterator[Metric]:
-    members = run.members.by_name
-    letters = run.letters()
-    now = Counter(letters)
-    states = {state: now[letter] for letter, state in STATES.items()}
-    yield _gauge("workers", "Workers in each state in the latest round.", "state", states)
-    spent = {STATES[k]: int(table.sum()) for k, table in run.counts().items() if k != "-"}
-    yield _counter("worker_rounds", "Rounds that workers spent in each state.", "state", spent)
-    exclusions = sum(member.exclusions for member in members.values())
-    yield CounterMetricFamily("byzmd_exclusions", "Times a worker was excluded.", exclusions)
-    seated = {name: m.row for name, m in members.items() if letters[m.row] != "-"}
-    excluded = {name: letters[row] == "X" for name, row in seated.items()}
-    yield _gauge("worker_excluded", "1 while a worker is excluded.", "worker", excluded)
-    evidence = GaugeMetricFamily(
-        "byzmd_worker_evidence_ratio",
-        "A worker's evidence over the test's threshold: above 1 accuses.",
-        labels=["worker", "test"],
-    )
-    for test, ratios in run.ratios.items():
-        for name, row in seated.items():
-            if row < ratios.size and not isnan(ratios[row]):
-                evidence.add_metric([name, test], ratios[row])
-    yield evidence
-
-
-def _model(run: Run) -> Iterator[Metric]:
-    yield _gauge("metric", "The model's latest metrics.", "name", run.latest_metrics())
-    if run.bound is not None:
-        yield GaugeMetricFamily("byzmd_bound", "The guarantee on excess risk.", run.bound)
-    for name, text, curves in (
-        ("constraint_excess", "A constraint's value less its limit.", run.excesses),
-        ("constraint_multiplier", "A constraint's multiplier.", run.multipliers),
-    ):
-        values = {label: curves[j].latest for j, label in enumerate(run.constraints)}
-        if values:
-            yield _gauge(name, text, "constraint", values)
-
-
-def _costs(run: Run) -> Iterator[Metric]:
-    latest = run.sample | (run.result or {})
-    if privacy := latest.get("privacy"):
-        spent = {name: budget["epsilon"] for name, budget in privacy.items()}
-        yield _gauge("privacy_epsilon", "The privacy that a worker has spent.", "worker", spent)
-    if sent := latest.get("bytes"):
-        yield _counter("bytes", "Bytes up from the workers, and down.", "direction", sent)
-
-
-def _family(
-    kind: type[GaugeMetricFamily | CounterMetricFamily],
-    name: str,
-    text: str,
-    label: str,
-    values: Mapping[str, float | None],
-) -> Metric:
-    family = kind(f"byzmd_{name}", text, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], nan if value is None else value)
+def _family(name: str, labels: str, values: Any, text: str) -> Metric:
+    """`values` is one number, or with `labels` a number for each of their values."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"byzmd_{name}", text, labels=labels.split())
+    for key, value in (values if labels else {(): values}).items():
+        family.add_metric([key] if isinstance(key, str) else key, nan if value is None else value)
     return family
-
-
-_gauge, _counter = partial(_family, GaugeMetricFamily), partial(_family, CounterMetricFamily)

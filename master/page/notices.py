@@ -6,7 +6,9 @@ from pathlib import Path
 from byzmd.common.job import Job
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
-from byzmd.master.record.state import ENDED, RunState
+from byzmd.master.page.trend import decline
+from byzmd.master.record.folder import RESULT
+from byzmd.master.record.state import ENDED
 
 UNCHECKED = (
     "the defense mean checks nobody, so one faulty worker can ruin the model unseen. "
@@ -16,8 +18,9 @@ HIDDEN_FOLDER = "FOLDER"
 """Stands for the run folder in the page's advice, since workers may be able to open the page."""
 
 
-def trouble(run: Run, state: RunState) -> Record | None:
+def trouble(run: Run) -> Record | None:
     """The state in words that name none of the master's folders; None while all is well."""
+    state = run.state
     if not (headline := state.headline(run.round, run.age)):
         return None
     cause = state.shareable or state.cause
@@ -31,16 +34,16 @@ def trouble(run: Run, state: RunState) -> Record | None:
 
 def warnings(run: Run) -> list[str]:
     """Those that hold now. A finished run has all that its result repeats."""
-    result, decline = run.result or {}, None if run.state.diverged_in else run.decline
+    result, change = run.result or {}, not run.state.diverged_in and decline(run)
     worse = "got worse" if run.state.name in ENDED else "is getting worse"
     found = [
-        decline and f"the model {worse}: {decline}",
-        UNCHECKED if run.job.defense_name == "mean" and run.job.workers > 1 else None,
-        *(result["warnings"] if result else run.alerts.holding(run.recent)),
+        change and f"the model {worse}: {change}",
+        run.job.defense_name == "mean" and run.job.workers > 1 and UNCHECKED,
+        *result.get("warnings", run.alerts),
         result.get("infeasible"),
-        run.result_damage,
+        run.result_is_damaged and f"{RESULT} is damaged: --resume writes it again",
     ]
-    return list(dict.fromkeys(filter(None, found)))
+    return list(dict.fromkeys(text for text in found if text))
 
 
 def _without_paths(text: str, job: Job) -> str:

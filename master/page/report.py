@@ -1,14 +1,16 @@
 """The report: the page of one or more run folders, as a file that needs no server."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from byzmd.common.errors import InputError
+from byzmd.common.job import Job, flag
 from byzmd.master.page.document import document
 from byzmd.master.page.run import Run
 from byzmd.master.page.survey import survey_report
 from byzmd.master.page.tail import Record
-from byzmd.master.page.view import evidence_view, run_view
+from byzmd.master.page.view import evidence_view, run_view, without_folders
 from byzmd.master.record.folder import JOB, read_result
 
 MOST_RUNS = 40
@@ -29,13 +31,18 @@ def make_report(folders: list[Path]) -> str:
                 if len(folders) > 1:
                     raise InputError(f"{folder} trained nothing, so has a report of its own")
                 return survey_report(result)
-    return document([_view(folder) | {"name": name} for folder, name in _names(folders).items()])
+    names = _names(folders)
+    views, jobs = zip(*map(_read, names), strict=True)
+    bases, differences = list(map(_basis, jobs, views)), _differences(jobs)
+    for view, name, own, basis in zip(views, names.values(), differences, bases, strict=True):
+        view |= {"name": name, "differences": own, "basis": bases.index(basis)}
+    return document(list(views))
 
 
-def _view(folder: Path) -> Record:
+def _read(folder: Path) -> tuple[Record, Job]:
     try:
         run = Run.read(folder)
-        view = run_view(run, run.state)
+        view = run_view(run)
         for worker in view["workers"]:
             worker["evidence"] = evidence_view(run, worker["name"])
     except InputError:
@@ -44,7 +51,32 @@ def _view(folder: Path) -> Record:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{folder} holds a damaged run: {error!r}") from None
-    return view
+    return view, run.job
+
+
+def _basis(job: Job, view: Record) -> object:
+    """What a run's metrics are measured on. Only runs that share it can be ranked."""
+    keys = ["problem", "target", "test_data", "dim", "noise", "class_weight", "ridge"]
+    if job.test_data or job.problem == "synthetic":
+        return [getattr(job, key) for key in keys]
+    is_pooled = view["source"] == "workers"
+    keys += ["data", *(("seed", "holdout", "partition", "workers") * (job.is_table or is_pooled))]
+    counted = [site for site in view["sites"] if site.get("weight") or not is_pooled]
+    return [getattr(job, key) for key in keys], [(one["name"], one.get("rows")) for one in counted]
+
+
+def _differences(jobs: Sequence[Job]) -> list[Record]:
+    """Each job's settings in which they differ. Seeds and paths are only told apart."""
+    settings = [job.model_dump(by_alias=True, exclude={"out", "resume"}) for job in jobs]
+    shown: list[Record] = [{} for _ in jobs]
+    for key in settings[0]:
+        distinct = list(dict.fromkeys(values := [own[key] for own in settings]))
+        for own, value in zip(shown, values, strict=True) if len(distinct) > 1 else ():
+            text = ", ".join(value) if isinstance(value, tuple) else str(value)
+            if key == "seed" or isinstance(value, Path):
+                text = f"{getattr(value, 'name', '')} no. {distinct.index(value) + 1}".strip()
+            own[flag(key)] = without_folders(text) if value not in (None, ()) else "–"
+    return shown
 
 
 def _names(folders: list[Path]) -> dict[Path, str]:

@@ -1,20 +1,27 @@
 """What a run folder holds, summed up in bounded memory and kept up to date as it grows."""
 
 from collections import defaultdict, deque
+from collections.abc import Callable
 from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.job import Job, make_job
-from byzmd.common.job.file import read_stored_job
-from byzmd.master.page.alerts import Alerts
+from byzmd.common.job import Job
 from byzmd.master.page.buckets import POINTS, Buckets, Curve
 from byzmd.master.page.members import Members
 from byzmd.master.page.tail import Record, Tail
-from byzmd.master.page.trend import decline
-from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, JOB, RESULT, is_final, read_result
+from byzmd.master.record.events import ENDS, MOST_WARNINGS
+from byzmd.master.record.folder import (
+    EVENTS,
+    EVIDENCE,
+    HISTORY,
+    is_final,
+    posted_status,
+    read_job,
+    read_result,
+)
 from byzmd.master.record.history import FIELDS, metric_name
 from byzmd.master.record.standings import STATES
 from byzmd.master.record.state import RunState, age_of, read_state
@@ -26,29 +33,26 @@ MAP_CELLS, EVIDENCE_CELLS = 500_000, 100_000
 FORMER_WORKERS = 1000
 """How many more names than seats are followed."""
 RECENT_EVENTS = 50
-RECENT_ROUNDS = 20
-"""A warning about missing workers holds until so many rounds in a row have been free of it."""
+WARNINGS = ("warning", "slow", "unfit", "data", "column", "margin")
 
 
 class Run:
     def __init__(self, folder: Path, job: Job) -> None:
         self.folder, self.job = folder, job
         self.members = Members(job.seats + FORMER_WORKERS)
-        self.alerts, self.state = Alerts(self.members), RunState("starting")
-        self.opening: Record = {}
-        """The latest `started` or `resumed` event."""
+        self.state = RunState("starting")
         self.events: deque[Record] = deque(maxlen=RECENT_EVENTS)
-        self.weighting_note: str | None = None
-        self._lost: dict[str, int] = {}
-        """For each worker that has gone and is not back: after which round."""
-        self.recent: list[Record] = []
+        self.told: dict[str, Record] = defaultdict(dict)
+        """The latest event of each kind. One that says `resumed` counts as `started`."""
+        self.alerts: dict[str, Record] = {}
+        """The warnings among the events whose cause has not passed, by their text."""
         self.last: Record = {"round": 0, "seconds": 0.0, "states": ""}
         self.sample: Record = {"round": 0, "evidence": {}}
         """The latest lines of the history and of the evidence."""
         self.ratios: dict[str, Array] = {}
         """For each test, each worker's latest ratio to the threshold."""
         self.result: Record | None = None
-        self.result_damage: str | None = None
+        self.result_is_damaged = False
 
         self.metrics: dict[str, Curve] = defaultdict(Curve)
         self.measured_round = 0
@@ -71,7 +75,7 @@ class Run:
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
-        run = cls(folder, make_job(**read_stored_job(folder / JOB)))
+        run = cls(folder, read_job(folder))
         run.catch_up()
         return run
 
@@ -88,10 +92,9 @@ class Run:
         return age_of(self.folder / HISTORY) if self.round else None
 
     @property
-    def decline(self) -> str | None:
-        """How the model has got worse, if it has."""
-        final = self.result["metrics"] if self.result else {}
-        return decline(self.metrics, final, bool(self.constraints))
+    def latest(self) -> Record:
+        """What is known of the run as a whole: from the result, or else from the latest sample."""
+        return self.sample | (self.result or {})
 
     def catch_up(self) -> None:
         """Read what is new. The master writes a seat's event first, and the result and the state
@@ -104,9 +107,7 @@ class Run:
         for batch in history:
             self._take_curves(batch)
             self._take_states(batch)
-            self.members.take_rounds(self.recent + batch)
-            self.alerts.take_rounds(batch)
-            self.last, self.recent = batch[-1], (self.recent + batch)[-RECENT_ROUNDS:]
+            self.last = batch[-1]
         for sample in chain.from_iterable(evidence):
             self._take_sample(sample)
         self.result, self.state = result, RunState("finished") if result else state
@@ -114,25 +115,25 @@ class Run:
     def _stored_result(self) -> Record | None:
         """None also while a run that had finished goes on for more rounds."""
         try:
-            result, self.result_damage = read_result(self.folder), None
+            result, self.result_is_damaged = read_result(self.folder), False
         except ValueError:
-            result = None
-            self.result_damage = f"{RESULT} is damaged: --resume writes it again"
+            result, self.result_is_damaged = None, True
         return result if result and is_final(result, self.job) else None
 
     def _take_event(self, event: Record) -> None:
+        kind, worker = event["event"], event.get("worker")
         self.members.take(event)
-        self.alerts.take(event)
         self.events.append(event)
-        match event["event"]:
-            case "started" | "resumed":
-                self.opening, self._lost = event, {}
-            case "disconnected" | "vacated" if event.get("worker") in self.members.by_name:
-                self._lost[event["worker"]] = event["round"]
-            case "reconnected" | "seated":
-                self._lost.pop(event.get("worker", ""), None)
-            case "weights":
-                self.weighting_note = event["message"]
+        self.told["started" if kind == "resumed" else kind] = event
+        if kind == "resumed":  # The new master says these again, if they still hold.
+            self._drop_alerts(lambda one: one["event"] in ("slow", "margin"))
+        if ended := ENDS.get(kind):
+            self._drop_alerts(lambda one: (one["event"], one.get("worker")) == (ended, worker))
+        if kind in WARNINGS and event.get("margin", 0) <= 0 and len(self.alerts) < MOST_WARNINGS:
+            self.alerts[event["message"]] = event
+
+    def _drop_alerts(self, is_over: Callable[[Record], bool]) -> None:
+        self.alerts = {text: event for text, event in self.alerts.items() if not is_over(event)}
 
     def _take_curves(self, lines: list[Record]) -> None:
         for part, curve in self.times.items():
@@ -177,18 +178,29 @@ class Run:
         placed[rows] = np.array(values, float)[seats]
         return placed
 
-    def letters(self) -> list[str]:
+    def standings(self) -> dict[str, str]:
         """Each worker's state in the latest round, or in the one that could not be done."""
         states, letters = self.last["states"], ["-"] * len(self.members)
         for seat, row in zip(*self.members.seats(self.round, len(states)), strict=True):
             letters[row] = states[seat]
-        if self.state.name in ("waiting", "failed"):
-            for name, after in self._lost.items():
-                row = self.members.by_name[name].row
-                # It may have reported for one more round before it went.
-                if after + 1 >= self.round and letters[row] not in "X-":
-                    letters[row] = "A"
-        return letters
+        for member in self.members.by_name.values():
+            # It may have reported for one more round before it went.
+            has_just_gone = (member.gone or 0) >= self.round and letters[member.row] not in "X-"
+            if has_just_gone and self.state.name in ("waiting", "failed"):
+                letters[member.row] = "A"
+        return dict(zip(self.members.by_name, map(STATES.__getitem__, letters), strict=True))
+
+    def attendance(self) -> Record:
+        """Who is there, and who is not though it has a seat or an invite."""
+        if posted := posted_status(self.folder):
+            return {key: posted[key] for key in ("wanted", "joined", "missing")}
+        now = {} if self.state.name == "starting" else self.standings()
+        now = dict.fromkeys(self.told["missing"].get("names", ()), "absent") | now
+        return {
+            "wanted": self.job.workers,
+            "joined": [name for name in now if now[name] not in ("absent", "left")],
+            "missing": [name for name in now if now[name] == "absent"],
+        }
 
     def counts(self) -> dict[str, Array]:
         """For each state's letter, a table of buckets × workers."""
@@ -202,18 +214,12 @@ class Run:
 
     @property
     def bound(self) -> float | None:
-        bound: float | None = (self.result or self.opening).get("bound")
+        bound: float | None = (self.result or self.told["started"]).get("bound")
         return bound
 
     @property
     def constraints(self) -> list[str]:
-        return list(self.opening.get("constraints", ()))
-
-
-def job_stamp(folder: Path) -> int | None:
-    """Changes when a master begins its rounds, since it then writes the job file anew."""
-    path = folder / JOB
-    return path.stat().st_mtime_ns if path.is_file() else None
+        return list(self.told["started"].get("constraints", ()))
 
 
 def _columns(cells: int, workers: int) -> int:

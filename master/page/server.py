@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 import time
+from dataclasses import replace
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address
@@ -18,7 +19,7 @@ from urllib.parse import parse_qs, urlsplit
 from byzmd.common.job import Job, make_job
 from byzmd.master.page.document import document, to_json
 from byzmd.master.page.metrics import exposition
-from byzmd.master.page.run import Run, job_stamp
+from byzmd.master.page.run import Run
 from byzmd.master.page.view import evidence_view, run_view
 from byzmd.master.record.state import ENDED, VANISHED, RunState
 
@@ -37,43 +38,38 @@ KINDS = {"/": "text/html", "/metrics": "text/plain; version=0.0.4"}
 class Live:
     """Follows a run folder for any number of readers, and reads it only when asked."""
 
-    def __init__(self, folder: Path, job: Job, stamp: int | None) -> None:
-        """`stamp` is the `job_stamp` from before the master."""
-        self._run, self._stamp = Run(folder, job), stamp
-        self._lock = threading.Lock()
+    def __init__(self, folder: Path, job: Job) -> None:
+        self._run, self._lock = Run(folder, job), threading.Lock()
         self._answers: dict[str, tuple[RunState, float, bytes]] = {}
         self.ending: RunState | None = None
-        """How the master has gone. The folder cannot say, if that was before the first round."""
+        """How the master says that the run has ended. The folder may tell of an earlier master."""
 
     def answer(self, path: str, worker: str = "") -> bytes | None:
         """None if there is no such path, or no such worker."""
         with self._lock:
-            state, run = self._catch_up(), self._run
+            run = self._catch_up()
             if path == "/phase.json":
-                return to_json(state.name).encode()
+                return to_json(run.state.name).encode()
             if path == "/evidence.json" and worker in run.members.by_name:
                 return to_json(evidence_view(run, worker)).encode()
             if path not in ("/run.json", "/metrics"):
                 return None
-            then, expiry, answer = self._answers.get(path, (state, 0.0, b""))
-            if then != state or time.monotonic() > expiry:
-                is_view = path == "/run.json"
-                answer = (
-                    to_json(run_view(run, state)).encode() if is_view else exposition(run, state)
-                )
-                self._answers[path] = state, time.monotonic() + FRESH, answer
+            then, expiry, answer = self._answers.get(path, (run.state, 0.0, b""))
+            if then != run.state or time.monotonic() > expiry:
+                answer = exposition(run) if path == "/metrics" else to_json(run_view(run)).encode()
+                self._answers[path] = run.state, time.monotonic() + FRESH, answer
             return answer
 
-    def _catch_up(self) -> RunState:
-        """Read what is new, and return the run's state."""
-        if any(tail.rewritten for tail in self._run.tails):
-            self._run = Run(self._run.folder, self._run.job)
-        self._run.catch_up()
-        # Until a resumed master has its workers back, the folder tells of the one before it.
-        begun = self._run.result or job_stamp(self._run.folder) != self._stamp
-        stored = self._run.state if begun else RunState("starting")
-        told = stored.name in ENDED and stored != VANISHED
-        return stored if told else self.ending or stored
+    def _catch_up(self) -> Run:
+        run, before = self._run, self._run.state
+        if any(tail.rewritten for tail in run.tails):
+            run = self._run = Run(run.folder, run.job)
+        run.catch_up()
+        if (ending := self.ending) and not run.result:
+            run.state = replace(ending, diverged_in=ending.diverged_in and run.round + 1)
+        elif run.state.name in ENDED and not run.result:
+            run.state = before
+        return run
 
 
 class PageServer(ThreadingHTTPServer):
@@ -142,15 +138,16 @@ def _names_loopback(host: str) -> bool:
 
 
 def main() -> None:
-    """The orders are a line on standard input, and the process ends when that closes."""
+    """Standard input has a line of orders, then one on how the run has ended, and then closes."""
     if not (line := sys.stdin.readline()):
         return
     orders = json.loads(line)
-    live = Live(Path(orders["folder"]), make_job(**orders["job"]), orders["stamp"])
+    live = Live(Path(orders["folder"]), make_job(**orders["job"]))
     server = PageServer(socket.socket(fileno=orders["listener"]), live)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     farewell = sys.stdin.readline()  # A master that was killed sends none.
     live.ending = RunState(**json.loads(farewell)) if farewell else VANISHED
+    sys.stdin.read()
     if time.monotonic() < server.looked + LAST_LOOK:  # A page is open.
         time.sleep(LAST_LOOK)
     os._exit(0)  # Without waiting for requests that are under way.

@@ -1,11 +1,9 @@
 """Which way each metric should go, and whether the model has turned the other way."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from byzmd.master.page.buckets import Curve
+from byzmd.master.page.run import Run
 
 LOSSES = ("excess_risk", "loss")
 SCORES = ("accuracy", "auc", "r2")
@@ -22,38 +20,36 @@ SMOOTHED, ENOUGH_TO_SMOOTH = 5, 15
 """A curve of enough points is judged by medians of a few, so that one odd value decides nothing."""
 
 
-def decline(
-    curves: Mapping[str, Curve], final: Mapping[str, float | None], constrained: bool
-) -> str | None:
-    """How the model has got worse, or None. `final` has the returned model's metrics, if any.
+def decline(run: Run) -> str | None:
+    """How the model has got worse, or None.
 
     The loss decides where there is one, since class weights lower the accuracy on purpose.
     """
-    losses, scores = ([name for name in names if name in curves] for names in (LOSSES, SCORES))
-    judged = losses[:1] + scores[:1]
-    changes = [_change(name, curves[name], final, constrained) for name in judged]
+    losses, scores = ([name for name in kind if name in run.metrics] for kind in (LOSSES, SCORES))
+    changes = [_change(run, name) for name in losses[:1] + scores[:1]]
     return ", and ".join(filter(None, reversed(changes))) if changes and changes[0] else None
 
 
-def _change(
-    name: str, curve: Curve, final: Mapping[str, float | None], constrained: bool
-) -> str | None:
-    rounds, values = curve.means()
-    latest = final.get(name, curve.latest)
+def _change(run: Run, name: str) -> str | None:
+    (rounds, values), latest = run.metrics[name].means(), run.latest_metrics()[name]
+    if latest is None:
+        return f"{name} is no longer finite" if values.size else None
     if not values.size:
         return None
-    if latest is None:
-        return f"{name} is no longer finite"
     first, recent = values[0], latest
     if values.size >= ENOUGH_TO_SMOOTH:
         values = np.median(sliding_window_view(values, SMOOTHED), axis=1)
-        rounds, recent = rounds[SMOOTHED // 2 :], latest if final else values[-1]
+        rounds, recent = rounds[SMOOTHED // 2 :], latest if run.result else values[-1]
+    if (start := run.told["measured"].get("metrics", {}).get(name)) is not None:
+        first, rounds, values = start, np.r_[0, rounds], np.r_[start, values]
     sign = 1 if name in LOSSES else -1
     # Constraints take back what the first rounds gained by ignoring them.
-    at = 0 if constrained else int(np.argmin(sign * values))
+    at = int(np.argmax(sign * values[:2]) if run.constraints else np.argmin(sign * values))
     best = values[at]
     limit = max(LOST_PROGRESS * abs(first - best), LOSS_RISE * abs(best))
     if min(sign * (recent - best), sign * (latest - best)) <= (limit if sign > 0 else SCORE_FALL):
         return None
-    moved = "risen" if sign > 0 else "fallen"
-    return f"{name} has {moved} from {best:.3g} in round {rounds[at]:,.0f} to {latest:.3g}"
+    moved = f"{name} has {'risen' if sign > 0 else 'fallen'} from {best:.3g}"
+    if not rounds[at]:
+        return f"{moved} to {latest:.3g}, which is worse than it started"
+    return f"{moved} in round {rounds[at]:,.0f} to {latest:.3g}"

@@ -6,7 +6,7 @@ master's paths are not among them.
 
 import math
 import re
-from typing import Any
+from collections import defaultdict
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from byzmd.master.page.buckets import Curve
 from byzmd.master.page.notices import trouble, warnings
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
-from byzmd.master.page.trend import BETTER
+from byzmd.master.page.trend import BETTER, decline
+from byzmd.master.record.folder import stored_run
 from byzmd.master.record.standings import STATES
-from byzmd.master.record.state import RunState
 
 TROUBLES = "XIALUC"
 """The states other than trusted, gravest first."""
@@ -31,72 +31,66 @@ PRIVATE_EVENTS = {
     "failed": "the run failed",
 }
 """What is shown for the events whose own message may name a file."""
-DETAILS = ("intervals", "uncapped", "positive_class", "bytes")
-"""What a result and a sample of evidence may say of the run as a whole. Older runs lack them."""
+DETAILS = (
+    *("intervals", "uncapped", "positive_class", "bytes", "source", "heaviest"),
+    *("best_round", "bound_note", "stopped_early", "fit"),
+)
+"""What a result and a sample of evidence may say of the run as a whole. Older runs lack some."""
+SETTINGS = ("geometry", "workers", "rounds", "pace", "patience", "epsilon", "attack_from")
 
 
-def run_view(run: Run, state: RunState) -> Record:
-    job, result, held = run.job, run.result or {}, warnings(run)
-    latest = run.sample | result
+def run_view(run: Run) -> Record:
+    job, result, latest, held = run.job, run.result or {}, run.latest, warnings(run)
     # A figure must be of the same round as its interval and the table by site.
     sampled = latest.get("metrics", {}) if latest.get("intervals") else {}
     figures = run.latest_metrics() | sampled
+    # Where there are too many to chart, those whose multipliers have been highest.
+    constraints = sorted(range(len(run.constraints)), key=lambda j: -run.multipliers[j].total)
     return {
-        "phase": state.name,
-        "trouble": trouble(run, state),
-        "declining": bool(run.decline),
-        "round": run.round,
-        "seconds": run.last["seconds"],
-        "job": {
-            "problem": _without_folders(job.problem),
-            "defense": _without_folders(job.defense),
-            "attack": job.attack and _without_folders(job.attack),
-            "attack_from": job.attack_from,
-            "attackers": job.worker_names[job.workers - job.byzantine :],
-            "geometry": job.geometry,
-            "workers": job.workers,
-            "rounds": job.rounds,
-            "pace": job.pace,
-        },
+        "name": run.folder.name,
+        "id": stored_run(run.folder),
+        "time": run.events[-1].get("time") if run.events else None,
+        "phase": run.state.name,
+        "trouble": trouble(run),
+        "declining": bool(decline(run)),
+        **{key: run.last.get(key) for key in ("round", "seconds", "step")},
+        "job": {key: getattr(job, key) for key in SETTINGS}
+        | {key: without_folders(getattr(job, key)) for key in ("problem", "defense", "attack")}
+        | {"attackers": job.worker_names[job.workers - job.byzantine :]},
         "notices": held + _omissions(run),
         "warnings": len(held),
         "metrics": [
-            {"name": name, "value": value, "better": BETTER.get(name)}
-            | _points(run.metrics.get(name))
-            for name, value in sorted(figures.items(), key=lambda m: m[0] != "loss")
+            {"name": name, **_curve(run.metrics.get(name, Curve()))}
+            | {"value": figures[name], "better": BETTER.get(name)}
+            for name in sorted(figures, key=lambda name: name != "loss")
         ],
         "figures_round": run.sample.get("measured_round") if sampled and not result else None,
         "sampled_round": run.sample["round"],
-        "source": run.sample.get("source"),
         **{key: latest.get(key) for key in DETAILS},
-        "sites": _sites(latest),
+        "sites": _sites(latest.get("sites") or {}, latest.get("privacy") or {}),
         "coefficients": [
             row | {"sites": list(row["sites"].items())} for row in result.get("coefficients") or ()
         ],
-        "weighting_note": result.get("weighting_note", run.weighting_note),
-        "best_round": result.get("best_round"),
+        "weighting_note": result.get("weighting_note", run.told["weights"].get("message")),
         "bound": run.bound,
-        "bound_note": result.get("bound_note"),
         "constraints": [
-            {
-                "name": run.constraints[j],
-                "excess": _curve(run.excesses[j]),
-                "multiplier": _curve(run.multipliers[j]),
-            }
-            for j in _shown_constraints(run)
+            {"name": run.constraints[j]}
+            | {"excess": _curve(run.excesses[j]), "multiplier": _curve(run.multipliers[j])}
+            for j in sorted(constraints[:MOST_CONSTRAINTS])
         ],
         "times": {
-            part: {"mean": curve.total / max(1, run.round), **_points(curve)}
+            part: _curve(curve) | {"value": curve.total / max(1, run.round)}
             for part, curve in run.times.items()
         },
-        "heaviest": run.sample.get("heaviest"),
         "tests": run.sample.get("reasons", {}),
         "holdout": [
             {"name": name, "values": _numbers(run.by_row(values))}
             for name, values in run.sample.get("holdout", {}).items()
         ],
         "events": [_event(event) for event in run.events],
-        **_workers(run),
+        "width": run.states["T"].width,
+        "workers": _workers(run),
+        **run.attendance(),
     }
 
 
@@ -119,48 +113,31 @@ def evidence_view(run: Run, name: str) -> Record:
     }
 
 
-def _sites(latest: Record) -> list[Record]:
-    """Lists, since a script would put a name that is a number before the others."""
-    sites, privacy = latest.get("sites") or {}, latest.get("privacy") or {}
+def _sites(sites: Record, privacy: Record) -> list[Record]:
+    """A list, since a script would put a name that is a number before the others."""
     return [
-        {"name": name, "privacy": privacy.get(name)}
-        | {key: sites.get(name, {}).get(key) for key in ("rows", "weight", "held_out")}
-        | {
-            "metrics": [
-                {"name": metric, "value": value}
-                for metric, value in sites.get(name, {}).get("metrics", {}).items()
-            ]
-        }
+        {"name": name, "privacy": privacy.get(name), "metrics": {}} | sites.get(name, {})
         for name in sites | privacy
     ]
 
 
-def _shown_constraints(run: Run) -> list[int]:
-    """Where there are too many to chart, those whose multipliers have been highest."""
-    order = sorted(range(len(run.constraints)), key=lambda j: -run.multipliers[j].total)
-    return sorted(order[:MOST_CONSTRAINTS])
-
-
-def _workers(run: Run) -> Record:
-    counts, letters = run.counts(), run.letters()
+def _workers(run: Run) -> list[Record]:
+    counts, standings, findings = run.counts(), run.standings(), defaultdict(list)
     totals = {STATES[letter]: table.sum(axis=0).tolist() for letter, table in counts.items()}
     cells = _cells(counts)
-    return {
-        "width": run.states["T"].width,
-        "workers": [
-            {
-                "name": member.name,
-                "state": STATES[letters[member.row]],
-                "rounds": {s: n[member.row] for s, n in totals.items() if n[member.row]},
-                "exclusions": member.exclusions,
-                "spells": member.spells,
-                "unusual": member.unusual,
-                "findings": run.alerts.findings(member.name),
-                "cells": cells[:, member.row].tobytes().decode(),
-            }
-            for member in run.members.by_name.values()
-        ],
-    }
+    for text, event in run.alerts.items():
+        if event["event"] == "column":
+            findings[event.get("worker")].append(text)
+    return [
+        {
+            **vars(member),
+            "state": standings[name],
+            "rounds": {state: n[member.row] for state, n in totals.items() if n[member.row]},
+            "findings": findings[name],
+            "cells": cells[:, member.row].tobytes().decode(),
+        }
+        for name, member in run.members.by_name.items()
+    ]
 
 
 def _cells(counts: dict[str, Array]) -> Array:
@@ -192,19 +169,13 @@ def _event(event: Record) -> Record:
     return {"round": event["round"], "message": re.sub(r"^round \d+: ", "", message)}
 
 
-def _without_folders(spec: str) -> str:
-    return re.sub(r"(/|[A-Za-z]:\\|\\\\)(.*?[/\\])??(?=[^/\\]*\.py:)", "", spec)
+def without_folders(spec: str | None) -> str | None:
+    return spec and re.sub(r"(/|[A-Za-z]:\\|\\\\)(.*?[/\\])??(?=[^/\\]*\.py:)", "", spec)
 
 
 def _curve(curve: Curve) -> Record:
-    return {"value": curve.latest, **_points(curve)}
-
-
-def _points(curve: Curve | None) -> dict[str, list[Any]]:
-    if curve is None:
-        return {"x": [], "y": []}
-    rounds, values = curve.means()
-    return {"x": np.rint(rounds).astype(int).tolist(), "y": _numbers(values, 5)}
+    rounds, y = curve.means()
+    return {"value": curve.latest, "x": np.rint(rounds).astype(int).tolist(), "y": _numbers(y, 5)}
 
 
 def _numbers(values: Array, digits: int = 4) -> list[float | None]:

@@ -38,7 +38,7 @@ class Absences:
         self._outputs = outputs
         self._lateness, self._starved = np.zeros(seats), np.zeros(seats, bool)
         self._thinnest: int | None = None
-        self._last_missing, self._waited = 0, 0.0
+        self._last_missing, self._last_eaten, self._waited = 0, 0, 0.0
         self._slowness: dict[int, dict[str, _Slowness]] = defaultdict(dict)
 
     def forget(self, seat: int) -> None:
@@ -53,6 +53,9 @@ class Absences:
                 self._check_margin(exchange, seating, tolerance)
             elif number - self._last_missing > WINDOW:
                 self._thinnest = None
+            if self._last_eaten and number - self._last_eaten >= WINDOW:
+                self._last_eaten, self._thinnest = 0, None
+                self._outputs.tell("margin_back", f"round {number}: there is a margin again")
             if self._last_missing and number - self._last_missing < 5 * WINDOW:
                 self._check_starved(exchange, seating)
         if (usual := exchange.majority_time) and exchange.deadline.waits.least < LONGEST:
@@ -86,6 +89,8 @@ class Absences:
         taken, excluded = set(np.flatnonzero(seating.taken).tolist()), exchange.excluded
         missing, out = sorted(taken - exchange.times.keys() - excluded), len(taken & excluded)
         margin = tolerance - len(missing) - out
+        if missing and margin <= 0:
+            self._last_eaten = exchange.number
         if not missing or (self._thinnest is not None and margin >= self._thinnest):
             return
         self._thinnest = margin
@@ -96,13 +101,16 @@ class Absences:
             self._outputs.tell("margin", text, margin=margin)
         else:
             text = f"{used}: absences have eaten the margin that the tolerance of {tolerance} gave"
+            text += ", so one more faulty worker may get past the defense"
             self._outputs.warn("margin", text, margin=margin)
 
     def _check_starved(self, exchange: Exchange, seating: Seating) -> None:
         m, excluded = seating.taken.size, exchange.excluded
         lateness, starved = self._lateness[:m], self._starved[:m]
         lateness += (exchange.reports.late[:m] - lateness) / WINDOW
-        starved &= lateness > FED
+        for seat in np.flatnonzero(starved & (lateness <= FED)).tolist():
+            starved[seat], name = False, seating.names[seat]
+            self._outputs.tell("punctual", f"{name} is no longer late", worker=name)
         for seat in set(np.flatnonzero((lateness > STARVED) & ~starved).tolist()) - excluded:
             starved[seat], name = True, seating.names[seat]
             self._outputs.warn(

@@ -225,6 +225,7 @@ class Machine:
         match message.WhichOneof("kind"):
             case "report" if session.take_answer(now, message.report):
                 self._note_spent(session, message.report)
+                self._members.take_late_answer(session)
             case "report" | "chunk" if owed := session.owes:
                 self._note_spent(session, message.report)
                 try:
@@ -267,6 +268,8 @@ class Machine:
     def _take_ready(self, now: float, session: Session, ready: pb.Ready) -> None:
         members = self._members
         members.take_ready(session, ready)
+        if not self._farewell:
+            members.look_at_table(now, session)
         if self._farewell:
             self._farewell.offer(now, session)
         elif not members.started:

@@ -3,10 +3,10 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from byzmd.common import wire
 from byzmd.common.allowance import Allowance
 from byzmd.common.job import Job
 from byzmd.common.names import natural_order
+from byzmd.common.queries.base import Query
 from byzmd.common.queries.opening import Opening
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
@@ -27,7 +28,18 @@ from byzmd.master.protocol.session import Session
 
 RETURNS_AT_ONCE, RETURNS_A_SECOND = 10, 2
 """How often a seat's worker may connect. Each time costs a setup and a broadcast."""
+CHECKS_AT_ONCE, CHECKS_A_SECOND = 3, 1 / 60
+"""How often one site's new table is compared with the others. A wide one takes a second."""
 AWAY = Ending(Status.UNAVAILABLE, "the connection has ended")
+
+
+class LateCheck(NamedTuple):
+    """How a table that comes after the agreement is compared with those that were in it."""
+
+    query: Query[Any]
+    compared: Collection[str]
+    findings: Callable[[str, str], list[Finding]]
+    """From a site's name and the text of its reply."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ class Terms:
     """Of a seat."""
     advice: Sequence[Finding] = ()
     """What a worker is told about its data, whenever it connects."""
+    late_check: LateCheck | None = None
 
 
 class Members:
@@ -64,6 +77,10 @@ class Members:
         )
         self._newcomers = Allowance(job.seats + RETURNS_AT_ONCE, RETURNS_A_SECOND)
         """Without credentials names are free, and each one that sits down is written to disk."""
+        self._advice: Sequence[Finding] = ()
+        self._checks: dict[str, Allowance] = defaultdict(
+            lambda: Allowance(CHECKS_AT_ONCE, CHECKS_A_SECOND)
+        )
 
     @property
     def started(self) -> bool:
@@ -73,16 +90,38 @@ class Members:
         self.terms, self._brief = terms, replace(self._brief, schema=terms.schema)
         head = pb.MasterMessage(fixed_state=pb.Tensor())
         self._fixed = list(frames.encode(head, np.frombuffer(terms.fixed, np.uint8)))
-        self._fixed_checksum = checksum(terms.fixed)
+        self._fixed_checksum, self._advice = checksum(terms.fixed), terms.advice
         for session in self.sessions.values():
-            self._welcome(session)
+            self._set_up(session, self._likely_seat(session.name))
+            self._advise(session)
 
-    def _welcome(self, session: Session) -> None:
-        assert self.terms is not None
-        self._set_up(session, self._likely_seat(session.name))
-        for finding in self.terms.advice:
+    def _advise(self, session: Session) -> None:
+        for finding in self._advice:
             if finding.site == session.name:
                 session.notify(finding.text)
+
+    def look_at_table(self, now: float, session: Session) -> None:
+        """Of a worker that is ready. What was found in an earlier table of its own is void."""
+        assert self.terms and session.ready
+        name, check, known = session.name, self.terms.late_check, self.roster.claim(session.name)
+        has_agreed = session.answer is not None and (not check or name in check.compared)
+        if has_agreed or not self.terms.schema:
+            return
+        is_new = not known or known.differs_from(self._claim(session))
+        if is_new and (check or self.started) and self._checks[name].take(now):
+            self._advice = [finding for finding in self._advice if finding.site != name]
+            self.tell("table", session, "brings a table that is new to this run")
+            if check and session.ready.rows_checksum:  # Or a summary would cost it privacy.
+                session.question(Broadcast(check.query))
+        self._advise(session)
+
+    def take_late_answer(self, session: Session) -> None:
+        if self.terms and self.terms.late_check and session.ready and session.answer:
+            found = self.terms.late_check.findings(session.name, session.answer)
+            self._advice = [*self._advice, *found]
+            self._advise(session)
+            for one in found:
+                self.outputs.warn("column", one.text, worker=one.site, column=one.column)
 
     def arrived(self) -> list[str]:
         """Those that have done all that joining asks so far."""
@@ -118,7 +157,7 @@ class Members:
             session.tell(pb.MasterMessage(job=wire.encode_setup(self._brief)))
             session.question(Broadcast(Opening()))
         else:
-            self._welcome(session)
+            self._set_up(session, self._likely_seat(name))
         return session
 
     def _let_lost_one_go(self) -> int | None:

@@ -68,7 +68,10 @@ def upgraded(checkpoint: Checkpoint, roster_size: int) -> Checkpoint:
     Formats 1 and 2 have fewer notes, and no room for the workers that have left.
     """
     accounts = {"bytes": {"up": 0, "down": 0}, "privacy": {}}
-    notes = {"lifted": {}, "unusual": {}, "unlisted": {}, "accounts": accounts} | checkpoint.notes
+    notes: dict[str, Any] = {key: {} for key in ("lifted", "unusual", "left", "unlisted")}
+    notes |= {"accounts": accounts} | checkpoint.notes
+    if isinstance(notes["warnings"], list):
+        notes["warnings"] = {text: ["warning", ""] for text in notes["warnings"]}
     arrays = dict(checkpoint.arrays)
     for key, array in arrays.items():
         if key.startswith(("core/excluded", "core/failed", "stopping/losses", "values/")):

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from operator import countOf
 from typing import Any
 
 from byzmd.common.allowance import Allowance
@@ -16,7 +17,11 @@ from byzmd.master.record.state import RunState
 
 log = logging.getLogger("byzmd")
 
-ALWAYS_STORED = ("excluded", "readmitted", "seated", "vacated")
+MENDS = {"joined": "unfit", "seated": "unfit", "reconnected": "unfit", "table": "column"}
+"""An event that makes its worker's warnings of that kind void. The result then lacks them."""
+ENDS = MENDS | {"punctual": "slow", "margin_back": "margin"}
+"""Also those after which a warning no longer holds, though it was true."""
+ALWAYS_STORED = ("excluded", "readmitted", "seated", "vacated", "table", "punctual", "margin_back")
 MOST_EARLY = 2 * MAX_WORKERS
 """Events that are kept from before the first round, when the folder has no logs yet."""
 SITE_WARNINGS, MOST_WARNINGS = 25, 2_000
@@ -29,8 +34,8 @@ class EventLog:
     def __init__(self, folder: RunFolder | None) -> None:
         self.folder = folder
         self.round = 0
-        self._warnings: dict[str, None] = {}
-        self._listed: Counter[tuple[str, str]] = Counter()
+        self._warnings: dict[str, list[str]] = {}
+        """For each one's text, its kind and its site."""
         self._unlisted: Counter[str] = Counter()
         self._allowances: dict[str, Allowance] = defaultdict(lambda: Allowance(30, 0.2))
         self._early: list[dict[str, Any]] = []
@@ -59,7 +64,10 @@ class EventLog:
             self.warn(event.kind, event.message, **event.fields)
         else:
             self.tell(event.kind, event.message, event.level, **event.fields)
-        if event.kind == "waiting":  # No round will flush it.
+        if event.kind in MENDS:
+            void = [MENDS[event.kind], event.fields["worker"]]
+            self._warnings = {text: one for text, one in self._warnings.items() if one != void}
+        elif event.kind == "waiting":  # No round will flush it.
             self.flush()
             self._enter(RunState("waiting", event.message))
         elif event.kind == "continued":
@@ -101,18 +109,14 @@ class EventLog:
     def warn(self, kind: str, message: str, **fields: Any) -> None:
         """An event that the result repeats. Each site has its share, which no other can take."""
         site, is_new = fields.get("worker") or "", message not in self._warnings
-        if (
-            is_new
-            and self._listed[kind, site] < SITE_WARNINGS
-            and len(self._warnings) < MOST_WARNINGS
-        ):
-            self._warnings[message] = None
-            self._listed[kind, site] += 1
+        alike = countOf(self._warnings.values(), [kind, site])
+        if is_new and alike < SITE_WARNINGS and len(self._warnings) < MOST_WARNINGS:
+            self._warnings[message] = [kind, site]
             self._store(event := self._event(kind, message, fields))
             log.warning("%s", message, extra={"fields": event})
         else:
             if is_new:
-                self._unlisted[site if (kind, site) in self._listed else ""] += 1
+                self._unlisted[site if alike else ""] += 1
             self.tell(kind, message, logging.WARNING, **fields)
 
     @property
@@ -124,13 +128,10 @@ class EventLog:
 
     def notes(self) -> dict[str, Any]:
         """For the checkpoint."""
-        return {"warnings": list(self._warnings), "unlisted": dict(self._unlisted)}
+        return {"warnings": dict(self._warnings), "unlisted": dict(self._unlisted)}
 
     def restore(self, notes: dict[str, Any]) -> None:
-        self._warnings, self._unlisted = (
-            dict.fromkeys(notes["warnings"]),
-            Counter(notes["unlisted"]),
-        )
+        self._warnings, self._unlisted = dict(notes["warnings"]), Counter(notes["unlisted"])
 
     def _event(self, kind: str, message: str, fields: dict[str, Any]) -> dict[str, Any]:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -11,7 +11,7 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from byzmd.common.errors import InputError
+from byzmd.common.errors import InputError, RunError
 from byzmd.common.files.atomic import check_writable, remove_drafts, replace_text, writing
 from byzmd.common.files.locks import close_lock, open_lock, take_lock
 from byzmd.common.files.model_folder import MODEL, SCHEMA
@@ -24,10 +24,10 @@ from byzmd.master.record.checkpoint import (
     remove_other_parts,
     write_checkpoint,
 )
-from byzmd.master.record.state import StateWriter
+from byzmd.master.record.state import StateWriter, read_state
 
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
-FIXED, RUN_ID, LEDGERS = "fixed.safetensors", "run-id", "ledgers"
+FIXED, RUN_ID, LEDGERS, STARTING = "fixed.safetensors", "run-id", "ledgers", "starting.json"
 LOGS = HISTORY, EVENTS, EVIDENCE = "history.jsonl", "events.jsonl", "evidence.jsonl"
 FILES = (JOB, RESULT, MODEL, CHECKPOINT, SCHEMA, FIXED, *LOGS)
 FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust", "tensorboard")
@@ -48,7 +48,8 @@ class RunFolder:
         except InputError:
             close_lock(self._lock, path)
             raise
-        self.run = _stored_run(path) if resume else new_run()
+        self.run = (resume and stored_run(path)) or new_run()
+        self.post(None)
         self.undone_joins: list[dict[str, Any]] = []
         """Joins after the checkpoint. The rounds are done again, but these did happen."""
         if resume:
@@ -95,12 +96,21 @@ class RunFolder:
     def fixed_state(self) -> bytes:
         return read_fixed(self.path)
 
+    def post(self, status: dict[str, Any] | None) -> None:
+        """Show readers who has joined, until there are logs to tell them."""
+        with contextlib.suppress(RunError, OSError):
+            if status:
+                replace_text(self.path / STARTING, json.dumps(status))
+            else:
+                (self.path / STARTING).unlink()
+
     def begin(self, job: Job, schema: str | None, fixed: bytes) -> list[str]:
         """Record the job, and cut the logs back to the checkpoint: its rounds are run again.
 
         Returns the logs that are shorter than the checkpoint knew them.
         """
         self.checkpoint = None
+        self.post(None)
         self.undone_joins = self._joins_after_checkpoint()
         replace_text(self.path / RUN_ID, self.run + "\n")
         replace_text(self.path / JOB, job_text(job))
@@ -160,6 +170,7 @@ class RunFolder:
 
     def __exit__(self, *error: object) -> None:
         self._close_logs()
+        self.post(None)
         self.state.close()
         close_lock(self._lock, self.path)
         if self._new and not any(self.path.iterdir()):
@@ -174,11 +185,23 @@ def new_run() -> str:
     return f"{secrets.randbits(64) or 1:016x}"
 
 
-def _stored_run(folder: Path) -> str:
+def stored_run(folder: Path) -> str | None:
     """A folder of the first release has none."""
     with contextlib.suppress(OSError, ValueError):
         return f"{int((folder / RUN_ID).read_bytes()[:16], 16):016x}"
-    return new_run()
+    return None
+
+
+def posted_status(folder: Path) -> dict[str, Any]:
+    """That of a master which is waiting for its workers, if there is one."""
+    with contextlib.suppress(OSError, ValueError):
+        if read_state(folder).name == "starting":
+            return dict(json.loads((folder / STARTING).read_bytes()))
+    return {}
+
+
+def read_job(folder: Path) -> Job:
+    return make_job(**read_stored_job(folder / JOB))
 
 
 def read_fixed(folder: Path) -> bytes:

@@ -6,21 +6,23 @@ from pathlib import Path
 
 from byzmd.common.errors import InputError
 from byzmd.common.files.model_folder import MODEL, SCHEMA, StoredModel, read_model
-from byzmd.common.job import make_job
-from byzmd.common.job.file import read_stored_job
 from byzmd.master.core.core import model_of
 from byzmd.master.record.checkpoint import read_checkpoint, read_columns
-from byzmd.master.record.folder import CHECKPOINT, FIXED, JOB, is_final, read_fixed, read_result
+from byzmd.master.record.folder import (
+    CHECKPOINT,
+    FIXED,
+    is_final,
+    read_fixed,
+    read_job,
+    read_result,
+)
 
 
 def latest_model(folder: Path) -> StoredModel:
     """The finished model, or else the one that the run would return from its last checkpoint."""
     if not (folder / CHECKPOINT).is_file() or ((folder / MODEL).is_file() and _finished(folder)):
         return read_model(folder)
-    job, checkpoint = (
-        make_job(**read_stored_job(folder / JOB)),
-        read_checkpoint(folder / CHECKPOINT),
-    )
+    job, checkpoint = read_job(folder), read_checkpoint(folder / CHECKPOINT)
     arrays = read_columns(folder, checkpoint, keys=("point/weights", "average/sum"))
     weights, buffers, done = model_of(arrays), arrays.get("buffers"), checkpoint.done
     if "kept/round" in arrays:  # Newer weights would not fit the buffers.
@@ -41,5 +43,5 @@ def _finished(folder: Path) -> bool:
     """False only if the model is known to be that of a shorter run, which was then extended."""
     with contextlib.suppress(ValueError):
         if result := read_result(folder):
-            return is_final(result, make_job(**read_stored_job(folder / JOB)))
+            return is_final(result, read_job(folder))
     return True

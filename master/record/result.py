@@ -34,8 +34,8 @@ def make_result(
     test: bool,
 ) -> dict[str, Any]:
     job = core.job
-    seated = list(compress(seating.names, seating.taken))
-    excluded = [name for name in seated if name in standings.exclusions]
+    standings.see(seating)
+    excluded = [name for name in seating.names if name in standings.exclusions]
     attackers = job.worker_names[job.workers - job.byzantine :]
     failed = list(compress(seating.names, core.state["failed"]))
     bound, note = guarantee.bound(failed, excluded + attackers, bool(core.dual.names))
@@ -44,7 +44,8 @@ def make_result(
         "format": FORMAT,
         "version": VERSION,
         "rounds": core.done,
-        "workers": len(seated),
+        "workers": seating.count,
+        "left": standings.left,
         "defense": job.defense,
         "seed": job.seed,
         "metrics": {**feasibility.metrics, **evaluation.metrics},

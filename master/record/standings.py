@@ -1,4 +1,4 @@
-"""Who is excluded, readmitted or unusual, since when and why; and telling them and the operator."""
+"""Who is excluded, readmitted, unusual or gone, since when and why; and telling of it."""
 
 from itertools import compress
 from typing import Any
@@ -34,6 +34,8 @@ class Standings:
         """For each worker that was readmitted: that exclusion, `until` when, how many `times`."""
         self.unusual: dict[str, str] = {}
         """For each worker that differs from the others without being accused: how."""
+        self.left: dict[str, int] = {}
+        """For each worker that has given up its seat: the first round without it."""
         self.verdict = Verdict(np.zeros(0))
         self.seating: Seating | None = None
         """The latest round's."""
@@ -43,10 +45,14 @@ class Standings:
 
     def notes(self) -> dict[str, Any]:
         """For the checkpoint."""
-        return {"exclusions": self.exclusions, "lifted": self.lifted, "unusual": self.unusual}
+        return {key: getattr(self, key) for key in ("exclusions", "lifted", "unusual", "left")}
 
     def restore(self, notes: dict[str, Any]) -> None:
-        self.exclusions, self.lifted, self.unusual = (notes[key] for key in self.notes())
+        self.exclusions, self.lifted, self.unusual, self.left = (notes[key] for key in self.notes())
+
+    def see(self, seating: Seating) -> None:
+        gone = compress(seating.names, ~(seating.taken | seating.joined))
+        self.left = {name: self.left.get(name, self._journal.round) for name in gone}
 
     def judge(self, verdict: Verdict, seating: Seating, excluded: Mask) -> None:
         """Announce each exclusion and readmission."""
@@ -57,6 +63,7 @@ class Standings:
             self._journal.flush()
         if seating is not self.seating or not np.array_equal(excluded, self._excluded):
             self.seating, self._excluded, self.changes = seating, excluded.copy(), self.changes + 1
+            self.see(seating)
             for seat, name in enumerate(seating.names):
                 if seating.taken[seat] and excluded[seat] != (name in self.exclusions):
                     (self._exclude if excluded[seat] else self._readmit)(seat, name)
@@ -112,10 +119,9 @@ class Standings:
         return Standing(frozenset(excluded.nonzero()[0].tolist()), notices)
 
     def now(self) -> dict[str, Any]:
-        seating = self.seating
-        seated = set(compress(seating.names, seating.taken)) if seating else self.exclusions.keys()
         return {
-            "excluded": [name for name in list(self.exclusions) if name in seated],
+            "excluded": list(self.exclusions),
+            "left": self.left,
             "readmitted": [name for name in list(self.lifted) if name not in self.exclusions],
             "unusual": dict(self.unusual),
         }

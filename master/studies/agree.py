@@ -23,9 +23,12 @@ from byzmd.common.tables.rows.encode import encode
 from byzmd.common.tables.schema import Column, Schema, survey
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.declared import Declared, read_declared
+from byzmd.common.wire.chunks import PeerError
+from byzmd.master.protocol.members import LateCheck
 from byzmd.master.studies.base import Study, T, ask
 from byzmd.master.studies.comparison import compare
 
+SITES = "the workers' tables"
 OWN_CLASSES, OWN_CATEGORIES = 10, 50
 """What one site can add to the classes, or to a column's categories, where no more sites hold a
 value than may lie. Each makes the model larger for everybody."""
@@ -38,9 +41,9 @@ class Agreed(NamedTuple):
     """What was left out, and what looks wrong in a site's table."""
 
 
-def agree(job: Job, source: object = "the workers' tables") -> Study[Agreed]:
+def agree(job: Job, source: object = SITES) -> Study[Agreed]:
     """Up to three queries. The job's own faults are raised before the first."""
-    return _Agreement(job, source).study()
+    return Agreement(job, source).study()
 
 
 def find_columns(
@@ -94,11 +97,12 @@ def _test_table(job: Job) -> LocalTable:
     return LocalTable(table, job.problem_settings())
 
 
-class _Agreement:
-    def __init__(self, job: Job, source: object) -> None:
+class Agreement:
+    def __init__(self, job: Job, source: object = SITES) -> None:
         self._tolerance = job.table_tolerance
         self._job, self._source, self._salt = job, source, f"{sub_seed(job.seed, 'salt'):x}"
         self._findings: list[Finding] = []
+        self.late_check: LateCheck | None = None
 
     def study(self) -> Study[Agreed]:
         job = self._job
@@ -120,8 +124,18 @@ class _Agreement:
             found |= yield from self._texts([n for n in sought if sought[n]], asked, replies, test)
             columns = [found.get(name) or declared.columns.get(key(name)) for name in is_text]
             schema = self._finish(columns, declared)
-        checks = [] if job.privacy else compare(asked, replies, schema, self._tolerance)
-        return Agreed(schema, self._findings + checks)
+
+        def late_findings(site: str, text: str) -> list[Finding]:
+            try:
+                found = compare(asked, {**replies, site: asked.read(text)}, schema, self._tolerance)
+            except PeerError as error:
+                return [Finding(site, "", f"{site}: table is not checked, since it sent {error}")]
+            return [finding for finding in found if finding.site == site]
+
+        if replies and not job.privacy:
+            self._findings += compare(asked, replies, schema, self._tolerance)
+            self.late_check = LateCheck(asked, replies, late_findings)
+        return Agreed(schema, self._findings)
 
     def _summaries(
         self, sought: dict[str, bool], declared: list[Column | None]

@@ -118,8 +118,9 @@ class Training:
 
     def _rounds(self, roster: Roster[str]) -> Study[None]:
         core, save, due = self.core, partial(self._checkpoints.save, roster), 0.0
-        if core.stopping and not core.done:
+        if not core.done and (core.stopping or (self._journal.folder and not self._fit)):
             yield from self._evaluate(roster.seating())
+            self._journal.note("measured", "measured the start", metrics=self.evaluation.metrics)
         while not core.finished:
             standing = self.standings.standing(core.excluded)
             if fit := self._fit:

@@ -32,6 +32,9 @@ class Access:
         """The SHA-256 of the caller's certificate, if it has one."""
         return None
 
+    def invited(self) -> set[str]:
+        return set()
+
     def is_revoked(self, name: str) -> bool:
         """Whether that worker had invites, and has none left."""
         return False

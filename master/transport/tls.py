@@ -43,9 +43,11 @@ class TlsAccess(Access):
     def fingerprint(self, context: Context) -> str | None:
         return _caller(context)[1]
 
+    def invited(self) -> set[str]:
+        return set(self._current_register().invited.values())
+
     def is_revoked(self, name: str) -> bool:
-        register = self._current_register()
-        return name in register.revoked.values() and name not in register.invited.values()
+        return name in self._current_register().revoked.values() and name not in self.invited()
 
     def check_operator(self, context: Context) -> None:
         if _caller(context)[1] != self._current_register().operator:

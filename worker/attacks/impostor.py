@@ -21,6 +21,10 @@ class Impostor(Workload):
     def needs_table(self, schema: Schema | None) -> bool:
         return False
 
+    def load(self, brief: Brief, schema: Schema | None, index: int, seed: int) -> None:
+        super().load(brief, schema, index, seed)
+        self.checksum = 0  # So it is not asked about a table.
+
     def _rows(self, brief: Brief, schema: Schema | None, seed: int) -> Source:
         if schema is None:
             return self.source

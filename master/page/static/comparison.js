@@ -1,37 +1,39 @@
-// Several runs in one table, with the best value of each metric marked.
+// Several runs in one table: their metrics, the best of each, and the settings that differ.
 
-const SHOWN_DIGITS = 4;
+/** Where a metric has no interval, values within this share of the best tie with it. */
+const TIE = 0.01;
+const UNRANKED =
+  "No run is called the best, since they were not measured on the same rows: their problems, targets or held-out rows differ. To rank runs of one problem, give them the same --test-data, or the same --seed and workers.";
 
-/** The runs that have the best value of a metric. None if they are all alike, or cannot be ranked. */
+/** The best run by a metric, and those whose values lie within its interval. None if it is not known which way is better. */
 function bestRuns(runs, name) {
   const entries = runs
     .map((run) => ({ run, ...named(run.metrics, name) }))
-    .filter(({ run, value, better }) => better && value != null && !run.trouble?.diverged_in);
-  if (new Set(runs.map(({ job }) => job.problem)).size > 1) return [];
-  const score = ({ value, better }) => (better === "lower" ? -1 : 1) * Number(value.toPrecision(SHOWN_DIGITS));
-  const top = Math.max(...entries.map(score));
-  const best = entries.filter((entry) => score(entry) === top).map(({ run }) => run);
-  return best.length < runs.filter((run) => named(run.metrics, name)).length ? best : [];
+    .filter(({ run, value, better }) => better && value != null && !run.trouble?.diverged_in)
+    .sort((a, b) => (a.better === "lower" ? 1 : -1) * (a.value - b.value));
+  if (!entries.length || runs.filter((run) => named(run.metrics, name)).length < 2) return [];
+  const [{ run, value }] = entries;
+  const [low, high] = entry(run.intervals, name) ?? [value - TIE * Math.abs(value), value + TIE * Math.abs(value)];
+  return entries.filter((other) => other.run === run || (low <= other.value && other.value <= high)).map(({ run }) => run);
 }
 
 function ranking(runs, best) {
-  const wins = runs
-    .map((run) => [run, [...best].filter(([, winners]) => winners.includes(run)).map(([metric]) => metric)])
-    .filter(([, metrics]) => metrics.length);
-  const told = ([{ name, declining }, metrics]) => [
-    bold(name),
-    ` has the best ${listed(metrics)}${declining ? ", but its model got worse" : ""}. `,
-  ];
-  if (wins.length) return wins.sort((a, b) => b[1].length - a[1].length).flatMap(told);
-  return ["No run is marked as the best: their problems differ, their values are alike, or it is not known which way a metric should go."];
+  const leaders = (metric) => runs.filter((run) => best.get(metric).includes(run));
+  const groups = Map.groupBy([...best.keys()].filter((metric) => best.get(metric).length), (metric) => listed(leaders(metric).map(({ name }) => name)));
+  const told = ([names, metrics]) => {
+    const [first, second] = leaders(metrics[0]);
+    return [bold(names), second ? " tie in " : " has the best ", listed(metrics), !second && first.declining && ", but its model got worse", ". "];
+  };
+  return groups.size ? [...groups].map(told) : "No run is called the best, since it is not known which way their metrics should go.";
 }
 
 function comparison(runs, shown, chooseRun) {
-  const best = new Map(namesIn(runs, "metrics").map((name) => [name, bestRuns(runs, name)]));
-  const titles = ["run", ...best.keys(), "state", "defense", "test attack", "rounds", "excluded"];
+  const isFair = runs.every(({ basis }) => basis === 0);
+  const best = new Map(namesIn(runs, "metrics").map((name) => [name, isFair ? bestRuns(runs, name) : []]));
   const value = (run, [name, winners]) => {
-    const text = number(named(run.metrics, name)?.value, SHOWN_DIGITS);
-    return winners.includes(run) ? el("b.best", text, " ", el("small", "best")) : text;
+    const [text, ends] = [number(named(run.metrics, name)?.value, 4), entry(run.intervals, name)];
+    const mark = winners.includes(run) && (winners.length > 1 ? el("b.tie", text, " tie") : el("b.best", text, " best"));
+    return [mark || text, ends && el("small", `${number(ends[0])} to ${number(ends[1])}`)];
   };
   const row = (run, k) => ({
     "aria-current": run === shown,
@@ -39,13 +41,16 @@ function comparison(runs, shown, chooseRun) {
       el("button", { onclick: () => chooseRun(run.name) }, swatch(seriesColour(k)), run.name),
       ...[...best].map((metric) => value(run, metric)),
       run.trouble?.diverged_in ? "diverged" : run.phase + (run.declining ? ", got worse" : ""),
-      run.job.defense,
-      run.job.attackers.length ? `${run.job.attack} by ${run.job.attackers.length}` : "none",
-      whole(run.round) + (run.round === run.job.rounds ? "" : ` of ${whole(run.job.rounds)}`),
-      `${whole(run.workers.filter(({ state }) => state === "excluded").length)} of ${whole(run.workers.length)}`,
+      whole(run.round),
+      `${whole(run.workers.filter(isExcluded).length)} of ${whole(run.workers.length)}`,
+      ...Object.values(run.differences),
     ],
   });
-  const fair = "Runs compare fairly only on the same data. The curves overlay all of them. Choose one for the rest of the page.";
-  const compared = el("div.scroll", table("runs", titles, runs.map(row)));
-  return el("section#comparison.card", el("h2", "Runs compared"), el("p#ranking", ranking(runs, best)), compared, hint(fair));
+  const titles = ["run", ...best.keys(), "state", "rounds", "excluded", ...Object.keys(shown.differences)];
+  return el("section#comparison.card", [
+    el("h2", "Runs compared"),
+    el("p#ranking", isFair ? ranking(runs, best) : withFlags(UNRANKED)),
+    el("div.scroll", table("runs", titles, runs.map(row))),
+    hint("A value ties with the best if it lies within the best's 95% interval, or else within 1%. The flags are those that differ. The curves overlay all runs; choose one for the rest of the page."),
+  ]);
 }

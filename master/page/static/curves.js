@@ -68,8 +68,8 @@ function constraintsCard(runs, shown) {
 
 function timeCard({ times, round, job }) {
   const parts = Object.keys(PARTS);
-  const total = parts.reduce((sum, part) => sum + times[part].mean, 0);
-  const mean = (part) => `${number(times[part].mean)} ms (${Math.round((100 * times[part].mean) / total)}%)`;
+  const total = parts.reduce((sum, part) => sum + times[part].value, 0);
+  const mean = (part) => `${number(times[part].value)} ms (${Math.round((100 * times[part].value) / total)}%)`;
   const lines = parts.map((part, k) => ({ ...times[part], label: `${PARTS[part]}, ms`, colour: seriesColour(k) }));
   return card("time", "Where a round's time goes", [
     legend("time", parts.map((part) => [`${PARTS[part]} `, bold(mean(part))])),

@@ -11,9 +11,10 @@ const NOTABLE_SHARE = 0.05;
 const muchClipped = ({ rounds: { clipped = 0, trusted = 0 } }) => clipped >= 10 && 3 * clipped > trusted;
 const oftenClipped = (worker) => ["clipped", "trusted"].includes(worker.state) && muchClipped(worker);
 
+const isExcluded = ({ spells }) => spells.at(-1)?.until === null;
 const roundsIn = ({ rounds }, states) => states.reduce((sum, state) => sum + (rounds[state] ?? 0), 0);
 
-function exclusionText(run, { name, spells, exclusions }) {
+function exclusionText(run, { name, spells, exclusions, state }) {
   const spell = spells.at(-1);
   if (!spell) {
     const unchecked = !checksWorkers(run) && ` The defense ${run.job.defense} does not judge single workers.`;
@@ -21,17 +22,19 @@ function exclusionText(run, { name, spells, exclusions }) {
   }
   const after =
     spell.until == null
-      ? "Its gradients are set aside for as long as it is excluded."
+      ? state !== "left" && "Its gradients are set aside for as long as it is excluded."
       : `It was readmitted in round ${whole(spell.until)}, and its gradients count again.`;
   const often = exclusions > 1 && `It has been excluded ${whole(exclusions)} times, first in round ${whole(spells[0].round)}.`;
-  return [bold(`${name} was excluded in round ${whole(spell.round)}: `), sentences(`${spell.plain}.`, after, often)];
+  return [bold(`${name} was excluded in round ${whole(spell.round)}: `), sentences(`${spell.reason}.`, after, often)];
 }
+
+const departure = ({ state, gone }) => `${state === "left" ? "left" : "lost its connection"} in round ${whole(gone)}`;
 
 function stateTexts(worker) {
   const { invalid, late, absent, clipped, unusual } = worker.rounds;
   const during = (rounds) => `in ${count(rounds, "round")}`;
   return [
-    worker.state === "absent" && !absent && "Its connection ended after the last round that was done.",
+    worker.gone && `It ${departure(worker)}.`,
     invalid && `Its report was invalid ${during(invalid)}: it was damaged, or held numbers that are not finite, and was not used.`,
     (late || absent) &&
       `It ${listed([late && `missed the deadline ${during(late)}`, absent && `was not connected ${during(absent)}`].filter(Boolean))}, ` +
@@ -58,6 +61,7 @@ function checkText(worker) {
 /** The explanation, and the button that copies it. */
 function explanation(run, worker) {
   const diverged = roundsIn(worker, ["excluded", "invalid", "unusual", "clipped"]) && run.trouble?.diverged_in;
+  const day = run.time && `on ${new Date(run.time).toLocaleDateString("en-GB", { dateStyle: "long" })}, `;
   const paragraphs = [
     diverged && [
       bold(`Training diverged in round ${whole(diverged)}. `),
@@ -65,9 +69,10 @@ function explanation(run, worker) {
     ],
     exclusionText(run, worker),
     ...stateTexts(worker),
-    ...worker.findings.map((text) => [bold("Found before the first round: "), `${text.replace(`${worker.name}: `, "its ")}.`]),
+    ...worker.findings.map((text) => [bold("Found in its table: "), `${text.replace(`${worker.name}: `, "its ")}.`]),
     !diverged && checkText(worker),
     worker.exclusions && "An exclusion shows disagreement, not guilt: an honest site with unusual or faulty data disagrees too.",
+    [el("span.hint", `This is about the byzmd run ${run.name}`, run.id && ` (${run.id})`, ", as it stood ", day, `after round ${whole(run.round)}.`)],
   ];
   const key = JSON.stringify([run.name, worker.name]);
   const copied = el("span#copied.hint", { key, kept: true, role: "status" });

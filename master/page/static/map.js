@@ -89,7 +89,7 @@ function describeCell(chart, { run, rows }) {
 
 /** From 3, for a worker that is excluded now, to 0 for one that is under no doubt. */
 function gravity(worker) {
-  if (worker.exclusions) return worker.state === "excluded" ? 3 : 2;
+  if (worker.exclusions) return isExcluded(worker) ? 3 : 2;
   return Number(worker.state === "unusual" || oftenClipped(worker));
 }
 
@@ -100,7 +100,7 @@ function byTrouble(workers) {
 function drawMap(node, run, chosen, choose) {
   const named = run.workers.length <= NAMED_ROWS;
   const rows = named ? run.workers : byTrouble(run.workers);
-  const labels = named ? rows.map(({ name }) => name.replace(/^(.{7}).{2,}(.{9})$/, "$1…$2")) : [];
+  const labels = named ? shortNames(rows.map(({ name }) => name)) : [];
   node.shown = { run, rows, chosen };
   plot(node, {
     shape: [labels, rows.length],

@@ -1,16 +1,19 @@
 // The page as a whole. A report has its runs inside; the live page asks for its run every second.
 
 const POLL_MS = 1000;
+/** An answer that takes this long is taken for none, until it comes. */
+const OVERDUE_MS = 6000;
 /** Longer than the first reading of a very long run takes. */
 const PATIENCE_MS = 60_000;
 const stored = JSON.parse(byId("data").textContent);
 const page = { stored: Boolean(stored), runs: stored ?? [], ...readAddress(), draws: 0, evidence: new Map() };
 
 /** The address ends in `#WORKER`, or for one of several runs in `#run=RUN&worker=WORKER`. */
-function readAddress() {
+function readAddress(before) {
   const hash = location.hash.slice(1);
   const fields = new URLSearchParams(hash.includes("=") ? hash : `worker=${hash}`);
-  return { chosenRun: fields.get("run") ?? "", chosen: fields.get("worker") ?? "" };
+  const chosen = fields.get("worker") ?? "";
+  return { chosenRun: fields.get("run") ?? "", chosen, reveal: chosen && chosen !== before };
 }
 
 function writeAddress(run, worker) {
@@ -21,15 +24,14 @@ function writeAddress(run, worker) {
 const shownRun = () => named(page.runs, page.chosenRun) ?? page.runs[0];
 
 function choose(name) {
-  if (!name) return;
-  page.reveal = true;
-  if (name === page.chosen) draw();
-  else writeAddress(shownRun().name, name);
+  if (name === page.chosen) revealWorker();
+  else if (name) writeAddress(shownRun().name, name);
 }
 
 function revealWorker() {
   const { top } = byId("worker-card").getBoundingClientRect();
   if (top < 0 || top > innerHeight / 2) byId("worker-card").scrollIntoView();
+  page.reveal = false;
 }
 
 function eventsCard({ events }) {
@@ -47,15 +49,16 @@ function panels(run, worker, evidence) {
   return el("div#panels", el("div.column", left), el("div.column", right));
 }
 
-async function ask(path) {
-  const response = await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Error(`${path}: ${response.status}`);
-  return response.text();
+/** The text at `path`, or false. */
+function ask(path) {
+  const overdue = setTimeout(update, OVERDUE_MS, { offline: true });
+  const answer = fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) }).then((response) => response.ok && response.text());
+  return answer.catch(() => false).finally(() => clearTimeout(overdue));
 }
 
 /** Once the master has gone, the evidence that was fetched before is all that there is. */
 async function fetchEvidence(name) {
-  const text = !page.offline && (await ask(`evidence.json?worker=${encodeURIComponent(name)}`).catch(() => null));
+  const text = !page.offline && (await ask(`evidence.json?worker=${encodeURIComponent(name)}`));
   if (text) page.evidence.set(name, JSON.parse(text));
   return page.evidence.get(name);
 }
@@ -80,8 +83,7 @@ async function draw() {
   patchChildren(document.querySelector("main"), el("main", content));
   for (const node of document.querySelectorAll(".chart")) node.draw(node);
   if (begun && byId("picker").value !== (page.shown ?? "")) byId("picker").value = page.shown ?? "";
-  if (page.reveal) revealWorker();
-  page.reveal = false;
+  if (begun && page.reveal) revealWorker();
 }
 
 function update(change) {
@@ -92,18 +94,18 @@ function update(change) {
 /** A hidden tab asks only for the state, to keep its title true and to see how the run ends. */
 async function whileHidden() {
   const phase = JSON.stringify(page.runs[0]?.phase);
-  while (document.hidden && (await ask("phase.json").catch(() => null)) === phase);
+  while (document.hidden && (await ask("phase.json")) === phase && !page.offline);
 }
 
 async function poll(before) {
-  const text = await ask("run.json").catch(() => null);
-  if (text !== before) await update({ offline: !text, runs: text ? [JSON.parse(text)] : page.runs }).catch(reportError);
+  const text = await ask("run.json");
+  if (text !== before || page.offline === Boolean(text)) await update({ offline: !text, runs: text ? [JSON.parse(text)] : page.runs }).catch(reportError);
   if (!text || !document.hidden) return setTimeout(poll, POLL_MS, text);
   await whileHidden();
   poll(text);
 }
 
-addEventListener("hashchange", () => update(readAddress()));
+addEventListener("hashchange", () => update(readAddress(page.chosen)));
 addEventListener("resize", draw);
 addEventListener("scroll", hideTip);
 addEventListener("pointerdown", hideTip);

@@ -5,18 +5,14 @@ const isPooled = ({ source, intervals, sites }) =>
   source === "workers" && (Object.keys(intervals ?? {}).length > 0 || sites.some(({ held_out }) => held_out));
 
 /** Each column that some site has a value for, as `{title, value, text}`. */
-function siteColumns(sites) {
+function siteColumns({ sites, job }) {
+  const metrics = new Set(sites.flatMap((site) => Object.keys(site.metrics)));
   const columns = [
     { title: "rows", value: ({ rows }) => rows || null, text: whole },
     { title: "weight", value: ({ weight }) => weight, text: percent },
     { title: "held out", value: ({ held_out }) => held_out, text: whole },
-    ...namesIn(sites, "metrics").map((name) => ({
-      title: name,
-      metric: true,
-      value: ({ metrics }) => named(metrics, name)?.value,
-      text: number,
-    })),
-    { title: "ε", value: ({ privacy }) => privacy?.epsilon, text: number },
+    ...[...metrics].map((name) => ({ title: name, metric: true, value: (site) => entry(site.metrics, name), text: number })),
+    { title: "ε", value: ({ privacy }) => privacy?.epsilon, text: (spent) => number(spent) + (job.epsilon ? ` of ${number(job.epsilon)}` : "") },
   ];
   return columns.filter(({ value }) => sites.some((site) => value(site) != null));
 }
@@ -34,13 +30,14 @@ function pooledRows(run, columns) {
 }
 
 function sitesCard(run, choose) {
-  const columns = siteColumns(run.sites);
+  const columns = siteColumns(run);
   if (columns.every(({ title }) => title === "weight")) return null;
-  const marked = new Map(run.workers.map(({ name, state }) => [name, ["excluded", "unusual"].includes(state) && state]));
+  const marked = new Map(run.workers.map(({ name, state }) => [name, ["excluded", "unusual", "left"].includes(state) && state]));
+  // A keyboard chooses with the picker, and need not pass through every site on its way there.
   const row = (site) => ({
     key: site.name,
     cells: [
-      [el("button", { onclick: () => choose(site.name) }, site.name), " ", marked.get(site.name) && pill(marked.get(site.name))],
+      [el("button", { onclick: () => choose(site.name), tabindex: "-1" }, site.name), " ", marked.get(site.name) && pill(marked.get(site.name))],
       ...columns.map(({ value, text }) => (value(site) == null ? "–" : text(value(site)))),
     ],
   });

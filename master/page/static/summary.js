@@ -2,7 +2,7 @@
 
 const ENDED = ["stopped", "failed", "finished"];
 const OFFLINE = {
-  cause: "the master has ended, or the connection to it is lost",
+  cause: "the master has ended, its machine is frozen, or the connection to it is lost",
   advice:
     "byzmd status FOLDER, on its machine, says which. If it has stopped, run the same command again with --resume --out FOLDER.",
 };
@@ -17,33 +17,44 @@ function condition(run, offline) {
   return { phase: "offline", trouble: { headline: `Contact with the master was lost ${when}.`, ...OFFLINE } };
 }
 
-function startingText({ job, round }) {
-  if (round) return "Waiting for the workers, to go on from the last checkpoint.";
-  return `Waiting for the first round, which starts when ${count(job.workers, "worker")} ${job.workers > 1 ? "have" : "has"} joined.`;
+function startingText({ joined, wanted, round }) {
+  const next = round ? "Training goes on from the last checkpoint when they are back." : "The first round starts when all have.";
+  return `${whole(joined.length)} of ${count(wanted, "worker")} ${joined.length === 1 ? "has" : "have"} joined. ${next}`;
+}
+
+/** Before the first round, everybody; after it, those who were invited and have never come. */
+function attendance({ joined, missing, workers }, phase) {
+  const starting = phase === "starting";
+  const away = missing.filter((name) => starting || !named(workers, name));
+  const line = (id, title, names) => names.length && el(`p#${id}.names`, bold(title), names.join(", "));
+  return [starting && line("joined", "Joined: ", joined), line("missing", starting ? "Missing: " : "Invited, and never joined: ", away)];
 }
 
 /** How the workers stand. It is in the past tense unless the `phase` is "training". */
 function standing(run, phase) {
   const { workers } = run;
-  const inState = (...states) => workers.filter(({ state }) => states.includes(state)).length;
-  const [seated, excluded] = [workers.length - inState("left"), inState("excluded")];
-  const [missing, unusual, clipped] = [inState("late", "absent", "invalid"), inState("unusual"), workers.filter(oftenClipped).length];
-  const lifted = workers.filter(({ spells }) => spells.at(-1)?.until != null).length;
+  const inState = (...states) => workers.filter(({ state }) => states.includes(state));
+  const [all, excluded, left] = [count(workers.length, "worker"), workers.filter(isExcluded).length, inState("left")];
+  const [missing, unusual] = [inState("late", "absent", "invalid").length, inState("unusual").length];
+  const [clipped, lifted] = [workers.filter(oftenClipped).length, workers.filter(({ spells }) => spells.at(-1)?.until).length];
   const going = phase === "training";
   const be = (n) => (going ? (n === 1 ? "is" : "are") : n === 1 ? "was" : "were");
   const first = excluded
-    ? `${whole(excluded)} of ${count(seated, "worker")} ${be(excluded)} excluded for disagreeing with the rest.`
+    ? `${whole(excluded)} of ${all} ${be(excluded)} excluded for disagreeing with the rest.`
     : checksWorkers(run)
-      ? `None of ${count(seated, "worker")} ${be(1)} excluded${phase === "finished" ? " at the end" : ""}.`
-      : `${count(seated, "worker")} ${going ? (seated === 1 ? "takes" : "take") : "took"} part, and the defense names nobody.`;
+      ? `None of ${all} ${be(1)} excluded${phase === "finished" ? " at the end" : ""}.`
+      : `${all} ${going ? (workers.length === 1 ? "takes" : "take") : "took"} part, and the defense names nobody.`;
   const second =
     (missing && `${whole(missing)} sent nothing usable in the last round.`) ||
     (unusual && `${whole(unusual)} ${be(unusual)} unusual.`) ||
     (clipped && `${whole(clipped)} ${excluded ? "more " : ""}${be(clipped)} often clipped.`) ||
     (lifted && `${whole(lifted)} ${lifted === 1 ? "was" : "were"} excluded and readmitted.`) ||
-    (excluded && going && !run.warnings && "Training goes on.");
-  return sentences(first, second);
+    (excluded && going && !run.warnings && !left.length && "Training goes on.");
+  const gone = left.length === 1 && left[0].gone ? `${left[0].name} left in round ${whole(left[0].gone)}.` : `${whole(left.length)} left.`;
+  return sentences(first, second, left.length && gone);
 }
+
+const stoppedEarly = ({ stopped_early, job, fit }) => stopped_early && job.patience && fit !== "exact";
 
 function headline(run, { phase, trouble }) {
   if (trouble) return trouble.headline;
@@ -57,8 +68,12 @@ function lead(run, { phase, trouble }) {
   if (run.round && (trouble || run.declining) && !trouble?.diverged_in) {
     return standing(run, phase);
   }
-  if (trouble) return "";
-  if (phase === "starting") return "The master's log and byzmd status name the workers that have joined.";
+  if (trouble || phase === "starting") return "";
+  if (stoppedEarly(run)) {
+    const best = run.best_round ? `that of round ${whole(run.best_round)}` : "the one that it started from";
+    return `It stopped early, since the held-out loss had not improved for ${count(run.job.patience, "round")} (--patience). The model is ${best}, the best.`;
+  }
+  if (run.fit === "exact") return "In each round every site sent sums over all its rows, from which the master fitted the model exactly, as if the rows had been pooled.";
   const then =
     !run.round || checksWorkers(run)
       ? "The master tests them against one another, sets aside the workers that keep disagreeing, and learns from the rest."
@@ -66,18 +81,19 @@ function lead(run, { phase, trouble }) {
   return `In each round every worker sends a gradient, its advice on how to improve the model. ${then}`;
 }
 
-function facts({ name, job, seconds, sites, bytes, round, sampled_round }) {
+function facts({ name, job, step, fit, seconds, sites, bytes, round, sampled_round }) {
   const from = job.attack_from > 1 ? ` from round ${whole(job.attack_from)}` : "";
   const spent = sites.map(({ privacy }) => privacy?.epsilon).filter((epsilon) => epsilon != null);
   const by = sampled_round < round ? ` by round ${whole(sampled_round)}` : "";
   const all = {
     run: name,
     problem: job.problem,
-    geometry: job.geometry,
+    geometry: job.geometry !== "auto" && fit !== "exact" && job.geometry,
+    step: step && fit !== "exact" && number(step),
     defense: job.defense,
     "test attack": job.attackers.length && `${job.attack} by ${count(job.attackers.length, "worker")}${from}`,
     time: seconds && duration(seconds),
-    "privacy spent": spent.length && `ε ≤ ${number(Math.max(...spent))}${by}`,
+    "privacy spent": spent.length && `ε ≤ ${number(Math.max(...spent))}${job.epsilon ? ` of a budget of ${number(job.epsilon)}` : ""}${by}`,
     "from the workers": bytes?.up && byteSize(bytes.up),
     "to the workers": bytes?.down && byteSize(bytes.down),
   };
@@ -88,9 +104,10 @@ function facts({ name, job, seconds, sites, bytes, round, sampled_round }) {
 const withFlags = (text) => text.split(/(--[a-z-]*[a-z](?: --out FOLDER)?)/).map((part, k) => (k % 2 ? el("code", part) : part));
 
 function drawHeader(run, { phase, trouble }, stored) {
-  const progress = `round ${whole(run.round)} of ${whole(run.job.rounds)}`;
+  const planned = `round ${whole(run.round)} of ${whole(run.job.rounds)}`;
+  const progress = stoppedEarly(run) ? `stopped early, after ${planned}` : phase === "finished" ? count(run.round, "round") : planned;
   const warnings = run.warnings && count(run.warnings, "warning");
-  document.title = `${[phase, warnings, run.name ?? progress].filter(Boolean).join(", ")} · byzmd`;
+  document.title = `${[phase, warnings, stored ? run.name : progress].filter(Boolean).join(", ")} · byzmd`;
   document.body.className = run.warnings && !trouble ? "warned" : phase;
   const when = stored && !ENDED.includes(phase) && ", when this report was written";
   patchChildren(byId("status"), el("p", el("span#phase.pill", { role: "status" }, phase), " ", el("span#progress", progress, when)));
@@ -99,13 +116,15 @@ function drawHeader(run, { phase, trouble }, stored) {
 
 function summary(run, now) {
   const { cause, advice } = now.trouble ?? {};
-  const told = [cause && el("p#cause", bold("The cause: "), withFlags(cause), "."), advice && el("p#advice", withFlags(advice))];
+  const step = now.trouble?.diverged_in && run.step && ` The step was ${number(run.step)}.`;
+  const told = [cause && el("p#cause", bold("The cause: "), withFlags(cause), ".", step), advice && el("p#advice", withFlags(advice))];
   const notices = run.notices.map((text) => el("li", { key: text }, withFlags(text)));
   return [
     el("h1#headline", headline(run, now)),
     now.trouble && el("div#trouble", { role: "alert" }, told),
+    attendance(run, now.phase),
     notices.length && el("ul#notices", { "aria-label": "Warnings" }, notices),
     el("ul#facts", facts(run).map(([key, value]) => el("li", `${key} `, bold(value)))),
-    el("p#lead", lead(run, now)),
+    el("p#lead", withFlags(lead(run, now))),
   ];
 }

@@ -32,6 +32,17 @@ const named = (list, wanted) => list.find(({ name }) => name === wanted);
 const entry = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : null);
 const namesIn = (owners, key) => [...new Set(owners.flatMap((owner) => owner[key].map(({ name }) => name)))];
 
+/** Of a long name, only the words at which it first differs from one of the others. */
+function shortNames(names) {
+  return names.map((name) => {
+    if (name.length <= 18) return name;
+    const fork = (other) => [...name].findIndex((letter, at) => letter !== other[at] || at === name.length - 1);
+    const forks = names.length > 1 ? names.filter((other) => other !== name).map(fork) : [0];
+    const kept = (word, start) => (forks.some((at) => start <= at && at < start + word.length) ? word : "…");
+    return name.replace(/[-_.]*[^-_.]{1,10}/g, kept).replace(/…+[-_.]*/g, "…");
+  });
+}
+
 function median(values) {
   const sorted = [...values].sort((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;

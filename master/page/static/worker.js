@@ -83,15 +83,15 @@ function exclusionsHint({ job, workers, trouble }) {
   );
 }
 
-function spellText({ round, until, plain }) {
-  return `Excluded in round ${whole(round)}${until == null ? "" : `, readmitted in round ${whole(until)}`}: ${plain}.`;
+function spellText({ round, until, reason }) {
+  return `Excluded in round ${whole(round)}${until == null ? "" : `, readmitted in round ${whole(until)}`}: ${reason}.`;
 }
 
 function exclusionsCard(run, choose) {
   const planted = new Set(run.job.attackers);
   const since = ({ spells }) => spells[0]?.round ?? run.round + 1;
   const doubt = (worker) => (worker.state === "unusual" ? ", but unusual" : oftenClipped(worker) ? ", but often clipped" : "");
-  const troubled = run.workers.filter((worker) => gravity(worker) || planted.has(worker.name)).sort((a, b) => since(a) - since(b));
+  const troubled = run.workers.filter((worker) => gravity(worker) || worker.state === "left" || planted.has(worker.name)).sort((a, b) => since(a) - since(b));
   const row = (worker) => {
     const { name, spells, exclusions } = worker;
     return el("li", { key: name }, [
@@ -99,6 +99,7 @@ function exclusionsCard(run, choose) {
       spells.map((spell) => el("p", spellText(spell))),
       !exclusions && el("p", `Never excluded${doubt(worker)}.`),
       exclusions > spells.length && el("p", `And ${count(exclusions - spells.length, "more time")}.`),
+      worker.gone && el("p", `It ${departure(worker)}.`),
     ]);
   };
   return card("exclusions", "Exclusions and doubts", hint(exclusionsHint(run)), el("ul#exclusions.rows.scroll", troubled.map(row)));

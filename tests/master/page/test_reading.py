@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
@@ -27,7 +28,7 @@ class Defense:
     def aggregate(self, round):
         seats = np.arange(len(round.present))
         excluded = (seats == 2) & (10 <= round.number < 20) | (round.invalid & (round.number > 5))
-        reasons = {"tally": "its reports keep being invalid or far from the others'"}
+        reasons = {"tally": "its reports keep being odd"}
         mean, clipped = round.gradients[round.present].mean(axis=0), seats == seats[-2]
         ratios, unusual = {"tally": 1.001 * excluded}, {1: "its gradients differ"}
         return Verdict(mean, excluded, clipped, ratios, reasons, unusual=unusual)
@@ -75,6 +76,59 @@ def test_a_comparison_marks_the_best_values_within_a_phones_width(runs, visit, r
         expect(page.locator(f"#runs [data-title={metric}] .best")).to_have_count(1)
 
 
+def test_runs_are_ranked_only_on_the_same_rows_and_a_tie_is_a_tie(table, visit, report, tmp_path):
+    job = {"problem": "logistic", "data": table, "target": "sick", "ignore": "level", "seed": 0}
+    job |= {"workers": 3, "rounds": 20, "step": 0.1}
+    changes = {"a": {}, "b": {"rounds": 21}, "seed": {"seed": 123456}}
+    changes["target"] = {"problem": "linear", "target": "a"}
+    for name, change in changes.items():
+        byzmd.simulate(**job | change, out=tmp_path / name)
+    page, tie = visit(report(tmp_path / "a", tmp_path / "b")), re.compile(r"tie0.* to 0")
+    expect(page.locator("#ranking")).to_contain_text(re.compile("a and b tie in .*accuracy"))
+    expect(page.locator("#runs [data-title=accuracy]")).to_have_text([tie, tie])
+    expect(page.locator("#runs [data-title='--rounds']")).to_have_text(["20", "21"])
+    for flag, texts in ("seed", ["no. 1", "no. 2"]), ("target", ["sick", "a"]):
+        page.goto(report(tmp_path / "a", tmp_path / flag))
+        expect(page.locator("#ranking")).to_contain_text("not measured on the same rows")
+        expect(page.locator(f"#runs [data-title='--{flag}']")).to_have_text(texts)
+        assert page.locator(".best, .tie").count() == 0 and "123456" not in page.inner_text("main")
+
+
+def test_long_names_show_the_part_that_differs_and_leave_the_metrics_in_view(
+    runs, visit, report, tmp_path
+):
+    towns = "budapest", "bucharest", "vienna"
+    names = [f"university-hospital-{town}-dept-of-cardiology" for town in towns]
+    names += [f"university-hospital-budapest-dept-of-{ward}" for ward in ("oncology", "oncology-2")]
+    folder = shutil.copytree(runs / "auto", tmp_path / "run")
+    for file in folder.glob("*.json*"):
+        file.write_text(re.sub(r"worker-([0-4])", lambda k: names[int(k[1])], file.read_text()))
+    page = visit(report(folder), viewport={"width": 1280, "height": 800})
+    page.locator("#sites").scroll_into_view_if_needed()
+    expect(page.locator(f"#sites tr:has-text('{names[0]}') td").last).to_be_in_viewport(ratio=1)
+    labels = page.evaluate("plots.get(byId('map')).chart.axes[1]._values")
+    assert len(set(labels)) == 7 and max(map(len, labels)) < 36
+    assert all(map(str.__contains__, labels, (*towns, "oncology", "2")))
+
+
+def test_a_workers_link_opens_at_that_worker_on_a_phone(runs, visit, report):
+    page = visit(report(runs / "auto") + "#worker-2", phone=True)
+    expect(page.locator("#verdict")).to_contain_text("worker-2")
+    expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#headline")).not_to_be_in_viewport()
+
+
+def test_a_few_tabs_reach_the_picker_of_a_hundred_sites(table, visit, report, tmp_path):
+    job = {"problem": "linear", "data": table, "target": "level", "ignore": "sick", "seed": 0}
+    byzmd.simulate(**job, workers=100, rounds=2, step=0.1, out=tmp_path / "run")
+    page, reached = visit(report(tmp_path / "run")), []
+    expect(page.locator("#sites button")).to_have_count(100)
+    for _ in range(5):
+        page.keyboard.press("Tab")
+        reached.append(page.evaluate("document.activeElement.id"))
+    assert "picker" in reached
+
+
 def test_a_chosen_run_and_worker_survive_a_reload(runs, visit, report):
     page = visit(report(runs / "auto", runs / "mean"))
     page.get_by_role("button", name="mean").click()
@@ -119,9 +173,12 @@ def test_the_map_of_many_workers_has_a_title_and_the_troubled_first(runs, visit,
     "name, words",
     [
         ("worker-1", ["unusual in 30 rounds", "no accusation", "columns, units and labels"]),
-        ("worker-2", ["keep being far from", "just over the threshold", "readmitted in round 20"]),
+        (
+            "worker-2",
+            ["keep being odd", "just over the threshold", "readmitted in round 20"],
+        ),
         ("worker-3", ["clipped in 30 rounds", "shortened", "columns, units and labels"]),
-        ("worker-4", ["keep being invalid (", "not guilt", "missing or infinite"]),
+        ("worker-4", ["keep being odd (", "not guilt", "missing or infinite"]),
     ],
 )
 def test_the_copied_explanation_is_fit_to_send(runs, visit, report, name, words):
@@ -130,7 +187,10 @@ def test_the_copied_explanation_is_fit_to_send(runs, visit, report, name, words)
     page.get_by_role("button", name="Copy this explanation").click()
     expect(page.locator("#copied")).to_have_text("Copied.")
     text = page.evaluate("navigator.clipboard.readText()")
-    assert text.startswith(name) and "What to check" in text and "invalid or" not in text
+    assert text.startswith(name) and "What to check" in text
+    day = datetime.fromisoformat(lines(runs / "scripted", "events")[-1]["time"]).astimezone()
+    mark = (runs / "scripted" / "run-id").read_text().strip()
+    assert f"run scripted ({mark}), as it stood on {day.day} {day:%B %Y}, after round 30." in text
     assert [word for word in words if word not in text] == []
 
 
@@ -178,11 +238,13 @@ def test_the_figures_of_an_unfinished_run_are_of_the_round_of_their_intervals(
     (folder / "result.json").unlink()
     sample = lines(folder, "evidence")[0] | {"privacy": {"worker-0": {"epsilon": 2, "delta": 0}}}
     (folder / "evidence.jsonl").write_text(json.dumps(sample) + "\n")
+    (folder / "job.toml").write_text("epsilon = 3.0\n" + (folder / "job.toml").read_text())
     page = visit(report(folder))
     expect(page.locator("#metrics-hint")).to_contain_text("The figures are those of round 1.")
     figures = re.findall(r"(\S+) \(95%: (\S+) to (\S+)\)", page.inner_text("#metrics"))
     assert figures and all(float(low) <= float(x) <= float(high) for x, low, high in figures)
-    expect(page.locator("#facts")).to_contain_text("ε ≤ 2 by round 1")
+    expect(page.locator("#facts")).to_contain_text("ε ≤ 2 of a budget of 3 by round 1")
+    expect(page.locator("#sites tr:has-text('worker-0') [data-title='ε']")).to_have_text("2 of 3")
     expect(page.locator("#sites-round")).to_have_text("The table is that of round 1.")
 
 

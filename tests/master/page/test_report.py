@@ -97,7 +97,7 @@ def test_the_command_writes_into_the_run_folder_and_over_none_of_its_files(spawn
 def test_the_live_page_starts_afresh_when_a_resume_cuts_the_logs_back(copy, monkeypatch):
     monkeypatch.setattr("byzmd.master.page.server.FRESH", -1)
     (copy / "result.json").unlink()
-    live, history = Live(copy, Run.read(copy).job, None), copy / "history.jsonl"
+    live, history = Live(copy, Run.read(copy).job), copy / "history.jsonl"
     whole, kept = live.answer("/run.json"), history.read_text().splitlines(keepends=True)
     history.write_text("".join(kept[:20]))
     assert json.loads(live.answer("/run.json"))["round"] == 20

@@ -152,6 +152,53 @@ def test_a_run_that_diverges_says_so_and_blames_no_worker(table, visit, report, 
         assert "What to check" not in page.inner_text("#verdict")
 
 
+@pytest.mark.slow
+def test_a_kept_page_outlives_a_divergence_with_its_cause_and_step(table, spawn, visit):
+    job = f"--problem linear --data {table} --target level --ignore sick --step 50 --seed 0"
+    run = spawn(f"simulate {job} --dashboard 0 --keep-dashboard")
+    url = run.wait_for(r"has failed: .*round (\d+).*the page stays up at (\S+)")
+    page = visit(url[2])
+    expect(page.locator("#headline")).to_have_text(f"Training diverged in round {url[1]}.")
+    expect(page.locator("#cause")).to_contain_text("The step was 50.")
+    run.signal(signal.SIGINT)
+    run.wait(1)
+
+
+@pytest.mark.slow
+def test_a_frozen_machine_shows_within_ten_seconds_and_passes(spawn, visit):
+    run = spawn(f"simulate --workers 2 {ENDLESS}")
+    page = visit(run.wait_for(PAGE)[1])
+    expect_state(page, "training")
+    (server,) = run.children()
+    server.suspend()  # The kernel still takes connections, and nothing answers them.
+    try:
+        expect(page.locator("#phase")).to_have_text("offline", timeout=10_000)
+    finally:
+        server.resume()
+    expect_state(page, "training")
+
+
+def test_a_model_that_is_worse_than_it_started_is_not_green(table, visit, report, tmp_path):
+    job = {"problem": "logistic", "data": table, "target": "sick", "ignore": "level", "seed": 0}
+    result = byzmd.simulate(**job, workers=3, rounds=30, step=500, out=tmp_path)
+    assert result["metrics"]["loss"] > 1
+    page = visit(report(tmp_path))
+    expect(page.locator("#notices")).to_contain_text(
+        re.compile("0.693 to .* worse than it started")
+    )
+    expect(page.locator("body")).to_have_class("warned")
+
+
+def test_a_run_that_patience_ends_says_so(table, visit, report, tmp_path):
+    job = {"problem": "linear", "data": table, "target": "level", "ignore": "sick", "seed": 0}
+    result = byzmd.simulate(**job, workers=3, patience=10, step=0.3, out=tmp_path)
+    page = visit(report(tmp_path))
+    early = f"stopped early, after round {result['rounds']} of 1,000"
+    expect(page.locator("#progress")).to_have_text(early)
+    expect(page.locator("#lead")).to_contain_text("had not improved for 10 rounds (--patience)")
+    expect(page.locator("#lead")).to_contain_text(f"that of round {result['best_round']},")
+
+
 def test_a_round_that_hangs_in_a_living_master_is_stalled(tmp_path, monkeypatch):
     monkeypatch.setattr(state_writer, "HEARTBEAT", 0.01)
     monkeypatch.setattr(state_writer, "OVERDUE_SECONDS", 0.05)

@@ -1,5 +1,6 @@
 """Which warnings hold, when a model counts as worse, and what the console repeats."""
 
+import json
 import logging
 
 import numpy as np
@@ -8,25 +9,29 @@ import pytest
 from byzmd.cli import console
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import make_job
-from byzmd.master.page.alerts import Alerts
-from byzmd.master.page.buckets import Curve
-from byzmd.master.page.members import Members
-from byzmd.master.page.notices import trouble
+from byzmd.master.page.notices import trouble, warnings
 from byzmd.master.page.run import Run
 from byzmd.master.page.trend import decline
 from byzmd.master.record.state import RunState
 
 
-def test_warnings_about_missing_workers_pass_when_they_are_back():
-    members = Members(most=5)
-    members.take({"event": "started", "round": 0, "workers": list("abcde")})
-    alerts = Alerts(members)
-    alerts.take({"event": "margin", "round": 4, "message": "no margin", "margin": 0})
-    alerts.take({"event": "slow", "round": 4, "message": "e is slow", "worker": "e"})
-    alerts.take({"event": "unfit", "round": 4, "message": "d leaves", "worker": "d"})
-    alerts.take_rounds([{"round": 4, "states": "TTTTT"}, {"round": 5, "states": "TTTAL"}])
-    held = [alerts.holding([{"round": 9, "states": now}]) for now in ("TTTAL", "TTTTL", "TTTTT")]
-    assert [len(warnings) for warnings in held] == [3, 1, 0] and held[1] == ["e is slow"]
+def test_warnings_about_missing_workers_pass_when_they_are_back(tmp_path):
+    run, held = Run(tmp_path, make_job()), []
+    for kind, text, fields in [
+        ("margin", "a thin margin", {"margin": 1}),
+        ("margin", "no margin", {"margin": 0}),
+        ("slow", "e is slow", {"worker": "e"}),
+        ("unfit", "d leaves", {"worker": "d"}),
+        ("reconnected", "", {"worker": "e"}),
+        ("margin_back", "", {}),
+        ("reconnected", "", {"worker": "d"}),
+        ("punctual", "", {"worker": "e"}),
+    ]:
+        with (tmp_path / "events.jsonl").open("a") as events:
+            print(json.dumps({"round": 4, "event": kind, "message": text} | fields), file=events)
+        run.catch_up()
+        held.append(warnings(run))
+    assert [len(texts) for texts in held] == [0, 1, 2, 3, 3, 2, 1, 0] and held[6] == ["e is slow"]
 
 
 @pytest.mark.parametrize(
@@ -41,10 +46,10 @@ def test_warnings_about_missing_workers_pass_when_they_are_back():
     ],
     ids=["learning", "one odd value", "overfitting", "attacked", "two points", "overflowed"],
 )
-def test_only_a_large_and_lasting_rise_of_the_loss_is_a_decline(losses, worse):
-    curve = Curve(512)
-    curve.add(list(enumerate(losses, 1)))
-    assert bool(decline({"loss": curve}, {}, constrained=False)) == worse
+def test_only_a_large_and_lasting_rise_of_the_loss_is_a_decline(losses, worse, tmp_path):
+    run = Run(tmp_path, make_job())
+    run.metrics["loss"].add(list(enumerate(losses, 1)))
+    assert bool(decline(run)) == worse
 
 
 def test_the_cause_on_the_page_names_no_folder_and_quotes_no_file(tmp_path):
@@ -52,7 +57,10 @@ def test_the_cause_on_the_page_names_no_folder_and_quotes_no_file(tmp_path):
     run = Run(folder, make_job(out=folder))
     full = RunError(f"cannot write {folder}/job.toml or /secret/x.csv: no space")
     errors = full, InputError("the cell 'secret' is no number"), KeyError("secret")
-    causes = [trouble(run, RunState.after(error, 3))["cause"] for error in errors]
+    causes = []
+    for error in errors:
+        run.state = RunState.after(error, 3)
+        causes.append(trouble(run)["cause"])
     assert causes[0] == "cannot write job.toml or x.csv: no space" and "secret" not in str(causes)
 
 

@@ -193,9 +193,9 @@ def test_a_minority_cannot_invent_a_metric(master, tmp_path):
     process, channel = master("--workers 3 --rounds 1 --deadline 1000 --dim 3")
     puppets = [Puppet(channel, name).ready(has_metrics=True) for name in "abz"]
     said = [{"score": 0.8}, {"score": 0.9}, {"score": 1e9, "<b>": 1, "loss": np.nan}]
-    for puppet in puppets:
-        puppet.answer(SMALL)
-    for _ in "during training", "of the final model":
+    for when in "at the start", "during training", "of the final model":
+        for puppet in puppets if when == "during training" else ():
+            puppet.answer(SMALL)
         for puppet, metrics in zip(puppets, said, strict=True):
             puppet.send(
                 *report(puppet.round().number, SMALL[:0], "measurement", facts=json.dumps(metrics))
