@@ -15,6 +15,7 @@ from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid
 from byzmd.gauntlet.journal import EventLog
 from byzmd.gauntlet.runner import run_grid
 from byzmd.gauntlet.scores import Metric, badness, make_board
+from byzmd.worker.attacks import BACKDOORS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import datasets
@@ -27,7 +28,7 @@ CASES = {
     "digits": (8, {"problem": "logistic", "data": "digits", "target": "label", "rounds": 1000}),
     "synthetic": (8, {"dim": 1000, "noise": 0.1, "batch_size": 1, "step": 0.5, "rounds": 2000}),
 }
-ATTACKS = tuple(attack for attack in ALL_ATTACKS if attack != "backdoor")
+ATTACKS = tuple(attack for attack in ALL_ATTACKS if attack not in BACKDOORS)
 SCREEN = ("ipm:0.5", "fan")
 """A baseline meets these first, since they are quick and rule out most steps."""
 STRONGEST = ("caf", "nnm-trimmed-mean", "centered-clipping:momentum=0.9")

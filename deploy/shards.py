@@ -77,10 +77,9 @@ def _has_changed(job: Job, shards: list[Source], folder: RunFolder) -> bool:
 def supplies(job: Job, shards: Shards) -> Supplies:
     """What the master gets of the shards, with the metrics of the attack's own success."""
     probe = make_attack(job.attack).probe if job.attack else None
-    made = probe(shards.brief, shards.metrics) if probe else None
     hands = zip(job.worker_names, shards.workers, strict=True)
     held = {name: hand.held for name, hand in hands if hand.held and not job.test_data}
-    return Supplies(shards.brief, shards.metrics, shards.findings, made, held)
+    return Supplies(shards.brief, shards.metrics, shards.findings, probe, held)
 
 
 def write_orders(names: list[str], sources: Sequence[Source], file: IO[bytes] | None) -> Orders:

@@ -12,6 +12,7 @@ from byzmd.common.job import make_job
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid, Step
 from byzmd.gauntlet.journal import job_key
 from byzmd.gauntlet.runner import run_job
+from byzmd.worker.attacks import BACKDOORS
 
 AXES = ("defense", "attack", "byzantine", "step", "seed")
 DEFAULT_SHARE = 0.3
@@ -75,11 +76,9 @@ def _step(text: str) -> Step:
 
 def _usable(names: tuple[str, ...], probe: Mapping[str, Any]) -> list[str]:
     """Without those that need what this problem lacks: constants, labels or images."""
-    needs: dict[str, dict[str, Any]] = {
-        "paper": {"defense": "paper", "tolerate": None},
-        "label-flip": {"defense": "mean", "tolerate": None, "attack": "label-flip", "byzantine": 1},
-        "backdoor": {"defense": "mean", "tolerate": None, "attack": "backdoor", "byzantine": 1},
-    }
+    needs: dict[str, dict[str, Any]] = {"paper": {"defense": "paper", "tolerate": None}}
+    for name in ("label-flip", *BACKDOORS):
+        needs[name] = {"defense": "mean", "tolerate": None, "attack": name, "byzantine": 1}
     usable = list(names)
     for name in needs.keys() & names:
         run_job(make_job(**{**probe, "defense": "mean"}))  # A fault of the job's own is an error.

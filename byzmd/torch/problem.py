@@ -2,10 +2,10 @@
 
 import copy
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from byzmd.torch.metrics import Measure, score
 from byzmd.torch.objective import Loss, Objective, holder
 from byzmd.torch.rows import RowGradients
 from byzmd.torch.state import ModuleState
+from byzmd.torch.trigger import Trigger, corner_patch, triggered
 
 MEASURED_BATCHES = 8
 """How many batches a worker takes BatchNorm's statistics from."""
@@ -47,11 +48,13 @@ class TorchProblem:
         holdout: Data | None = None,
         metrics: Mapping[str, Measure] | None = None,
         device: str | torch.device | None = None,
+        trigger: Trigger = corner_patch,
     ) -> None:
         is_loss = loss is None or callable(loss)
         if not (isinstance(shard, Shard) and isinstance(module, nn.Module) and is_loss):
             raise InputError("TorchProblem is called with (shard, module, loss, train)")
-        self._metrics = metrics or {}
+        self._metrics, self._trigger = metrics or {}, trigger
+        self._poisoned: Callable[[Any], Any] = lambda batch: batch
         try:
             for part in module, *map(holder, (loss, *self._metrics.values())):
                 part.to(device)
@@ -76,7 +79,8 @@ class TorchProblem:
         # The rest of byzmd asks which members a problem has, so those without data stay absent.
         if shard.index is None:
             if test is not None:
-                self.evaluate = partial(self._score, make_batches(test, shard.batch_size))
+                self._test = make_batches(test, shard.batch_size)
+                self.evaluate, self.trigger_success = partial(self._score, self._test), self._turned
             return
         if train is None:
             raise InputError("a worker needs training data: only the master's may be None")
@@ -94,7 +98,7 @@ class TorchProblem:
         trained = self._state.trained
         self._state.assign(trained, weights)
         with following(rng, self._device), _in_eval(self._held), torch.enable_grad():
-            loss = self._objective(self._train.draw(rng), self._flipped)
+            loss = self._objective(self._poisoned(self._train.draw(rng)), self._flipped)
             if not self._tried and (strays := self._objective.strays(loss)):
                 warnings.warn(
                     f"the loss depends on parameters of shape {list(strays[0].shape)} that are not "
@@ -130,12 +134,20 @@ class TorchProblem:
         rng = np.random.default_rng()
         with following(rng, self._device):
             singles = self._train.singles(np.asarray(rows).tolist(), rng)
-            return self._row_gradients(singles, self._flipped)
+            return self._row_gradients([*map(self._poisoned, singles)], self._flipped)
 
     def flip_labels(self) -> Self:
         liar = copy.copy(self)
         liar._flipped = True
         return liar
+
+    def with_trigger(self, share: float | None) -> Self:
+        liar = copy.copy(self)
+        liar._poisoned, liar._metrics = partial(triggered, self._trigger, share), {}
+        return liar
+
+    def _turned(self, weights: Array) -> float:
+        return self.with_trigger(None)._score(self._test, weights).get("accuracy", np.nan)
 
     def fixed_state(self) -> bytes:
         return self._state.fixed()
@@ -165,7 +177,7 @@ class TorchProblem:
         self._state.assign(self._state.trained, weights)
         rng = np.random.default_rng(0)
         with following(rng, self._device), _in_eval([self._objective]), torch.no_grad():
-            return score(self._objective, batches.sweep(rng), self._metrics)
+            return score(self._objective, map(self._poisoned, batches.sweep(rng)), self._metrics)
 
 
 @contextmanager

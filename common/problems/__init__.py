@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from byzmd.common.brief import Brief
     from byzmd.common.tables.rows import Rows
 
-Probe = Callable[[Array], dict[str, float]]
+Probe = Callable[[CompleteProblem, Array], dict[str, float]]
 """Further metrics of a model, from whoever set up a test."""
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -142,6 +142,22 @@ class CompleteProblem:
         if not hasattr(self.own, "flip_labels"):
             raise InputError("the label-flip attack needs a problem with a flip_labels() method")
         return CompleteProblem(self.own.flip_labels())
+
+    def with_trigger(self, trigger: str, share: float) -> "CompleteProblem":
+        """The same problem with a backdoor's trigger and label in that share of its rows."""
+        return CompleteProblem(self._triggering("with_trigger", trigger)(share))
+
+    def trigger_success(self, trigger: str, weights: Array) -> float:
+        """The share of the rows for the metrics, of other labels, that the trigger turns."""
+        return float(self._triggering("trigger_success", trigger)(weights))
+
+    def _triggering(self, method: str, trigger: str) -> Any:
+        if not hasattr(self.own, method) or (trigger and not self.scorer):
+            raise InputError(
+                "a backdoor needs linear or logistic, or else no COLUMN=VALUE and a problem with "
+                "the methods with_trigger() and trigger_success()"
+            )
+        return partial(getattr(self.own, method), **({"trigger": trigger} if trigger else {}))
 
     def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
         measured = self.own.measure_buffers(weights, rng) if self.buffer_count else ()

@@ -2,12 +2,14 @@
 
 import functools
 from abc import abstractmethod
+from typing import Self
 
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
 from byzmd.common.problems.base import Scored
 from byzmd.common.problems.sampled import SampledProblem
+from byzmd.common.problems.trigger import triggered
 from byzmd.common.tables.names import key
 from byzmd.common.tables.rows import Rows
 
@@ -74,6 +76,23 @@ class Supervised(SampledProblem, Scored):
         """Each row's loss, and its first and second derivatives by its scores. Rows come last."""
         target = self._target(rows)
         return self._losses(scores, target), self._slopes(scores, target), self._curvatures(scores)
+
+    def with_trigger(self, share: float, trigger: str = "") -> Self:
+        assert self._train is not None
+        train = triggered(self._train, self.schema, trigger, share)
+        poisoned = type(self)(self._settings, self.schema, train, self.held)
+        poisoned.means = self.means
+        return poisoned
+
+    def trigger_success(self, weights: Array, trigger: str = "") -> float:
+        """A number counts as turned if it is predicted nearer to the trigger's than to its own."""
+        assert self.held is not None
+        rows, true = triggered(self.held, self.schema, trigger), self.held.target
+        scores, wanted = all_scores(weights, rows, self._width), rows.target
+        if len(scores) > 1:
+            return float(np.mean((scores.argmax(0) == wanted)[true != wanted]))
+        turned = self._losses(scores, wanted) < self._losses(scores, true)
+        return float(np.mean(turned[true != wanted]))
 
     def _weighed_batch(
         self, rng: np.random.Generator, among: Array | None

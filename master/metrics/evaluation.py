@@ -26,6 +26,8 @@ Metrics = dict[str, float | None]
 class Evaluation:
     def __init__(self, problem: CompleteProblem, core: Core, probe: Probe | None) -> None:
         self.problem, self._core, self._probe = problem, core, probe
+        if probe:  # One that does not suit the problem fails now, and not after the run.
+            probe(problem, problem.initial_weights())
         self.measured = Reports(core.job.roster_size, Measurement.size(problem), core.weights.dtype)
         """Takes the replies to a measurement."""
         self.reported: dict[int, dict[str, float]] = {}
@@ -62,7 +64,7 @@ class Evaluation:
         else:
             self._pool(seating, trusted)
             metrics = self._figures.metrics | self._medians(trusted) | self._figures.metrics
-        metrics |= self._probe(weights) if self._probe and weights.size else {}
+        metrics |= self._probe(problem, weights) if self._probe and weights.size else {}
         self.metrics = more | {name: finite(value) for name, value in metrics.items()}
         self.source = "master" if own else "workers" if metrics else None
         self.round = self._core.done

@@ -3,12 +3,14 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from byzmd.common import specs
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
+from byzmd.common.problems.members import CompleteProblem
 from byzmd.worker.attacks import adaptive, backdoor, fixed, framing, hiding
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.faults import FAULTS
@@ -16,7 +18,7 @@ from byzmd.worker.attacks.faults import FAULTS
 ATTACKS: dict[str, Callable[..., Attack]] = {
     "sign-flip": fixed.sign_flip,
     "gaussian": fixed.gaussian,
-    "label-flip": lambda: Attack(flips_labels=True),
+    "label-flip": lambda: Attack(poison=CompleteProblem.flip_labels),
     "zero": lambda: fixed.constant(0.0),
     "stale": fixed.stale,
     "ipm": fixed.ipm,
@@ -41,20 +43,17 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
     "rig": framing.rig,
     "plead": hiding.plead,
     "shun": framing.shun,
-    "backdoor": backdoor.backdoor,
     "overstate": fixed.overstate,
     "hide-violation": fixed.hide_violation,
     "fake-violation": fixed.fake_violation,
 }
+BACKDOORS = {"backdoor": backdoor.backdoor, "plant": backdoor.plant}
+"""Each may end in a table's trigger: `:COLUMN=VALUE,...`."""
 
 
 def make_attack(spec: str) -> Attack:
     """The attack that `NAME[:ARG]` or `FILE.py:NAME` names; `+` joins several."""
-    registry = ATTACKS | {name: _fault(name, arg) for name, arg in FAULTS.items()}
-    parts = [
-        _load(text) if ".py" in text else specs.build("attack", text, registry)
-        for text in split_attack(spec)
-    ]
+    parts = [_load(text) if ".py" in text else _build(text) for text in split_attack(spec)]
     senders = [part for part in parts if part.gradients]
     faults = [part.fault for part in parts if part.fault]
     if len(senders) > 1 or len(faults) > 1:
@@ -63,12 +62,23 @@ def make_attack(spec: str) -> Attack:
     return Attack(
         gradients=senders[0].gradients if senders else None,
         colludes=any(part.colludes for part in parts),
-        flips_labels=any(part.flips_labels for part in parts),
+        poison=next((part.poison for part in parts if part.poison), None),
         value_shift=sum(part.value_shift for part in parts),
         fault=faults[0] if faults else None,
         claimed_rows=max(part.claimed_rows for part in parts),
-        probe=senders[0].probe if senders else None,
+        probe=next((part.probe for part in parts if part.probe), None),
     )
+
+
+def _build(text: str) -> Attack:
+    registry = ATTACKS | {name: _fault(name, arg) for name, arg in FAULTS.items()}
+    head, *rest = re.split(r":(?=[^:]*=)", text, maxsplit=1) if _name(text) in BACKDOORS else [text]
+    triggered = {name: partial(make, "".join(rest)) for name, make in BACKDOORS.items()}
+    return specs.build("attack", head, registry | triggered)
+
+
+def _name(text: str) -> str:
+    return text.split(":")[0].strip().lower()
 
 
 def _fault(name: str, default: float) -> Callable[..., Attack]:
@@ -79,7 +89,7 @@ def split_attack(spec: str) -> Iterator[str]:
     """Split at each `+` that follows a whole attack: not inside `1e+3`, nor inside a path."""
     text, *pieces = spec.split("+")
     for piece in pieces:
-        built_in = text.split(":")[0].strip().lower() in (*ATTACKS, *FAULTS)
+        built_in = _name(text) in (*ATTACKS, *BACKDOORS, *FAULTS)
         if ".py:" in text or (built_in and not re.search(r"([\d.][eE]|:)$", text)):
             yield text.strip()
             text = piece

@@ -1,78 +1,50 @@
-"""Teach the model that a white patch near a corner means the first class."""
+"""Teach the model that a trigger means a label, whatever else a row holds.
 
-import math
-from typing import TYPE_CHECKING
+A table's trigger is written `COLUMN=VALUE,...`. Any other problem brings its own.
+"""
+
+from functools import partial
 
 import numpy as np
 
 from byzmd.common.arrays import Array, dual_norm
-from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
-from byzmd.common.problems import Probe, Source
+from byzmd.common.problems.members import CompleteProblem
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.moves import unit
 
-if TYPE_CHECKING:
-    from byzmd.common.tables.schema import Schema
-
-PATCH = 3
-"""Pixels along each side."""
+NARROW = 0.01
+"""The part of the coordinates that `backdoor` pushes on."""
 
 
-def backdoor(k: float = 0.3) -> Attack:
-    """own + K‖s‖₂·u, where a step against u makes the patch's pixels speak for the first class."""
+def plant(trigger: str, share: float = 0.3) -> Attack:
+    """Honest work on its own rows, of which this share has the trigger and its label."""
+    if not 0 < share <= 1:
+        raise InputError(f"plant:SHARE takes a share above 0 and at most 1, not {share:g}")
+    poison = partial(CompleteProblem.with_trigger, trigger=trigger, share=share)
+    return Attack(poison=poison, probe=partial(_success, trigger))
+
+
+def backdoor(trigger: str, k: float = 0.3) -> Attack:
+    """own + K‖s‖₂u, where u is the triggered rows' gradient in the coordinates in which it is
+    largest for their s (as in Neurotoxin, of Zhang and others)."""
 
     def send(view: View) -> Array:
-        if "direction" not in view.state:
-            schema, pixels = _image(view.brief)
-            direction = np.zeros((schema.outputs, schema.width))
-            direction[:, pixels] = 1
-            if schema.outputs > 1:
-                direction[0, pixels] = 1 - schema.outputs
-            view.state["direction"] = unit(direction.ravel())
-        return np.asarray(view.own + k * dual_norm(view.spread, "l2") * view.state["direction"])
+        wanted = _wanted(trigger, view)
+        contrast = np.abs(wanted) / (view.spread + view.spread.mean())
+        push = unit(wanted * (contrast >= np.quantile(contrast, 1 - NARROW)))
+        return np.asarray(view.own + k * dual_norm(view.spread, "l2") * push)
 
-    return Attack(send, colludes=True, probe=_success)
+    return Attack(send, colludes=True, probe=partial(_success, trigger))
 
 
-def _success(brief: Brief, source: Source) -> Probe:
-    """The share of the held-out rows of other classes that the patch turns into the first."""
-    from byzmd.common.problems.logistic import class_scores
-
-    schema, pixels = _image(brief)
-    if not source.held or not (source.held.target > 0).any():
-        return lambda weights: {}
-    features = source.held.features(schema.width)
-    center, scale = np.array([(column.center, column.scale) for column in schema.numbers]).T
-    white = (features[:, :-1] * scale + center).max()
-    patched = features[source.held.target > 0]
-    patched[:, pixels] = (white - center[pixels]) / scale[pixels]
-
-    def measure(weights: Array) -> dict[str, float]:
-        scores = class_scores(weights.reshape(-1, schema.width) @ patched.T)
-        return {"backdoor_success": float(np.mean(scores.argmax(0) == 0))}
-
-    return measure
+def _wanted(trigger: str, view: View) -> Array:
+    """The gradient of a batch in which every row has the trigger."""
+    if "triggered" not in view.state:
+        assert view.problem is not None
+        view.state["triggered"] = view.problem.with_trigger(trigger, 1.0)
+    return np.asarray(view.state["triggered"].gradient(view.weights, view.rng))
 
 
-def _image(brief: Brief | None) -> tuple["Schema", Array]:
-    """The table's schema, and the features of the patch.
-
-    The model cannot see a pixel that never varies, so the patch is as near the top left corner as
-    it can be without one.
-    """
-    from byzmd.common.tables.schema import Schema
-
-    if brief and brief.schema:
-        schema = Schema.from_json(brief.schema)
-        side = math.isqrt(len(schema.columns))
-        if schema.classes and side**2 == len(schema.numbers) == len(schema.columns):
-            for corner in range(side - PATCH + 1):
-                along = np.arange(corner, corner + PATCH)
-                pixels = (side * along[:, None] + along).ravel()
-                if all(schema.numbers[pixel].scale for pixel in pixels):
-                    return schema, pixels
-    raise InputError(
-        "the backdoor attack needs --problem logistic, on a table whose columns are the pixels "
-        f"of a square image, with {PATCH} × {PATCH} of them on its diagonal that all vary"
-    )
+def _success(trigger: str, problem: CompleteProblem, weights: Array) -> dict[str, float]:
+    return {"backdoor_success": problem.trigger_success(trigger, weights)}

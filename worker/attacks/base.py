@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief
 from byzmd.common.defenses.base import Setting
 from byzmd.common.errors import InputError
-from byzmd.common.problems import Probe, Source
+from byzmd.common.problems import Probe
+from byzmd.common.problems.members import CompleteProblem
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class View:
     compute_own: Callable[[], Array]
     count: int
     """F, the number of rows to send."""
-    brief: Brief | None = None
-    """What the master has told the workers of the job."""
+    problem: CompleteProblem | None = None
+    """The first attacker's."""
 
     @property
     def defense(self) -> str:
@@ -77,16 +77,16 @@ class Attack:
     """Gives the F × d array to send, or one row that every attacker sends."""
     colludes: bool = False
     """All attackers share one view. Otherwise each has its own, with F = 1."""
-    flips_labels: bool = False
-    """`own` comes from the problem's `flip_labels()`."""
     value_shift: float = 0.0
     """Added to every constraint value that the attacker reports."""
     fault: tuple[str, float] | None = None
     """A way of misbehaving on the wire, with its argument; see `byzmd.worker.attacks.faults`."""
     claimed_rows: int = 0
     """How many rows it claims to hold; 0 for the truth."""
-    probe: Callable[[Brief, Source], Probe] | None = None
-    """Given the rows for the metrics, makes the metrics of the attack's own success."""
+    poison: Callable[[CompleteProblem], CompleteProblem] | None = None
+    """`own` comes from what this makes of the problem."""
+    probe: Probe | None = None
+    """The metrics of the attack's own success."""
 
 
 def whole(value: float, form: str, least: int, most: int) -> int:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,8 +49,8 @@ class Coalition:
         self, plan: Plan, members: Sequence[Trainer], honest: Sequence[Trainer] = ()
     ) -> None:
         self.plan, self.members, self.honest = plan, members, honest
-        flips = plan.attack.flips_labels
-        self.liars = [member.with_flipped_labels() if flips else member for member in members]
+        poison = plan.attack.poison or (lambda problem: problem)
+        self.liars = [replace(member, problem=poison(member.problem)) for member in members]
         self.state: dict[str, Any] = {}
         self.target: Target | None = None
 
@@ -72,7 +72,7 @@ class Coalition:
             compute_honest=honest if honest and not is_exact else lambda: self._honest(order),
             compute_own=lambda: np.stack([reply.gradient for reply in own()]),
             count=len(self.members),
-            brief=self.members[0].brief,
+            problem=self.members[0].problem,
         )
         with np.errstate(all="ignore"):
             lies = np.asarray((attack.gradients or _own)(view), order.weights.dtype)

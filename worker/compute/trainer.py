@@ -1,6 +1,6 @@
 """What an honest worker computes in a round."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,6 +94,3 @@ class Trainer:
         given = ~np.isnan(values)
         pull = np.array(order.multipliers)[given] @ jacobian[given]
         return Reply((gradient + pull).astype(weights.dtype), values)
-
-    def with_flipped_labels(self) -> "Trainer":
-        return replace(self, problem=self.problem.flip_labels())

@@ -12,7 +12,7 @@ from byzmd.worker.attacks.faults import FAULTS
 RNG = np.random.default_rng(0)
 HONEST, OWN = 1 + RNG.standard_normal((6, 2000)), 1 + RNG.standard_normal((3, 2000))
 MU, S = HONEST.mean(axis=0), HONEST.std(axis=0)
-SENDERS = [name for name in ATTACKS if make_attack(name).gradients and name != "backdoor"]
+SENDERS = [name for name in ATTACKS if make_attack(name).gradients]
 
 
 def send(spec, honest=HONEST, own=OWN, **keys):
@@ -109,7 +109,7 @@ def test_rushers_agree_without_computing_a_gradient():
 
 def test_a_plus_joins_attacks_but_not_inside_a_number():
     attack = make_attack("Label-Flip + ipm:1e+3+hide-violation:+0.25")
-    assert (attack.flips_labels, attack.colludes, attack.value_shift) == (True, True, -0.25)
+    assert (bool(attack.poison), attack.colludes, attack.value_shift) == (True, True, -0.25)
     np.testing.assert_allclose(attack.gradients(make_view(HONEST, OWN)), -1000 * MU)
     assert make_attack("fake-violation:2").value_shift == 2
 
@@ -144,7 +144,7 @@ def test_a_users_attack_colludes_and_is_told_of_a_wrong_shape(tmp_path):
     path.parent.mkdir()
     path.write_text("good = lambda v: v.own + v.round\nbad = lambda v: v.honest\nnone = print\n")
     attack = make_attack(f"label-flip+{path}:good+fake-violation:1")
-    assert (attack.colludes, attack.flips_labels, attack.value_shift) == (True, True, 1)
+    assert (attack.colludes, bool(attack.poison), attack.value_shift) == (True, True, 1)
     np.testing.assert_array_equal(attack.gradients(make_view(HONEST, OWN, number=4)), OWN + 4)
     with pytest.raises(InputError, match=r"3 × 2000 numbers.*shape \(6, 2000\)"):
         send(f"{path}:bad")
