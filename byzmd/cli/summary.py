@@ -57,6 +57,7 @@ def _metrics(result: Result) -> Rows:
             else "medians of what the trusted workers report on rows they held out"
         )
         rows.append(("", f"({how})"))
+    rows += [("", f"({note})") for note in result.get("metrics_notes", ())]
     if uncapped := result.get("uncapped"):
         rows.append(("no cap", ", ".join(f"{name} {number(x)}" for name, x in uncapped.items())))
     if best := result.get("best_round"):

@@ -1,9 +1,34 @@
 """One figure from the sites' tallies, in which a lying site has only a bounded part."""
 
+import math
+from collections import Counter
+from typing import NamedTuple
+
 import numpy as np
 
 from byzmd.common.arrays import LARGEST, Array
-from byzmd.common.scores.base import ROWS, Scorer
+from byzmd.common.scores.base import ROWS, Figures, Scorer, Z
+
+REACH = {"auc": 0.025, "r2": 0.05, "accuracy": 0.1, "recall": 0.15, "precision": 0.15}
+"""How far one site may move a figure unnamed. The last three differ much among honest sites."""
+BEYOND_CHANCE = 3.0
+"""Standard errors, past which a site's pull is not put down to which rows were held out."""
+BELIEVED = 2.0
+"""Unlike sites do differ, so only a site that pulls over so many times its reach counts less."""
+LEAST_SHARE = 0.02
+"""Of the weight. It keeps the search for a site that pulls to 50 sites."""
+
+
+class Pull(NamedTuple):
+    """How one site moves a figure."""
+
+    site: int
+    metric: str
+    within: float
+    without: float
+    excess: float
+    """Above 1 the site disagrees with the rest: it pulls past its reach and past chance, and away
+    from the sites' median."""
 
 
 def is_usable(scorer: Scorer, tally: Array) -> bool:
@@ -22,3 +47,54 @@ def pool(tallies: Array, weights: Array) -> Array:
     return np.asarray(
         per_row @ tallies * (per_row @ tallies[:, ROWS]) / (per_row**2 @ tallies[:, ROWS])
     )
+
+
+def judge(
+    scorer: Scorer, tallies: Array, weights: Array, tolerance: int
+) -> tuple[Figures, Array, list[Pull]]:
+    """The pooled figures, the weights in them, and the sites that pull past their reach.
+
+    Up to `tolerance` sites that disagree are set aside, each time the one without which the
+    figure is nearest to the sites' median. Each has one vote on the positive class.
+    """
+    choice, votes = Counter(scorer.figures(tally).positive for tally in tallies).most_common(1)[0]
+    whole = scorer.figures(pool(tallies, weights), choice if 2 * votes > len(tallies) else None)
+    own = [scorer.figures(tally, whole.positive).metrics for tally in tallies]
+    middle = {
+        name: float(np.median(values))
+        for name in REACH
+        if (values := [metrics[name] for metrics in own if name in metrics])
+    }
+    found: list[Pull] = []
+    rest, weights = weights.copy(), weights.copy()
+    while tolerance:
+        pulls = _pulls(scorer, tallies, rest, whole.positive, middle)
+        if not (odd := [pull for pull in pulls if pull.excess > 1]) or len(found) == tolerance:
+            found += [pull._replace(excess=0) for pull in pulls if pull.metric in ("auc", "r2")]
+            break
+        metric = max(odd, key=lambda pull: pull.excess).metric
+        odd = [pull for pull in odd if pull.metric == metric]
+        found.append(worst := min(odd, key=lambda pull: abs(pull.without - middle[metric])))
+        rest[worst.site] = 0
+        weights[worst.site] *= min(1.0, BELIEVED / worst.excess) ** 2
+    return scorer.figures(pool(tallies, weights), whole.positive), weights, found
+
+
+def _pulls(
+    scorer: Scorer, tallies: Array, weights: Array, positive: str | None, middle: dict[str, float]
+) -> list[Pull]:
+    shares, pulls = weights / weights.sum(), []
+    whole = scorer.figures(pool(tallies, weights), positive).metrics
+    for site in np.flatnonzero((shares >= LEAST_SHARE) & (shares < 1)).tolist():
+        others = pool(tallies, weights * (np.arange(len(weights)) != site))
+        figures = scorer.figures(others, positive)
+        for name in (name for name in middle if name in whole and name in figures.metrics):
+            within, without = whole[name], figures.metrics[name]
+            if (moved := abs(within - without)) > REACH[name]:
+                ends = figures.intervals.get(name)
+                # R² has no interval: its error is that of a mean of squares.
+                error = np.ptp(ends) / 2 / Z if ends else (1 - without) * (2 / others[ROWS]) ** 0.5
+                allowed = max(REACH[name], BEYOND_CHANCE * error * math.sqrt(shares[site]))
+                is_away = abs(within - middle[name]) > abs(without - middle[name])
+                pulls.append(Pull(site, name, within, without, is_away * moved / allowed))
+    return pulls

@@ -14,13 +14,17 @@ from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.scores.base import ROWS, Figures
-from byzmd.common.scores.pooling import is_usable, pool
+from byzmd.common.scores.pooling import BELIEVED, is_usable, judge
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 
 Metrics = dict[str, float | None]
 """None stands for a value that is not finite, which JSON cannot hold."""
+NO_POOL = (
+    "the metrics are medians, since most sites hold out too few rows of a class to send a tally "
+    "(least_rows); for an AUC raise --holdout, or give --test-data"
+)
 
 
 class Evaluation:
@@ -42,6 +46,9 @@ class Evaluation:
         self._tallies: dict[int, Array] = {}
         self._figures = Figures({})
         self._uncapped: Figures | None = None
+        self._seats = 0
+        self.remarks: list[tuple[str, bool, str]] = []
+        """On the pooled figures: the site, whether it disagrees with the rest, and the words."""
 
     def update(self, weights: Array, seating: Seating, more: Metrics) -> None:
         """Measure `weights`. A problem's own metric of the same name comes before `more`.
@@ -56,6 +63,7 @@ class Evaluation:
         if rows.size:
             self.load_buffers(np.median(rows.astype(np.float64), axis=0).astype(rows.dtype))
         self._figures, self._uncapped = Figures({}), None
+        self._seats, self.remarks = seating.count, []
         if own := problem.evaluate(weights) if weights.size else {}:
             tally = problem.tally(weights)
             if problem.scorer and is_usable(problem.scorer, tally):
@@ -87,9 +95,9 @@ class Evaluation:
             self.problem.load_buffers(buffers)
 
     def common_names(self) -> list[str]:
-        """The metrics that most of the reporting workers give: a minority cannot invent one."""
+        """The metrics that most of the seated workers give: a minority cannot invent one."""
         counts = Counter(name for metrics in self.reported.values() for name in metrics)
-        return sorted(name for name, count in counts.items() if count > len(self.reported) / 2)
+        return sorted(name for name, count in counts.items() if count > self._seats / 2)
 
     def losses(self, seating: Seating) -> Array:
         """What judges a model: the master's own loss, or else each trusted seat's, or NaN."""
@@ -109,6 +117,7 @@ class Evaluation:
         return {
             "intervals": {name: [*map(float, ends)] for name, ends in figures.intervals.items()},
             "uncapped": self._uncapped and _finite(self._uncapped.metrics),
+            "metrics_notes": [text for _, is_odd, text in self.remarks if not is_odd],
             "positive_class": figures.positive,
             "sites": {
                 seating.names[seat]: {"rows": int(seating.rows[seat]), "weight": shares[seat]}
@@ -129,7 +138,10 @@ class Evaluation:
         """Unless most sites send a usable tally, the medians stand."""
         scorer, job = self.problem.scorer, self._core.job
         seats = [seat for seat in self._tallies if seat < trusted.size and seating.taken[seat]]
-        if scorer is None or len(seats) <= len(self.reported) / 2 or not trusted[seats].any():
+        if scorer is None or not self.common_names():
+            return
+        if len(seats) <= self._seats / 2 or not trusted[seats].any():
+            self.remarks.append(("", False, NO_POOL))
             return
         tolerance, counted = self._core.tolerance(len(seats)), trusted[seats]
         tallies = np.array([self._tallies[seat] for seat in seats])
@@ -137,7 +149,15 @@ class Evaluation:
         names, rows = [seating.names[seat] for seat in seats], tallies[:, ROWS]
         weights = site_weights(weighting, names, rows, tolerance)[counted]
         bounded = scorer.bounded(tallies, tolerance)[counted]
-        self._figures = scorer.figures(pool(bounded, weights))
+        tolerance = min(tolerance, (len(bounded) - 1) // 2)
+        self._figures, weights, pulls = judge(scorer, bounded, weights, tolerance)
+        for site, metric, within, without, excess in pulls:
+            name = names[np.flatnonzero(counted)[site]]
+            how = "disagrees with the others' tallies" if excess else "weighs much in the metrics"
+            text = f"{name} {how}: the {metric} is {within:.3f} with it and {without:.3f} without"
+            self.remarks.append(
+                (name, excess > 0, text + ", so it counts less" * (excess > BELIEVED))
+            )
         if not np.allclose(weights / weights.sum(), rows[counted] / rows[counted].sum(), rtol=0.05):
             self._uncapped = scorer.figures(tallies[counted].sum(0), self._figures.positive)
 

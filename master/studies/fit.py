@@ -42,7 +42,9 @@ ABSENT_PAUSE = 3.0
 INVALID = {"invalid": "its replies are malformed or not finite"}
 
 
-def choose_fit(job: Job, schema: Schema, seating: Seating, is_sliced: bool) -> tuple[bool, str]:
+def choose_fit(
+    job: Job, schema: Schema, seating: Seating, is_sliced: bool, private: list[str]
+) -> tuple[bool, str]:
     """Whether the fit is exact, and why."""
     dim, rows = schema.outputs * schema.width, seating.rows[seating.taken] / (1 - job.holdout)
     size = f"{dim:,} weights are too many (the limit is {MOST_WEIGHTS})" * (dim > MOST_WEIGHTS)
@@ -52,6 +54,8 @@ def choose_fit(job: Job, schema: Schema, seating: Seating, is_sliced: bool) -> t
         return True, "--fit says so"
     if why := bar or against_exact(job, by_default=True):
         return False, why
+    if private and job.data is None:
+        return False, f"the sums have no privacy, which {listed(private)} requires"
     if job.fit == "stochastic":
         return False, "--fit or --batch-size says so"
     counted = capped(rows, (rows.size - 1) // 2)

@@ -84,7 +84,7 @@ class Training:
         self, roster: Roster[str], seating: Seating, test: bool
     ) -> Study[tuple[StoredModel, dict[str, Any]]]:
         """The model and the result. That of a `test` names the true attackers."""
-        self._choose_fit(seating)
+        self._choose_fit(roster, seating)
         self._begin(seating)
         try:
             yield from self._rounds(roster)
@@ -103,14 +103,16 @@ class Training:
         self._journal.end(None, self.core.done)
         return outcome
 
-    def _choose_fit(self, seating: Seating) -> None:
+    def _choose_fit(self, roster: Roster[str], seating: Seating) -> None:
         job, core, text = self._job, self.core, self._brief.schema
         if text is None or job.problem == "portfolio":
             return
         is_exact, why = core.is_exact, "the run began so; an exact fit starts from zero again"
         if not core.done:
             is_sliced = self._holding is not HERE
-            is_exact, why = choose_fit(job, Schema.from_json(text), seating, is_sliced)
+            # Only a site under its own --epsilon withholds the checksum of its table.
+            private = [seat.name for seat in roster.seats if seat.taken and not seat.checksum]
+            is_exact, why = choose_fit(job, Schema.from_json(text), seating, is_sliced, private)
         if is_exact:
             self._fit = ExactFit(core, Schema.from_json(text), self._journal)
         if is_exact or not core.done:
@@ -228,6 +230,8 @@ class Training:
         fit = self._fit
         fitted = fit.result(seating, evaluation.measured) if fit else {"fit": "stochastic"}
         evaluation.update(scored, seating, {})
+        for site, is_odd, text in evaluation.remarks:
+            (journal.warn if is_odd else journal.tell)("metrics", text, worker=site)
         if self._board:
             self._board.add(core.done, {f"model/{k}": x for k, x in evaluation.metrics.items()})
         if core.stopping:
