@@ -8,9 +8,11 @@ which the attacks then read, with the job's seed. Its rows serve only to score t
 """
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +31,7 @@ JOBS = {
     "few-rows": f"{TABLE} --batch-size 16 --holdout 0.68 --rounds 3000",
     "linear": "--problem linear --target y --batch-size 16",
     "schema": f"{TABLE} --schema schema.toml",
+    "own-weights": f"{TABLE} --rounds 8",
     "network": f"{NETWORK} --step 0.3",
     "network-steep": f"{NETWORK} --batch-size 16 --step 3",
 }
@@ -70,10 +73,12 @@ def tapped_worker(out, *arguments):
     plain, said, job = Trainer.reply, [], {}
 
     def reply(self, order, *more):
+        if os.environ.get("PICKED"):  # As if the master had left the protocol, and sent these.
+            order = replace(order, weights=np.random.default_rng().normal(0, 0.7, COLUMNS + 1))
         made = plain(self, order, *more)
         job.update(seed=self.seed, rows=self.rows, size=self.brief.problem.batch_size)
         job.update(steps=self.brief.local_steps, problem=self.brief.problem.name)
-        if report := getattr(made, "report", None):
+        if report := getattr(made, "sums", None):
             moved = order.weights + np.eye(COLUMNS + 1)[-1] * report.shift
             for weights, sums in (order.weights, report.sums), (moved, report.shifted):
                 said.append([order.number, *weights, *sums.gradient, *sums.hessian.ravel()])
@@ -108,10 +113,11 @@ def replay(numbers, weights, gradients, job):
         lines = solve(design[late], gradients[late], 1e-9)
         x = np.clip(lines / np.where(lines[:, -1:] == 0, 1, lines[:, -1:]), -5, 5)
         if not turn:
-            signs = lines[:, -1] < 0
+            is_linear, slopes = job["problem"] == "linear", lines[:, -1]
+            targets = x @ weights[late].mean(0) - slopes if is_linear else slopes < 0
             yield x[:, :-1]
         scores = weights @ x.T
-        design = taken * ((scores if job["problem"] == "linear" else chance(scores)) - signs)
+        design = taken * ((scores if is_linear else chance(scores)) - targets)
     yield x[:, :-1]
 
 
@@ -215,7 +221,9 @@ def train(flags, folder, tables):
     (folder / "schema.toml").write_text(declared)
     command = [sys.executable, "-m", "byzmd", "master", *flags.split(), "--out", "run"]
     command += ["--workers", str(len(tables)), "--listen", "127.0.0.1:0", "--wait", "60"]
-    master = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True)
+    master = subprocess.Popen(
+        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    )
     address = next(line.split()[2] for line in master.stderr if line.startswith("listening on"))
     own = NETWORK.split() if NETWORK in flags else []
     workers = [
@@ -249,6 +257,7 @@ def main(chosen):
     print("For each site: rows rebuilt (the nearest guess to a row; to as many strangers)")
     for name in chosen or JOBS:
         with tempfile.TemporaryDirectory() as temporary:
+            os.environ["PICKED"] = "1" * (name == "own-weights")
             train(JOBS[name], folder := Path(temporary), tables)
             center, scale = np.zeros(COLUMNS), np.ones(COLUMNS)
             if (path := folder / "run" / "schema.json").exists():
