@@ -7,6 +7,7 @@ A real master trains with four real workers on loopback. Each worker keeps a cop
 which the attacks then read, with the job's seed. Its rows serve only to score them.
 """
 
+import contextlib
 import json
 import os
 import subprocess
@@ -20,6 +21,8 @@ import numpy as np
 SIZES, COLUMNS, HIDDEN = (50, 150, 400, 1000), 10, 32
 REBUILT = 0.1
 """A guess within this root mean square of a row, in the columns' deviations, has rebuilt it."""
+FLOORS = (1e-2, 1e-2), (1e-6, 1e-2), (1e-6, 1e-3), (1e-6, 1e-4), (1e-6, 1e-6)
+"""Stage by stage, how small a difference between gradients, and between Hessians, is matched."""
 TABLE = "--problem logistic --target y"
 NETWORK = f"--problem {Path(__file__).resolve()}:Network"
 JOBS = {
@@ -31,7 +34,7 @@ JOBS = {
     "few-rows": f"{TABLE} --batch-size 16 --holdout 0.68 --rounds 3000",
     "linear": "--problem linear --target y --batch-size 16",
     "schema": f"{TABLE} --schema schema.toml",
-    "own-weights": f"{TABLE} --rounds 8",
+    "own-weights": f"{TABLE} --rounds 8 --defense mean",
     "network": f"{NETWORK} --step 0.3",
     "network-steep": f"{NETWORK} --batch-size 16 --step 3",
 }
@@ -66,28 +69,42 @@ def tapped_worker(out, *arguments):
     """`byzmd worker`, which saves what it was asked in each round and what it replied."""
     from byzmd.cli import main
 
-    try:
-        from byzmd.worker.compute.trainer import Trainer
-    except ImportError:
-        from byzmd.worker.trainer import Trainer
-    plain, said, job = Trainer.reply, [], {}
+    said, job = [], {}
 
-    def reply(self, order, *more):
-        if os.environ.get("PICKED"):  # As if the master had left the protocol, and sent these.
-            order = replace(order, weights=np.random.default_rng().normal(0, 0.7, COLUMNS + 1))
-        made = plain(self, order, *more)
-        job.update(seed=self.seed, rows=self.rows, size=self.brief.problem.batch_size)
-        job.update(steps=self.brief.local_steps, problem=self.brief.problem.name)
-        if report := getattr(made, "sums", None):
-            moved = order.weights + np.eye(COLUMNS + 1)[-1] * report.shift
-            for weights, sums in (order.weights, report.sums), (moved, report.shifted):
-                said.append([order.number, *weights, *sums.gradient, *sums.hessian.ravel()])
-            job.update(counts=report.counts)
-        elif hasattr(order, "step"):
-            said.append([order.number, *order.weights, *made.gradient])
+    def note(trainer):
+        brief = trainer.brief
+        job.update(seed=trainer.seed, rows=trainer.rows, size=brief.problem.batch_size)
+        job.update(steps=brief.local_steps, problem=brief.problem.name)
+
+    def answer(gate, query):
+        if query.name == "sums" and os.environ["PICKED"]:  # As if the master had sent these.
+            query = replace(query, weights=np.random.default_rng().normal(0, 0.7, COLUMNS + 1))
+        report, tensor = plain(gate, query)
+        if query.name == "gradient":
+            said.append([query.number, *query.weights, *tensor])
+        elif query.name == "sums" and tensor.any():
+            moved = query.weights + np.eye(COLUMNS + 1)[-1] * tensor[-1]
+            for weights, sums in zip((query.weights, moved), np.split(tensor[:-1], 2), strict=True):
+                said.append([query.number, *weights, *sums[1:]])
+            job.update(counts=json.loads(report.facts)["counts"])
+        if query.is_round:
+            note(gate._workload.trainer)
+        return report, tensor
+
+    def reply(trainer, order):
+        note(trainer)
+        said.append([order.number, *order.weights, *(made := plain(trainer, order)).gradient])
         return made
 
-    Trainer.reply, sys.argv = reply, ["byzmd", "worker", *arguments]
+    try:
+        from byzmd.worker.site.gate import Gate
+
+        plain, Gate.answer = Gate.answer, answer
+    except ImportError:  # Before there was a gate, a gradient left as it was computed.
+        from byzmd.worker.trainer import Trainer
+
+        plain, Trainer.reply = Trainer.reply, reply
+    sys.argv = ["byzmd", "worker", *arguments]
     try:
         main()
     finally:
@@ -138,7 +155,7 @@ def match(weights, replies, labels, is_linear=False, turns=120):
     """
     upper = np.triu_indices(COLUMNS + 1)
     has_hessians = replies.shape[1] > COLUMNS + 1
-    x = np.random.default_rng(0).standard_normal((len(labels), COLUMNS))
+    x, found = np.random.default_rng(0).standard_normal((len(labels), COLUMNS)), []
 
     def factors(x):
         ones = np.c_[x, np.ones(len(x))]
@@ -154,13 +171,13 @@ def match(weights, replies, labels, is_linear=False, turns=120):
     targets = [replies[:, : COLUMNS + 1]]
     if has_hessians:
         targets.append(replies[:, COLUMNS + 1 :].reshape(len(replies), COLUMNS + 1, -1)[:, *upper])
-    for floor in (1e-2, 1e-4, 1e-6) if has_hessians else (1e-2,):
+    for floors in FLOORS if has_hessians else FLOORS[:1]:
         lenses, damping = [], 1.0
-        for a, _ in factors(x):
+        for (a, _), floor in zip(factors(x), floors, strict=False):
             _, sizes, axes = np.linalg.svd(a, full_matrices=False)
             lenses.append((axes.T / sizes.clip(1e-300))[:, sizes > floor * sizes[0]])
         target = np.concatenate([(a.T @ b).ravel() for a, b in zip(lenses, targets, strict=True)])
-        for _ in range(turns // 3):
+        for _ in range(turns // 4):
             now = parts(x, lenses)
             miss = target - now.sum(0)
             slopes = [(parts(x + 1e-6 * one, lenses) - now) / 1e-6 for one in np.eye(COLUMNS)]
@@ -169,7 +186,8 @@ def match(weights, replies, labels, is_linear=False, turns=120):
             )
             is_better = np.linalg.norm(target - parts(moved, lenses).sum(0)) < np.linalg.norm(miss)
             x, damping = (moved, max(damping / 3, 1e-12)) if is_better else (x, damping * 5)
-    return x
+        found.append(x)
+    return np.concatenate(found)
 
 
 def guesses(job):
@@ -187,7 +205,7 @@ def guesses(job):
         spread = 4 * (hessian[:-1, :-1] - hessian[-1, -1] * np.outer(mean, mean))
         lines = spread / np.sqrt(np.diag(spread))[:, None]
         far = np.concatenate([mean + lines, mean - lines])
-        turns = 240 if len(labels) < 200 else 15
+        turns = 400 if len(labels) < 100 else 60 if len(labels) < 200 else 8
         return {
             "read off": np.r_[read_off(replies), far],
             "matching": match(weights, replies, labels, turns=turns),
@@ -220,7 +238,7 @@ def train(flags, folder, tables):
     declared = f"[columns]\nx0 = {{center = 25, scale = 1, missing = {known}}}\n"
     (folder / "schema.toml").write_text(declared)
     command = [sys.executable, "-m", "byzmd", "master", *flags.split(), "--out", "run"]
-    command += ["--workers", str(len(tables)), "--listen", "127.0.0.1:0", "--wait", "60"]
+    command += ["--workers", str(len(tables)), "--listen", "127.0.0.1:0", "--wait", "30"]
     master = subprocess.Popen(
         command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
     )
@@ -243,9 +261,12 @@ def train(flags, folder, tables):
         )
         for size in map(len, tables)
     ]
-    for worker in workers:
-        worker.wait()
-    master.terminate(), master.communicate()
+    while master.poll() is None and any(worker.poll() is None for worker in workers):
+        master.stderr.readline()
+    for process in master, *workers:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(3 * (master.returncode == 0))
+        process.terminate(), process.wait()
 
 
 def main(chosen):

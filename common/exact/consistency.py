@@ -7,7 +7,7 @@ whatever the rows are:
 
 No row's log-odds move by more than √(2K) ‖δ‖, and its curvature changes no faster than they do
 (Bach, 2010). So g_b − gₐ − Hₐδ is at most B ‖δ‖² long, with B = K/4 · √(2K). Least squares is the
-case of K = 2 and B = 0.
+case of K = 2 and B = 0. A small site's Hessians may be off by its `grain`.
 """
 
 import math
@@ -15,6 +15,7 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.exact.floors import grain
 from byzmd.common.exact.sums import DAMPING, SHIFT_STEPS, Report, Sums, damped
 
 ROUNDING = 1e-4
@@ -35,6 +36,8 @@ class Witness:
         self.first, self._intercepts, self._is_linear = first, intercepts, not classes
         self._classes = classes or 2
         self._bend = classes / 4 * math.sqrt(2 * classes)
+        width = first.sums.gradient.size // len(intercepts)
+        self._grain = grain(first.counts.sum(), width) if classes else 0.0
         self._latest: Point = np.zeros(first.sums.gradient.size), first.sums
 
     def examine(self, weights: Array, report: Report) -> dict[str, float]:
@@ -58,6 +61,7 @@ class Witness:
     def _curvature(self, whiten: Array, sums: Sums) -> float:
         np.linalg.cholesky(sums.hessian + (damped(sums.hessian) - sums.hessian) / 2)
         size = np.linalg.eigvalsh(whiten @ sums.hessian @ whiten.T)[-1] / (self._classes / 2)
+        size /= 1 + self._grain
         each = 1 if self._is_linear else (self._classes - 1) / self._classes**2
         rows = self.first.sums.hessian.diagonal()[self._intercepts] / each
         return float(max(size - 1, *abs(rows / self.first.counts.sum() - 1)) / (100 * ROUNDING))
@@ -73,7 +77,7 @@ class Witness:
         rise = at_b.loss - at_a.loss
         errors = (
             np.linalg.norm(whiten @ (at_b.gradient - at_a.gradient - at_a.hessian @ step))
-            / (bend + slack),
+            / (bend + self._grain * self._classes / 2 * length + slack),
             abs(rise - (at_a.gradient + at_b.gradient) @ step / 2)
             / (bend * length / 6 + DAMPING * size),
             (at_a.gradient @ step - rise) / (DAMPING * size),

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.exact.sums import damped
+from byzmd.common.exact.sums import Sums, damped
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
 
@@ -18,6 +18,10 @@ ROWS_PER_WEIGHT = 3
 """A site with fewer rows for each feature sends no sums. DataSHIELD has the same limit."""
 MOST_LEVERAGE = 0.95
 """Above it some combination of the columns is nearly zero in every other row."""
+MANY_ROWS_PER_WEIGHT, GRAIN = 30, 0.35
+"""With fewer rows for each feature, a site blurs its Hessians by `GRAIN` over that number."""
+FAR_EMPTY = 3.0
+"""Deviations from a site's values. Beyond them, the place of its empty cells marks their rows."""
 FAR_OUT = ""
 """Stands for a column's name where no one column singles a row out."""
 
@@ -46,6 +50,21 @@ def withhold(rows: Rows, schema: Schema, least_rows: int) -> tuple[Mask, list[st
     return kept, list(columns)
 
 
+def grain(rows: int, width: int) -> float:
+    """A small site's Hessians at several weights hold more numbers than its rows do, and could be
+    solved for them. Newton's method needs only the gradient to be exact."""
+    return GRAIN / max(rows / width, ROWS_PER_WEIGHT) * (rows < MANY_ROWS_PER_WEIGHT * width)
+
+
+def blurred(sums: Sums, part: float, rng: np.random.Generator) -> Sums:
+    """The Hessian changes by at most that `part` in any direction."""
+    noise = rng.standard_normal(sums.hessian.shape)
+    noise += noise.T
+    noise *= part / np.abs(np.linalg.eigvalsh(noise)).max()
+    root = np.linalg.cholesky(damped(sums.hessian))
+    return sums._replace(hessian=sums.hessian + root @ noise @ root.T)
+
+
 def _rare(rows: Rows, schema: Schema, least_rows: int) -> Iterator[tuple[str, Mask]]:
     """For each column, the rows with a rare category, or the few that differ in a number."""
     assert schema.target is not None
@@ -54,6 +73,9 @@ def _rare(rows: Rows, schema: Schema, least_rows: int) -> Iterator[tuple[str, Ma
         _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
         if column.categories or len(values) - counts.max() < least_rows:
             yield column.name, counts[which] < least_rows
+        elif 0 < (is_empty := values == 0).sum() < least_rows:
+            rest = values[~is_empty]
+            yield column.name, is_empty & (abs(rest.mean()) > FAR_EMPTY * rest.std())
 
 
 def _leverages(rows: Rows, schema: Schema) -> Array:

@@ -16,7 +16,7 @@ from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.errors import Refusal
 from byzmd.common.exact import MOST_WEIGHTS
-from byzmd.common.exact.floors import ROWS_PER_WEIGHT, withhold
+from byzmd.common.exact.floors import ROWS_PER_WEIGHT, blurred, grain, withhold
 from byzmd.common.exact.sums import Report, Summand, Sums
 from byzmd.common.names import listed, printable
 from byzmd.common.plain import typed
@@ -69,6 +69,10 @@ class RowSums(Query[Told]):
         if report is None:
             log.warning("no sums: the weights single out too few of this site's rows (least_rows)")
             return Answer(nothing, Told(rows)._asdict())
+        if by_weights and own.schema.classes and (part := grain(len(kept), own.schema.width)):
+            rng = data.rng(self, 0)
+            plain = blurred(report.sums, part, rng) if self.weights.any() else report.sums
+            report = report._replace(sums=plain, shifted=blurred(report.shifted, part, rng))
         # Zero, but for an attacker. Its loss follows, so that a steady lie holds together.
         lie = (gradient - report.sums.gradient / len(kept)) * len(kept)
         tilt = Sums(lie @ self.weights, lie, np.zeros(()))

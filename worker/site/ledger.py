@@ -88,12 +88,13 @@ class Ledger:
 
     def reserve(self, run: str, release: Release, count: int) -> None:
         """Keep what a run still needs from other runs, for as long as this process lives."""
-        self._write("plans", run, release.rate, release.noise, count, *_process(os.getpid()))
+        pid = os.getpid()
+        self._write("plans", run, release.rate, release.noise, count, pid, _birth(pid))
 
     def reserved(self, other_than: str) -> Counter[Release]:
         total: Counter[Release] = Counter()
         for run, rate, noise, count, pid, born in self._read("plans"):
-            if run != other_than and count and _process(pid) == (pid, born):
+            if run != other_than and count and born and _birth(pid) == born:
                 total[Release(rate, noise)] += count
         return total
 
@@ -136,11 +137,11 @@ def _open(path: Path) -> sqlite3.Connection:
     return _new(private_file(path))  # SQLite gives its journal the same mode.
 
 
-def _process(pid: int) -> tuple[int, float | None]:
-    """Its number may be used again, but not with the same time of birth."""
+def _birth(pid: int) -> float | None:
+    """A process's number may be used again, but not with the same time of birth."""
     with contextlib.suppress(psutil.Error):
-        return pid, psutil.Process(pid).create_time()
-    return pid, None
+        return psutil.Process(pid).create_time()
+    return None
 
 
 @contextlib.contextmanager

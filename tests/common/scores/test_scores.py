@@ -8,7 +8,7 @@ from byzmd.common.problems.logistic import softmax
 from byzmd.common.scores.base import wilson
 from byzmd.common.scores.classes import ClassScorer
 from byzmd.common.scores.numbers import NumberScorer
-from byzmd.common.scores.pooling import is_usable, pool
+from byzmd.common.scores.pooling import is_usable, judge, pool
 
 
 def draw(rng, rows, classes=2, scale=1.0, rarity=2.0):
@@ -108,3 +108,41 @@ def test_counts_are_whole_and_exact(share):
 
 def test_an_interval_on_next_to_no_rows_is_the_whole_range():
     assert wilson(0.5, 1e-200) == (0, 1)
+
+
+def five_sites(rng, scorer, rows=(200,) * 5):
+    return np.array([tally(scorer, *draw(rng, count, rarity=1)) for count in rows])
+
+
+@pytest.mark.parametrize("claimed", [200, 1000])
+@pytest.mark.parametrize("wrong", [0.05, 0.15, 0.4, 1])
+def test_a_liar_moves_the_auc_by_little_or_is_named(wrong, claimed):
+    rng, scorer = np.random.default_rng(4), ClassScorer(("a", "b"))
+    for _ in range(5):
+        sites, (chances, target) = five_sites(rng, scorer), draw(rng, claimed, rarity=1)
+        sites[4] = tally(scorer, chances, np.where(rng.random(claimed) < wrong, 1 - target, target))
+        figures, _, pulls = judge(scorer, sites, sites[:, 0], 2)
+        moved = abs(figures.metrics["auc"] - scorer.figures(sites[:4].sum(0)).metrics["auc"])
+        assert moved <= 0.03 or 4 in [pull.site for pull in pulls]
+        assert moved < 0.1 and figures.positive == "b"
+        assert {pull.site for pull in pulls if pull.excess} in ({4}, set() if wrong < 0.4 else {4})
+
+
+def test_a_liar_is_told_from_a_large_honest_site_in_a_regression():
+    rng, scorer = np.random.default_rng(5), NumberScorer(1.0)
+    targets = [rng.standard_normal(rows) for rows in (900, 200, 150, 100, 300)]
+    sites = np.array([scorer.tally(y, 0.39 * rng.standard_normal(len(y)) ** 2) for y in targets])
+    sites[4, 2:] = 3 * sites[4, 2], 0, 0
+    figures, _, pulls = judge(scorer, sites, sites[:, 0], 2)
+    assert [(pull.site, pull.metric) for pull in pulls if pull.excess] == [(4, "r2")]
+    assert figures.metrics["r2"] > scorer.figures(sites[:4].sum(0)).metrics["r2"] - 0.05
+
+
+def test_honest_sites_are_seldom_said_to_disagree():
+    rng, scorer, accused = np.random.default_rng(6), ClassScorer(("a", "b")), 0
+    for _ in range(60):
+        sites = five_sites(rng, scorer, (400, 120, 80, 50, 30))
+        _, weights, pulls = judge(scorer, sites, sites[:, 0], 2)
+        accused += any(pull.excess for pull in pulls)
+        assert (weights == sites[:, 0]).all()
+    assert accused <= 3

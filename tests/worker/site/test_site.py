@@ -71,7 +71,7 @@ def train(gate, numbers, shift=0.0):
 @pytest.mark.parametrize(
     ("other", "reason"),
     [
-        ({"target": "hiv", "classes": ("no", "yes")}, "on the target 'hiv', not"),
+        ({"target": "hiv", "classes": ("no", "yes"), "ignore": ()}, "on the target 'hiv', not"),
         ({"run": "2"}, "a new one"),
         ({"run": ""}, "a new one"),
         ({"seed": 6}, "a new one"),
