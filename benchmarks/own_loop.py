@@ -1,0 +1,151 @@
+"""One PyTorch loop at five unequal, skewed sites over gRPC, under byzmd and under Flower's FedAvg.
+
+python benchmarks/own_loop.py accuracy [--seeds N] [--norm]
+python benchmarks/own_loop.py race [--repeats N], alone on the machine: a million weights through
+slow links, from the first command to a saved model of a fixed accuracy
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from finished_fit import BITS_PER_SECOND, ROUND_TRIP, is_open
+from speed import BYZMD, HERE, ONE_THREAD, QUIET, free_address, spread, started
+
+sys.path.append(str(HERE))
+from digits import mnist
+from link import link
+from outcomes import show
+
+SIZES, SKEW = np.array([8, 5, 3.5, 2, 1.5]), 0.5
+"""Each class is dealt by a Dirichlet draw whose mean is in proportion to the sizes."""
+SMALL = {"widths": [64], "rate": 3e-3, "rounds": 30}
+WIDE, ACCURACY = {"widths": [1024, 256], "rate": 1e-3, "rounds": 25, "norm": False, "seed": 0}, 0.93
+
+
+class Run(NamedTuple):
+    seconds: float
+    accuracies: list[float]
+    """Of the global model after each round."""
+    excluded: list[str]
+
+
+def deal(seed: int) -> dict[str, Any]:
+    train, test = ((data.tensors[0].flatten(1), data.tensors[1]) for data in mnist())
+    rng = np.random.default_rng(seed)
+    shares = rng.dirichlet(SKEW * SIZES / SIZES.mean(), 10)
+    owners = torch.tensor([rng.choice(len(SIZES), p=shares[label]) for label in train[1]])
+    return {
+        "sites": [[x[owners == site] for x in train] for site in range(len(SIZES))],
+        "test": test,
+    }
+
+
+def run(
+    side: str,
+    plan: dict[str, Any],
+    sites: dict[int, list[str]] | None = None,
+    flags: str = "",
+    slow: bool = False,
+) -> Run:
+    """`sites` are those that take part, each with its attack if it has one."""
+    sites, address = sites or {index: [] for index in range(len(SIZES))}, free_address()
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "plan.json").write_text(json.dumps({"sites": len(sites), "evaluates": 1} | plan))
+        torch.save(deal(plan["seed"]), folder / "data.pt")
+        script = [sys.executable, HERE / "loop_sides.py", folder]
+        job = (
+            f"--workers {len(sites)} --rounds {plan['rounds']} --listen {address} --out run {flags}"
+        )
+        master, model = {
+            "byzmd": (
+                [*BYZMD, "master", "--problem", "loop", *job.split()],
+                "run/model.safetensors",
+            ),
+            "flower": ([*script, "server", address], "model.npz"),
+        }[side]
+        options = {"env": os.environ | QUIET | ONE_THREAD, "cwd": folder}
+        options |= {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        at = stack.enter_context(link(address, ROUND_TRIP, BITS_PER_SECOND)) if slow else address
+        began, processes = time.monotonic(), [stack.enter_context(started(master, **options))]
+
+        def wait_for(is_there: Any) -> None:
+            while not is_there():
+                if any(process.poll() for process in processes):
+                    sys.exit(f"a process of {side} has failed")
+                time.sleep(0.02)
+
+        wait_for(lambda: is_open(address))
+        for index, attack in sites.items():
+            command = [*script, side, at, index, *attack]
+            processes.append(stack.enter_context(started(command, **options)))
+        wait_for((folder / model).exists)
+        seconds = time.monotonic() - began
+        for process in processes:
+            process.wait()
+        log, result = folder / "accuracies", folder / "run" / "result.json"
+        accuracies = [*map(float, log.read_text().split())] if log.exists() else []
+        excluded = json.loads(result.read_text())["excluded"] if result.exists() else []
+        return Run(seconds, accuracies, excluded)
+
+
+def accuracy(seeds: int, norm: bool) -> None:
+    """Each seed has another liar. The oracle is FedAvg over the other four sites."""
+    show("seed", "rows", "Flower", "byzmd", "liar", "oracle", "byzmd with the liar", "excluded")
+    for seed in range(seeds):
+        plan, liar = SMALL | {"seed": seed, "norm": norm}, 1 + seed % (len(SIZES) - 1)
+        honest = {index: [] for index in range(len(SIZES)) if index != liar}
+        theirs, ours = run("flower", plan), run("byzmd", plan)
+        oracle = run("byzmd", plan, honest, "--defense mean")
+        attacked = run("byzmd", plan, honest | {liar: ["sign-flip"]})
+        rows = ", ".join(str(len(labels)) for _, labels in deal(seed)["sites"])
+        last = [one.accuracies[-1] for one in (theirs, ours, oracle, attacked)]
+        show(seed, rows, *last[:2], f"site-{liar}", *last[2:], ours.excluded + attacked.excluded)
+
+
+def race(repeats: int) -> None:
+    """A run on loopback finds after how many rounds each side has the accuracy."""
+    plans = {}
+    for side in "flower", "byzmd":
+        reached = np.array(run(side, WIDE).accuracies) >= ACCURACY
+        plans[side] = WIDE | {"rounds": 1 + int(np.flatnonzero(reached)[0])}
+    contenders = {
+        "Flower": ("flower", plans["flower"]),
+        "Flower without evaluation": ("flower", plans["flower"] | {"evaluates": 0}),
+        "byzmd": ("byzmd", plans["byzmd"]),
+    }
+    turns = []
+    for _ in range(repeats):
+        order = random.sample([*contenders], len(contenders))
+        turns.append({name: run(*contenders[name], slow=True) for name in order})
+        assert all(turns[-1][name].accuracies[-1] >= ACCURACY for name in ("Flower", "byzmd"))
+    show("contender", "rounds", "seconds", "times byzmd's")
+    for name, (_, plan) in contenders.items():
+        seconds = statistics.median(turn[name].seconds for turn in turns)
+        ratios = [turn[name].seconds / turn["byzmd"].seconds for turn in turns]
+        show(name, plan["rounds"], f"{seconds:.1f}", spread(ratios))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["accuracy", "race"])
+    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--norm", action="store_true", help="with BatchNorm")
+    parser.add_argument("--repeats", type=int, default=5)
+    given = parser.parse_args()
+    if given.part == "race":
+        race(given.repeats)
+    else:
+        accuracy(given.seeds, given.norm)
