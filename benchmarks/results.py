@@ -12,7 +12,7 @@ from pathlib import Path
 
 from byzmd.gauntlet import tables
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid
-from byzmd.gauntlet.journal import EventLog
+from byzmd.gauntlet.journal import Journal
 from byzmd.gauntlet.runner import run_grid
 from byzmd.gauntlet.scores import Metric, badness, make_board
 from byzmd.worker.attacks import BACKDOORS
@@ -55,7 +55,7 @@ class Case:
     def run(self, defense, attacks, step, seeds=1):
         """A defense's standing under these attacks."""
         grid = Grid(self.settings, [defense], attacks, [self.count], [step], range(seeds))
-        journal = EventLog(self.options.out / self.name / f"{defense.split(':')[0]}.jsonl")
+        journal = Journal(self.options.out / self.name / f"{defense.split(':')[0]}.jsonl")
         results = run_grid(grid, journal, self.options.jobs, lambda *progress: None)
         return make_board(results, self.count, self.metric).standings[0]
 

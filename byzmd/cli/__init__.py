@@ -8,11 +8,11 @@ import os
 import signal
 import sys
 from collections.abc import Collection
-from typing import Annotated
 
 import typer
 
 from byzmd.cli.console import start_logging
+from byzmd.cli.options import switch
 from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.heap import keep_freed_memory
 from byzmd.common.version import VERSION
@@ -39,11 +39,7 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None:
+def _root(_: bool = switch("--version", "Print the version.", callback=_show_version)) -> None:
     """Federated training that still works when workers crash, corrupt messages or lie."""
 
 
@@ -85,15 +81,12 @@ def main() -> None:
         gc.enable()
         app(prog_name="byzmd", windows_expand_args=False)  # A * or $ may be in a name.
     except ByzmdError as error:
-        logging.getLogger("byzmd").error("%s", error)
-        sys.exit(error.exit_status)
+        failure = error
     except PermissionError as error:  # A run folder can be read by its owner alone.
-        if error.filename is None:
-            raise
-        logging.getLogger("byzmd").error("%s: %s", error.filename, error.strerror)
-        sys.exit(InputError.exit_status)
+        failure = InputError(f"{error.filename or 'this command'}: {error.strerror}")
     except ModuleNotFoundError as error:
         if error.name not in OMISSIBLE:
             raise
-        logging.getLogger("byzmd").error("this needs %s, which is not installed here", error.name)
-        sys.exit(InputError.exit_status)
+        failure = InputError(f"this needs {error.name}, which is not installed here")
+    logging.getLogger("byzmd").error("%s", failure)  # Or else `app` has ended the process.
+    sys.exit(failure.exit_status)

@@ -2,23 +2,20 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from byzmd.cli.options import Encoding, argument, option
+from byzmd.cli.options import ENCODING, argument, option
 from byzmd.common.names import printable
 
 log = logging.getLogger("byzmd")
 
 
 def check(
-    file: Annotated[Path, argument("FILE", "A table, in any format that a run reads.")],
-    target: Annotated[str | None, option("COLUMN", "The column to predict.")] = None,
-    ignore: Annotated[
-        list[str] | None, option("COLUMN", "A column to leave out; repeatable.")
-    ] = None,
-    encoding: Encoding = None,
+    file: Path = argument("FILE", "A table, in any format that a run reads."),
+    target: str | None = option("COLUMN", "The column to predict."),
+    ignore: list[str] | None = option("COLUMN", "A column to leave out; repeatable."),
+    encoding: str | None = ENCODING,
 ) -> None:
     """Show how a site's table is read, and what looks wrong in it. Nothing leaves the machine."""
     from byzmd.common.tables.inspection import inspect

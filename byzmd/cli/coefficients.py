@@ -2,20 +2,17 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from byzmd.cli.console import labelled, number
+from byzmd.cli.console import aligned, labelled, number
+from byzmd.cli.options import argument
 from byzmd.common.errors import InputError
 from byzmd.common.names import listed, printable, visible
 
 Row = dict[str, Any]
 
 
-def summary(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finished run's folder.")],
-) -> None:
+def summary(folder: Path = argument("DIR", "A finished run's folder.")) -> None:
     """Print an exact fit's coefficients, their intervals, and the sites that each rests on."""
     from byzmd.master.record.folder import RESULT, read_result
 
@@ -41,11 +38,8 @@ def _lines(rows: list[Row]) -> list[str]:
     ratios = ["odds ratio", "95% interval"] * bool(rows[0]["class"])
     cells = [["", "estimate", "se", "95% interval", "p", *ratios], *map(_cells, rows)]
     remarks = ["rests on", *(row["note"] or listed(row["rests_on"], 20) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, rest, widths[1:]), visible(remark)])
-        for (name, *rest), remark in zip(cells, remarks, strict=True)
-    ]
+    lines = aligned(zip(*cells, strict=True))
+    return [f"{line}  {visible(remark)}" for line, remark in zip(lines, remarks, strict=True)]
 
 
 def _cells(row: Row) -> list[str]:

@@ -5,12 +5,12 @@ import os
 from functools import partial
 from json import dumps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from byzmd.cli.job_flags import job_command
-from byzmd.cli.options import Json, JsonLogs
+from byzmd.cli.options import JSON, JSON_LOGS
 from byzmd.cli.train import train
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
@@ -41,9 +41,9 @@ in another terminal:
 @job_command
 def compose_master(
     settings: dict[str, Any],
-    keep: Annotated[bool, typer.Option(envvar="BYZMD_KEEP_DASHBOARD")] = False,
-    json: Json = False,
-    json_logs: JsonLogs = False,
+    keep: bool = typer.Option(False, envvar="BYZMD_KEEP_DASHBOARD"),
+    json: bool = JSON,
+    json_logs: bool = JSON_LOGS,
 ) -> None:
     """Run the master's container. BYZMD_ROUNDS and the like override the job."""
     variables = {key: _variable(key) for key in KEYS}

@@ -4,6 +4,7 @@ import json
 import logging
 import sys
 import time
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
@@ -25,25 +26,26 @@ def start_logging(as_json: bool = False) -> None:
 
 
 class PlainLines(logging.Handler):
-    """Records at DEBUG level carry a run's `progress`; they come several times a second."""
+    """Records at DEBUG level carry a `count` of what is done, and for a run its `progress`."""
 
     _next_line = 0.0
     _measured: int | None = None
     """The round of the metrics that were last printed."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if progress := getattr(record, "progress", None):
-            self.show_progress(record, progress)
+        if count := getattr(record, "count", None):
+            self.show_progress(record, *count)
         elif record.levelno > logging.DEBUG:
             self.show(record, visible(record.getMessage()))
 
-    def show_progress(self, record: logging.LogRecord, progress: dict[str, Any]) -> None:
-        if time.monotonic() >= self._next_line or progress["round"] == progress["rounds"]:
-            self._next_line = time.monotonic() + LINE_PERIOD
-            rounds = f"round {progress['round']:,}/{progress['rounds']:,}"
-            fresh = progress["measured_round"] != self._measured
-            self._measured = progress["measured_round"]
-            self.show(record, f"{rounds}  {_describe(progress, fresh)}".rstrip())
+    def show_progress(self, record: logging.LogRecord, done: int, total: int) -> None:
+        if time.monotonic() < self._next_line and done < total:
+            return
+        self._next_line, line = time.monotonic() + LINE_PERIOD, f"{done} of {total} {record.msg}"
+        if run := getattr(record, "progress", None):
+            fresh, self._measured = run["measured_round"] != self._measured, run["measured_round"]
+            line = f"round {done:,}/{total:,}  {_describe(run, fresh)}".rstrip()
+        self.show(record, line)
 
     def show(self, record: logging.LogRecord, message: str) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
@@ -70,16 +72,11 @@ class Terminal(PlainLines):
 
     _bar: "Progress | None" = None
 
-    def show_progress(self, record: logging.LogRecord, progress: dict[str, Any]) -> None:
-        if self._bar is None:
-            self._bar = _start_bar()
-        self._bar.update(
-            self._bar.task_ids[0],
-            completed=progress["round"],
-            total=progress["rounds"],
-            description=_describe(progress, with_metrics=True),
-        )
-        if progress["round"] == progress["rounds"]:
+    def show_progress(self, record: logging.LogRecord, done: int, total: int) -> None:
+        bar = self._bar = self._bar or _start_bar()
+        text = _describe(record.progress, True) if hasattr(record, "progress") else record.msg
+        bar.update(bar.task_ids[0], completed=done, total=total, description=text)
+        if done == total:
             self.close()
 
     def close(self) -> None:
@@ -137,6 +134,16 @@ def departure(name: str, run: dict[str, Any]) -> str:
 
 def speed(run: dict[str, Any]) -> str:
     return f", {run['round_ms']:.3g} ms a round" if run["round_ms"] else ""
+
+
+def aligned(columns: Iterable[Sequence[str]]) -> list[str]:
+    """The lines of a table, with its first column to the left and the others to the right."""
+    padded = [
+        [cell.rjust(width) if at else cell.ljust(width) for cell in cells]
+        for at, cells in enumerate([*map(visible, cells)] for cells in columns)
+        for width in [max(map(len, cells))]
+    ]
+    return ["  " + "  ".join(cells) for cells in zip(*padded, strict=True)]
 
 
 def labelled(rows: list[tuple[str, str]]) -> list[str]:

@@ -4,9 +4,8 @@ import contextlib
 import logging
 import os
 from pathlib import Path
-from typing import Annotated
 
-from byzmd.cli.options import ClusterFolder, argument, option
+from byzmd.cli.options import CLUSTER, argument, option
 from byzmd.common.credentials.certificates import CA_DAYS, Pair, check_ca, read_text
 from byzmd.common.credentials.cluster import DEFAULT_FOLDER, INVITE_DAYS, REGISTER, Cluster
 from byzmd.common.errors import ByzmdError, InputError
@@ -18,16 +17,14 @@ from byzmd.deploy.operator import Operator
 
 log = logging.getLogger("byzmd")
 
-Names = Annotated[list[str], argument("NAME...", "The workers' names.")]
+NAMES = argument("NAME...", "The workers' names.")
 
 
 def init(
-    address: Annotated[str, option("HOST:PORT", "The master's address, as workers dial it.")],
-    cluster: ClusterFolder = None,
-    ca_cert: Annotated[
-        Path | None, option("FILE", "Your own CA's certificate, or its chain, as PEM.")
-    ] = None,
-    ca_key: Annotated[Path | None, option("FILE", "Its key, as PEM.")] = None,
+    address: str = option("HOST:PORT", "The master's address, as workers dial it.", default=...),
+    cluster: Path | None = CLUSTER,
+    ca_cert: Path | None = option("FILE", "Your own CA's certificate, or its chain, as PEM."),
+    ca_key: Path | None = option("FILE", "Its key, as PEM."),
 ) -> None:
     """Make a cluster's credentials, once for many runs."""
     ca = None
@@ -42,10 +39,10 @@ def init(
 
 
 def invite(
-    names: Names,
-    cluster: ClusterFolder = None,
-    out: Annotated[Path, option("DIR", "Where to write the files.")] = Path(),
-    days: Annotated[float, option("N", "How long an invite is valid.")] = INVITE_DAYS,
+    names: list[str] = NAMES,
+    cluster: Path | None = CLUSTER,
+    out: Path = option("DIR", "Where to write the files.", default=Path()),
+    days: float = option("N", "How long an invite is valid.", default=INVITE_DAYS),
 ) -> None:
     """Write NAME.invite, all that a worker on another machine needs."""
     if not 0 < days <= CA_DAYS:
@@ -59,7 +56,7 @@ def invite(
     log.info("Send each file privately. Its machine runs: byzmd worker --invite FILE --data TABLE")
 
 
-def revoke(names: Names, cluster: ClusterFolder = None) -> None:
+def revoke(names: list[str] = NAMES, cluster: Path | None = CLUSTER) -> None:
     """Withdraw every invite of these workers. A running master drops them within a second."""
     issuer = Cluster(cluster or DEFAULT_FOLDER)
     issuer.revoke(names)

@@ -5,12 +5,11 @@ import logging
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from byzmd.cli.credentials import find_operator
-from byzmd.cli.options import ClusterFolder, Insecure, argument, option, switch
+from byzmd.cli.options import CLUSTER, INSECURE, argument, option, switch
 from byzmd.cli.worker import own_source
 from byzmd.common.errors import InputError
 from byzmd.common.names import listed
@@ -25,31 +24,22 @@ MOST = 1000
 
 
 def inject(
-    address: Annotated[
-        str | None,
-        argument("[HOST:PORT]", "The master; by default the cluster's, or 127.0.0.1:50051."),
-    ] = None,
-    attack: Annotated[
-        str | None, option("NAME[:ARG]", "What they do, such as gaussian:10.")
-    ] = None,
-    count: Annotated[
-        int | None, option("N", "By default one; with --remove, all.", min=1, max=MOST)
-    ] = None,
-    attack_from: Annotated[int, option("ROUND", "Be honest before this round.", min=1)] = 1,
-    data: Annotated[Path | None, option("FILE", "Their table; without one, made-up rows.")] = None,
-    problem: Annotated[
-        str | None, option("FILE.py:NAME", "The job's problem, if your own.")
-    ] = None,
-    remove: Annotated[bool, switch("--remove", "Take injected workers away.")] = False,
-    yes: Annotated[bool, switch("--yes", "Warn of too many, but do not ask.")] = False,
-    docker: Annotated[
-        bool, switch("--docker", "As containers in the running compose cluster.")
-    ] = False,
-    project: Annotated[
-        str | None, option("NAME", "With --docker: which cluster.", envvar="COMPOSE_PROJECT_NAME")
-    ] = None,
-    cluster: ClusterFolder = None,
-    insecure: Insecure = False,
+    address: str | None = argument(
+        "[HOST:PORT]", "The master; by default the cluster's, or 127.0.0.1:50051."
+    ),
+    attack: str | None = option("NAME[:ARG]", "What they do, such as gaussian:10."),
+    count: int | None = option("N", "By default one; with --remove, all.", min=1, max=MOST),
+    attack_from: int = option("ROUND", "Be honest before this round.", default=1, min=1),
+    data: Path | None = option("FILE", "Their table; without one, made-up rows."),
+    problem: str | None = option("FILE.py:NAME", "The job's problem, if your own."),
+    remove: bool = switch("--remove", "Take injected workers away."),
+    yes: bool = switch("--yes", "Warn of too many, but do not ask."),
+    docker: bool = switch("--docker", "As containers in the running compose cluster."),
+    project: str | None = option(
+        "NAME", "With --docker: which cluster.", envvar="COMPOSE_PROJECT_NAME"
+    ),
+    cluster: Path | None = CLUSTER,
+    insecure: bool = INSECURE,
 ) -> None:
     """Add malicious workers to a running cluster, or take them away again."""
     if docker and address:

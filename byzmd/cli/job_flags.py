@@ -4,16 +4,14 @@ import inspect
 from collections.abc import Callable, Collection
 from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from byzmd.api import merged_settings
 from byzmd.cli.options import argument, option
 from byzmd.common.job import KEYS, flag
 
 Command = Callable[..., None]
-JobFile = Annotated[
-    Path | None, argument("[JOB.toml]", "Settings; a flag overrides them.", show_default=False)
-]
+JOB_FILE = argument("[JOB.toml]", "Settings; a flag overrides them.")
 
 
 def job_command(
@@ -33,10 +31,9 @@ def job_command(
         flags = {key: value for key, value in flags.items() if value not in (False, [])}
         function(merged_settings(job_file, flags), **arguments)
 
-    added = {"job_file": JobFile} | {key: _option(key, key in hidden) for key in keys}
     parameters = [
-        Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation)
-        for name, annotation in added.items()
+        _parameter("job_file", Path, JOB_FILE),
+        *(_flag(key, key in hidden) for key in keys),
     ]
     for owner in filter(None, (function, calls)):
         own = inspect.signature(owner).parameters.values()
@@ -47,7 +44,7 @@ def job_command(
     return command
 
 
-def _option(key: str, hidden: bool) -> Any:
+def _flag(key: str, hidden: bool) -> Parameter:
     """Values stay text here: the job validates them, alike from a flag, a file or Python."""
     field: Any = KEYS[key]
     extra, default = field.json_schema_extra, field.default
@@ -55,4 +52,10 @@ def _option(key: str, hidden: bool) -> Any:
     looks = {"hidden": hidden, "show_default": str(default) if worth_showing else False}
     kind = {bool: bool, tuple: list[str]}.get(type(default), str)
     declared = option(extra["metavar"], field.description, extra["panel"], flag(key), **looks)
-    return Annotated[kind | None, declared]
+    return _parameter(key, kind, declared)
+
+
+def _parameter(name: str, kind: Any, declared: Any) -> Parameter:
+    return Parameter(
+        name, Parameter.POSITIONAL_OR_KEYWORD, default=declared, annotation=kind | None
+    )

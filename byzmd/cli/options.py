@@ -1,7 +1,6 @@
 """How an option is declared, and the options that several commands share."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -11,40 +10,23 @@ NETWORK, OUTPUT = "Network", "Output"
 
 
 def option(metavar: str, text: str, panel: str | None = None, *names: str, **more: Any) -> Any:
-    """An option that takes a value. Its `panel` is the heading over it in the help."""
-    return typer.Option(*names, metavar=metavar or None, help=text, rich_help_panel=panel, **more)
+    """The default of a parameter that takes a value. `panel` is its heading in the help."""
+    looks: dict[str, Any] = {"metavar": metavar or None, "help": text, "rich_help_panel": panel}
+    return typer.Option(more.pop("default", None), *names, **looks, **more)
 
 
 def switch(name: str, text: str, panel: str | None = None, **more: Any) -> Any:
-    return option("", text, panel, name, **more)
+    return option("", text, panel, name, default=False, **more)
 
 
-def argument(metavar: str, text: str, **more: Any) -> Any:
-    return typer.Argument(metavar=metavar, help=text, **more)
+def argument(metavar: str, text: str) -> Any:
+    """It may be left out if its `metavar` is in brackets."""
+    default = None if metavar.startswith("[") else ...
+    return typer.Argument(default, metavar=metavar, help=text, show_default=False)
 
 
-Json = Annotated[
-    bool, switch("--json", "Print the result, and nothing else, on standard output.", OUTPUT)
-]
-JsonLogs = Annotated[
-    bool,
-    switch(
-        "--json-logs", "Write the log as one JSON object a line.", OUTPUT, callback=start_logging
-    ),
-]
-ClusterFolder = Annotated[
-    Path | None,
-    option(
-        "DIR",
-        "The cluster folder, which holds the credentials; by default ./cluster.",
-        NETWORK,
-        envvar="BYZMD_CLUSTER",
-    ),
-]
-Insecure = Annotated[
-    bool,
-    switch("--insecure", "Plain text and self-declared names, for a trusted network.", NETWORK),
-]
-Encoding = Annotated[
-    str | None, option("NAME", "The encoding of FILE, such as cp1252 or utf-16; by default UTF-8.")
-]
+JSON = switch("--json", "Print the result, and nothing else, on standard output.", OUTPUT)
+JSON_LOGS = switch("--json-logs", "Log one JSON object a line.", OUTPUT, callback=start_logging)
+CLUSTER = option("DIR", "The credentials; by default ./cluster.", NETWORK, envvar="BYZMD_CLUSTER")
+INSECURE = switch("--insecure", "Plain text and unproved names, for a trusted network.", NETWORK)
+ENCODING = option("NAME", "The table's encoding, such as cp1252 or utf-16; by default UTF-8.")

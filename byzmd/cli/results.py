@@ -5,9 +5,8 @@ import io
 import logging
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from byzmd.cli.options import Encoding, argument, option, switch
+from byzmd.cli.options import ENCODING, argument, option, switch
 from byzmd.common import specs
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replace_text, replacing, writing
@@ -15,26 +14,18 @@ from byzmd.common.names import visible
 
 FORMATS = ("onnx",)
 
-Folder = Annotated[Path, argument("DIR", "A run folder, or the one that a worker kept.")]
+FOLDER = argument("DIR", "A run folder, or the one that a worker kept.")
 
 
 def predict(
-    folder: Folder,
-    file: Annotated[
-        Path | None,
-        argument(
-            "[FILE]",
-            "A table. Without one, list the model's coefficients, or a portfolio's weights.",
-        ),
-    ] = None,
-    out: Annotated[
-        Path | None, option("FILE", "Write a .csv, .tsv or .parquet file instead.")
-    ] = None,
-    keep: Annotated[
-        list[str] | None, option("COLUMN", "Copy a column, such as an id; repeatable.")
-    ] = None,
-    encoding: Encoding = None,
-    json: Annotated[bool, switch("--json", "Print a JSON list of rows.")] = False,
+    folder: Path = FOLDER,
+    file: Path | None = argument(
+        "[FILE]", "A table. Without one, list the model's coefficients, or a portfolio's weights."
+    ),
+    out: Path | None = option("FILE", "Write a .csv, .tsv or .parquet file instead."),
+    keep: list[str] | None = option("COLUMN", "Copy a column, such as an id; repeatable."),
+    encoding: str | None = ENCODING,
+    json: bool = switch("--json", "Print a JSON list of rows."),
 ) -> None:
     """Print labels and probabilities, or values, for each row of a table, as CSV."""
     from byzmd import predictions
@@ -62,9 +53,9 @@ def predict(
 
 
 def export(
-    folder: Folder,
-    form: Annotated[str, option("NAME", "The file's format: onnx.", None, "--format")] = "onnx",
-    out: Annotated[Path | None, option("FILE", "The file; by default DIR/model.onnx.")] = None,
+    folder: Path = FOLDER,
+    form: str = option("NAME", "The file's format: onnx.", None, "--format", default="onnx"),
+    out: Path | None = option("FILE", "The file; by default DIR/model.onnx."),
 ) -> None:
     """Write a linear or logistic model, with its scaling and categories, for other programs."""
 
@@ -86,13 +77,10 @@ def export(
 
 
 def report(
-    folders: Annotated[
-        list[Path], argument("DIR...", "A run folder, finished or not; several to compare.")
-    ],
-    out: Annotated[
-        Path | None,
-        option("FILE.html", "By default DIR/report.html, and for several runs report.html here."),
-    ] = None,
+    folders: list[Path] = argument("DIR...", "A run folder, finished or not; several to compare."),
+    out: Path | None = option(
+        "FILE.html", "By default DIR/report.html, and for several runs report.html here."
+    ),
 ) -> None:
     """Write a run's page as one HTML file that opens with no network, and print its path."""
     from byzmd.master.page.report import make_report

@@ -2,25 +2,22 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from byzmd.cli.console import constraint, departure, labelled, number, speed
 from byzmd.cli.credentials import find_operator
-from byzmd.cli.options import ClusterFolder, Insecure, argument, switch
+from byzmd.cli.options import CLUSTER, INSECURE, argument, switch
 from byzmd.common.names import listed, printable
 
 
 def status(
-    where: Annotated[
-        str | None,
-        argument(
-            "[HOST:PORT | DIR]",
-            "A master, or a run folder; by default the cluster's master, or 127.0.0.1:50051.",
-        ),
-    ] = None,
-    cluster: ClusterFolder = None,
-    insecure: Insecure = False,
-    as_json: Annotated[bool, switch("--json", "Print one JSON object.")] = False,
+    where: str | None = argument(
+        "[HOST:PORT | DIR]",
+        "A master or a run folder; by default the cluster's master, or this machine's.",
+    ),
+    cluster: Path | None = CLUSTER,
+    insecure: bool = INSECURE,
+    as_json: bool = switch("--json", "Print one JSON object."),
 ) -> None:
     """Show a run's state, its round, its metrics and each worker's state."""
     if where is not None and (":" not in where or Path(where).is_dir()):

@@ -4,8 +4,8 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from byzmd.cli.console import departure, excess, labelled, number, speed
-from byzmd.common.names import listed, printable, visible
+from byzmd.cli.console import aligned, departure, excess, labelled, number, speed
+from byzmd.common.names import listed, printable
 from byzmd.master.page.survey import grid
 
 MOST_REASONS = 20
@@ -17,11 +17,10 @@ Rows = list[tuple[str, str]]
 
 
 def summary(result: Result) -> str:
+    rows = [*(("warning", text) for text in result["warnings"]), ("run folder", result["out"])]
     if "study" in result:
-        return _survey(result)
-    rows = [*_metrics(result), *_guarantees(result), *_costs(result), *_workers(result)]
-    rows += [("warning", warning) for warning in result["warnings"]]
-    rows.append(("run folder", result["out"]))
+        return "\n".join([*aligned(zip(*grid(result), strict=True)), "", *labelled(rows)])
+    rows = [*_metrics(result), *_guarantees(result), *_costs(result), *_workers(result), *rows]
     early = " early, after" if result.get("stopped_early") else ""
     if result.get("fit") == "exact":
         early = " an exact fit in"
@@ -32,13 +31,6 @@ def summary(result: Result) -> str:
         f"and defense {result['defense']}{speed(result)}."
     )
     return "\n".join([title, *_sites(result), *labelled(rows)])
-
-
-def _survey(result: Result) -> str:
-    first, *rest = ([*map(visible, cells)] for cells in zip(*grid(result), strict=True))
-    columns = _padded(first, "<"), *(_padded(cells, ">") for cells in rest)
-    rows = [*(("warning", text) for text in result["warnings"]), ("run folder", result["out"])]
-    return "\n".join([*map("  ".join, zip(*columns, strict=True)), "", *labelled(rows)])
 
 
 def _metrics(result: Result) -> Rows:
@@ -125,9 +117,8 @@ def _sites(result: Result) -> list[str]:
         *([name, *(_cell(s["metrics"].get(name)) for s in shown.values())] for name in metrics),
         ["ε", *(_cell(privacy.get(name, {}).get("epsilon")) for name in shown)],
     ]
-    padded = [_padded(["site", *shown], "<")]
-    padded += [_padded([cell or "-" for cell in cells], ">") for cells in columns if any(cells[1:])]
-    lines = ["  " + "  ".join(cells) for cells in zip(*padded, strict=True)]
+    filled = ([cell or "-" for cell in cells] for cells in columns if any(cells[1:]))
+    lines = aligned([["site", *shown], *filled])
     if len(sites) > len(shown):
         lines.append(f"  and {len(sites) - len(shown):,} more, in result.json")
     return ["", *lines, ""]
@@ -135,11 +126,6 @@ def _sites(result: Result) -> list[str]:
 
 def _cell(value: float | None) -> str:
     return "" if value is None else number(value)
-
-
-def _padded(cells: list[str], align: str) -> list[str]:
-    width = max(map(len, cells))
-    return [f"{cell:{align}{width}}" for cell in cells]
 
 
 def _constraint(one: dict[str, Any]) -> str:

@@ -6,20 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from byzmd.api import resolve_job
 from byzmd.cli.job_flags import job_command
-from byzmd.cli.options import (
-    NETWORK,
-    OUTPUT,
-    ClusterFolder,
-    Insecure,
-    Json,
-    JsonLogs,
-    option,
-    switch,
-)
+from byzmd.cli.options import CLUSTER, INSECURE, JSON, JSON_LOGS, NETWORK, OUTPUT, option, switch
 from byzmd.cli.summary import summary
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
@@ -36,40 +27,21 @@ SERVE_FOR = 20.0
 """Seconds for which a finished run hands out its model again, unless --wait says otherwise. A
 worker that still dials is back within two."""
 
-Slices = Annotated[
-    int | None,
-    option(
-        "N",
-        "Split the model's coordinates over N Ray actors, for one too large for a machine.",
-        NETWORK,
-    ),
-]
-Ray = Annotated[
-    str | None,
-    option(
-        "ADDRESS",
-        "The Ray cluster for --slices; by default one is started on this machine.",
-        NETWORK,
-    ),
-]
+SLICES = option("N", "Split a model that is too large for a machine over N Ray actors.", NETWORK)
+RAY = option("ADDRESS", "The Ray cluster for --slices; by default one is started here.", NETWORK)
 
 
 def train(
     settings: dict[str, Any],
     how: Callable[[Job], dict[str, Any]],
-    dashboard: Annotated[
-        str | None,
-        option(
-            "[HOST:]PORT",
-            "Serve the live page and /metrics; on loopback unless a host is given.",
-            OUTPUT,
-        ),
-    ] = None,
-    keep_dashboard: Annotated[
-        bool, switch("--keep-dashboard", "Keep the page up after training, until Ctrl-C.", OUTPUT)
-    ] = False,
-    json: Json = False,
-    json_logs: JsonLogs = False,
+    dashboard: str | None = option(
+        "[HOST:]PORT", "Serve the live page and /metrics; by default on loopback.", OUTPUT
+    ),
+    keep_dashboard: bool = switch(
+        "--keep-dashboard", "Keep the page up after training, until Ctrl-C.", OUTPUT
+    ),
+    json: bool = JSON,
+    json_logs: bool = JSON_LOGS,
 ) -> None:
     """Run the job in a run folder, with its page if one is wanted, and print its result."""
     if keep_dashboard and dashboard is None:
@@ -96,16 +68,11 @@ def train(
 @partial(job_command, calls=train)
 def run(
     settings: dict[str, Any],
-    listen: Annotated[
-        str,
-        option(
-            "HOST:PORT",
-            "A loopback address for the master, to inject workers or ask for the status.",
-            NETWORK,
-        ),
-    ] = "127.0.0.1:0",
-    slices: Slices = None,
-    ray: Ray = None,
+    listen: str = option(
+        "HOST:PORT", "A loopback address, for inject and status.", NETWORK, default="127.0.0.1:0"
+    ),
+    slices: int | None = SLICES,
+    ray: str | None = RAY,
     **output: Any,
 ) -> None:
     """Train with a master and worker processes on this machine, over gRPC."""
@@ -130,18 +97,13 @@ def simulate(settings: dict[str, Any], **output: Any) -> None:
 @partial(job_command, calls=train, hidden=(*TEST_KEYS, "script", "partition", "allow_changed_data"))
 def master(
     settings: dict[str, Any],
-    listen: Annotated[
-        str | None,
-        option(
-            "HOST:PORT",
-            "Where to listen; by default on the cluster's port, or on 127.0.0.1:50051.",
-            NETWORK,
-        ),
-    ] = None,
-    cluster: ClusterFolder = None,
-    insecure: Insecure = False,
-    slices: Slices = None,
-    ray: Ray = None,
+    listen: str | None = option(
+        "HOST:PORT", "By default the cluster's port, or 127.0.0.1:50051.", NETWORK
+    ),
+    cluster: Path | None = CLUSTER,
+    insecure: bool = INSECURE,
+    slices: int | None = SLICES,
+    ray: str | None = RAY,
     **output: Any,
 ) -> None:
     """Run the master alone. It starts training once --workers have joined."""

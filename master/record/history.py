@@ -1,6 +1,5 @@
 """What each round leaves behind: its line of history, and now and then its evidence."""
 
-import logging
 import time
 from collections import deque
 from typing import Any
@@ -112,7 +111,8 @@ class History:
         if now > self._shown + 0.1 or last_round:
             self._shown = now
             self._journal.flush()
-            log.log(logging.DEBUG, "round %d", core.done, extra={"progress": self.progress()})
+            run = self.progress()
+            log.debug("rounds", extra={"progress": run, "count": (core.done, run["rounds"])})
 
     def sample(self, weights: Array) -> None:
         """Store the evidence against each seat, with what else is too large for every round."""
