@@ -24,7 +24,7 @@ from byzmd.common.seeds import sub_seed
 from byzmd.common.signals import Interrupts
 from byzmd.common.wire.chunks import PeerError
 from byzmd.common.wire.packing import Packed, unpack
-from byzmd.deploy.shards import Shards, attack_plan, deal_shards, supplies
+from byzmd.deploy.shards import attack_plan, deal_shards, supplies
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Claim, Roster
 from byzmd.master.core.seating import Seating
@@ -32,6 +32,7 @@ from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import open_folder
 from byzmd.master.studies.base import Poll, conduct
+from byzmd.master.studies.start import Supplies
 from byzmd.master.studies.train import Training
 from byzmd.worker.attacks import faults
 from byzmd.worker.attacks.collusion import Collusion
@@ -48,7 +49,7 @@ SEEDED_NOISE = (
 )
 
 
-def simulate(job: Job, shards: Shards | None = None) -> dict[str, Any]:
+def simulate(job: Job, shards: Supplies | None = None) -> dict[str, Any]:
     """Run `job` and return its result. Jobs that deal alike can share their `shards`."""
     with open_folder(job) as folder, threadpool_limits(1, "blas"):
         if job.study != "train":
@@ -101,7 +102,7 @@ class _SimulatedSite(Site):
 class Simulation:
     """Puts a study's queries to the sites' gates, by plain calls."""
 
-    def __init__(self, job: Job, shards: Shards, journal: EventLog) -> None:
+    def __init__(self, job: Job, shards: Supplies, journal: EventLog) -> None:
         self._job, self._honest = job, job.workers - job.byzantine
         self._accounts, self._interrupts = Accounts(), Interrupts()
         self._training = Training(job, supplies(job, shards), journal, self._accounts, self._defend)

@@ -3,14 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import IO
 
-from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
-from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.theory import Constants
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.studies.start import Supplies, inherited_schema
@@ -19,29 +17,20 @@ from byzmd.worker.attacks.coalition import Plan
 from byzmd.worker.launch import Orders
 
 
-@dataclass(frozen=True)
-class Shards:
-    brief: Brief
-    workers: list[Source]
-    metrics: Source
-    findings: tuple[Finding, ...] = ()
-
-
-def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
+def deal_shards(job: Job, folder: RunFolder | None) -> Supplies:
     if job.is_loop:
         raise InputError("a loop is a script of your own: give byzmd run its --script")
     if job.study != "train":
         from byzmd.deploy.deal import deal_rows
 
         hands = (Source(data=job.data, encoding=job.encoding, hand=x) for x in deal_rows(job)[1])
-        return Shards(job.brief(None), list(hands), Source())
+        return Supplies(job.brief(None), Source(), workers=list(hands))
     inherited = inherited_schema(job, folder)
     if not job.is_table:
         if job.data is not None and not job.data.exists():
             raise InputError(f"--data {job.data}: no such file or folder")
-        own = Source(job.code, job.data)
-        metrics = Source(job.code, job.test_data or job.data)
-        return Shards(job.brief(None), [own] * job.workers, metrics)
+        own, metrics = (Source(job.code, path or job.data) for path in (None, job.test_data))
+        return Supplies(job.brief(None), metrics, workers=[own] * job.workers)
 
     from byzmd.common.tables.schema import Schema
     from byzmd.deploy.deal import deal
@@ -62,7 +51,9 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Shards:
             "columns' scaling and categories, nor the metrics"
         )
     brief = job.brief(dealt.schema.to_json())
-    return Shards(brief, shards, Source(held=dealt.test), dealt.findings)
+    pairs = zip(job.worker_names, dealt.held, strict=True)
+    held = {name: rows for name, rows in pairs if rows and not job.test_data}
+    return Supplies(brief, Source(held=dealt.test), dealt.findings, held=held, workers=shards)
 
 
 def _has_changed(job: Job, shards: list[Source], folder: RunFolder) -> bool:
@@ -74,12 +65,10 @@ def _has_changed(job: Job, shards: list[Source], folder: RunFolder) -> bool:
     return job.partition != "shared" and not counts <= Counter(seat["rows"] for seat in seats)
 
 
-def supplies(job: Job, shards: Shards) -> Supplies:
+def supplies(job: Job, shards: Supplies) -> Supplies:
     """What the master gets of the shards, with the metrics of the attack's own success."""
     probe = make_attack(job.attack).probe if job.attack else None
-    hands = zip(job.worker_names, shards.workers, strict=True)
-    held = {name: hand.held for name, hand in hands if hand.held and not job.test_data}
-    return Supplies(shards.brief, shards.metrics, shards.findings, probe, held)
+    return replace(shards, probe=probe, workers=[])
 
 
 def write_orders(names: list[str], sources: Sequence[Source], file: IO[bytes] | None) -> Orders:

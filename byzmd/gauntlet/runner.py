@@ -14,9 +14,10 @@ import numpy as np
 
 from byzmd.common.errors import RunError, ToleranceError
 from byzmd.common.job import Job
-from byzmd.deploy.shards import Shards, deal_shards
+from byzmd.deploy.shards import deal_shards
 from byzmd.gauntlet.grid import Cell, Grid
 from byzmd.gauntlet.journal import Journal, Outcome, job_key
+from byzmd.master.studies.start import Supplies
 from byzmd.simulator import simulate
 
 Results = dict[Cell, Outcome]
@@ -70,7 +71,7 @@ def _run_keyed(key: str, job: Job, folder: Path) -> tuple[str, Outcome]:
 
 
 @functools.lru_cache(maxsize=1)
-def _shards(job: Job, key: str) -> Shards:
+def _shards(job: Job, key: str) -> Supplies:
     """Reading a table can take longer than the run. `key` changes when the file does."""
     return deal_shards(job, None)
 

@@ -9,8 +9,8 @@ from byzmd.common.brief import Brief
 from byzmd.common.queries.about_table import Shape, TableQuery, Text, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
-from byzmd.common.tables.digests import digest
 from byzmd.common.tables.limits import MAX_CATEGORIES
+from byzmd.common.tables.names import digest
 from byzmd.common.tables.schema.survey import RARE
 
 

@@ -14,9 +14,15 @@ from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, a
 from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
 from byzmd.common.tables.checks import symptoms
-from byzmd.common.tables.digests import digest, digests_per_column
-from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER, SPARSE_REACH
-from byzmd.common.tables.names import key
+from byzmd.common.tables.limits import (
+    MAX_CATEGORIES,
+    MAX_COLUMNS,
+    MAX_FEATURES,
+    MAX_NUMBER,
+    SPARSE_REACH,
+)
+from byzmd.common.tables.names import digest, key
+from byzmd.common.tables.schema import survey
 
 Digest = Annotated[str, Field(max_length=64)]
 Spread = Annotated[float, Field(ge=0, le=MAX_NUMBER)]
@@ -24,7 +30,7 @@ Codes = Annotated[list[Number], at_most(len(symptoms.CODES))]
 
 
 class Summary(Shape):
-    """Lists are in the order asked. Under privacy the last three, signs of faults, are empty."""
+    """Lists are in the order asked. Under privacy the last two, signs of faults, are empty."""
 
     numbers: Annotated[list[tuple[Number, Spread] | None], at_most(MAX_COLUMNS + 1)]
     texts: Annotated[
@@ -34,7 +40,6 @@ class Summary(Shape):
     rows: Count
     varieties: Annotated[list[symptoms.Variety], at_most(MAX_COLUMNS + 1)] = Field([])
     codes: Annotated[dict[str, Codes], Field(max_length=MAX_COLUMNS + 1)] = Field({})
-    identifiers: Annotated[frozenset[str], at_most(MAX_COLUMNS)] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,16 @@ class Summaries(TableQuery[Summary]):
     texts: tuple[str, ...] = ()
     salt: str = ""
 
+    @property
+    def most(self) -> int:
+        """The most digests that a reply may list for one column."""
+        return min(MAX_CATEGORIES, MAX_FEATURES // max(len(self.texts), 1))
+
     def answer(self, data: Data) -> Answer:
         table, target, least = data.table, key(data.brief.problem.target), data.floors.least_rows
         scalings: list[tuple[float, float] | None] = []
         varieties: list[symptoms.Variety] = []
-        codes, identifiers = {}, []
+        codes = {}
         for name in self.numbers:
             if not table.describes(name) or table.holds_words(name):
                 scalings.append(None)
@@ -58,16 +68,15 @@ class Summaries(TableQuery[Summary]):
             values, counts = symptoms.tally(table.own.numbers(name))
             if found := symptoms.missing_codes(values, counts):
                 codes[name] = found
-            scalings.append(table.center_and_spread(name, found, least))
-            varieties.append(symptoms.variety(counts))
-            if key(name) != target and symptoms.looks_like_id(name, values, counts):
-                identifiers.append(name)
+            scalings.append(survey.center_and_spread(table.own, name, found, least))
+            is_id = key(name) != target and symptoms.looks_like_id(name, values, counts)
+            varieties.append("id" if is_id else symptoms.variety(counts))
         varieties += [
             symptoms.variety(table.own.labels(name).counts) if table.describes(name) else "absent"
             for name in self.texts
         ]
         texts = self._digests([table.values(name, least) for name in self.texts])
-        signs = {"varieties": varieties, "codes": codes, "identifiers": identifiers}
+        signs = {"varieties": varieties, "codes": codes}
         return Answer(facts={"numbers": scalings, "texts": texts, "rows": len(table.own)} | signs)
 
     def answer_privately(self, data: Data, purse: Purse) -> Answer:
@@ -78,8 +87,7 @@ class Summaries(TableQuery[Summary]):
         return Answer(facts={"numbers": numbers, "texts": texts, "rows": len(data.table.own)})
 
     def _digests(self, columns: list[list[str]]) -> list[list[str]]:
-        most = digests_per_column(len(self.texts))
-        return [[digest(self.salt, text) for text in values[:most]] for values in columns]
+        return [[digest(self.salt, text) for text in values[: self.most]] for values in columns]
 
     def disclosure(self, answer: Answer, brief: Brief) -> str:
         facts = answer.facts or {}
@@ -98,8 +106,7 @@ class Summaries(TableQuery[Summary]):
         fits = len(summary.varieties) in (0, sum(asked))
         if not fits or (len(summary.numbers), len(summary.texts)) != asked:
             raise ValueError("it is about other columns")
-        most = digests_per_column(len(self.texts))
-        summary.texts = [list(dict.fromkeys(own[:most])) for own in summary.texts]
+        summary.texts = [list(dict.fromkeys(own[: self.most])) for own in summary.texts]
         return summary
 
     def scalings(

@@ -8,7 +8,6 @@ import numpy as np
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.randomness import keyed_rng
-from byzmd.common.tables.checks import symptoms
 from byzmd.common.tables.names import key
 from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
 from byzmd.common.tables.reading.kinds import Kind
@@ -56,18 +55,6 @@ class LocalTable:
                 return True
             raise
         return False
-
-    def center_and_spread(
-        self, name: str, codes: tuple[float, ...], least: int
-    ) -> tuple[float, float] | None:
-        """None for fewer than `least` values. Nor do they show so few that differ from the rest."""
-        cells = survey.measurements(self.own, name, codes)
-        values, counts = symptoms.tally(cells)
-        if counts.sum() < max(least, survey.RARE):
-            return None
-        if counts.sum() - counts.max() < least <= counts.max():
-            return float(values[counts.argmax()]), 0.0
-        return survey.center_and_spread(cells)
 
     def values(self, name: str, least: int) -> list[str]:
         """Those in `least` rows or more; none of an ignored column, or of one such as names."""

@@ -1,5 +1,6 @@
 """When two spellings of a column or a label are the same, and how to quote them."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -29,6 +30,11 @@ def label_key(text: str) -> str:
     """As `key`, for a class or a category. It depends on no other cell, so all sites agree."""
     tidy = unicodedata.normalize("NFKC", text).strip()
     return tidy if _SIGNIFICANT.fullmatch(tidy) else key(text)
+
+
+def digest(salt: str, text: str) -> str:
+    """Lets a master count the sites that hold a value without reading it."""
+    return hashlib.sha256(f"{salt}/{label_key(text)}".encode()).hexdigest()[:24]
 
 
 def in_order(labels: Iterable[str]) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import math
 import statistics
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def ranked(votes: Counter[str]) -> list[str]:
 
 
 def scaling(
-    claims: Iterable[tuple[float, float]], tolerance: int, weights: Sequence[float] | None = None
+    claims: Collection[tuple[float, float]], tolerance: int, weights: Sequence[float] | None = None
 ) -> tuple[float, float] | None:
     """A center and a scale from each worker's center and spread; None if nothing varies.
 
@@ -32,7 +32,6 @@ def scaling(
 
     With `weights`, a weighted mean of the clipped claims takes the place of each median.
     """
-    claims = list(claims)
     if not claims:
         return None
     center = _middle([mean for mean, _ in claims], weights, tolerance)
@@ -48,11 +47,8 @@ def scaling(
     if not vouched:
         largest = max(math.hypot(spread, mean - center) for mean, spread in claims)
         return (center, min(largest, MAX_NUMBER)) if largest else None
-    if weights is None:
-        scale = statistics.median(distances[index] for index in vouched)
-    else:
-        squares = [distances[index] ** 2 for index in vouched]
-        scale = math.sqrt(_middle(squares, [weights[index] for index in vouched], tolerance))
+    squares = [distances[index] ** 2 for index in vouched]
+    scale = math.sqrt(_middle(squares, weights and [weights[at] for at in vouched], tolerance))
     return center, min(scale, MAX_NUMBER)
 
 

@@ -13,10 +13,9 @@ from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import votes
 from byzmd.common.tables.checks.findings import Finding, left_out_complaint
 from byzmd.common.tables.checks.spellings import other_spellings, respellings
-from byzmd.common.tables.digests import digest, digests_per_column
 from byzmd.common.tables.limits import MAX_CATEGORIES
 from byzmd.common.tables.local import LocalTable
-from byzmd.common.tables.names import in_order, key, listing, quote
+from byzmd.common.tables.names import digest, in_order, key, listing, quote
 from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.rows.encode import encode
@@ -156,8 +155,8 @@ class Agreement:
         columns = {}
         for name in names:
             codes = survey.codes(test.own, name) if test else ()
-            scaling = scalings.get(name) or (test and test.center_and_spread(name, codes, 1))
-            center, scale = scaling or (0.0, 0.0)
+            own = survey.center_and_spread(test.own, name, codes, 1) if test else None
+            center, scale = scalings.get(name) or own or (0.0, 0.0)
             missing = {*codes} | asked.missing(replies, name, (center, scale), self._tolerance)
             columns[name] = Column(name, None, center, scale, tuple(sorted(missing - {0})))
         flat = [name for name in names if not columns[name].scale]
@@ -168,8 +167,7 @@ class Agreement:
         self, names: list[str], asked: Summaries, replies: Replies, test: LocalTable | None
     ) -> Study[dict[str, Column]]:
         held = {name: asked.holders(replies, name) for name in names}
-        most = digests_per_column(len(asked.texts))
-        wanted = {name: self._wanted(name, own)[:most] for name, own in held.items() if own}
+        wanted = {name: self._wanted(name, own)[: asked.most] for name, own in held.items() if own}
         query = Spellings(wanted=wanted, salt=self._salt)
         spelled, columns = (yield from ask(query)).values() if wanted else (), {}
         for name in names:

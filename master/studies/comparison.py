@@ -75,6 +75,8 @@ class _ColumnCheck:
                 yield site, "is not in its table, so the site cannot train; add or rename it"
             elif variety == "words":
                 yield site, "holds text where numbers are expected, so the site cannot train"
+            elif variety == "id":
+                yield site, "looks like an id, not a measurement; leave it out with --ignore"
             elif variety == "empty" and self._sites(*_FILLED) > self.tolerance:
                 yield site, "is empty, though other sites fill it"
 
@@ -103,13 +105,9 @@ class _ColumnCheck:
                 yield site, findings.code_complaint(kept, are_empty=False)
             elif emptied := [code for code in own if code not in kept]:
                 yield site, findings.code_complaint(emptied, are_empty=True)
-        claims = {}
-        for site, reply in self.replies.items():
-            claim = reply.numbers[self.index]
-            if name in reply.identifiers:
-                yield site, findings.ID_COMPLAINT
-            elif claim and claim[1] and site not in codes and self._varieties.get(site) != "few":
-                claims[site] = claim
+        told = {site: reply.numbers[self.index] for site, reply in self.replies.items()}
+        unfit = {*codes, *(site for site, one in self._varieties.items() if one in ("id", "few"))}
+        claims = {site: one for site, one in told.items() if one and one[1] and site not in unfit}
         yield from self._other_codes(claims)
         # Where nearly all cells are alike, the mean and the spread hang on the few that are not.
         claims = {s: one for s, one in claims.items() if self._varieties.get(s) != "lopsided"}

@@ -36,6 +36,8 @@ class Supplies:
     probe: Probe | None = None
     held: Mapping[str, Rows] = field(default_factory=dict)
     """Where the rows for the metrics are the workers' held-out ones: whose they are."""
+    workers: list[Source] = field(default_factory=list)
+    """What each worker is given, where the data is dealt out on this machine."""
 
 
 def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from byzmd.common.tables.checks.findings import is_outvoted, is_unanimous
-from byzmd.common.tables.digests import digest
-from byzmd.common.tables.names import key
+from byzmd.common.tables.names import digest, key
 
 _SYNONYMS = (
     {"yes", "y", "true", "t", "1", "positive", "pos"},

@@ -12,8 +12,9 @@ from byzmd.common.tables.limits import MOST_GRADES
 from byzmd.common.tables.names import ID_NAME
 
 Variety = Literal[
-    "absent", "words", "empty", "few", "constant-small", "constant", "lopsided", "mixed", "varied"
-]
+    "absent", "words", "id", "empty", "few", "constant-small", "constant", "lopsided", "mixed",
+    "varied",
+]  # fmt: skip
 """`words` is text where numbers were asked for. `variety` explains those from `empty` on."""
 
 FEW = 10

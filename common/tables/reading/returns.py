@@ -103,17 +103,11 @@ def _readings(cells: pl.Series) -> list[Array]:
 
 def _attempts(cells: pl.Series) -> list[Array]:
     """The cells in days, under each spelling of a date; NaN where one does not fit."""
-    clock = cells.str.extract_groups(_CLOCK).struct.unnest()
-    hour, minute, second = (pl.nth(part).cast(pl.Float64).fill_null(0) for part in range(3))
-    half = pl.nth(3).str.to_lowercase()
-    hour = (
-        pl.when(half == "am")
-        .then(hour % 12)
-        .when(half == "pm")
-        .then(hour % 12 + 12)
-        .otherwise(hour)
-    )
-    time = clock.select((hour + minute / 60 + second / 3600) / 24).to_series().to_numpy()
+    hour, minute, second, half = cells.str.extract_groups(_CLOCK).struct.unnest()
+    hours, minutes, seconds = (x.cast(pl.Float64).fill_null(0) for x in (hour, minute, second))
+    is_late = (half.str.to_lowercase() == "pm").cast(pl.Int8)
+    hours = hours.zip_with(half.is_null(), hours % 12 + 12 * is_late)
+    time = ((hours + minutes / 60 + seconds / 3600) / 24).to_numpy()
     words = (
         cells.str.replace(_CLOCK, "")
         .str.replace(r"(?i)^\s*(mon|tue|wed|thu|fri|sat|sun)\w*|(\d)(st|nd|rd|th)\b", "${2}")

@@ -32,8 +32,7 @@ def dirichlet(classes: Array, alpha: float, workers: int, rng: np.random.Generat
     for rows in _groups(classes):
         ends = np.rint(np.cumsum(rng.dirichlet(np.full(workers, alpha))) * len(rows))
         owners[rng.permutation(rows)] = np.searchsorted(ends, np.arange(len(rows)), side="right")
-    sizes = np.bincount(owners, minlength=workers)
-    shards = np.split(np.argsort(owners, kind="stable"), np.cumsum(sizes)[:-1])
+    shards = [np.flatnonzero(owners == worker) for worker in range(workers)]
     for worker in range(workers):
         while len(shards[worker]) < min(_LEAST_ROWS, len(classes) // workers):
             richest = int(np.argmax([len(shard) for shard in shards]))

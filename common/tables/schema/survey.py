@@ -118,20 +118,24 @@ def _is_index(table: Table, name: str) -> bool:
     return key(name) in _RESET_INDEX or bool(_NAMELESS.fullmatch(key(name)))
 
 
-def center_and_spread(values: Array) -> tuple[float, float] | None:
-    """The mean and the standard deviation, widened for a column that is nearly constant.
+def center_and_spread(
+    table: Table, name: str, codes: tuple[float, ...], least: int
+) -> tuple[float, float] | None:
+    """The mean and the standard deviation, of `least` values or more that differ from the rest.
 
-    A pixel that is lit in one image of 5,000 would otherwise stand 70 deviations out.
+    That of a nearly constant column is widened, or a pixel that is lit in one image of 5,000
+    would stand 70 deviations out.
     """
-    values = values[~np.isnan(values)]
-    if len(values) < 2:
+    values, counts = symptoms.tally(measurements(table, name, codes))
+    if counts.sum() < max(least, RARE):
         return None
-    usual = np.median(values[:: len(values) // 10_000 + 1])
-    offsets = values[values != usual] - usual
-    if not len(offsets):
+    usual, others = values[counts.argmax()], counts.sum() - counts.max()
+    if others < least <= counts.max():
         return float(usual), 0.0
-    typical = math.sqrt(np.mean(offsets**2))
-    return float(values.mean()), max(float(values.std()), typical / SPARSE_REACH)
+    mean = np.average(values, weights=counts)
+    deviation = math.sqrt(counts @ (values - mean) ** 2 / counts.sum())
+    typical = math.sqrt(counts @ (values - usual) ** 2 / others) * (counts.max() > others)
+    return float(mean), max(deviation, float(typical) / SPARSE_REACH)
 
 
 def is_identifier(table: Table, name: str) -> bool:

@@ -13,7 +13,7 @@ from byzmd.common.errors import InputError, RunError
 from byzmd.common.queries import query_named
 from byzmd.common.queries.spellings import Spellings
 from byzmd.common.tables import votes
-from byzmd.common.tables.digests import digest
+from byzmd.common.tables.names import digest
 from byzmd.master.studies.agree import OWN_CLASSES
 
 
@@ -163,7 +163,7 @@ def test_liars_cannot_shrink_the_scale_of_a_column_that_is_constant_for_many():
 
 def test_the_scale_spans_workers_whose_values_lie_apart():
     center, scale = votes.scaling([(mean, 1) for mean in (0, 100, 200, 300, 400)], tolerance=2)
-    assert (center, round(scale, -1)) == (200, 150)
+    assert (center, round(scale, -1)) == (200, 160)
 
 
 def test_a_worker_is_told_of_its_own_odd_categories_and_units(open_tables, caplog):

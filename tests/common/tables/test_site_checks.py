@@ -184,7 +184,7 @@ def test_a_site_reports_only_words_and_codes_beside_its_old_summary(tmp_path):
     site = TableSite(save(hospitals(2, "9999")[1], tmp_path / "t.csv"), job())
     answer = site.facts(Summaries(numbers=("glucose",)))
     del answer["numbers"], answer["texts"]
-    notes = {"varieties": ["varied"], "codes": {"glucose": [9999]}, "identifiers": []}
+    notes = {"varieties": ["varied"], "codes": {"glucose": [9999]}}
     assert answer == {"rows": 300, **notes}
 
 

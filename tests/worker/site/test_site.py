@@ -17,7 +17,7 @@ from byzmd.common.problems import Source
 from byzmd.common.queries import query_named
 from byzmd.common.queries.gradient import Gradient
 from byzmd.common.queries.measurement import Measurement
-from byzmd.common.tables.digests import digest
+from byzmd.common.tables.names import digest
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.compute.workload import Workload
