@@ -26,11 +26,9 @@ def make_report(folders: list[Path]) -> str:
             inside = next(folder.glob(f"*/{JOB}"), None)
             hint = f"did you mean {inside.parent}?" if inside else "no round was run there"
             raise InputError(f"{folder} is not a run folder, since it has no {JOB}; {hint}")
-        with suppress(ValueError):  # The page of a run tells what is damaged.
-            if "study" in (result := read_result(folder) or {}):
-                if len(folders) > 1:
-                    raise InputError(f"{folder} trained nothing, so has a report of its own")
-                return survey_report(result)
+    with suppress(ValueError):  # The page of a run tells what is damaged.
+        if len(folders) == 1 and "study" in (result := read_result(folders[0]) or {}):
+            return survey_report(result)
     names = _names(folders)
     views, jobs = zip(*map(_read, names), strict=True)
     bases, differences = list(map(_basis, jobs, views)), _differences(jobs)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.master.page.buckets import POINTS, Buckets, Curve
 from byzmd.master.page.members import Members
@@ -76,6 +77,8 @@ class Run:
     @classmethod
     def read(cls, folder: Path) -> "Run":
         run = cls(folder, read_job(folder))
+        if run.job.study != "train":
+            raise InputError(f"{folder} trained nothing; for its table run: byzmd report {folder}")
         run.catch_up()
         return run
 
