@@ -81,7 +81,9 @@ class Aggregator:
         self._fixed_seats = constants.workers if traits(defense).fixed_roster and constants else 0
         self._roster: Roster[Hashable] = Roster(self._fixed_seats or MAX_SEATS)
         self._spec, self._tolerate = defense, tolerate
-        self._setting = Setting(0, norm, seed, constants, local_steps=int(local_steps))
+        self._setting = Setting(
+            0, norm, seed, constants, local_steps=int(local_steps), uneven_steps=local_steps > 1
+        )
         self._defense: Defense | None = None
         self._start: Array | None = None
         self._rounds = 0

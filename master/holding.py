@@ -35,13 +35,14 @@ class Blueprint:
     fixed_step: float | None
     constraints: list[str]
 
-    def core(self, weights: Array, columns: Columns, defend: DefenseMaker) -> Core:
-        """Over the columns that `weights` has."""
+    def core(self, weights: Array, columns: Columns, defend: DefenseMaker, first: int = 0) -> Core:
+        """Over the columns that `weights` has, from the model's `first` on."""
         job, dim = self.job, self.setting.dim
         check_memory(job, weights)
         # A loop has its own optimizer, and with no attacker its round is to be FedAvg's.
         spec = "auto:momentum=0" if job.is_loop and job.defense == "auto" else job.defense
-        defense = defend(spec, replace(self.setting, columns=columns))
+        own = tuple(at - first for at in self.setting.intercepts if 0 <= at - first < weights.size)
+        defense = defend(spec, replace(self.setting, columns=columns, intercepts=own))
         check_tolerance(defense, job.workers, job.tolerate)
         geometry = make_geometry(job.geometry, dim, columns)
         return Core(job, dim, weights, geometry, defense, self.fixed_step, self.constraints)

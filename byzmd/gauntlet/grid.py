@@ -17,7 +17,7 @@ ALL_ATTACKS = (
     NO_ATTACK, "sign-flip:1", "sign-flip:5", "gaussian:10", "label-flip", "zero", "stale:10",
     "ipm:0.5", "ipm:2", "noisy-ipm:2", "alie:1.5", "min-max", "mimic", "shift:1.5", "sleeper:5",
     "burst:50", "nan", "inf", "huge", "adaptive", "frame", "coup", "fan", "creep", "split",
-    "dodge", "rig", "plead", "shun", "backdoor", "plant",
+    "dodge", "rig", "plead", "shun", "oust", "backdoor", "plant",
 )
 # fmt: on
 UNTOLD = ("auto", "mean", ORACLE)

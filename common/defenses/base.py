@@ -28,6 +28,10 @@ class Setting:
     """The first weights are those of a trained model."""
     constrained: bool = False
     """The gradients include the constraints', under multipliers that change."""
+    uneven_steps: bool = False
+    """A site may take more local steps than others, in proportion to its weight at most."""
+    intercepts: tuple[int, ...] = ()
+    """Which weights are a linear model's intercepts."""
     columns: Columns = WHOLE
     """For a defense that is `sliceable`, whose arrays may then hold only some of the columns."""
 

@@ -17,6 +17,9 @@ BAND_VALUES = 1 << 20
 """A band of fewer values is done before a thread has started."""
 MOST_BANDS = 4
 """More threads than this only wait for the memory."""
+REMNANT, REMNANT_PERIOD = 1e-27, 32
+"""At β = 0.9 a float32 momentum takes 240 rounds from here to become subnormal, so a sweep in so
+many rounds is enough."""
 
 
 def over_bands(rows: Array, work: Callable[[slice], T]) -> list[T]:
@@ -51,13 +54,23 @@ def blend(shares: Array, rows: Array) -> Array:
     return mixed
 
 
-def gram(rows: Array) -> Array:
-    """All inner products. In float32 they would overflow, and cancel when made into distances."""
+def gram(rows: Array, about: int | None = None) -> Array:
+    """All inner products, of the rows or of their offsets from the row `about`.
+
+    In float32 they would overflow, and cancel when made into distances.
+    """
     products = np.zeros((len(rows), len(rows)))
     for columns in column_blocks(rows):
         block = rows[:, columns].astype(np.float64, copy=False)
+        block = block if about is None else block - block[about]
         products += block @ block.T
     return products
+
+
+def drop_remnants(rows: Array) -> None:
+    """Set to zero what has decayed so far that it would soon be subnormal, and slow."""
+    for columns in column_blocks(rows):
+        rows[:, columns] *= np.abs(rows[:, columns]) > REMNANT
 
 
 def squared_distances(products: Array) -> Array:

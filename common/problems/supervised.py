@@ -37,6 +37,10 @@ class Supervised(SampledProblem, Scored):
         """The loss as the user knows it, over the loss on scaled targets."""
         return self.schema.target.scale**2 if self.schema.target else 1.0
 
+    @property
+    def intercepts(self) -> range:
+        return range(self._width - 1, self.schema.outputs * self._width, self._width)
+
     def initial_weights(self) -> Array:
         return np.zeros(self.schema.outputs * self._width)
 

@@ -111,7 +111,7 @@ class Slice:
         work = self._begun = _Work(span, Follower(self._thread), asyncio.Event())
 
         def make() -> None:
-            work.core = blueprint.core(weights, work.follower, make_defense)
+            work.core = blueprint.core(weights, work.follower, make_defense, span.start)
             work.reports = Reports(blueprint.job.roster_size, len(span), weights.dtype)
 
         return await work.follower.begin(make)

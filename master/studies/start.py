@@ -71,9 +71,8 @@ def make_core(
     steps = EPOCH_STEPS if job.local_epochs else job.local_steps
     constants, warm = guarantee.constants, job.init is not None
     constrained = bool(problem.constraint_names)
-    setting = Setting(
-        weights.size, geometry.norm, seed, constants, job.rounds, steps, warm, constrained
-    )
+    facts = steps, warm, constrained, bool(job.local_epochs or job.is_loop), problem.intercepts
+    setting = Setting(weights.size, geometry.norm, seed, constants, job.rounds, *facts)
     blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names)
     with holding.starting(blueprint, weights) as own:
         return blueprint.core(own, holding.columns, defend), guarantee

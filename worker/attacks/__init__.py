@@ -43,6 +43,7 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
     "rig": framing.rig,
     "plead": hiding.plead,
     "shun": framing.shun,
+    "oust": framing.oust,
     "overstate": fixed.overstate,
     "hide-violation": fixed.hide_violation,
     "fake-violation": fixed.fake_violation,

@@ -6,7 +6,8 @@ Lengths are in units of σ, the median distance of an honest worker's momentum f
 import numpy as np
 
 from byzmd.common.arrays import Array, dual_norm
-from byzmd.common.defenses.auto.thresholds import LONG_RATE
+from byzmd.common.defenses.auto.part import LONG_RATE
+from byzmd.common.defenses.rowwise import gram, squared_distances
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.moves import Momenta, unit, way, zero_sum_noise
 from byzmd.worker.attacks.shadow import Shadow
@@ -53,6 +54,29 @@ def shun(k: float = 1.0) -> Attack:
         away = -k * momenta.sigma * unit(momenta.offsets[view.state["victim"]])
         noise = zero_sum_noise(view, float(dual_norm(view.spread, "l2")))
         return np.asarray(view.mean + away + noise)
+
+    return Attack(send, colludes=True)
+
+
+def oust(k: float = 2.0) -> Attack:
+    """Each copies an ally, of the tightest honest workers that complete a majority with them, less
+    K times the other honest workers' median offset, along the farthest one's momentum."""
+
+    def send(view: View) -> Array:
+        momenta, forward = Momenta.follow(view), way(view)
+        if momenta.rounds <= CHOOSING_ROUNDS:
+            count = max(1, _majority(view) - view.count)
+            gaps = squared_distances(gram(momenta.rows))
+            founder = np.sort(gaps)[:, : max(count, 2)].sum(axis=1).argmin()
+            view.state["order"] = np.split(gaps[founder].argsort(), [count])
+        allies, others = view.state["order"]
+        copies = view.honest[allies[np.arange(view.count) % len(allies)]]
+        if not others.size:
+            return np.asarray(copies)
+        offsets = dual_norm(momenta.rows[others] - momenta.rows[allies].mean(axis=0), "l2")
+        farthest = momenta.rows[others[offsets.argmax()]]
+        across = unit(farthest - (farthest @ forward) * forward)
+        return np.asarray(copies - k * np.median(offsets) * across)
 
     return Attack(send, colludes=True)
 

@@ -6,12 +6,14 @@ Lengths are in units of σ, the median distance of an honest worker's momentum f
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.defenses.auto.thresholds import EARLY_ROUNDS, LONG_RATE, REVIEW_PERIOD
+from byzmd.common.defenses.auto.part import LONG_RATE
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.moves import MEMORY, Momenta, unit, way, zero_sum_noise
 
 PLEA = 2.2
-"""Typical slopes: just over what fully excuses a worker for lying far out."""
+"""Typical slopes: enough for a defense that excuses a far worker whose loss is rising."""
+EARLY_ROUNDS, REVIEW_PERIOD = 20, 4
+"""`dodge` bets on a defense that, after so many rounds, reviews its evidence once in so many."""
 
 
 def fan(k: float = 0.6) -> Attack:

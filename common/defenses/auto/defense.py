@@ -1,201 +1,202 @@
 """One round of `auto`: measure, accuse, share, guard, and take the weighted mean of the momenta."""
 
 import math
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask, State
-from byzmd.common.defenses.auto import evidence, guard, outnumbered, passes, thresholds
-from byzmd.common.defenses.auto.claims import discounted
+from byzmd.common.defenses.auto import outnumbered, passes, stored
+from byzmd.common.defenses.auto.cosines import Cosines
+from byzmd.common.defenses.auto.evidence import echo, jump, reversal, strikes
+from byzmd.common.defenses.auto.guard import guard
+from byzmd.common.defenses.auto.losses import Losses
 from byzmd.common.defenses.auto.majority import Crowd, Majority, ratio
-from byzmd.common.defenses.auto.memory import Memory, mean_rates
-from byzmd.common.defenses.auto.shares import find_shares
-from byzmd.common.defenses.auto.slopes import follow_slopes
-from byzmd.common.defenses.auto.unusual import follow_oddness, unusual
+from byzmd.common.defenses.auto.momenta import Momenta
+from byzmd.common.defenses.auto.part import LONG_RATE, MOMENTUM, Part, per_seat
+from byzmd.common.defenses.auto.shares.claims import claims
+from byzmd.common.defenses.auto.shares.copies import copies
+from byzmd.common.defenses.auto.shares.gap import gaps
+from byzmd.common.defenses.auto.shares.standing import Shares
 from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.defenses.rowwise import blend
 from byzmd.common.errors import InputError
-from byzmd.common.seeds import round_rng
+
+GRACE = 5
+"""Rounds before the first exclusion. Four times as many are all reviewed."""
+REVIEWED = {"reversal": reversal.REASON, "jump": jump.REASON, "echo": echo.REASON}
+REASONS = strikes.REASONS | REVIEWED
+
+
+@dataclass
+class Course(Part):
+    rounds: float = 0.0
+    excluded: Mask = per_seat(start=False)
+    seen: Mask = per_seat(start=False)
+    """Who has reported since the last review, so that to be away is no way round it."""
+    ratios: Array = per_seat(len(REVIEWED))
+    last: Array = field(default_factory=lambda: np.zeros(0))
+    """The weights of the round before."""
+    path: Array = field(default_factory=lambda: np.zeros(0))
+    """Where steps of size 1 would have led, if the weights are not known."""
 
 
 class Auto:
     """`momentum` is β. By default a report fades by 0.9 with each local step that follows it.
 
-    The long means are judged once in `review` local steps.
+    Every round is measured, and the measures are judged once in `review` local steps.
     """
 
     traits = Traits(weighs_sites=True, sliceable=True, matrices=2)
 
-    def __init__(
-        self,
-        setting: Setting,
-        momentum: float | None = None,
-        review: int = thresholds.REVIEW_PERIOD,
-    ) -> None:
-        steps = setting.local_steps
-        if momentum is None:
-            momentum = thresholds.MOMENTUM**steps
+    def __init__(self, setting: Setting, momentum: float | None = None, review: int = 4) -> None:
+        momentum = MOMENTUM**setting.local_steps if momentum is None else momentum
         if type(momentum) not in (int, float) or not 0 <= momentum < 1:
             raise InputError(f"momentum should be a number, at least 0 and below 1, not {momentum}")
-        if type(review) is not int or review < 1:
+        if review < 1:
             raise InputError(f"review should be a whole number, at least 1, not {review}")
-        self._setting, self._momentum, self._memory = setting, momentum, Memory()
-        self._long_rate = 1 - (1 - thresholds.LONG_RATE) ** steps
-        self._review_period = math.ceil(review / steps)
+        self._setting, self._beta = setting, momentum
+        self._period = math.ceil(review / setting.local_steps)
+        self._course, self._momenta, self._losses = Course(), Momenta(), Losses()
+        self._cosines, self._shares = Cosines(), Shares()
+        self._strikes, self._jump = strikes.Strikes(), jump.Jump()
+        self._reversal = reversal.Reversal()
+        self._parts = [one for one in vars(self).values() if isinstance(one, Part)]
+        self._warning: str | None = None
 
     @property
     def state(self) -> State:
-        return self._memory.stored()
+        values = (item for part in self._parts for item in vars(part).items())
+        return {name: np.atleast_1d(x) for name, x in (*values, ("version", stored.VERSION))}
 
     @state.setter
     def state(self, state: State) -> None:
-        self._memory = Memory.restored(state, self._setting.columns)
+        state = stored.upgraded(state, self._setting.columns)
+        for part in self._parts:
+            part.restore(state)
 
     def aggregate(self, round: Round) -> Verdict:
-        memory, present = self._memory, round.present
-        memory.begin(round.gradients, present, round.joined)
-        majority = Majority(present, round.tolerance)
-        everyone = Majority(memory.reports > 0, round.tolerance)
-        claimed = np.zeros(len(present)) if round.added_noise is None else round.added_noise
-        period = self._period(len(present))
-        due = memory.rounds % period == 0
-        review = due or bool((present & ~memory.reviewed).any())  # To be away is no way round it.
+        course, momenta, columns = self._course, self._momenta, self._setting.columns
+        present, majority = round.present, Majority(round.present, round.tolerance)
+        if round.joined.any() or len(present) > len(course.excluded):
+            momenta.make_room(round)
+            for part in self._parts:
+                part.seat(round.joined)
+        course.rounds += 1
+        course.seen |= present
+        sizes = np.ones(len(present)) if round.site_weights is None else round.site_weights
 
-        squares, limit = self._survey(round, majority, everyone)
-        products = self._advance(round, np.minimum(squares, limit))
-        crowd = Crowd(products.momenta, majority)
-        if products.surprises is not None:
-            evidence.follow_surprises(memory, products.surprises, crowd.rounding, majority)
-            outnumbered.look(memory, products.surprises, crowd, majority, bool(claimed.any()))
-        noise = np.minimum(products.noise, squares)  # One wild report upsets many surprises.
-        evidence.follow_loudness(memory, noise, claimed, majority)
-        if review:
-            self._review(round, claimed, majority, everyone)
-        leeway = min(max(memory.windfall, 1), thresholds.MOST_WINDFALL)
-        tests = {
-            "invalid": evidence.invalid(memory, round.invalid, present),
-            "oversize": evidence.oversize(memory, squares - limit, claimed, present),
-            "noise": evidence.noise(memory, noise, round.overlap, claimed, majority),
-            "opposition": memory.opposition / leeway,
-            "contradiction": memory.contradiction / leeway,
-            "reversal": memory.reversal / leeway,
-            "amplification": memory.amplification.copy(),
-            "echo": memory.echo.copy(),
-            **round.evidence,
-        }
-        full = self._exclude(round, np.maximum.reduce(list(tests.values())))
+        sent, limit, scales = self._survey(round, sizes, majority)
+        squares = np.minimum(sent, limit)
+        crowd, surprises = momenta.advance(round, squares, self._beta, majority, columns)
+        self._cosines.follow(surprises, present)
+        self._jump.follow(surprises.diagonal(), squares, majority)
+        period = 1 if course.rounds <= 4 * GRACE else self._period
+        if course.rounds % period == 0:
+            self._review(round, sizes, crowd, period)
+        noise = np.minimum(surprises.diagonal(), squares)  # One wild report upsets many surprises.
+        tests = self._strikes.ratios(round, sent - limit, noise, momenta.peak, majority)
+        tests |= dict(zip(REVIEWED, course.ratios, strict=True))
+        full = self._exclude(round, np.max([*tests.values(), *round.evidence.values()], axis=0))
 
-        seats, rate = majority.seats, max(self._long_rate, 1 / memory.rounds)
-        shares = find_shares(memory, crowd, majority, rate, review, self._setting)
-        if due:
-            follow_oddness(memory, shares, seats, min(1, period * self._long_rate))
-        gradient, clipped = self._blend(round, shares.kept, crowd, majority)
+        weights = present * sizes * scales
+        weights /= weights.sum()
+        shares = self._shares.shares * ~course.excluded
+        if round.added_noise is not None:
+            shares *= claims(round.added_noise / scales**2, weights, majority)
+        if not (present & ~course.excluded).any():
+            shares = 1.0 * present
+        parts = guard(weights, shares, round.vouched, crowd, majority)
+        gradient = blend(columns.agreed(parts / (parts @ (1 / scales))), momenta.momenta)
         if round.weights is round.start:
-            memory.path = (memory.path if memory.path.size else np.zeros(1)) - gradient
-        return Verdict(
-            gradient,
-            memory.excluded.copy(),
-            clipped | (squares > limit),
-            tests,
-            evidence.REASONS,
-            warning=outnumbered.WARNINGS[int(memory.sign) or outnumbered.FULL * full],
-            unusual=unusual(memory),
+            course.path = (course.path if course.path.size else np.zeros(1)) - gradient
+        clipped, excluded = (parts < weights / 2) | (sent > limit), course.excluded.copy()
+        warning, unusual = self._warning or full, self._shares.unusual(excluded)
+        return Verdict(gradient, excluded, clipped, tests, REASONS, None, warning, unusual)
+
+    def _survey(self, round: Round, sizes: Array, majority: Majority) -> tuple[Array, float, Array]:
+        """Follow the losses, and shorten the reports. Returns their squared lengths, the limit on
+        those, and the scales: a site that may take more steps than most is compared by its mean."""
+        course, columns, rows = self._course, self._setting.columns, round.gradients
+        point, start = round.weights, round.start
+        if point is start and course.path.size:
+            point, start = course.path, np.zeros_like(course.path)
+        origins = start, course.last if course.last.size else point
+        squares, climbs, rises = passes.survey(rows, point, origins, columns)
+        course.last, scales = point.copy(), np.ones(len(rows))
+        if self._setting.uneven_steps:
+            longer = np.sqrt(ratio(squares, majority.median(squares)))
+            scales = np.minimum(longer, sizes / majority.median(sizes)).clip(1)
+        squares = squares / scales**2
+        limit = self._momenta.limit(squares, majority)
+        kept = np.sqrt(limit / np.maximum(squares, limit)) if squares.max() > limit else 1
+        for seat in (kept < scales).nonzero()[0]:
+            rows[seat] = (kept / scales)[seat] * rows[seat].astype(np.float64)
+        climbs, rises = kept * climbs, kept * rises
+        if course.rounds == 1 and self._setting.warm_start:  # It stands for the earlier progress.
+            earlier = math.sqrt(self._momenta.peak) * columns.length(start)
+            self._losses.fall = self._losses.past_progress = earlier
+        if course.rounds == 2 or (
+            course.rounds < reversal.EARLY.stop and self._losses.bend.min() < 0
+        ):
+            turns = (
+                rises
+                - scales * passes.survey(self._momenta.momenta, point, origins[1:], columns)[1]
+            )
+            self._losses.turn += (1 - MOMENTUM) * round.present * (turns - self._losses.turn)
+            rises -= turns / 2 * (course.rounds == 2)  # The first step is long, so both ends count.
+        self._losses.follow(climbs, rises, course.rounds, majority)
+        return squares, limit, scales
+
+    def _review(self, round: Round, sizes: Array, crowd: Crowd, period: int) -> None:
+        course, setting, losses, momenta = self._course, self._setting, self._losses, self._momenta
+        seen, course.seen = course.seen, np.zeros_like(course.seen)
+        majority = Majority(seen, round.tolerance)
+        ratios = np.array(
+            [
+                self._reversal.ratios(losses, int(course.rounds), majority),
+                self._jump.ratios(momenta.reports, majority),
+                echo.echo(self._cosines, majority),
+            ]
         )
+        ratios[:2] *= not setting.constrained  # A rising multiplier steepens an honest loss.
+        course.ratios = np.where(seen, ratios, course.ratios)
 
-    def _period(self, seats: int) -> int:
-        """The rounds from one review of the long means to the next."""
-        if self._memory.rounds <= thresholds.EARLY_ROUNDS:
-            return 1
-        return self._review_period * math.ceil(seats / thresholds.CHEAP_SEATS)
-
-    def _survey(self, round: Round, majority: Majority, everyone: Majority) -> tuple[Array, float]:
-        """Shorten the oversize reports. Returns the squared lengths as sent, and their limit."""
-        memory, columns = self._memory, self._setting.columns
-        unknown = round.weights is round.start and memory.path.size
-        ends = (
-            (memory.path, np.zeros_like(memory.path)) if unknown else (round.weights, round.start)
+        at = list(setting.intercepts)
+        prior = setting.columns.sum(momenta.momenta[:, at] @ (round.weights[at] - round.start[at]))
+        # A large site's gap counts as an equal one's: its weight is its due.
+        weights = (
+            np.minimum(sizes / (sizes @ seen), 1 / len(majority.seats)) * seen * ~course.excluded
         )
-        survey = passes.survey(round.gradients, *ends, columns)
-        squares, along = survey.squares, survey.along
-        # Where most gradients have been zero so far, nothing says what is too long.
-        limit = thresholds.OVERSIZE * max(majority.typical(squares), memory.peak) or np.inf
-        if squares.max() > limit:
-            factors = np.sqrt(np.minimum(ratio(np.array(limit), squares), 1))
-            passes.shrink(round.gradients, factors)
-            along = along * factors
-        booked = np.minimum(squares, thresholds.PEAK_GROWTH * memory.peak or limit)
-        rates = round.present * mean_rates(thresholds.SHORT_RATE, memory.reports)
-        memory.size += rates * (booked - memory.size)
-        memory.own_peak = np.maximum(memory.own_peak, memory.size)
-        memory.peak = max(memory.peak, everyone.typical(memory.size))
-        if distance := math.sqrt(survey.way):
-            if not memory.distance:  # Only now is it known which way the first gradients are taken.
-                memory.slope = passes.survey(memory.momenta, *ends, columns).along / distance
-            lone = (squares > limit) & (memory.oversize == 0)  # A glitch says nothing of a loss.
-            slopes = np.where(lone, memory.slope, along / distance)
-            follow_slopes(memory, slopes, distance, majority, everyone)
-        return squares, limit
-
-    def _advance(self, round: Round, squares: Array) -> passes.Products:
-        """Take the reports, whose squared lengths these are, into the momenta."""
-        memory, seats = self._memory, len(squares)
-        wide = passes.needs_float64(np.maximum(squares, memory.momentum_squares))
-        if not wide and memory.rounds % passes.REMNANT_PERIOD == 0:
-            passes.drop_remnants(memory.momenta)
-        pairs = seats <= thresholds.CHEAP_SEATS or (
-            seats * round_rng(self._setting.seed, round.number).random() < thresholds.CHEAP_SEATS
+        units = [1, sizes / majority.median(sizes)] if setting.uneven_steps else [1]
+        sides = np.min(
+            [gaps(losses.risen / unit, prior, weights, losses, majority) for unit in units], 0
         )
-        memory.mass = self._momentum * memory.mass + round.present
-        rates = round.present / np.maximum(memory.mass, 1)
-        columns = self._setting.columns
-        products = passes.advance(memory.momenta, round.gradients, rates, wide, pairs, columns)
-        memory.momentum_squares = products.momenta.diagonal().copy()
-        return products
+        rates = seen * (1 - (1 - LONG_RATE) ** (period * setting.local_steps))
+        cuts = np.vstack([sides, copies(self._cosines, majority)])
+        # With none to withstand, to differ is no danger.
+        cuts *= majority.honest < len(majority.seats) and (round.vouched is None or ~round.vouched)
+        self._shares.follow(cuts, crowd, rates)
 
-    def _review(self, round: Round, claimed: Array, majority: Majority, everyone: Majority) -> None:
-        memory = self._memory
-        memory.reviewed = round.present.copy()
-        memory.echo = evidence.echo(memory, majority)
-        memory.amplification = evidence.amplification(memory, round.overlap, everyone)
-        # From a model that is trained already, honest sites gain at each other's cost.
-        if memory.progress > 0 and not (self._setting.warm_start or memory.joined_late):
-            evidence.follow_windfall(memory)
-            memory.opposition = evidence.opposition(memory, round.overlap, claimed, everyone)
-            memory.contradiction = evidence.contradiction(memory, round.overlap, everyone)
-            if not self._setting.constrained:  # A rising multiplier steepens an honest loss.
-                memory.reversal = evidence.reversal(memory, claimed, everyone)
+        if (
+            course.rounds >= 4 * GRACE
+        ):  # Late in a run, and under privacy, honest noise differs widely.
+            lively = round.added_noise is None and majority.typical(momenta.size) > momenta.peak / 2
+            self._warning = outnumbered.sign(
+                self._cosines.mean_cosines, momenta.size if lively else None, majority
+            )
 
-    def _exclude(self, round: Round, worst: Array) -> bool:
-        """Exclude the accused, worst first, up to the tolerance. Returns whether they fill it.
+    def _exclude(self, round: Round, worst: Array) -> str | None:
+        """Exclude the accused, worst first, up to the tolerance. Warns if they fill it.
 
         A worker that is away keeps its standing, and takes no place from one that is here.
         """
-        excluded, here = self._memory.excluded, round.present | round.invalid
-        liable = here & (self._memory.rounds > thresholds.GRACE)
+        excluded, here = self._course.excluded, round.present | round.invalid
+        liable = here & (self._course.rounds > GRACE)
         if round.vouched is not None:
             liable &= ~round.vouched
             excluded &= ~round.vouched
-        accused = (liable & (worst > np.where(excluded, thresholds.READMISSION, 1))).nonzero()[0]
+        accused = (liable & (worst > np.where(excluded, 0.5, 1))).nonzero()[0]
         excluded[here] = False
         excluded[accused[np.argsort(-worst[accused], kind="stable")[: round.tolerance]]] = True
-        return len(accused) >= max(round.tolerance, 1)
-
-    def _blend(
-        self, round: Round, shares: Array, crowd: Crowd, majority: Majority
-    ) -> tuple[Array, Mask]:
-        """The step's direction, and who has lost much of their share in it."""
-        seats, excluded = majority.seats, self._memory.excluded[majority.seats]
-        if majority.honest == len(seats):  # With none to withstand, a difference is no danger.
-            shares = np.ones(len(seats))
-        if not excluded.all():
-            shares = shares * ~excluded
-        weights = np.ones(len(round.present)) if round.site_weights is None else round.site_weights
-        if round.added_noise is not None:
-            weights = discounted(weights, round.added_noise, majority)
-        vouched = None if round.vouched is None else round.vouched[seats]
-        parts, clipped = np.zeros(len(round.present)), np.zeros(len(round.present), bool)
-        parts[seats] = guard.coefficients(shares, weights[seats], vouched, crowd)
-        clipped[seats] = shares < thresholds.CLIPPED
-        if round.vouched is not None:
-            clipped &= ~round.vouched
-        return blend(self._setting.columns.agreed(parts), self._memory.momenta), clipped
+        return outnumbered.FULL if 0 < round.tolerance <= len(accused) else None

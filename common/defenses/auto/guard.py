@@ -1,7 +1,7 @@
 """The guarantee: whatever the shares, the step stays near a set that is mostly honest.
 
 It reads this round's distances between the n workers present, and no history. docs/auto.md has
-the proof.
+the proof. A mean of the momenta is given as each one's part in it.
 """
 
 import math
@@ -9,34 +9,34 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.defenses.auto import thresholds
-from byzmd.common.defenses.auto.majority import Crowd
+from byzmd.common.defenses.auto.majority import Crowd, Majority
+
+GUARD = 3.0
+"""The radius, in units of what would just admit the plain mean of n honest workers. At 2, two of
+five sites that alone hold half of the classes are held back."""
+ROUNDING = 1e-5
+"""Of a squared length: what sums of float32 products can be off by."""
 
 
-def coefficients(shares: Array, weights: Array, vouched: Mask | None, crowd: Crowd) -> Array:
-    """The part of each momentum in the step. The `vouched` keep theirs, whatever their share."""
-    weights = np.asarray(weights / weights.sum())
-    if vouched is None:
-        return _guard(weights * shares, weights, crowd)
-    others = weights * ~vouched
-    if not others.any():
-        return weights
-    guarded = _guard(others * shares, others / others.sum(), crowd)
-    return np.asarray(weights * vouched + others.sum() * guarded)
+def guard(
+    weights: Array, shares: Array, vouched: Mask | None, crowd: Crowd, majority: Majority
+) -> Array:
+    """The mean under `weights` × `shares`, moved to within 3(r + u)ρ of the anchor.
 
-
-def _guard(wanted: Array, weights: Array, crowd: Crowd) -> Array:
-    """Move the mean under the `wanted` weights toward the anchor, until it is within the radius."""
-    n, q = crowd.nearest.shape
-    reaches = crowd.nearest.sum(axis=1)
-    founder = reaches.argmin()
-    anchor = np.zeros(n)
-    anchor[crowd.gaps[founder].argsort(kind="stable")[:q]] = 1 / q
+    The weights add up to 1. The `vouched` keep theirs, whatever their share.
+    """
+    if vouched is not None:
+        others, theirs = weights * ~vouched, weights * vouched
+        if not others @ shares:
+            return np.asarray(theirs / theirs.sum())
+        rest = guard(others / others.sum(), shares, None, crowd, majority)
+        return np.asarray(theirs + others.sum() * rest)
+    n, q = len(majority.seats), majority.honest
     minority = math.sqrt((n - q) / (2 * q - n))
     unevenness = math.sqrt(max(n * (weights @ weights) - 1, 0))
-    radius = thresholds.GUARD * (minority + unevenness) * math.sqrt(reaches[founder] / q)
-    move = wanted / wanted.sum() - anchor
+    radius = GUARD * (minority + unevenness) * crowd.spread
+    move = weights * shares / (weights @ shares) - crowd.anchor
     # Long momenta that cancel could hide a move in the rounding of their products.
-    unsure = thresholds.ROUNDING * (np.abs(move) @ np.sqrt(crowd.products.diagonal())) ** 2
+    unsure = ROUNDING * (np.abs(move) @ np.sqrt(crowd.products.diagonal())) ** 2
     length = math.sqrt(max(move @ crowd.products @ move, 0) + unsure)
-    return np.asarray(anchor + (move if length <= radius else radius / length * move))
+    return np.asarray(crowd.anchor + (move if length <= radius else radius / length * move))

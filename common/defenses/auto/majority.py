@@ -1,24 +1,16 @@
 """Order statistics that a tolerated minority cannot move outside the honest workers' values."""
 
-from typing import Any
-
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.defenses.auto import thresholds
 from byzmd.common.defenses.rowwise import squared_distances
 
 TINY = 1e-150
 """Stands for a limit of zero. No product of valid numbers overflows when divided by it."""
 
 
-def ratio(value: Array, limit: Array | float) -> Array:
-    return np.asarray(value / np.maximum(limit, TINY))
-
-
-def smallest(values: Array, rank: int) -> Array:
-    """The `rank`-th smallest, from 1, along the last axis."""
-    return np.partition(values, rank - 1)[..., rank - 1]
+def ratio(value: Array | float, limit: Array | float) -> Array:
+    return np.asarray(np.maximum(value, 0) / np.maximum(limit, TINY))
 
 
 class Majority:
@@ -29,33 +21,25 @@ class Majority:
         self.honest = len(self.seats) - min(tolerance, (len(self.seats) - 1) // 2)
         """q: so many of them are honest, at least. That is always more than half."""
 
-    def typical(self, values: Array) -> float:
-        """The q-th smallest of the seats' values, which lies between two honest ones."""
-        return self._ranked(values, self.honest - 1)
+    def typical(self, values: Array) -> Array:
+        """The q-th smallest of the seats' values, on the last axis. It lies between honest ones."""
+        return np.sort(values.take(self.seats, -1))[..., self.honest - 1]
 
-    def median(self, values: Array) -> float:
+    def median(self, values: Array) -> Array:
         """The lower one. Unlike the q-th smallest, it stays put when the tolerance is low."""
-        return self._ranked(values, (len(self.seats) - 1) // 2)
-
-    def _ranked(self, values: Array, index: int) -> float:
-        chosen = values[self.seats]
-        chosen.partition(index)
-        return float(chosen[index])
-
-    @property
-    def pairs(self) -> tuple[Any, ...]:
-        """The index of the seats' rows and columns in an m × m matrix."""
-        everyone = len(self.seats) == len(self.present)
-        return (slice(None),) if everyone else np.ix_(self.seats, self.seats)
+        return np.sort(values.take(self.seats, -1))[..., (len(self.seats) - 1) // 2]
 
 
 class Crowd:
-    """Where the momenta of the n workers present lie, as far as their inner products tell."""
+    """Where the workers' momenta lie, from their inner `products` about any one point."""
 
     def __init__(self, products: Array, majority: Majority) -> None:
-        self.products, q = products[majority.pairs], majority.honest
-        self.gaps = squared_distances(self.products)
-        self.nearest = np.partition(self.gaps, q - 1)[:, :q]
-        """n × q: each worker's squared distances to the q nearest, with the largest last."""
-        self.rounding = thresholds.ROUNDING * majority.typical(products.diagonal()) + TINY
-        """A squared distance that rounding alone can explain."""
+        self.products, seats, q = products, majority.seats, majority.honest
+        gaps = squared_distances(products)[seats][:, seats]
+        spreads = np.sort(gaps)[:, :q].sum(axis=1)
+        best = spreads.argmin()
+        self.founder, self.spread = int(seats[best]), float(spreads[best] / q) ** 0.5
+        """The worker whose q nearest are nearest, and ρ, their root mean squared distance."""
+        self.anchor = np.zeros(len(products))
+        """Each momentum's part in the mean of those q."""
+        self.anchor[seats[gaps[best].argsort(kind="stable")[:q]]] = 1 / q

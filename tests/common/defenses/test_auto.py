@@ -7,8 +7,9 @@ import pytest
 from support.by_hand import make_round
 
 from byzmd.common.arrays import LARGEST
+from byzmd.common.columns import WHOLE
 from byzmd.common.defenses import make_defense, rowwise
-from byzmd.common.defenses.auto import passes, thresholds
+from byzmd.common.defenses.auto import passes
 from byzmd.common.defenses.base import Setting
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -43,33 +44,24 @@ def test_the_passes_over_blocks_of_columns_add_up_to_the_plain_products(band, mo
     rng = np.random.default_rng(0)
     old, rows = (3 + rng.standard_normal((2, 5, 50_000))).astype(np.float32)
     momenta, rates, halves = old.copy(), np.linspace(0, 1, 5), (np.s_[:9000], np.s_[9000:])
-    surveys = [passes.survey(rows[:, half], old[0, half], old[1, half]) for half in halves]
-    parts = [passes.advance(momenta[:, half], rows[:, half], rates, False, True) for half in halves]
+    survey = sum(passes.survey(rows[:, at], old[0, at], (old[1, at],), WHOLE) for at in halves)
+    parts = [passes.advance(momenta[:, at], rows[:, at], rates, False, WHOLE) for at in halves]
     old, rows = old.astype(float), rows.astype(float)
     new = old + rates[:, None] * (rows - old)
     np.testing.assert_allclose(momenta, new, atol=1e-5)
     np.testing.assert_allclose(rowwise.blend(rates / 5, momenta), rates / 5 @ new, atol=1e-5)
-    for results, name, expected in [
-        (surveys, "squares", (rows**2).sum(axis=1)),
-        (surveys, "along", rows @ (old[0] - old[1])),
-        (surveys, "way", ((old[0] - old[1]) ** 2).sum()),
-        (parts, "momenta", new @ new.T),
-        (parts, "surprises", (rows - old) @ (rows - old).T),
-    ]:
-        found = sum(getattr(result, name) for result in results)
-        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=0.1)
+    expected = [(rows**2).sum(axis=1), rows @ (old[0] - old[1])]
+    np.testing.assert_allclose(survey, expected, rtol=1e-5, atol=0.1)
+    expected = [new @ new.T, (rows - old) @ (rows - old).T]
+    np.testing.assert_allclose(sum(parts), expected, rtol=1e-5, atol=0.1)
 
 
 def far(g):
     g[:, LIARS] *= 100
 
 
-def leaning(g):
-    g[:, LIARS] += 0.4
-
-
-def opposed(g):
-    g[:, LIARS] -= 0.6
+def sudden(g):
+    g[70:, LIARS] *= -3
 
 
 def mirrored(g):
@@ -82,7 +74,7 @@ def loud(g):
 
 @pytest.mark.parametrize(
     ("lie", "test"),
-    [(far, "oversize"), (loud, "noise"), (opposed, "opposition"), (mirrored, "echo")],
+    [(far, "oversize"), (loud, "noise"), (mirrored, "echo"), (sudden, "jump")],
 )
 def test_each_kind_of_evidence_names_its_liars_and_no_one_else(lie, test):
     matrices = draw(150)
@@ -93,17 +85,6 @@ def test_each_kind_of_evidence_names_its_liars_and_no_one_else(lie, test):
     assert verdicts[-1].reasons.keys() >= verdicts[-1].evidence.keys()
     estimate = np.mean([verdict.gradient for verdict in verdicts[-50:]], axis=0)
     assert np.abs(estimate - 0.3).max() < 0.2
-
-
-@pytest.mark.parametrize("signal", [0.3, 30])
-def test_a_bloc_that_only_leans_is_unusual_and_loses_its_pull(signal):
-    matrices = draw(150, signal=signal)
-    leaning(matrices)
-    verdicts = play(matrices)
-    assert ever_excluded(verdicts) == []
-    assert all(sorted(verdict.unusual) == LIARS for verdict in verdicts[50:])
-    estimate = np.mean([verdict.gradient for verdict in verdicts[50:]])
-    assert estimate == pytest.approx(signal, abs=0.03)
 
 
 @pytest.mark.parametrize(("workers", "dim"), [(1, 3), (2, 3), (3, 1), (5, 1), (5, 2), (11, 40)])
@@ -134,20 +115,22 @@ def test_among_identical_gradients_a_small_lie_has_no_effect():
     np.testing.assert_allclose(play(matrices)[-1].gradient, plain, atol=1e-3)
 
 
-def test_copies_count_once_and_frame_nobody():
+def test_copies_count_at_most_once_and_frame_nobody():
     matrices = draw(200) + 2 * draw(1, seed=1)
     matrices[:, LIARS] = matrices[:, :1]
     verdicts = play(matrices)
     assert ever_excluded(verdicts) == []
     assert verdicts[-1].clipped[LIARS].all()
     estimate = np.mean([verdict.gradient for verdict in verdicts[100:]], axis=0)
-    np.testing.assert_allclose(estimate, matrices[100:, :7].mean(axis=(0, 1)), atol=0.2)
+    others = matrices[100:, 1:7].mean(axis=(0, 1))
+    copied = matrices[100:, 0].mean(axis=0) - others
+    assert 0 < (estimate - others) @ copied / (copied @ copied) < 1 / 7
 
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_one_report_at_the_end_of_float32_blinds_no_test_and_accuses_nobody(sign):
     matrices = draw(150)
-    opposed(matrices)
+    mirrored(matrices)
     matrices[3, LIARS] = matrices[40, 0] = sign * LARGEST
     verdicts = play(matrices)
     assert excluded(verdicts[-1]) == ever_excluded(verdicts) == LIARS
@@ -197,15 +180,6 @@ def test_many_newcomers_frame_nobody_and_a_lying_one_is_caught():
     verdicts = play(matrices[100:101], defense, first=101, joined=range(10, 19))
     verdicts += play(matrices[101:], defense, first=102)
     assert excluded(verdicts[15]) == ever_excluded(verdicts) == [18]
-
-
-def test_a_large_cluster_is_compared_in_some_rounds_only_and_still_defended(monkeypatch):
-    monkeypatch.setattr(thresholds, "CHEAP_SEATS", 3)
-    matrices, defense = draw(300), make_defense("auto", Setting(DIM))
-    mirrored(matrices)
-    verdicts = play(matrices, defense)
-    assert 50 < defense.state["comparisons"][0] < 120
-    assert excluded(verdicts[-1]) == ever_excluded(verdicts) == LIARS
 
 
 @pytest.mark.parametrize(

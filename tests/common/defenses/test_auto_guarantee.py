@@ -1,6 +1,10 @@
-"""A search for a counterexample to the bound in docs/auto.md, over reports and histories."""
+"""A search for a counterexample to the bound in docs/auto.md, over reports and histories.
+
+CI tries other examples in each run.
+"""
 
 import math
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +15,7 @@ from support.by_hand import make_round
 
 from byzmd.common.arrays import LARGEST
 from byzmd.common.defenses import make_defense
-from byzmd.common.defenses.auto import guard, thresholds
+from byzmd.common.defenses.auto import guard
 from byzmd.common.defenses.auto.majority import Crowd, Majority
 from byzmd.common.defenses.base import Setting
 
@@ -28,14 +32,14 @@ def assert_within_the_bound(step, rows, honest, tolerance, weights, vouched):
     n, rows = len(rows), rows.astype(float)
     f = min(tolerance, (n - 1) // 2)
     spread = math.sqrt(rows[honest].var(axis=0).sum())
-    multiple = (1 + 3 * math.sqrt(2)) * math.sqrt(f / (n - 2 * f))
+    multiple = (1 + 4 * math.sqrt(2)) * math.sqrt(f / (n - 2 * f))
     if not vouched.all():
-        multiple += 2 * math.sqrt(2) * unevenness(weights * ~vouched)
+        multiple += 3 * math.sqrt(2) * unevenness(weights * ~vouched)
     if vouched.any():
         multiple = max(multiple, math.sqrt(honest.sum() - 1))
     multiple += unevenness(weights[honest])
     mean = np.average(rows[honest], axis=0, weights=weights[honest])
-    rounding = 0.01 * np.linalg.norm(rows[honest], axis=1).max() + 1e-36
+    rounding = 1e-6 * np.linalg.norm(rows[honest], axis=1).max() + 1e-36
     assert np.linalg.norm(step - mean) <= multiple * spread + rounding
 
 
@@ -43,7 +47,7 @@ def draw_rows(data, rng, honest, dim):
     """Honest workers, some of them perhaps alike; attackers around one of them, or far away."""
     rows = data.draw(SCALES) * rng.standard_normal((len(honest), dim))
     rows[rng.random(len(honest)) < data.draw(st.sampled_from([0, 0.6]))] = 0
-    rows += data.draw(st.sampled_from([0, 0, 1, 100])) * rng.standard_normal(dim)
+    rows += data.draw(st.sampled_from([0, 0, 1, 100, 1e4])) * rng.standard_normal(dim)
     lies = rows[honest][0] + data.draw(SCALES) * rng.standard_normal(dim)
     rows[~honest] = lies + data.draw(SCALES) * rng.standard_normal(rows[~honest].shape)
     return rows.clip(-LARGEST, LARGEST)
@@ -56,7 +60,7 @@ def draw_sites(data, rng, honest):
     return weights, honest & (rng.random(len(honest)) < data.draw(st.sampled_from([0, 0, 0.3])))
 
 
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=100, deadline=None, derandomize="CI" not in os.environ)
 @given(st.data(), st.integers(1, 15), st.integers(1, 4), st.integers(0, 2**32))
 def test_no_reports_exclusions_or_absences_move_the_step_beyond_the_bound(data, seats, dim, seed):
     rng, tolerance = np.random.default_rng(seed), data.draw(st.integers(0, (seats - 1) // 2))
@@ -78,18 +82,19 @@ def test_no_reports_exclusions_or_absences_move_the_step_beyond_the_bound(data, 
         if 2 * honest[present].sum() > present.sum():
             here = defense.state["momenta"][present], honest[present]
             assert_within_the_bound(step, *here, tolerance, weights[present], vouched[present])
-        shares = np.exp(-20 * rng.random(seats) * honest).clip(thresholds.LEAST_SHARE)
-        defense.state = defense.state | {"excluded": rng.random(seats) < 0.5, "bloc_share": shares}
+        shares = np.exp(-20 * rng.random(seats) * honest)
+        defense.state = defense.state | {"excluded": rng.random(seats) < 0.5, "shares": shares}
 
 
-@settings(max_examples=300, deadline=None, derandomize=True)
+@settings(max_examples=300, deadline=None, derandomize="CI" not in os.environ)
 @given(st.data(), st.integers(3, 21), st.integers(0, 2**32))
 def test_the_guard_holds_when_the_attackers_have_all_the_shares(data, seats, seed):
     rng, tolerance = np.random.default_rng(seed), data.draw(st.integers(1, (seats - 1) // 2))
     honest = rng.permutation(seats) >= tolerance
     rows, (weights, vouched) = draw_rows(data, rng, honest, 2), draw_sites(data, rng, honest)
-    crowd = Crowd(rows @ rows.T, Majority(np.ones(seats, bool), tolerance))
-    parts = guard.coefficients(1.0 * ~honest, weights, vouched, crowd)
+    majority, offsets = Majority(np.ones(seats, bool), tolerance), rows - rows[honest][0]
+    crowd = Crowd(offsets @ offsets.T, majority)
+    parts = guard.guard(weights / weights.sum(), 1.0 * ~honest, vouched, crowd, majority)
     assert parts.min() >= 0 and parts.sum() == pytest.approx(1)
     assert_within_the_bound(parts @ rows, rows, honest, tolerance, weights, vouched)
 

@@ -20,10 +20,10 @@ def test_it_moves_and_multiplies_as_numpy_does(seats, dim, power):
     rng = np.random.default_rng(dim)
     old, rows = (10.0**power * (1 + rng.standard_normal((2, seats, dim)))).astype(np.float32)
     rates = (rng.random(seats) * (rng.random(seats) > 0.2)).astype(np.float32)
-    found, expected = ((old.copy(), np.zeros((2 * seats, seats))) for _ in range(2))
+    found, expected = ((old.copy(), np.zeros((2, seats, seats))) for _ in range(2))
     first, stop = sorted(rng.integers(dim + 1, size=2).tolist()) if dim % 2 else (0, dim)
     passes.kernel.advance(found[0], rows, rates, found[1], first, stop)
-    passes._advance(expected[0][:, first:stop], rows[:, first:stop], rates, expected[1], pairs=True)
+    passes._advance(expected[0][:, first:stop], rows[:, first:stop], rates, expected[1])
     for ours, numpys in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, numpys, rtol=0, atol=2e-6 * abs(numpys).max(initial=0))
     assert np.array_equal(found[0][rates == 0], old[rates == 0])

@@ -15,10 +15,10 @@ from byzmd.common.defenses.base import Setting
 DIM = 20
 
 
-def train(optima, spec="auto", lie=None, noise=0.3, rounds=120, seed=0, steps=1, **keys):
+def train(optima, spec="auto", lie=None, noise=0.3, rounds=120, seed=0, given=None, **keys):
     """Site i has the loss ½‖w − optima[i]‖². Returns the model and the verdicts."""
     rng, start = np.random.default_rng(seed), np.zeros(optima.shape[1])
-    defense = make_defense(spec, Setting(start.size, local_steps=steps))
+    defense = make_defense(spec, Setting(start.size, **given or {}))
     weights, iterates, verdicts = start.copy(), [], []
     for number in range(1, rounds + 1):
         rows = weights - optima + np.reshape(noise, (-1, 1)) * rng.standard_normal(optima.shape)
@@ -26,7 +26,7 @@ def train(optima, spec="auto", lie=None, noise=0.3, rounds=120, seed=0, steps=1,
             lie(rows, number)
         round = make_round(rows, (len(rows) - 1) // 2, number)
         verdicts.append(defense.aggregate(replace(round, weights=weights, start=start, **keys)))
-        weights = weights - (1 - 0.9**steps) * verdicts[-1].gradient
+        weights = weights - 0.1 * verdicts[-1].gradient
         iterates.append(weights)
     return np.mean(iterates[rounds // 2 :], axis=0), verdicts
 
@@ -62,25 +62,6 @@ def test_whole_runs_of_three_or_four_honest_workers_exclude_nobody(problem):
         assert not result["exclusions"] | result["lifted"]
 
 
-def test_a_site_that_only_differs_is_unusual_and_keeps_a_bounded_pull():
-    optima = sites(10)
-    optima[0, :10] += 4
-    optima[0, 10:] -= 0.5
-    model, verdicts = train(optima)
-    assert ever_excluded(verdicts) == []
-    assert all(list(verdict.unusual) == [0] for verdict in verdicts[40:])
-    assert 0.01 < (model - optima[1:].mean(axis=0))[:10].mean() < 0.2
-
-
-def test_a_site_that_is_vouched_for_keeps_its_full_share_whatever_it_sends():
-    optima = sites(10)
-    optima[0] = -1
-    assert ever_excluded(train(optima)[1]) == [0]
-    model, verdicts = train(optima, vouched=np.arange(10) == 0)
-    assert ever_excluded(verdicts) == [] and not verdicts[-1].clipped[0]
-    np.testing.assert_allclose(model, optima.mean(axis=0), atol=0.06)
-
-
 @pytest.mark.parametrize("spec", ["auto", "mean"])
 def test_very_unequal_sites_give_their_weighted_mean(spec):
     optima, rows = sites(5, 0.5), np.array([4205, 1300, 900, 560, 40.0])
@@ -105,20 +86,6 @@ def test_claimed_noise_accuses_nobody_and_a_false_claim_hides_nothing():
     np.testing.assert_allclose(model, 1, atol=0.2)
 
 
-def test_few_rounds_of_many_local_steps_need_no_setting():
-    optima = sites(10)
-    model, verdicts = train(optima, lie=flip_last(3, 2), rounds=6, steps=20)
-    assert set(ever_excluded(verdicts)) <= {7, 8, 9}
-    np.testing.assert_allclose(model, optima[:7].mean(axis=0), atol=0.25)
-
-
-def test_with_local_steps_a_liar_loses_its_share_among_very_unlike_sites():
-    for seed in range(5):
-        optima = sites(10, 1.5, seed, dim=400)
-        verdicts = train(optima, lie=flip_last(1, 1), rounds=5, steps=20, seed=seed)[1]
-        assert np.flatnonzero(verdicts[-1].clipped).tolist() == [9]
-
-
 @pytest.mark.slow
 def test_a_loud_liar_stays_named_after_the_honest_gradients_have_died_down():
     job = {"workers": 10, "byzantine": 3, "attack": "sign-flip:4", "rounds": 250}
@@ -126,16 +93,8 @@ def test_a_loud_liar_stays_named_after_the_honest_gradients_have_died_down():
     assert sum(sorted(one["excluded"]) == one["byzantine"] for one in results) >= 5
 
 
-def test_a_sign_flip_is_a_reversal_and_reversed_labels_are_a_contradiction():
-    optima = sites(7)
-    optima[5] = -1
-    evidence = train(optima, lie=flip_last(1, 1))[1][-1].evidence
-    assert np.flatnonzero(evidence["reversal"] > 1).tolist() == [6]
-    assert np.flatnonzero(evidence["contradiction"] > 1).tolist() == [5]
-
-
 def test_pure_noise_is_named_as_noise():
-    loud = ("noise", "oversize", "amplification")
+    loud = ("noise", "oversize")
 
     def wild(rows, number):
         rows[-1] = 100 * rng.standard_normal(DIM)
@@ -145,14 +104,6 @@ def test_pure_noise_is_named_as_noise():
         verdicts = train(sites(3), lie=wild, rounds=10, seed=seed)[1]
         ratios = next(verdict for verdict in verdicts if verdict.excluded[2]).evidence
         assert max(ratios, key=lambda test: ratios[test][2]) in loud
-
-
-def test_a_noisy_site_that_follows_the_model_stays_and_one_that_does_not_is_named():
-    def deaf(rows, number):
-        rows[-1] = 1.5 * np.random.default_rng(number).standard_normal(DIM)
-
-    _, verdicts = train(sites(7), lie=deaf, noise=[1] + [0.3] * 6)
-    assert ever_excluded(verdicts) == [6] and verdicts[-1].evidence["amplification"][6] > 1
 
 
 @pytest.mark.parametrize(("attack", "skew"), [("split", 1), ("dodge", 0.3), ("zero", 0.1)])
@@ -176,3 +127,60 @@ def test_quiet_workers_cannot_vote_a_noisy_site_out():
     assert 0 not in ever_excluded(
         train(sites(7), lie=against_the_first, noise=noise, rounds=300)[1]
     )
+
+
+def test_a_sign_flip_is_a_reversal_and_false_labels_lose_their_share_unaccused():
+    optima = sites(7)
+    optima[5] = -1
+    model, verdicts = train(optima, lie=flip_last(1, 1), rounds=200)
+    assert ever_excluded(verdicts) == [6] and verdicts[-1].evidence["reversal"][6] > 1
+    assert "wrong labels" in verdicts[-1].unusual[5]
+    assert model.mean() == pytest.approx(1, abs=0.05)
+
+
+def test_a_site_that_pushes_without_end_loses_its_share():
+    def push(rows, number):
+        rows[:, 10:] *= 0.02  # The honest hardly resist in these directions.
+        rows[-1, 10:] += 0.5
+
+    model, verdicts = train(sites(5), lie=push, rounds=300)
+    assert "never satisfied" in verdicts[-1].unusual[4]
+    assert train(sites(5), "mean", lie=push, rounds=300)[0][10:].mean() < -1.2
+    assert model[10:].mean() > -1 and ever_excluded(verdicts) == []
+
+
+def test_another_prevalence_keeps_its_weight_only_because_it_lies_in_an_intercept():
+    optima = 0.3 * sites(5)
+    optima[3:, -1] += 1.5
+    known, unknown = (train(optima, noise=0.6, given={"intercepts": at})[0] for at in ([19], []))
+    assert known[-1] == pytest.approx(optima[:, -1].mean(), abs=0.08)
+    assert unknown[-1] < known[-1] - 0.2
+
+
+def test_a_site_that_is_vouched_for_keeps_its_full_share_whatever_it_sends():
+    optima = sites(10)
+    optima[0] = -1
+    assert train(optima)[1][-1].clipped[0]
+    model, verdicts = train(optima, vouched=np.arange(10) == 0)
+    assert not verdicts[-1].clipped[0] and "counts for less" not in verdicts[-1].unusual[0]
+    np.testing.assert_allclose(model, optima.mean(axis=0), atol=0.06)
+
+
+def test_the_vouched_go_on_alone_when_all_others_are_excluded():
+    model, verdicts = train(sites(5), lie=flip_last(2, 4), vouched=np.arange(5) < 3)
+    assert ever_excluded(verdicts) == [3, 4]
+    np.testing.assert_allclose(model, sites(5)[:3].mean(axis=0), atol=0.1)
+
+
+def test_a_site_that_takes_more_steps_because_it_is_larger_is_not_cut():
+    rows = np.array([30, 4, 2, 1, 1.0])
+    updates = rows[:, None] * sites(5)
+    round = replace(make_round(updates, 2), site_weights=rows)
+    uneven, even = (
+        make_defense("auto", Setting(DIM, local_steps=20, uneven_steps=flag))
+        .aggregate(replace(round, gradients=updates.copy()))
+        .gradient
+        for flag in (True, False)
+    )
+    np.testing.assert_allclose(uneven, np.average(updates, axis=0, weights=rows))
+    assert even.mean() < uneven.mean() / 2

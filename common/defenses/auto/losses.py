@@ -1,0 +1,47 @@
+"""How each worker's loss has changed, which its gradients tell without its reporting a loss."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from byzmd.common.arrays import Array
+from byzmd.common.defenses.auto.majority import Majority
+from byzmd.common.defenses.auto.part import LONG_RATE, Part, per_seat
+
+BEND_RATE = 0.25
+"""Quick enough to name a reversed sign in the first dozen rounds."""
+
+
+@dataclass
+class Losses(Part):
+    risen: Array = per_seat(start=np.nan)
+    """Σ ⟨report, step⟩. Errors add up in it, so it fades into the climb, ⟨report, w − w₁⟩, which
+    is how steeply the loss rises along the model's way."""
+    variance: float = 0.0
+    """Of the noise in a typical worker's sum."""
+    bend: Array = per_seat()
+    """The running mean of climb − risen, the loss's Bregman divergence from the first weights."""
+    bend_variance: Array = per_seat()
+    turn: Array = per_seat()
+    """The running mean of ⟨surprise, step⟩, which has the bend's sign and other errors."""
+    fall: float = 0.0
+    """How far the median loss has fallen."""
+    progress: float = 0.0
+    """The most that it has."""
+    past_progress: float = 0.0
+    """Its mean over the run so far, in which a round counts by its number."""
+
+    def follow(self, climbs: Array, rises: Array, number: float, majority: Majority) -> None:
+        """A newcomer starts from its climb, and whoever is away fares as the median does."""
+        here, usual = majority.present, float(majority.median(rises))
+        if (new := np.isnan(self.risen) & here).any():
+            self.risen[new] = (climbs - rises - majority.median(self.bend))[new]
+        self.risen += np.where(here, rises, usual)
+        news = np.where(here, climbs - self.risen - self.bend, 0)
+        self.risen += LONG_RATE / 2 * (self.bend + news)
+        self.bend += BEND_RATE * news
+        self.bend_variance += BEND_RATE * here * (news**2 - self.bend_variance)
+        self.variance += float(majority.typical((rises - usual) ** 2)) - LONG_RATE * self.variance
+        self.fall -= usual
+        self.progress = max(self.progress, self.fall)
+        self.past_progress += 2 / (number + 1) * (self.progress - self.past_progress)

@@ -1,0 +1,1 @@
+"""How much of its weight each worker keeps. Nothing here accuses anyone."""
