@@ -188,6 +188,17 @@ def test_a_regressions_figures_are_too_and_one_site_cannot_set_them(study, model
     assert "s4 lies far from the others" in result["warnings"][0]
 
 
+def test_a_site_with_reversed_labels_is_named_and_counts_less(study, models):
+    swapped = SITES["s1"].with_columns(pl.col("label").replace({"sick": "well", "well": "sick"}))
+    honest, result = (
+        study(frames, study="validate", init=models / "label")
+        for frames in (SITES, SITES | {"s1": swapped})
+    )
+    assert not honest["warnings"] and result["warnings"][0].startswith("s1 moves the auc from")
+    assert result["metrics"]["auc"] > honest["metrics"]["auc"] - 0.06
+    assert result["sites"]["s1"]["metrics"]["auc"] < 0.1
+
+
 def test_a_site_with_few_of_a_class_sends_nothing(study, models):
     few = SITES["s4"].sort("label")[-len(SITES["s4"].filter(label="well")) - 3 :]
     said = []

@@ -13,7 +13,7 @@ from byzmd.common.queries.cohort import ALL
 from byzmd.common.queries.validation import Scores, Validation
 from byzmd.common.scores.base import ROWS, Figures, Scorer, Z, wilson
 from byzmd.common.scores.classes import auc_of
-from byzmd.common.scores.pooling import is_usable, pool
+from byzmd.common.scores.pooling import is_usable, judge, pool
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.schema.declared import fit_schema
@@ -55,16 +55,20 @@ def combine(
     drawn = {site: curve for site, curve in curves.items() if len(curve)}
     claims = {what: {s: _moments(x, at) for s, x in drawn.items()} for what, at in lines.items()}
     parts, remarks = weigh(dict(zip(replies, tallies[:, ROWS], strict=True)), claims, tolerance)
+    tolerance, names = min(tolerance, (len(replies) - 1) // 2), [*replies]
+    bounded = scorer.bounded(tallies, tolerance)
+    whole, weights, pulls = judge(scorer, bounded, tallies[:, ROWS] * [*parts.values()], tolerance)
+    for site, metric, within, without, _ in (pull for pull in pulls if pull.excess):
+        remarks[names[site]] = f"moves the {metric} from {without:.3f} to {within:.3f}"
     findings += [Finding(site, "", f"{site} {remark}") for site, remark in remarks.items()]
-    bounded = scorer.bounded(tallies, min(tolerance, (len(replies) - 1) // 2))
-    tally = pool(bounded, tallies[:, ROWS] * [*parts.values()])
-    positive = scorer.figures(tally).positive
+    tally, positive = pool(bounded, weights), whole.positive
 
     def figures(tally: Array, curve: Array) -> Record:
         found = scorer.figures(tally, positive)
         return {"rows": round(tally[ROWS])} | _calibrated(found, curve, schema)
 
-    weighed = [one * [parts[site], 1, 1] for site, one in curves.items() if parts[site]]
+    counted = zip(curves.values(), weights / tallies[:, ROWS], strict=True)
+    weighed = [curve * [part, 1, 1] for curve, part in counted if part]
     sites = {site: figures(own, curves[site]) for site, own in zip(replies, tallies, strict=True)}
     shown = {ALL: figures(tally, np.vstack(weighed))}
     if not np.allclose(tally, tallies.sum(0)):
