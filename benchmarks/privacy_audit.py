@@ -6,6 +6,7 @@ python benchmarks/privacy_audit.py [--trials N] [--runs N]
 import argparse
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,10 @@ def audit(trials):
     for schedule in canary.SCHEDULES:
         print(f"{schedule}: {canary.audited_epsilon(EPSILON, trials, schedule=schedule):.2f}")
     print(f"a batch of half the rows: {canary.audited_epsilon(EPSILON, trials, rate=0.5):.2f}")
+    for door in canary.SIDE_DOORS:
+        with tempfile.TemporaryDirectory() as folder:
+            found = canary.audit(partial(door, epsilon=EPSILON, folder=folder), trials // 5)
+        print(f"{door.__name__}: {found:.2f}")
     for fault in canary.halve_the_noise, canary.seed_the_noise:
         with pytest.MonkeyPatch.context() as patch:
             fault(patch)
@@ -61,4 +66,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.trials:
         audit(options.trials)
-    false_exclusions(options.runs)
+    if options.runs:
+        false_exclusions(options.runs)

@@ -73,7 +73,7 @@ def tapped_worker(out, *arguments):
 
     def note(trainer):
         brief = trainer.brief
-        job.update(seed=trainer.seed, rows=trainer.rows, size=brief.problem.batch_size)
+        job.update(seed=trainer.seed, rows=trainer.problem.rows, size=brief.problem.batch_size)
         job.update(steps=brief.local_steps, problem=brief.problem.name)
 
     def answer(gate, query):
@@ -155,7 +155,7 @@ def match(weights, replies, labels, is_linear=False, turns=120):
     """
     upper = np.triu_indices(COLUMNS + 1)
     has_hessians = replies.shape[1] > COLUMNS + 1
-    x, found = np.random.default_rng(0).standard_normal((len(labels), COLUMNS)), []
+    x, found = np.random.default_rng(1).standard_normal((len(labels), COLUMNS)), []
 
     def factors(x):
         ones = np.c_[x, np.ones(len(x))]
@@ -270,7 +270,7 @@ def train(flags, folder, tables):
 
 
 def main(chosen):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(2)  # No attack may start from the draws that made the rows.
     truth, tables = rng.normal(0, 0.5, COLUMNS), []
     for size in SIZES:
         x = rng.standard_normal((size, COLUMNS)).round(4)

@@ -22,7 +22,7 @@ from byzmd.common.tables.checks.findings import Finding
 from byzmd.master.studies.agree import agree
 from byzmd.master.studies.base import Poll, conduct
 from byzmd.worker.compute.workload import Workload
-from byzmd.worker.site.audit import Unaudited
+from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.site import Site
 
@@ -79,7 +79,7 @@ def findings(sites: list[pl.DataFrame]) -> list[Finding]:
     with tempfile.TemporaryDirectory() as folder:
         for index, site in enumerate(sites):
             site.write_csv(path := Path(folder, f"{index}.csv"))
-            gate = gates[f"site-{index}"] = Gate(Site(Unaudited()), Workload(Source(data=path)))
+            gate = gates[f"site-{index}"] = Gate(Site(Audit()), Workload(Source(data=path)))
             gate.take_job(wire.encode_setup(job.brief(None)))
 
     def put(poll: Poll) -> dict[str, str]:

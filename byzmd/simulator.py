@@ -37,7 +37,7 @@ from byzmd.master.studies.train import Training
 from byzmd.worker.attacks import faults
 from byzmd.worker.attacks.collusion import Collusion
 from byzmd.worker.compute.workload import Workload
-from byzmd.worker.site.audit import Unaudited
+from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.budget import Budget
 from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.policy import DEALT
@@ -114,7 +114,7 @@ class Simulation:
             zip(job.worker_names, self._workloads, strict=True)
         ):
             gate = Gate(
-                _SimulatedSite(Unaudited(), DEALT),
+                _SimulatedSite(Audit(), DEALT),
                 workload,
                 packs=not self._fault(seat, job.rounds),
             )

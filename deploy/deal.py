@@ -29,7 +29,7 @@ from byzmd.master.studies.agree import Agreed, agree, test_rows
 from byzmd.master.studies.base import Poll, Study, T, conduct
 from byzmd.master.studies.survey import survey
 from byzmd.worker.compute.workload import Workload
-from byzmd.worker.site.audit import Unaudited
+from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.policy import DEALT, Policy
 from byzmd.worker.site.site import Site
@@ -142,7 +142,7 @@ def _agree(job: Job, table: Table) -> Agreed:
 
 
 def _converse(job: Job, study: Study[T], tables: dict[str, Table], policy: Policy) -> T:
-    site, gates = Site(Unaudited(), policy), {}
+    site, gates = Site(Audit(), policy), {}
     for name, table in tables.items():
         local = LocalTable(table, job.problem_settings())
         gates[name] = Gate(site, Workload(Source(), table=local))

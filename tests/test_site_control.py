@@ -1,7 +1,10 @@
 """Privacy, consent and the audit trail, as users meet them."""
 
+import contextlib
 import hashlib
 import json
+import sqlite3
+import time
 from datetime import datetime
 
 import numpy as np
@@ -119,3 +122,39 @@ def test_only_the_simulator_seeds_the_noise_and_says_so(tables, tmp_path):
 def test_what_privacy_cannot_cover_is_refused(tables, settings, message):
     with pytest.raises(byzmd.InputError, match=message):
         byzmd.simulate(**tables | settings)
+
+
+@pytest.mark.slow
+def test_a_private_run_ends_though_its_master_is_killed_near_the_end(tables, spawn, tmp_path):
+    address = free_address()
+    flags = f"master --listen {address} --out run --json"
+    first = spawn(f"{flags} {JOB} --workers 1 --rounds 30 --epsilon 3 --pace 0.05")
+    spawn(f"worker {address} --name a --data a.csv")
+    ledger = tmp_path / "a.csv.ledger"
+    first.wait_for("training")
+    query = "SELECT SUM(count) FROM releases WHERE rate < 1"
+    with contextlib.closing(sqlite3.connect(ledger)) as db:
+        while (db.execute(query).fetchall()[0][0] or 0) < 28:
+            time.sleep(0.01)
+    first.kill()
+    result = spawn(f"{flags} --resume").result()
+    assert result["rounds"] == 30 and 2.9 < result["privacy"]["a"]["epsilon"] <= 3
+
+
+@pytest.mark.slow
+def test_the_others_go_on_without_a_tiny_site_and_with_one_that_wants_privacy(
+    tables, spawn, tmp_path
+):
+    pl.read_csv(tmp_path / "test.csv").head(3).write_csv(tmp_path / "tiny.csv")
+    master = spawn(f"master {JOB} --workers 3 --rounds 20 --listen 127.0.0.1:0 --json")
+    spawn(f"worker {master.address} --name a --data a.csv")
+    spawn(f"worker {master.address} --name b --data b.csv --epsilon 3")
+    tiny = spawn(f"worker {master.address} --name tiny --data tiny.csv --audit tiny.jsonl")
+    result = master.result()
+    assert (
+        "least_batch" in tiny.wait(1).lines[-1]
+        and lines(tmp_path, "tiny")[-1]["event"] == "refused"
+    )
+    assert any("tiny" in one and "least_batch" in one for one in result["warnings"])
+    assert result["fit"] == "stochastic" and list(result["privacy"]) == ["b"]
+    assert result["metrics"] == {}  # One site of two is no majority.

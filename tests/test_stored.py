@@ -14,7 +14,7 @@ from byzmd.common.errors import SiteDeclines
 from byzmd.common.job import make_job
 from byzmd.common.problems import Source
 from byzmd.worker.compute.workload import Workload
-from byzmd.worker.site.audit import Unaudited
+from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.policy import Policy
 from byzmd.worker.site.site import Site
@@ -65,7 +65,7 @@ def test_a_policy_and_a_ledger_still_hold(tmp_path):
     policy = Policy.read(site / "policy.toml")
     assert policy == Policy(("logistic",), ("state",), ("age", "ward"), (), 100, 2)
     workload = Workload(Source(data=site / "rows.csv"))
-    gate = Gate(Site(Unaudited(), policy, site / "rows.csv.ledger"), workload)
+    gate = Gate(Site(Audit(), policy, site / "rows.csv.ledger"), workload)
     job = make_job(problem="logistic", target="state", rounds=10)
     brief = replace(job.brief((site / "run" / "schema.json").read_text()), run="2" * 16)
     with pytest.raises(SiteDeclines, match=r"has used ε = (1\.9\d|2) of 2"):

@@ -1,5 +1,6 @@
 """What releases cost, by the Rényi accountant of Google's `dp-accounting`."""
 
+import bisect
 import functools
 import logging
 import math
@@ -12,18 +13,8 @@ from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.settings import Privacy, Release
 
-ORDERS = (
-    *(np.arange(11, 110, 1.5) / 10).tolist(),
-    *range(11, 33),
-    40,
-    48,
-    64,
-    96,
-    128,
-    256,
-    512,
-    1024,
-)
+_HIGH_ORDERS = 40, 48, 64, 96, 128, 256, 512, 1024
+ORDERS = (*(np.arange(11, 110, 1.5) / 10).tolist(), *range(11, 33), *_HIGH_ORDERS)
 """Dense where the best order for an ε of 2 to 10 lies."""
 LEAST_NOISE, MOST_NOISE = 0.1, 1e7
 PRECISION = 1e-3
@@ -38,13 +29,9 @@ def library() -> Any:
             "--epsilon needs the privacy extra: pip install '.[privacy]'",
             shareable="it lacks the privacy extra of byzmd",
         ) from None
-    logging.getLogger("absl").addFilter(_is_news)
+    # It warns of each low order that it leaves out, which only makes ε safer.
+    logging.getLogger("absl").setLevel(logging.ERROR)
     return dp_accounting
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """The accountant warns of each low order that it leaves out, which only makes ε safer."""
-    return "Excluding this order" not in str(record.msg)
 
 
 @functools.lru_cache(4096)
@@ -91,17 +78,13 @@ def plan(rate: float, count: int, epsilon: float, delta: float) -> tuple[float, 
 
     @functools.cache
     def noise_at(index: int) -> float:
-        return least_noise(
-            rate, count, ORDERS[index], allowed_divergence(ORDERS[index], epsilon, delta)
-        )
+        order = ORDERS[index]
+        return least_noise(rate, count, order, allowed_divergence(order, epsilon, delta))
 
     # The noise is infinite at low orders, then falls, then rises.
-    low, high = 0, len(ORDERS) - 1
-    while low < high:
-        middle = (low + high) // 2
-        falls = noise_at(middle) >= noise_at(middle + 1)
-        low, high = (middle + 1, high) if falls else (low, middle)
-    return noise_at(low), float(ORDERS[low])
+    indices = range(len(ORDERS) - 1)
+    best = bisect.bisect_left(indices, True, key=lambda at: noise_at(at) < noise_at(at + 1))
+    return noise_at(best), float(ORDERS[best])
 
 
 def planned_release(privacy: Privacy, rate: float, count: int) -> Release:

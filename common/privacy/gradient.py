@@ -1,6 +1,6 @@
 """The private gradient of Abadi and others (2016): sample rows, clip each, add Gaussian noise."""
 
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,24 +12,17 @@ BLOCK = 2**23
 """Numbers of per-row gradients that are held at a time."""
 
 
-class ByRow(Protocol):
-    rows: int
-
-    def row_gradients(self, weights: Array, rows: Array) -> Array: ...
-
-
 def private_gradient(
-    problem: ByRow, weights: Array, release: Release, clip_norm: float, uniform: Uniform
+    problem: Any, weights: Array, release: Release, clip_norm: float, uniform: Uniform
 ) -> Array:
     """(Σ clip(gᵢ) + N(0, (noise × clip_norm)² I)) / (rate × rows), over a Poisson sample.
 
-    A row whose gradient is not finite adds nothing, or that would give it away.
+    The gᵢ are the `problem`'s `row_gradients`. One that is not finite adds nothing, or that would
+    give its row away.
     """
     total = release.noise * clip_norm * gaussian(uniform, weights.size)
-    sample, step = (
-        poisson_sample(uniform, problem.rows, release.rate),
-        max(1, BLOCK // weights.size),
-    )
+    sample = poisson_sample(uniform, problem.rows, release.rate)
+    step = max(1, BLOCK // weights.size)
     for start in range(0, sample.size, step):
         gradients = problem.row_gradients(weights, sample[start : start + step])
         gradients = gradients.astype(np.float64, copy=False)
@@ -37,4 +30,4 @@ def private_gradient(
         if not (finite := np.isfinite(lengths)).all():
             gradients, lengths = gradients[finite], lengths[finite]
         total += (clip_norm / np.maximum(lengths, clip_norm)) @ gradients
-    return (total / (release.rate * problem.rows)).astype(weights.dtype)
+    return np.asarray(total / (release.rate * problem.rows), weights.dtype)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from byzmd.common.errors import InputError
+from byzmd.common.errors import InputError, Refusal
 
 DELTA = 1e-5
 """The usual choice, and well below one over the rows of a site with up to some ten thousand."""
@@ -48,3 +48,26 @@ class Release:
     """The chance of each row to take part."""
     noise: float
     """The noise's deviation, over the most that one row can add."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Floors:
+    """The fewest rows behind anything that a site sends, after DataSHIELD's disclosure limits."""
+
+    least_rows: int = 5
+    """Behind one figure: a mean, a loss, a bin of a tally, the column of a category."""
+    least_batch: int = 16
+    """Behind one gradient."""
+
+    @property
+    def apply(self) -> bool:
+        return max(self.least_rows, self.least_batch) > 1
+
+    def check_rows(self, rows: int, drawn: int) -> None:
+        """Refuse reports from so many `drawn` of a site's `rows`, of which a stream has 0."""
+        name = "least_batch" if self.least_batch >= self.least_rows else "least_rows"
+        limit = f"its policy allows no report from fewer than {getattr(self, name)} rows ({name})"
+        if 0 < rows < getattr(self, name):
+            raise Refusal(f"{limit}, and it has too few to train on, apart from its --holdout")
+        if drawn < getattr(self, name):
+            raise Refusal(f"{limit}, and this job's would have {drawn}; raise --batch-size")

@@ -11,7 +11,6 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.privacy.floors import Floors
 from byzmd.common.privacy.randomness import keyed_rng
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
@@ -60,10 +59,10 @@ class Blur(Plain):
     """It also adds the noise that a batch would have had, which the master's rules expect."""
 
     def __init__(
-        self, rows: Rows, schema: Schema, batch_size: int, steps: int, floors: Floors, key: bytes
+        self, rows: Rows, schema: Schema, batch_size: int, steps: int, least_rows: int, key: bytes
     ) -> None:
         super().__init__(batch_size)
-        self.least_rows, self._steps, self._key = floors.least_rows, steps, key
+        self.least_rows, self._steps, self._key = least_rows, steps, key
         self._classifies, self._pool = bool(schema.classes), float(max(POOL, batch_size))
         if schema.classes:
             rarest = np.unique(rows.target, return_counts=True)[1].min()

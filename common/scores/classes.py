@@ -103,12 +103,11 @@ class ClassScorer:
         if len(self._classes) == 2:
             positive = positive or self._positive(actual)
             chosen = np.array([self._classes.index(positive)])
+        has_rows = actual[chosen].any()
         shares = {
             "accuracy": (correct.sum() / tally[ROWS], tally[ROWS]),
             "auc": auc_of(histograms),
-            "recall": _mean_share(correct[chosen], actual[chosen])
-            if actual[chosen].any()
-            else None,
+            "recall": _mean_share(correct[chosen], actual[chosen]) if has_rows else None,
             "precision": _mean_share(correct[chosen], predicted[chosen]) if chosen.size else None,
         }
         metrics = {"loss": tally[LOSS] / tally[SCORED]} if tally[SCORED] else {}

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -78,17 +79,14 @@ class PrivateSummary:
     def release(self, of_numbers: Iterable[str], of_texts: Iterable[str], charge: Charge) -> None:
         """The columns' shares add up to at most 1, so `charge` enters them as one release."""
         numbers, texts = self._new(of_numbers, self._scalings), self._new(of_texts, self._values)
-        queries = [(name, columns.NUMBER_QUERIES) for name in numbers] + [(n, 1) for n in texts]
+        queries = Counter(dict.fromkeys(numbers, columns.NUMBER_QUERIES)) + Counter(texts)
         target = key(self._settings.target)
-        dilution = {
-            is_target: sum(count for name, count in queries if (name == target) == is_target)
-            / share
-            for is_target, share in ((True, TARGET_SHARE), (False, 1 - TARGET_SHARE))
-        }
-        features = max(1, len((numbers | texts) - {target}))
-        if not (noise := queries and charge(SUMMARY_SHARE, self._most_noise(features))):
+        most = self._most_noise(max(1, len(queries.keys() - {target})))
+        if not queries or not (noise := charge(SUMMARY_SHARE, most)):
             return
-        noises = {name: noise * math.sqrt(dilution[name == target]) for name, _ in queries}
+        rest = (queries.total() - queries[target]) / (1 - TARGET_SHARE)
+        noises = dict.fromkeys(queries, noise * math.sqrt(rest))
+        noises[target] = noise * math.sqrt(queries[target] / TARGET_SHARE)
         for name in numbers:
             cells = self._table.numbers(name)
             self._scalings[name] = columns.centre_and_spread(cells, noises[name], secret_uniform)

@@ -56,18 +56,19 @@ class Evaluation:
         Under --slices `weights` is empty until the final model, and only the workers measure.
         """
         trusted, measured, problem = self._core.trusted(seating), self.measured, self.problem
-        self._take()
-        rows = measured.rows[
-            np.flatnonzero(measured.present[: trusted.size] & trusted), : problem.buffer_count
-        ]
+        self.reported, start = dict(sorted(measured.facts.items())), problem.buffer_count
+        scorer = problem.scorer
+        tallies = {seat: measured.rows[seat, start:].astype(np.float64) for seat in self.reported}
+        self._tallies = {seat: x for seat, x in tallies.items() if scorer and is_usable(scorer, x)}
+        rows = measured.rows[np.flatnonzero(measured.present[: trusted.size] & trusted), :start]
         if rows.size:
             self.load_buffers(np.median(rows.astype(np.float64), axis=0).astype(rows.dtype))
         self._figures, self._uncapped = Figures({}), None
         self._seats, self.remarks = seating.count, []
         if own := problem.evaluate(weights) if weights.size else {}:
             tally = problem.tally(weights)
-            if problem.scorer and is_usable(problem.scorer, tally):
-                self._figures = problem.scorer.figures(tally)
+            if scorer and is_usable(scorer, tally):
+                self._figures = scorer.figures(tally)
             metrics = self._figures.metrics | own
         else:
             self._pool(seating, trusted)
@@ -82,12 +83,6 @@ class Evaluation:
         if self.buffers is not None and weights.size:
             self.kept = {"kept/weights": weights.copy(), "kept/buffers": self.buffers}
             self.kept["kept/round"] = np.array([self.round])
-
-    def _take(self) -> None:
-        scorer, start, measured = self.problem.scorer, self.problem.buffer_count, self.measured
-        self.reported = dict(sorted(measured.facts.items()))
-        tallies = {seat: measured.rows[seat, start:].astype(np.float64) for seat in self.reported}
-        self._tallies = {seat: x for seat, x in tallies.items() if scorer and is_usable(scorer, x)}
 
     def load_buffers(self, buffers: Array | None) -> None:
         if buffers is not None:
@@ -155,9 +150,8 @@ class Evaluation:
             name = names[np.flatnonzero(counted)[site]]
             how = "disagrees with the others' tallies" if excess else "weighs much in the metrics"
             text = f"{name} {how}: the {metric} is {within:.3f} with it and {without:.3f} without"
-            self.remarks.append(
-                (name, excess > 0, text + ", so it counts less" * (excess > BELIEVED))
-            )
+            text += ", so it counts less" * (excess > BELIEVED)
+            self.remarks.append((name, excess > 0, text))
         if not np.allclose(weights / weights.sum(), rows[counted] / rows[counted].sum(), rtol=0.05):
             self._uncapped = scorer.figures(tallies[counted].sum(0), self._figures.positive)
 

@@ -263,7 +263,9 @@ class Members:
     def _claim(self, session: Session) -> Claim:
         assert session.ready is not None
         rows = 0 if self.job.partition == "shared" else session.ready.rows
-        return Claim(rows, session.ready.rows_checksum)
+        # With a table, only a site under privacy has neither a checksum nor metrics.
+        is_open = self.job.is_table and session.ready.has_metrics
+        return Claim(rows, session.ready.rows_checksum or int(is_open))
 
     def _likely_seat(self, name: str) -> int:
         """A worker is set up before the order is known, so that a misfit hears of it at once."""

@@ -19,7 +19,7 @@ from byzmd.common.job import Job
 from byzmd.common.job.conflicts import against_exact
 from byzmd.common.job.weighting import capped
 from byzmd.common.names import listed, printable
-from byzmd.common.privacy.floors import Floors
+from byzmd.common.privacy.settings import Floors
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.held_out import LEFT_OUT, HeldOut
 from byzmd.common.queries.sums import RowSums, Told, withheld_for

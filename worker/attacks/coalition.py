@@ -94,7 +94,7 @@ class Coalition:
     def _target(self, dim: int) -> Target:
         plan, brief = self.plan, self.members[0].brief
         everyone = [*(self.honest or [self.members[0]] * GUESSES), *self.members]
-        overlap = [brief.overlap(0 if plan.shared_rows else one.rows) for one in everyone]
+        overlap = [brief.overlap(0 if plan.shared_rows else one.problem.rows) for one in everyone]
         norm = make_geometry(brief.geometry, dim).norm
         setting = Setting(dim, norm, constants=plan.constants, local_steps=brief.local_steps)
         return Target(plan.defense, setting, plan.tolerate, np.array(overlap))

@@ -34,14 +34,12 @@ class Trainer:
     fixed_checksum: int = 0
 
     def __post_init__(self) -> None:
-        self.brief.steps(self.rows)
+        # Privacy samples the job's batches, and is charged for so many.
+        own = None if self.brief.privacy else self.problem.batch_size
+        self.steps = self.brief.steps(self.problem.rows, own)
+        self.drawn = self.steps * (own or self.brief.problem.batch_size)
         if self.brief.privacy:
             self.problem.check_privacy()
-
-    @property
-    def rows(self) -> int:
-        """How many rows the problem samples from; 0 for a stream."""
-        return self.problem.rows
 
     def rng(self, query: Query[Any], stream: int) -> np.random.Generator:
         """A secret draw depends on all that the master can vary. Two replies with the same draw
@@ -58,9 +56,7 @@ class Trainer:
         if not isinstance(order, Gradient):
             with np.errstate(all="ignore"):
                 return order.summed(self.problem)
-        rng = self.rng(order, stream)
-        # Privacy samples the job's batches, and has been charged for so many.
-        count = self.brief.steps(self.rows, None if self.brief.privacy else self.problem.batch_size)
+        rng, count = self.rng(order, stream), self.steps
         with np.errstate(all="ignore"):  # The master names a divergence once, for everybody.
             if count == 1 and self.brief.local == PLAIN_STEPS:
                 return self._sample(order.weights, order, rng)
@@ -77,7 +73,7 @@ class Trainer:
     def _sample(self, weights: Array, order: Gradient, rng: np.random.Generator) -> Reply:
         """The gradient of f + Σ λⱼgⱼ on one batch, and the gⱼ."""
         if privacy := self.brief.privacy:
-            release = order.release or self.brief.planned_release(self.rows)
+            release = order.release or self.brief.planned_release(self.problem.rows)
             uniform = rng.random if self.seeded_noise else secret_uniform
             private = private_gradient(self.problem, weights, release, privacy.clip_norm, uniform)
             return Reply(private, NO_VALUES)

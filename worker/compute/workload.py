@@ -10,8 +10,8 @@ import numpy as np
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.files.state_folder import stored_secret
-from byzmd.common.privacy.floors import Floors
 from byzmd.common.privacy.randomness import derive
+from byzmd.common.privacy.settings import Floors
 from byzmd.common.problems import Source, make_problem
 from byzmd.common.problems.blur import Blur
 from byzmd.common.problems.loop import Loop
@@ -115,21 +115,19 @@ class Workload:
             raise InputError(f"the master trains {name}, so --problem {source.code} is of no use")
         if name == "synthetic" and source.data:
             raise InputError("the master trains synthetic, which takes no --data")
-        problem, key = make_problem(brief, source, index), b""
-        self.checksum = source.checksum
+        problem, self.checksum = make_problem(brief, source, index), source.checksum
+        self.trainer = trainer = Trainer(brief, problem, seed, self._seeded_noise)
         if self.floors.apply and (problem.rows or source.data):
-            size = brief.problem.batch_size if brief.privacy else problem.batch_size
-            drawn = (size or brief.problem.batch_size) * brief.steps(problem.rows, size)
-            self.floors.check(problem.rows, drawn)
-            if not brief.privacy:
-                secret, job = _secret(source), replace(brief, rounds=0, workers=0, run="")
-                key = derive(secret, seed, job)
-                self.checksum = self.checksum and int.from_bytes(derive(secret, "checksum")[:8])
-        if key and schema and source.train:
-            steps, size = brief.steps(problem.rows), brief.problem.batch_size
-            problem.own.means = Blur(source.train, schema, size, steps, self.floors, key)
-        self.trainer = Trainer(brief, problem, seed, self._seeded_noise, key)
-        self.brief, self.train = brief, self._conduct(self.trainer)
+            self.floors.check_rows(problem.rows, trainer.drawn)
+            secret = b"" if brief.privacy else _secret(source)
+            self.checksum = self.checksum and int.from_bytes(derive(secret, "checksum")[:8])
+            job = replace(brief, rounds=0, workers=0, run="")
+            trainer.key = secret and derive(secret, seed, job)
+            if secret and schema and source.train:
+                size, least = brief.problem.batch_size, self.floors.least_rows
+                means = Blur(source.train, schema, size, trainer.steps, least, trainer.key)
+                problem.own.means = means
+        self.brief, self.train = brief, self._conduct(trainer)
 
     def _rows(self, brief: Brief, schema: Schema | None, seed: int) -> Source:
         if schema is None or self.source.train is not None:

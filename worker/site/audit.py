@@ -20,9 +20,12 @@ log = logging.getLogger("byzmd")
 
 
 class Audit:
-    """Each entry goes to the log and, as a line of JSON, to the end of the file at `path`."""
+    """Each entry goes to the log and, as a line of JSON, to the end of the file at `path`.
 
-    def __init__(self, name: str, path: Path | None = None) -> None:
+    Without a `name` nothing is told, as for a site in the process of the one who owns its rows.
+    """
+
+    def __init__(self, name: str = "", path: Path | None = None) -> None:
         self._name, self.path = name, path
         self._refusal = ""
         self._finished = "", 0
@@ -30,7 +33,7 @@ class Audit:
 
     def tell(self, kind: str, message: str, **fields: Any) -> None:
         """A worker that stays meets a job that it refuses again and again, and notes that once."""
-        if kind == "refused" and message == self._refusal:
+        if not self._name or (kind == "refused" and message == self._refusal):
             return
         self._refusal = message if kind == "refused" else ""
         entry = {"event": kind, "worker": self._name, **fields}
@@ -98,13 +101,3 @@ class Audit:
             parts.append(f"on this site's held-out rows, {figures}")
         parts += [f"the model is in {folder}"] * bool(folder)
         self.tell("finished", "; ".join(parts), run=run, rounds=rounds, **fields)
-
-
-class Unaudited(Audit):
-    """For a site in the process of the one who owns its rows."""
-
-    def __init__(self) -> None:
-        super().__init__("")
-
-    def tell(self, kind: str, message: str, **fields: Any) -> None:
-        pass

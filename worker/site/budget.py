@@ -16,8 +16,6 @@ from byzmd.worker.site.ledger import Ledger
 MOST_STRETCH = 3.0
 """With less budget than planned, the noise grows so that the run can still end. Past this factor
 the gradients would be of little use, and the site leaves with what it has left."""
-LEAST_LEFT = 1 / MOST_STRETCH**2
-"""The share of its budget below which a site describes its table no more."""
 MOST_BLANKS = 2
 """Rounds at the end of a run that a site may answer with zeros, once the run's budget is spent.
 They are asked twice if both the master and the worker were killed in one of them."""
@@ -50,9 +48,10 @@ class Budget:
     def __init__(self, ledger: Ledger, ceiling: Privacy | None, brief: Brief, rows: int) -> None:
         assert brief.privacy is not None
         self._ledger, self._run, self._privacy = ledger, brief.run, brief.privacy
-        self._rate, self._rounds, self._steps = brief.rate(rows), brief.rounds, brief.steps(rows)
-        self._noise = brief.planned_release(rows).noise
-        self._most_noise, self._blanks = MOST_STRETCH * self._noise, 0
+        self._rounds, self._steps = brief.rounds, brief.steps(rows)
+        self._count = self._rounds * self._steps
+        self._planned = self._release = brief.planned_release(rows)
+        self._blanks = 0
         with ledger.transaction():
             self._limits = [self._limit(brief.privacy, brief.run)]
             self._limits += [self._limit(ceiling, None)] if ceiling else []
@@ -66,7 +65,7 @@ class Budget:
         scope, bounds = SITE if run is None else run, (privacy.epsilon, privacy.delta)
         order = self._ledger.order(scope)
         if not (order and (self._ledger.releases(run) or self._ledger.reserved(self._run))):
-            order = accounting.plan(self._rate, self._rounds * self._steps, *bounds)[1]
+            order = accounting.plan(self._planned.rate, self._count, *bounds)[1]
         elif run is None:
             order = min(order, accounting.plan(1.0, 1, *bounds)[1])
         self._ledger.keep_order(scope, order)
@@ -75,20 +74,20 @@ class Budget:
     def admit(self) -> None:
         """Decline a new run that finds too little left. An old one may hand out its model."""
         with self._ledger.transaction():
-            made, count = self._ledger.releases(self._run).total(), self._rounds * self._steps
-            release = Release(self._rate, self._noise) if made else self._release_for(count)
-            self._ledger.reserve(self._run, release, max(0, count - made))
+            made = self._ledger.releases(self._run).total()
+            release = self._release if made else self._release_for(self._count)
+            self._ledger.reserve(self._run, release, max(0, self._count - made))
 
     def close(self) -> None:
         with self._ledger.transaction():
-            self._ledger.reserve(self._run, Release(self._rate, self._noise), 0)
+            self._ledger.reserve(self._run, self._release, 0)
 
     def charge_round(self, number: int) -> Release | None:
         """Enter a round's releases in the ledger, with noise that lasts to the run's end."""
         rounds = max(1, self._rounds - number + 1)
         with self._ledger.transaction():
             try:
-                release = self._release_for(rounds * self._steps)
+                release = self._release = self._release_for(rounds * self._steps)
             except SiteDeclines:
                 self._blanks += 1
                 if max(rounds, self._blanks) > MOST_BLANKS:
@@ -96,7 +95,6 @@ class Budget:
                 return None
             self._ledger.add(self._run, release, self._steps)
             self._ledger.reserve(self._run, release, (rounds - 1) * self._steps)
-        self._noise = release.noise
         return release
 
     def charge_summary(self, share: float, most_noise: float) -> float | None:
@@ -104,19 +102,15 @@ class Budget:
         with self._ledger.transaction():
             noise = 0.0
             for limit in self._limits:
-                if (left := limit.left(self._ledger, self._run)) < LEAST_LEFT * self._share(limit):
+                planned = min(limit.allowed, self._count * limit.cost(self._planned))
+                if (left := limit.left(self._ledger, self._run)) < planned / MOST_STRETCH**2:
                     raise self._spent(limit)
-                allowed = share * min(left, self._share(limit))
+                allowed = share * min(left, planned)
                 noise = max(noise, accounting.least_noise(1.0, 1, limit.order, allowed))
             if noise > most_noise:
                 return None
             self._ledger.add(self._run, Release(1.0, noise), 1)
         return noise
-
-    def _share(self, limit: _Limit) -> float:
-        """What the whole run was planned to take of a budget."""
-        planned = Release(self._rate, self._most_noise / MOST_STRETCH)
-        return min(limit.allowed, self._rounds * self._steps * limit.cost(planned))
 
     def spent(self, whole_site: bool = False) -> float:
         """The ε of this run so far, or of all runs, at this run's δ."""
@@ -125,14 +119,13 @@ class Budget:
         return accounting.epsilon_of(releases, self._privacy.delta)
 
     def _release_for(self, count: int) -> Release:
-        noise = self._noise
+        release, rate = self._release, self._planned.rate
         for limit in self._limits:
-            left = limit.left(self._ledger, self._run)
-            if count * limit.cost(Release(self._rate, noise)) > left:
-                noise = accounting.least_noise(self._rate, count, limit.order, left)
-                if noise > self._most_noise:
+            if count * limit.cost(release) > (left := limit.left(self._ledger, self._run)):
+                release = Release(rate, accounting.least_noise(rate, count, limit.order, left))
+                if release.noise > MOST_STRETCH * self._planned.noise:
                     raise self._spent(limit)
-        return Release(self._rate, noise)
+        return release
 
     def _spent(self, limit: _Limit) -> SiteDeclines:
         used = accounting.epsilon_of(self._ledger.releases(limit.run), limit.privacy.delta)

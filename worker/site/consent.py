@@ -4,44 +4,34 @@ from dataclasses import dataclass, replace
 
 from byzmd.common.brief import DESCRIBE, LOOP_PRIVACY, TABLE_PROBLEMS, Brief, ProblemSettings
 from byzmd.common.errors import Refusal
-from byzmd.common.privacy.settings import Privacy
 from byzmd.common.tables.names import key, quote
 from byzmd.common.tables.schema import Schema
 
 
 @dataclass(frozen=True)
 class Consent:
-    """What must stay the same. Before the setup there are no `seed` and `schema` yet."""
+    """What must stay the same. Before the setup there are no `seed` and no schema yet."""
 
-    problem: ProblemSettings
-    privacy: Privacy | None
-    run: str
+    brief: Brief
     seed: int | None
-    schema: str | None
     charged: bool = False
     trained: bool = False
     """Until the run has cost some privacy or had a gradient, a master that is started again with
     the same purpose is no other run."""
 
-    @classmethod
-    def of(cls, brief: Brief, seed: int | None) -> "Consent":
-        return cls(brief.problem, brief.privacy, brief.run, seed, brief.schema)
-
     def difference(self, new: "Consent") -> str | None:
         """How `new` is another run; None if it is this one."""
-        was, now = self.problem, new.problem
+        was, now = self.brief.problem, new.brief.problem
         if (was.name, was.target) != (now.name, now.target):
             return f"it trains {_purpose(now)}, not {_purpose(was)}"
         if not set(was.ignore) <= set(now.ignore):
             return "it uses columns that the first one left out"
-        if self.privacy != new.privacy:
+        if self.brief.privacy != new.brief.privacy:
             return "its privacy settings differ"
-        renamed = (self.charged or self.trained) and self.run != new.run
+        renamed = (self.charged or self.trained) and self.brief.run != new.brief.run
         if renamed or (self.trained and new.seed not in (None, self.seed)):
             return "it is a new one, and no --resume of the first"
-        if not self.trained:
-            return None
-        if was != now or new.schema not in (None, self.schema):
+        if self.trained and (was != now or new.brief.schema not in (None, self.brief.schema)):
             return "its settings or columns differ"
         return None
 

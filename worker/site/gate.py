@@ -1,16 +1,14 @@
 """The one way out of a site. Every reply passes its consent, policy, budget and audit here."""
 
-import contextlib
 import json
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
-from byzmd.common.errors import ByzmdError, InputError, Refusal
+from byzmd.common.errors import ByzmdError, InputError, Refusal, SiteDeclines
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model
 from byzmd.common.files.private import make_folder
@@ -29,12 +27,13 @@ class Gate:
 
     def __init__(self, site: Site, workload: Workload, packs: bool = True) -> None:
         self.site, self._workload, self._packs = site, workload, packs
-        workload.floors = site.policy.floors
+        workload.floors = site.policy
         self._consent: Consent | None = None
         self._answered: Counter[str] = Counter()
         """How often each query was answered in this run."""
         self._is_secret = False
         """Errors may quote the data, and then must not leave this machine."""
+        self._target = ""
         self._budget: Budget | None = None
         self._unload()
 
@@ -102,17 +101,14 @@ class Gate:
             raise PeerError(f"the query {query.name} a second time")
         if (query.needs_setup or query.is_once) and not consent.trained:
             self._consent = replace(consent, trained=True)
-        if self.site.policy.max_rounds is not None:
-            with self._noting_refusal(brief):
-                self.site.policy.check_reports(self._answered[query.name] + 1)
+        self.site.policy.check_reports(self._answered[query.name] + 1)
         return brief
 
     def _private_answer(self, query: Query[Any], budget: Budget) -> Answer:
         """The same query again, as after a broken connection, gets the same answer for free."""
         mark = query.head(), checksum(query.weights.tobytes())
         if self._last is None or self._last[0] != mark:
-            with self._noting_refusal(self._workload.brief):
-                self._last = mark, query.answer_privately(self._workload, budget)
+            self._last = mark, query.answer_privately(self._workload, budget)
             if self._consent and not query.needs_setup:
                 self._consent = replace(self._consent, charged=budget.spent() > 0)
         return self._last[1]
@@ -121,20 +117,20 @@ class Gate:
         self, asked: Brief, seed: int | None, schema: Schema | None, reads_table: bool
     ) -> Brief:
         """The job under this site's own ceiling, or a Refusal."""
-        site, old, new = self.site, self._consent, Consent.of(asked, seed)
+        site, old, new = self.site, self._consent, Consent(asked, seed)
         difference, ceiling = old and old.difference(new), site.policy.ceiling
         brief = replace(asked, privacy=asked.privacy.within(ceiling) if asked.privacy else ceiling)
-        with self._noting_refusal(asked):
-            if difference and not site.stay:
-                raise Refusal(
-                    f"it has joined one run, and this is another: {difference}. Its owner can "
-                    "start it again, or with --stay"
-                )
-            self._workload.check_kind(brief)
-            check_soundness(brief, schema, reads_table and not brief.is_loop)
-            site.policy.check(asked, schema)
+        self._target = asked.problem.target
+        if difference and not site.stay:
+            raise Refusal(
+                f"it has joined one run, and this is another: {difference}. Its owner can "
+                "start it again, or with --stay"
+            )
+        self._workload.check_kind(brief)
+        check_soundness(brief, schema, reads_table and not brief.is_loop)
+        site.policy.check(asked, schema)
         self._consent = old.after(new) if old and not difference else new
-        if old and (difference or old.run != new.run):
+        if old and (difference or old.brief.run != asked.run):
             self._unload()
             self._answered.clear()
             if site.stay:  # The file may have changed since the last run.
@@ -142,22 +138,13 @@ class Gate:
         self._is_secret |= brief.privacy is not None
         return brief
 
-    @contextlib.contextmanager
-    def _noting_refusal(self, brief: Brief) -> Iterator[None]:
-        try:
-            yield
-        except Refusal as refusal:
-            self.site.audit.tell("refused", str(refusal), target=brief.problem.target)
-            raise
-
     def _open_table(self, brief: Brief) -> None:
         self._is_secret |= self._workload.source.data is not None
         self._workload.open_table(brief, self.site.read_table)
 
     def _load(self, brief: Brief, schema: Schema | None, setup: pb.Setup) -> None:
         workload = self._workload
-        with self._noting_refusal(brief):
-            workload.load(brief, schema, setup.index, setup.seed)
+        workload.load(brief, schema, setup.index, setup.seed)
         problem, fixed = workload.problem, workload.problem.fixed_state()
         self._budget = self.site.budget(brief, problem.rows) if brief.privacy else None
         self._feedback = Feedback(brief.compress) if brief.compress else None
@@ -178,7 +165,9 @@ class Gate:
         self._brief, self._setup = brief, setup
 
     def excuse(self, error: Exception) -> str:
-        """What the master is told of an error that ends this worker."""
+        """What the master is told of an error that ends this worker. A refusal is audited."""
+        if isinstance(error, SiteDeclines):
+            self.site.audit.tell("refused", str(error), target=self._target)
         if isinstance(error, ByzmdError) and error.shareable:
             return error.shareable
         if self._is_secret:

@@ -62,8 +62,6 @@ class Ledger:
         with self.transaction():
             for entry, count in self._entries().items():
                 self._write("releases", *entry, count)
-            for scope, order in sorted(self._read("orders"), reverse=True):
-                self._write("orders", scope, order)
             for mark in marks:
                 self._write("marks", mark)
 

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from byzmd.common import specs
 from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, TABLE_PROBLEMS, Brief
 from byzmd.common.errors import InputError, Refusal
 from byzmd.common.names import printable
-from byzmd.common.privacy.floors import Floors
-from byzmd.common.privacy.settings import DELTA, Privacy
+from byzmd.common.privacy.settings import DELTA, Floors, Privacy
 from byzmd.common.tables.names import key, listing, quote
+from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
-
-if TYPE_CHECKING:
-    from byzmd.common.tables.schema import Schema
 
 FORMAT = 1
 OWN_PROBLEM = "own"
@@ -25,7 +22,7 @@ connection or a --resume."""
 
 
 @dataclass(frozen=True)
-class Policy:
+class Policy(Floors):
     """An empty list allows anything."""
 
     problem: tuple[str, ...] = ()
@@ -36,8 +33,6 @@ class Policy:
     max_rounds: int | None = None
     epsilon: float | None = None
     delta: float | None = None
-    least_rows: int = Floors.least_rows
-    least_batch: int = Floors.least_batch
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -48,34 +43,20 @@ class Policy:
 
     def narrowed(self, flags: "Policy") -> "Policy":
         """With the worker's flags, which can only make it stricter."""
-        allowed = [name for name in flags.target if self._allows_target(name)]
-        if len(allowed) < len(flags.target):
+        if not all(map(self._allows_target, flags.target)):
             raise InputError(f"--target is not among the policy's: {listing(self.target)}")
-        bounds: dict[str, Any] = {
-            name: min(
-                (x for x in (getattr(self, name), getattr(flags, name)) if x is not None),
-                default=None,
-            )
-            for name in ("epsilon", "delta")
-        }
-        ignore = self.ignore + flags.ignore
-        return replace(self, target=flags.target or self.target, ignore=ignore, **bounds)
-
-    @property
-    def floors(self) -> Floors:
-        return Floors(self.least_rows, self.least_batch)
+        target, ignore = flags.target or self.target, self.ignore + flags.ignore
+        epsilon, delta = _least(self.epsilon, flags.epsilon), _least(self.delta, flags.delta)
+        return replace(self, target=target, ignore=ignore, epsilon=epsilon, delta=delta)
 
     @property
     def ceiling(self) -> Privacy | None:
         if self.epsilon is None and self.delta is not None:
             raise InputError("--delta needs --epsilon, the site's own ceiling")
-        return (
-            None
-            if self.epsilon is None
-            else Privacy(self.epsilon, DELTA if self.delta is None else self.delta)
-        )
+        delta = DELTA if self.delta is None else self.delta
+        return None if self.epsilon is None else Privacy(self.epsilon, delta)
 
-    def check_has_table(self, schema: "Schema | None") -> None:
+    def check_has_table(self, schema: Schema | None) -> None:
         if schema is None and (self.target or self.columns or self.ignore):
             raise InputError(
                 "--target, --ignore and a policy's columns are for the table problems: "
@@ -96,7 +77,7 @@ class Policy:
                     shareable="its policy does not fit its table",
                 )
 
-    def check(self, brief: Brief, schema: "Schema | None") -> None:
+    def check(self, brief: Brief, schema: Schema | None) -> None:
         """A Refusal, in words that name only what the master has named itself."""
         settings = brief.problem
         problem = printable(settings.name, 40) or OWN_PROBLEM
@@ -107,7 +88,9 @@ class Policy:
         if settings.name == "portfolio" and self.target:
             raise Refusal("its policy allows only a target, and a portfolio has none")
         target = settings.target
-        is_allowed = self._allows_target(target) and self._allows_as_target(target)
+        # Unless it is named as a target, a column that is withheld is withheld as one too.
+        is_withheld = target and not self.allows_column(target, target if self.target else "")
+        is_allowed = self._allows_target(target) and not is_withheld
         if not is_allowed and (target or settings.name in TABLE_PROBLEMS):
             raise Refusal(f"its policy does not allow the target {quote(target)}")
         used = [column.name for column in schema.columns] if schema else []
@@ -126,14 +109,13 @@ class Policy:
     def _allows_target(self, name: str) -> bool:
         return not self.target or key(name) in map(key, self.target)
 
-    def _allows_as_target(self, name: str) -> bool:
-        """Unless it is named as a target, a column that is withheld is withheld as one too."""
-        named = key(name) in map(key, self.target)
-        return not name or self.allows_column(name, name if named else "")
-
 
 DEALT = Policy(least_rows=1, least_batch=1)
 """For rows that one owner has dealt out, who has read them all."""
+
+
+def _least(*bounds: float | None) -> float | None:
+    return min((bound for bound in bounds if bound is not None), default=None)
 
 
 def _checked(path: Path, name: str, value: Any) -> Any:

@@ -118,3 +118,14 @@ def test_an_audit_finds_no_more_than_the_sites_ceiling(schedule):
 def test_the_same_audit_catches_a_faulty_build(monkeypatch, fault):
     fault(monkeypatch)
     assert canary.audited_epsilon(8, trials=400) > 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("door", canary.SIDE_DOORS[:-1])
+def test_one_row_shows_neither_in_how_the_table_is_read_nor_in_an_error(door, tmp_path):
+    """A master that always tells the two tables apart gets a bound of 12 from so few trials."""
+    assert canary.audit(lambda has_canary: door(has_canary, 3, tmp_path), 40) < 3
+
+
+def test_a_master_that_is_never_wrong_fails_that_audit():
+    assert canary.audit(float, 40) > 8
