@@ -46,7 +46,11 @@ def test_one_flag_trains_privately_and_both_ends_keep_a_record(tables, spawn, tm
     assert (
         np.mean(byzmd.load(tmp_path / "run").predict(truth) == truth["outcome"].to_numpy()) > 0.88
     )
-    assert "target outcome; columns age, ph, hiv; 150 rounds; privacy ε = 2" in b.wait().log
+    assert (
+        "target outcome; columns age, ph, hiv; batch size 32; 150 rounds; privacy ε = 2"
+        in b.wait().log
+    )
+    assert "warning" not in b.log
     assert "on this site's held-out rows, loss" in a.wait().log
 
     events = lines(tmp_path / "run", "events")

@@ -96,5 +96,5 @@ def _pulls(
                 error = np.ptp(ends) / 2 / Z if ends else (1 - without) * (2 / others[ROWS]) ** 0.5
                 allowed = max(REACH[name], BEYOND_CHANCE * error * math.sqrt(shares[site]))
                 is_away = abs(within - middle[name]) > abs(without - middle[name])
-                pulls.append(Pull(site, name, within, without, is_away * moved / allowed))
+                pulls.append(Pull(site, name, within, without, float(is_away * moved / allowed)))
     return pulls

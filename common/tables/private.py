@@ -14,6 +14,7 @@ from byzmd.common.privacy.randomness import gaussian, secret_uniform
 from byzmd.common.tables.checks.symptoms import DATE_NAME
 from byzmd.common.tables.limits import MAX_TEXT
 from byzmd.common.tables.names import ID_NAME, key
+from byzmd.common.tables.reading import numerals
 from byzmd.common.tables.reading.kinds import Kind
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
@@ -62,8 +63,8 @@ class PrivateSummary:
 
     def _kind(self, name: str, noise: float) -> Kind:
         """Each number counts 1, and each other value −1."""
-        has_value = self._table.labels(name).codes >= 0
-        lead = np.where(np.isnan(self._table.numbers(name)), -1 * has_value, 1).sum() / noise
+        cells = numerals.tidy(self._table.text(name))
+        lead = (2 * numerals.parse_alone(cells, ",").count() - cells.count()) / noise
         lead += gaussian(secret_uniform, 1)[0]
         return "number" if lead > CLEAR else "text" if lead < -CLEAR else "empty"
 
