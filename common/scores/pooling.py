@@ -14,7 +14,7 @@ REACH = {"auc": 0.025, "r2": 0.05, "accuracy": 0.1, "recall": 0.15, "precision":
 BEYOND_CHANCE = 3.0
 """Standard errors, past which a site's pull is not put down to which rows were held out."""
 BELIEVED = 2.0
-"""Unlike sites do differ, so only a site that pulls over so many times its reach counts less."""
+"""Unlike sites do differ, so a site counts in full up to this `excess`, and nothing at twice it."""
 LEAST_SHARE = 0.02
 """Of the weight. It keeps the search for a site that pulls to 50 sites."""
 
@@ -76,7 +76,7 @@ def judge(
         odd = [pull for pull in odd if pull.metric == metric]
         found.append(worst := min(odd, key=lambda pull: abs(pull.without - middle[metric])))
         rest[worst.site] = 0
-        weights[worst.site] *= min(1.0, BELIEVED / worst.excess) ** 2
+        weights[worst.site] *= np.clip(2 - worst.excess / BELIEVED, 0, 1)
     return scorer.figures(pool(tallies, weights), whole.positive), weights, found
 
 
