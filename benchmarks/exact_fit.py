@@ -55,6 +55,15 @@ REAL = {
             "religion degree age gender"),
     "penguins": ("palmerpenguins penguins", "linear", "island", "body_mass_g",
             "species bill_length_mm flipper_length_mm sex"),
+    "bmt": ("KMsurv bmt", "cox", "z9", "d3", "t2 z1 z2 z7"),
+    "uis": ("quantreg uis", "cox", "SITE", "CENSOR", "TIME AGE BECK NDT RACE TREAT"),
+    "nwtco, relapse": ("survival nwtco", "cox", "study", "rel", "edrel histol stage age"),
+    "pneumon": ("KMsurv pneumon", "cox", "region", "hospital",
+            "chldage mthage urban smoke bweight nsibs wmonth"),
+    "opt, preterm": ("medicaldata opt", "cox", "Clinic", "`GA.at.outcome` < 259",
+            "GA.at.outcome Black Age Group"),
+    "rotterdam": ("survival rotterdam", "cox", "pid % 5", "death",
+            "dtime age size grade nodes pgr hormon chemo"),
 }  # fmt: skip
 
 
@@ -65,7 +74,7 @@ def real(name):
     frame = frame.replace("", None).assign(y=rows.eval(target) * 1)
     if problem == "cox":
         frame["time"] = frame.pop(frame.columns[0])
-    groups = frame[frame.y.notna()].groupby(rows[site])
+    groups = frame[frame.y.notna()].groupby(rows.eval(site))
     return problem, {f"s{k}": own for k, (_, own) in enumerate(groups)}
 
 
@@ -108,7 +117,7 @@ def over_workers(problem, sites, flags="", attacks=()):
         master = start(f"master {job} --listen 127.0.0.1:0 --out run --json")
         for name, rows in sites.items():
             rows.to_csv(Path(folder, f"{name}.csv"), index=False)
-            attack = f"--attack {attacks[name]}" if attacks.get(name) else ""
+            attack = f"--attack {attacks[name]}" if dict(attacks).get(name) else ""
             start(f"worker {master.address} --name {name} --data {name}.csv {attack}")
         return master.result(), Schema.from_json(Path(folder, "run", "schema.json").read_text())
 
@@ -152,7 +161,7 @@ def summed(sites, result, schema):
     kept = {name: sites[name] for name in result["shares"]}
     for name in kept.keys() & result["withheld"].keys():
         table = as_table(kept[name], list(kept[name]), None)
-        settings = ProblemSettings(schema.problem, 32, target="y")
+        settings = ProblemSettings(schema.problem, 32, target="y", time="time" * ("time" in table))
         rows = encode(table, schema, settings, training=True)[0]
         kept[name] = kept[name][withhold(rows, schema, 5)[0]]
     assert sum(map(len, kept.values())) == result["rows_fitted"]

@@ -50,7 +50,8 @@ def resolve_job(settings: dict[str, Any]) -> Job:
     """The validated job. Under `resume` it is the stored one, which `settings` must agree with."""
     if word(settings.get("study")) == "validate" and settings.get("init"):
         trained = latest_model(Path(settings["init"])).problem
-        settings = {"target": trained.target} | settings | {"problem": trained.name or None}
+        columns = {"target": trained.target, "time": trained.time or None}
+        settings = columns | settings | {"problem": trained.name or None}
     if settings.get("resume") is True and isinstance(settings.get("out"), str | PathLike):
         job = resumed_job(Path(settings["out"]), settings)
     else:

@@ -38,7 +38,7 @@ def load(folder: str | PathLike[str], *, sort_classes: bool = False) -> "Model":
 
 def _with_sorted_classes(stored: StoredModel) -> StoredModel:
     schema = table_schema(stored)
-    if schema.target is None or not schema.classes:
+    if schema.target is None or schema.problem != "logistic":
         return stored
     order = np.argsort(Model(stored).classes)
     target = replace(schema.target, categories=tuple(schema.classes[index] for index in order))
@@ -79,7 +79,7 @@ class _NoProbabilities(InputError, AttributeError):
 
 
 class Model:
-    """Every model has `weights`; the rest is for linear, logistic and portfolio.
+    """Every model has `weights`; the rest is for the problems on tables.
 
     A `table` is a file's path, a pandas or Polars data frame, a dict of columns or a list of
     dicts. Its columns can come in any order, and others than the model's are passed over. An
@@ -106,7 +106,7 @@ class Model:
     @property
     def classes(self) -> list[Any]:
         """The labels, in the order of the probabilities: numbers if all of them are."""
-        names = self._schema.classes
+        names = () if self.problem == "cox" else self._schema.classes
         for kind in (int, float):
             with suppress(ValueError):
                 if all(str(kind(name)) == name for name in names):
@@ -132,12 +132,14 @@ class Model:
         return self._by_class(unscaled(self._stored)[:, -1]) if self._schema.target else 0.0
 
     def predict(self, table: Any, *, encoding: str | None = None) -> Array:
-        """A label or a value for each row; for a portfolio, its return in each period."""
+        """Each row's label, value or relative risk; for a portfolio, its return in each period."""
         schema, table = self._schema, self._table(table, encoding)
         if schema.target is None:
             assets = [asset.name for asset in schema.columns]
             return np.asarray(returns(table, assets, schema.quotes)[0] @ self.weights)
         scores = self._scores(table)
+        if self.problem == "cox":
+            return np.asarray(np.exp(scores[0]))
         if schema.classes:
             return np.asarray(np.array(self.classes)[class_scores(scores).argmax(0)])
         return np.asarray(schema.target.center + schema.target.scale * scores[0])
@@ -198,8 +200,8 @@ class Model:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of a logistic model, or the R² of a linear one, on rows with an answer."""
-        if (target := self._schema.target) is None:
-            raise InputError("a portfolio has no target to score against")
+        if (target := self._schema.target) is None or self.problem == "cox":
+            raise InputError(f"a {self.problem} model has neither an accuracy nor an R²")
         predicted, answers = self.predict(X), as_table({target.name: np.ravel(y)}, ())
         weights = np.ones(len(answers)) if sample_weight is None else np.asarray(sample_weight)
         if not len(predicted) == len(answers) == len(weights):

@@ -45,6 +45,7 @@ def to_onnx(folder: Path) -> ModelProto:
         graph.output(_PREDICTION, best, helper.np_dtype_to_tensor_dtype(labels.dtype))
         graph.output(_PROBABILITIES, graph.node("Softmax", scores), _FLOAT, len(classes))
     else:
+        scores = graph.node("Exp", scores) if schema.problem == "cox" else scores
         graph.output(_PREDICTION, graph.node("Squeeze", scores, [1]), _FLOAT)
     name = f"byzmd {schema.problem}"
     model = helper.make_model(

@@ -11,7 +11,7 @@ from byzmd.common.plain import typed
 from byzmd.common.privacy.accounting import planned_release
 from byzmd.common.privacy.settings import Privacy, Release
 
-TABLE_PROBLEMS = ("linear", "logistic", "portfolio")
+TABLE_PROBLEMS = ("linear", "logistic", "cox", "portfolio")
 DESCRIBE = "describe"
 """Stands for the problem under --study describe, which has none."""
 CODECS = "bf16", "int8"
@@ -39,6 +39,7 @@ class ProblemSettings:
     constraints: tuple[str, ...] = ()
     balanced: bool = False
     """Each class counts alike."""
+    time: str = ""
 
 
 @dataclass(frozen=True)

@@ -51,19 +51,23 @@ def deal(job: Job, inherited: Schema | None = None) -> Dealt:
     parse_constraints(settings := job.problem_settings())
     table = _read(job)
     schema, findings = (fit_schema(inherited, job), []) if inherited else _agree(job, table)
-    rows, positions = encode(table, schema, settings, training=True)
+    rows, positions = encode(table, schema, settings, training=False)
+    strays = rows.records[is_stray := (rows.target < 0) & bool(schema.classes)]
+    if strays.size:  # Of a class that the schema lacks. They can only be got wrong.
+        rows, positions = Rows(rows.records[~is_stray]), positions[~is_stray]
     _check_groups(job, table, rows)
     rng = np.random.default_rng(sub_seed(job.seed, "partition"))
     hands = _hands(job, table, positions, rows.target if schema.classes else _deciles(rows), rng)
     del table
     train, held = zip(*(partition.hold_out(own, job.holdout, rng) for own in hands), strict=True)
     all_train, all_held = rows[np.concatenate(train)], rows[np.concatenate(held)]
+    tested = Rows(np.append(all_held.records, strays[: round(job.holdout * strays.size)]))
     copies = job.workers // len(hands)
     return Dealt(
         replace(schema, extent=_extent(all_train, schema)),
         _views(all_train, train) * copies,
         _views(all_held, held) * copies,
-        test_rows(job, schema) or all_held or all_train,
+        test_rows(job, schema) or tested or all_train,
         tuple(findings),
     )
 

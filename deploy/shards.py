@@ -53,7 +53,9 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Supplies:
     brief = job.brief(dealt.schema.to_json())
     pairs = zip(job.worker_names, dealt.held, strict=True)
     held = {name: rows for name, rows in pairs if rows and not job.test_data}
-    return Supplies(brief, Source(held=dealt.test), dealt.findings, held=held, workers=shards)
+    # Under cox the rows of two sites have no common baseline, so each scores its own.
+    test = None if job.time and not job.test_data else dealt.test
+    return Supplies(brief, Source(held=test), dealt.findings, held=held, workers=shards)
 
 
 def _has_changed(job: Job, shards: list[Source], folder: RunFolder) -> bool:

@@ -28,14 +28,15 @@ def summary(folder: Path = argument("DIR", "A finished run's folder.")) -> None:
             "--fit exact. byzmd.load(DIR).coefficients has the weights of any table's model"
         )
     for label in dict.fromkeys(row["class"] for row in table):
-        odds = label and f"Log-odds of {label} against {result['reference_class']}"
+        odds = label and f"Log-{result['ratio']} of {label} against {result['reference_class']}"
         print(visible(odds or "Coefficients"), "for one unit of each column, with 95% intervals:")
-        print("", *_lines([row for row in table if row["class"] == label]), "", sep="\n")
+        rows = [row for row in table if row["class"] == label]
+        print("", *_lines(rows, result["ratio"]), "", sep="\n")
     print(*labelled(_notes(result)), sep="\n")
 
 
-def _lines(rows: list[Row]) -> list[str]:
-    ratios = ["odds ratio", "95% interval"] * bool(rows[0]["class"])
+def _lines(rows: list[Row], ratio: str | None) -> list[str]:
+    ratios = [f"{ratio} ratio", "95% interval"] * bool(ratio)
     cells = [["", "estimate", "se", "95% interval", "p", *ratios], *map(_cells, rows)]
     remarks = ["rests on", *(row["note"] or listed(row["rests_on"], 20) for row in rows)]
     lines = aligned(zip(*cells, strict=True))
@@ -63,6 +64,7 @@ def _notes(result: Row) -> list[tuple[str, str]]:
         ("rests on", "a site without which the interval would include zero, or the estimate"),
         ("", "would move by over two standard errors"),
         *((f"without {name}", _scores(name, own)) for name, own in result["left_out"].items()),
+        *(("survival", _median(**curve)) for curve in result["survival"]),
         ("empty cells", f"count as {', '.join(filled)}" if filled else ""),
         *(("excluded", f"{name}: {why['reason']}") for name, why in result["exclusions"].items()),
         *(("unusual", f"{name}: {why}") for name, why in result["unusual"].items()),
@@ -74,3 +76,9 @@ def _notes(result: Row) -> list[tuple[str, str]]:
 def _scores(site: str, metrics: dict[str, float]) -> str:
     scores = ", ".join(f"{name} {value:.3g}" for name, value in metrics.items())
     return f"the other sites' model has {scores} at {site}"
+
+
+def _median(name: str, times: list[float], at_risk: list[float], survival: list[float]) -> str:
+    past = (f"{time:g}" for time, left in zip(times, survival, strict=True) if left <= 0.5)
+    median = next(past, "not reached")
+    return f"{name}: {at_risk[0]:,.0f} rows, median {median}, {survival[-1]:.0%} at {times[-1]:g}"

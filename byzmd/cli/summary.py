@@ -43,8 +43,9 @@ def _metrics(result: Result) -> Rows:
         rows.append(("", f"(recall and precision are of the class {printable(str(positive))})"))
     if result["metrics_source"] == "workers":
         pooled = intervals or any(site["held_out"] for site in (result.get("sites") or {}).values())
+        used = "fitted" if result.get("ratio") == "hazard" else "held out"
         how = (
-            "over the rows that the trusted sites held out, with a cap on any one site"
+            f"over the rows that the trusted sites {used}, with a cap on any one site"
             if pooled
             else "medians of what the trusted workers report on rows they held out"
         )

@@ -28,7 +28,7 @@ SEPARATED = "separation leaves it no finite estimate"
 
 def coefficients(schema: Schema, estimate: Estimate) -> list[dict[str, Any]]:
     weights, pool = estimate.at
-    found, scaled = terms(schema, np.tensordot(pool.factors, pool.firsts, 1))
+    found, scaled = terms(schema, pool.gram(pool.factors))
     lines, offsets = _in_own_units(schema, scaled)
     total, now = objective(estimate.at, pool, estimate.penalty), lines @ weights + offsets
     solved = np.linalg.solve(damped(total.hessian), lines.T)
@@ -61,7 +61,7 @@ def coefficients(schema: Schema, estimate: Estimate) -> list[dict[str, Any]]:
             row["rests_on"] = list(compress(pool.names, rests[:, at]))
             row["sites"] = {} if term is found[0] else by_site[at]
         table.append(row | {"class": label or None, "reference": term.reference, "note": note})
-    return table
+    return table[schema.problem == "cox" :]  # It has no intercept.
 
 
 def _in_own_units(schema: Schema, scaled: Array) -> tuple[Array, Array]:

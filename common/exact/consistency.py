@@ -8,6 +8,7 @@ whatever the rows are:
 No row's log-odds move by more than √(2K) ‖δ‖, and its curvature changes no faster than they do
 (Bach, 2010). So g_b − gₐ − Hₐδ is at most B ‖δ‖² long, with B = K/4 · √(2K). Least squares is the
 case of K = 2 and B = 0. A small site's Hessians may be off by its `grain`.
+Of all this, Cox's partial likelihood has only 0 ≼ H and the last, that it is convex.
 """
 
 import math
@@ -17,6 +18,7 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.exact.floors import grain
 from byzmd.common.exact.sums import DAMPING, SHIFT_STEPS, Report, Sums, damped
+from byzmd.common.tables.schema import Schema
 
 ROUNDING = 1e-4
 """Relative to the sums. Whitening a table with collinear columns magnifies their last digits."""
@@ -32,12 +34,15 @@ Point = tuple[Array, Sums]
 class Witness:
     """Holds each report of one site against its first, and against its latest."""
 
-    def __init__(self, first: Report, intercepts: Array, classes: int) -> None:
-        self.first, self._intercepts, self._is_linear = first, intercepts, not classes
-        self._classes = classes or 2
+    def __init__(self, first: Report, intercepts: Array, schema: Schema) -> None:
+        self.first, self._intercepts, classes = first, intercepts, len(schema.classes)
+        self._classes, self._is_cox = classes or 2, schema.problem == "cox"
         self._bend = classes / 4 * math.sqrt(2 * classes)
         width = first.sums.gradient.size // len(intercepts)
         self._grain = grain(first.counts.sum(), width) if classes else 0.0
+        each = (classes - 1) / classes**2 if classes else 1
+        self._size = first.counts[1] + 1 if self._is_cox else each * first.counts.sum()
+        """The curvature along an intercept at zero weights."""
         self._latest: Point = np.zeros(first.sums.gradient.size), first.sums
 
     def examine(self, weights: Array, report: Report) -> dict[str, float]:
@@ -62,9 +67,8 @@ class Witness:
         np.linalg.cholesky(sums.hessian + (damped(sums.hessian) - sums.hessian) / 2)
         size = np.linalg.eigvalsh(whiten @ sums.hessian @ whiten.T)[-1] / (self._classes / 2)
         size /= 1 + self._grain
-        each = 1 if self._is_linear else (self._classes - 1) / self._classes**2
-        rows = self.first.sums.hessian.diagonal()[self._intercepts] / each
-        return float(max(size - 1, *abs(rows / self.first.counts.sum() - 1)) / (100 * ROUNDING))
+        rows = self.first.sums.hessian.diagonal()[self._intercepts] / self._size
+        return float(max(0 if self._is_cox else size - 1, *abs(rows - 1)) / (100 * ROUNDING))
 
     def _misfit(self, whiten: Array, start: Point, end: Point) -> float:
         (a, at_a), (b, at_b), first = start, end, self.first.sums
@@ -76,11 +80,11 @@ class Witness:
         slack = ROUNDING * math.sqrt(size)
         rise = at_b.loss - at_a.loss
         errors = (
+            (at_a.gradient @ step - rise) / (DAMPING * size),
             np.linalg.norm(whiten @ (at_b.gradient - at_a.gradient - at_a.hessian @ step))
             / (bend + self._grain * self._classes / 2 * length + slack),
             abs(rise - (at_a.gradient + at_b.gradient) @ step / 2)
             / (bend * length / 6 + DAMPING * size),
-            (at_a.gradient @ step - rise) / (DAMPING * size),
             (np.square(whiten @ at_a.gradient).sum() - self._classes * at_a.loss) / slack,
         )
-        return float(np.nan_to_num(np.max([*errors, 0]), nan=math.inf))
+        return float(np.nan_to_num(errors[: 1 if self._is_cox else 4], nan=math.inf).max(initial=0))

@@ -65,6 +65,13 @@ class Pool:
     def sums(self) -> Sums:
         return self.sums_in(self)
 
+    def gram(self, factors: Array) -> Array:
+        """The Hessian at zero weights. If every site is apart, less what differs between them."""
+        total, means = np.tensordot(factors, self.firsts, 1), self.firsts[:, -1]
+        between = (means.T * factors / means[:, -1]) @ means
+        between -= np.outer(total[-1], total[-1]) / total[-1, -1]
+        return np.asarray(total - between if self.apart.all() else total)
+
     def sums_in(self, other: "Pool") -> Sums:
         """These sums of the `other` pool's sites, in the form that they take there."""
         places = map(self.names.index, other.names)
@@ -93,7 +100,7 @@ class Jury:
     def meet(self, reports: Mapping[str, Report]) -> None:
         """Take the new sites' reports at zero weights."""
         for name in reports.keys() - self.witnesses.keys():
-            self.witnesses[name] = Witness(reports[name], self.intercepts, len(self.schema.classes))
+            self.witnesses[name] = Witness(reports[name], self.intercepts, self.schema)
 
     def judge(self, weights: Array, reports: Mapping[str, Report]) -> Pool | None:
         """None if no report is left."""
@@ -112,7 +119,7 @@ class Jury:
         by_rows = self.rules.weighting == ROWS
         pool = Pool(
             names, sound, np.stack([self.witnesses[name].first.sums.hessian for name in names]),
-            shares=np.ones(count), apart=np.zeros(count, bool),
+            shares=np.ones(count), apart=np.full(count, self.schema.problem == "cox"),
             caps=each if by_rows else np.ones(count),
             emphases=np.ones(count) if by_rows else each * rows.sum() / (each @ rows),
             slopes=Sums.stack([report.slopes(self.intercepts) for report in sound]),
@@ -123,7 +130,7 @@ class Jury:
         return pool
 
     def _share(self, pool: Pool) -> None:
-        lines = terms(self.schema, np.tensordot(pool.caps, pool.firsts, 1))[1][:, 1:]
+        lines = terms(self.schema, pool.gram(pool.caps))[1][:, 1:]
         contrasts = lines[lines.any(axis=-1)]
         if not contrasts.size:
             return
@@ -140,7 +147,7 @@ class Jury:
         confounding = np.zeros(slopes.size)
         # With intercepts of their own, the few holders of a class would take it out of the model.
         holders = np.count_nonzero([report.counts for report in pool.reports], axis=0)
-        if holders.min() >= slopes.size - pool.tolerance:
+        if holders.min() >= slopes.size - pool.tolerance and not pool.apart.any():
             lopsided = np.tile(self._lopsided(pool), self.schema.outputs) @ (contrasts.T**2 > 1e-9)
             confounding = panel.confounding(plain, pool.shares, lopsided) * ~vouched
             pool.apart[confounding.argmax()] = confounding.max() > 1

@@ -1,6 +1,6 @@
 """What a site adds up over its rows: the loss, its gradient and its Hessian."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import NamedTuple, Self
@@ -104,7 +104,7 @@ class Summand:
         allowed, shift = None, np.zeros(len(scores))
         for _ in range(SHIFT_STEPS):
             _, slopes, bends = self.problem.derivatives(scores + shift[:, None], self.rows)
-            if min(_spread(np.abs(slopes).sum(0)), _spread(np.trace(bends))) < least_rows:
+            if min(spread(np.abs(slopes).sum(0)), spread(np.trace(bends))) < least_rows:
                 break
             hessian = damped(bends.sum(-1), SHIFT_PENALTY)
             step = np.linalg.solve(hessian, slopes.sum(-1) + SHIFT_PENALTY * shift)
@@ -115,18 +115,7 @@ class Summand:
         return allowed
 
 
-def without(problem: Supervised, parts: Iterable[Rows], weights: Array, hessian: Array) -> Array:
-    """The fit without some of its rows, by one Newton step. For least squares that is exact."""
-    gradient = np.zeros(weights.size)
-    for rows in filter(len, map(problem.with_loss, parts)):
-        sums = Summand(problem, rows).sums(weights)
-        gradient, hessian = gradient + sums.gradient, hessian - sums.hessian
-    # A direction in which only those rows vary has no curvature left, or less than none.
-    sizes, directions = np.linalg.eigh(hessian)
-    return np.asarray(weights + directions @ (gradient @ directions / np.maximum(sizes, 0.1)))
-
-
-def _spread(parts: Array) -> float:
+def spread(parts: Array) -> float:
     """Kish's effective number of rows, in a sum in which they have these parts."""
     largest = parts.max()
     return float((parts / largest).sum() ** 2 / np.square(parts / largest).sum()) if largest else 0

@@ -31,6 +31,7 @@ def terms(schema: Schema, hessian: Array) -> tuple[list[Term], Array]:
     basis = np.column_stack(features)
     products = basis.T @ gram @ basis
     kept: list[int] = []
+    within = " within a site" * (schema.problem == "cox")
     sizes, unexplained = products.diagonal(), products.copy()
     for at, term in enumerate(found):
         if unexplained[at, at] > COLLINEAR * max(sizes[at], COLLINEAR * sizes[0]):
@@ -39,7 +40,7 @@ def terms(schema: Schema, hessian: Array) -> tuple[list[Term], Array]:
             continue
         parts = np.linalg.solve(products[np.ix_(kept, kept)], products[kept, at]) ** 2 * sizes[kept]
         causes = [found[k].name for k in np.compress(parts > 1e-6 * sizes[at], kept) if k]
-        note = f"collinear with {', '.join(causes)}" if causes else "it does not vary"
+        note = f"collinear with {', '.join(causes)}" if causes else "it does not vary" + within
         found[at] = term._replace(note=note if sizes[at] else "no row in the fit has it")
     lines = np.zeros(basis.T.shape)
     lines[kept] = np.linalg.solve(products[np.ix_(kept, kept)], basis.T[kept] @ gram)

@@ -52,7 +52,7 @@ def _file_bytes(model: StoredModel) -> bytes:
         arrays["fixed"] = np.frombuffer(model.fixed, np.uint8)
     # One key only: safetensors writes several in a random order, and equal models should be
     # equal files.
-    problem = asdict(model.problem)
+    problem = {key: x for key, x in asdict(model.problem).items() if x or key != "time"}
     del problem["balanced"]  # It has done its work, and the format has no place for it.
     about = json.dumps({"format": FORMAT, "problem": problem})
     return save(arrays, {"byzmd": about})

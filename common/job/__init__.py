@@ -52,6 +52,8 @@ def make_job(**settings: Any) -> Job:
         defaults["geometry"] = "auto"
     if problem in ("linear", "logistic") and "batch_size" in given:
         defaults["fit"] = "stochastic"  # So is every job that was stored before there was a choice.
+    if problem == "cox":
+        defaults |= {"fit": "exact", "holdout": 0.0}
     if problem == LOOP:  # FedAvg. The defense takes a turn for a pass over the site's rows.
         defaults |= {"step": 1.0, "average": "last", "local_epochs": 1.0}
     if word(given.get("local_optimizer")) == "adamw":

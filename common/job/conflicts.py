@@ -14,13 +14,14 @@ THE_LOOPS_OWN = (
     *("data", "test_data", "target", "partition"),
     *("local_steps", "local_optimizer", "proximal", "weight_decay"),
 )
+REGRESSIONS = ("linear", "logistic", "cox")
 EXACT_ROUNDS = 25
 """An exact fit seldom takes more."""
 
 
 def conflict(job: Job) -> str | None:
-    if job.fit == "exact" and (obstacle := against_exact(job)):
-        return f"--fit exact is not possible: {obstacle}"
+    if job.fit == "exact" and job.study == "train" and (obstacle := against_exact(job)):
+        return f"--fit exact{', which cox needs,' * bool(job.time)} is not possible: {obstacle}"
     checks = _survey(job) | _loop(job) | _general(job) | _privacy(job) | _local_training(job)
     return next((message for message, found in checks.items() if found), None)
 
@@ -29,7 +30,7 @@ def against_exact(job: Job, by_default: bool = False) -> str | None:
     """What rules an exact fit out, or else `by_default` speaks for stochastic training."""
     settings = job.model_dump(include=set(STOCHASTIC_KEYS), exclude_defaults=True)
     obstacles = {
-        "the problem is neither linear nor logistic": job.problem not in ("linear", "logistic"),
+        "it is for linear, logistic and cox": job.problem not in REGRESSIONS,
         **{f"{flag(key)} is given": True for key in settings},
         f"the geometry is {job.geometry}": job.geometry != "euclidean",
         f"the defense is {job.defense_name}": (
@@ -71,6 +72,7 @@ def _loop(job: Job) -> dict[str, bool]:
 
 
 def _general(job: Job) -> dict[str, bool]:
+    is_cox = job.problem == "cox"
     return {
         f"--byzantine {job.byzantine} leaves no honest worker among {job.workers}": (
             job.byzantine >= job.workers
@@ -107,9 +109,16 @@ def _general(job: Job) -> dict[str, bool]:
         "--quorum is above --workers": (job.quorum or 0) > job.workers,
         "--resume needs --out, the run folder": job.resume and job.out is None,
         f"{job.problem} needs --target, the column to predict": (
-            job.problem in ("linear", "logistic") and not job.target
+            job.problem in REGRESSIONS and not job.target
         ),
-        "a table needs --problem linear, logistic or portfolio, or a problem of your own": (
+        "--problem cox needs --time, the column of times to the event": is_cox and not job.time,
+        "--time and --by are for --problem cox": (
+            bool(job.time or job.by) and job.study == "train" and not is_cox
+        ),
+        "cox is fitted exactly, to all rows: leave out --fit and --holdout": (
+            is_cox and (job.fit != "exact" or job.holdout > 0)
+        ),
+        "a table needs --problem linear, logistic, cox or portfolio, or a problem of your own": (
             job.problem == "synthetic" and bool(job.data or job.target or job.test_data)
         ),
         "--constraint is for linear, logistic and portfolio; a problem of your own "

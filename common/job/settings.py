@@ -65,7 +65,7 @@ class Job(BaseModel):
     study: Annotated[Literal["train", "describe", "validate"], Word] = _key("train", "Problem",
         "WHAT", "train, describe the sites' tables, or validate the model of --init on them.")
     problem: str = _key("synthetic", "Problem", "NAME",
-        "synthetic (default without data), linear, logistic, portfolio, loop (each site's own "
+        "synthetic (default without data), linear, logistic, cox, portfolio, loop (a site's own "
         "script), FILE.py:NAME or MODULE:NAME.")
     script: Annotated[str, BeforeValidator(str)] | None = _key(None, "Problem", "'FILE.py ARGS'",
         "For run: a script that calls join. {index} stands for the number of its copy.")
@@ -75,6 +75,8 @@ class Job(BaseModel):
     encoding: str | None = _key(None, "Problem", "NAME",
         "The encoding of your text tables, such as cp1252 or utf-16; by default UTF-8.")
     target: str | None = _key(None, "Problem", "COLUMN", "The column to predict.")
+    time: str | None = _key(None, "Problem", "COLUMN", "For cox: the time to the --target event.")
+    by: str | None = _key(None, "Problem", "COLUMN", "For cox: whose survival curves to draw.")
     ignore: Texts = _key((), "Problem", "COLUMN", "A column to leave out; repeatable.")
     schema_file: Path | None = _key(None, "Problem", "FILE",
         "Columns, classes and categories declared in advance.", alias="schema")
@@ -177,7 +179,7 @@ class Job(BaseModel):
 
     @property
     def has_classes(self) -> bool:
-        return self.problem in ("logistic", DESCRIBE)
+        return self.problem in ("logistic", "cox", DESCRIBE)
 
     @property
     def table_tolerance(self) -> int:
@@ -266,6 +268,7 @@ class Job(BaseModel):
             holdout=self.holdout,
             constraints=self.constraint,
             balanced=self.class_weight == "balanced",
+            time=(self.problem == "cox" and self.time) or "",
         )
 
     def brief(self, schema: str | None) -> Brief:

@@ -25,7 +25,7 @@ class Linear(Supervised):
     ) -> Array:
         return self.scorer.tally(target, losses)
 
-    def _target(self, batch: Rows) -> Array:
+    def outcomes(self, batch: Rows) -> Array:
         return -batch.target if self._flipped else batch.target
 
     def _losses(self, scores: Array, target: Array) -> Array:

@@ -35,7 +35,7 @@ class Logistic(Supervised):
         chances, classes = softmax(class_scores(scores)), target.astype(np.intp)
         return self.scorer.tally(chances, classes, losses, self.means.least_rows, rng)
 
-    def _target(self, batch: Rows) -> Array:
+    def outcomes(self, batch: Rows) -> Array:
         return len(self.schema.classes) - 1 - batch.target if self._flipped else batch.target
 
     def _losses(self, scores: Array, target: Array) -> Array:

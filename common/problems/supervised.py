@@ -52,7 +52,7 @@ class Supervised(SampledProblem, Scored):
         else:
             batch, counting = self._weighed_batch(rng, among)
             features = batch.features(self._width)
-            slopes = self._slopes(matrix @ features.T, self._target(batch))
+            slopes = self._slopes(matrix @ features.T, self.outcomes(batch))
             gradient = self.means.gradient(slopes * counting, features, rng)
         if self._settings.ridge:
             gradient += self._settings.ridge * matrix
@@ -63,7 +63,7 @@ class Supervised(SampledProblem, Scored):
         assert self._train is not None
         batch = self._train[rows]
         features = batch.features(self._width)
-        slopes = self._slopes(weights.reshape(-1, self._width) @ features.T, self._target(batch))
+        slopes = self._slopes(weights.reshape(-1, self._width) @ features.T, self.outcomes(batch))
         gradients = (slopes.T[:, :, None] * features[:, None, :]).reshape(len(rows), -1)
         if self._settings.ridge:
             gradients += self._settings.ridge * features[:, -1:] * weights
@@ -78,7 +78,7 @@ class Supervised(SampledProblem, Scored):
 
     def derivatives(self, scores: Array, rows: Rows) -> tuple[Array, Array, Array]:
         """Each row's loss, and its first and second derivatives by its scores. Rows come last."""
-        target = self._target(rows)
+        target = self.outcomes(rows)
         return self._losses(scores, target), self._slopes(scores, target), self._curvatures(scores)
 
     def with_trigger(self, share: float, trigger: str = "") -> Self:
@@ -137,7 +137,7 @@ class Supervised(SampledProblem, Scored):
 
     def _constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         batch, means, count = self._batch(rng), self.means, len(self._limits)
-        features, target = batch.features(self._width), self._target(batch)
+        features, target = batch.features(self._width), self.outcomes(batch)
         scores = weights.reshape(-1, self._width) @ features.T
         losses = self._unit * self._losses(means.scores(scores, rng), target)
         slopes = self._slopes(scores, target)
@@ -187,7 +187,7 @@ class Supervised(SampledProblem, Scored):
         return rows.target >= (0 if self.schema.classes else -np.inf)
 
     @abstractmethod
-    def _target(self, batch: Rows) -> Array:
+    def outcomes(self, batch: Rows) -> Array:
         """The batch's targets; the wrong ones if the labels are flipped."""
 
     @abstractmethod

@@ -3,17 +3,14 @@
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import Problem
+from byzmd.common.problems.cox import Cox
 from byzmd.common.problems.linear import Linear
 from byzmd.common.problems.logistic import Logistic
 from byzmd.common.problems.portfolio import Portfolio
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
 
-_PROBLEMS: dict[str, type[Linear | Logistic | Portfolio]] = {
-    "linear": Linear,
-    "logistic": Logistic,
-    "portfolio": Portfolio,
-}
+_PROBLEMS = {kind.__name__.lower(): kind for kind in (Linear, Logistic, Cox, Portfolio)}
 
 
 def make_table_problem(

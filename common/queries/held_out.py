@@ -6,14 +6,19 @@ Hessian follows the weights. The reply is that of a measurement, with more metri
 site's rows, under the model without any of them.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
+from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.exact import MOST_WEIGHTS
-from byzmd.common.exact.sums import without
+from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.base import Answer, Data
 from byzmd.common.queries.measurement import Measurement, within_limits
-from byzmd.common.queries.sums import kept_rows, supervised
+from byzmd.common.queries.sums import kept_rows, summand, supervised
+from byzmd.common.tables.rows import Rows
 
 LEFT_OUT = {f"left out: {x}": x for x in ("loss", "accuracy", "auc", "r2", "rmse", "concordance")}
 
@@ -38,3 +43,14 @@ class HeldOut(Measurement):
 
     def disclosure(self, answer: Answer, brief: Brief) -> str:
         return "metrics on its held-out rows, and on all its rows"
+
+
+def without(problem: Supervised, parts: Iterable[Rows], weights: Array, hessian: Array) -> Array:
+    """The fit without some of its rows, by one Newton step. For least squares that is exact."""
+    gradient = np.zeros(weights.size)
+    for rows in filter(len, map(problem.with_loss, parts)):
+        sums = summand(problem, rows).sums(weights)
+        gradient, hessian = gradient + sums.gradient, hessian - sums.hessian
+    # A direction in which only those rows vary has no curvature left, or less than none.
+    sizes, directions = np.linalg.eigh(hessian)
+    return np.asarray(weights + directions @ (gradient @ directions / np.maximum(sizes, 0.1)))

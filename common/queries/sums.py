@@ -17,6 +17,7 @@ from byzmd.common.brief import Brief
 from byzmd.common.errors import Refusal
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT, blurred, grain, withhold
+from byzmd.common.exact.hazards import Hazards
 from byzmd.common.exact.sums import Report, Summand, Sums
 from byzmd.common.names import listed, printable
 from byzmd.common.plain import typed
@@ -83,7 +84,7 @@ class RowSums(Query[Told]):
     def summed(self, problem: CompleteProblem) -> Reply:
         """An honest site's reply. Its mean gradient is what an attack sees, and changes."""
         kept, rows, _ = kept_rows(own := supervised(problem), self.least_rows)
-        report = Summand(own, kept).report(self.weights, rows, self.least_rows)
+        report = summand(own, kept).report(self.weights, rows, self.least_rows)
         mean = report.sums.gradient / len(kept) if report else np.zeros(self.weights.size)
         return Reply(mean, np.zeros(0), report)
 
@@ -115,8 +116,12 @@ class RowSums(Query[Told]):
 def supervised(problem: CompleteProblem) -> Supervised:
     own = problem.own
     if not isinstance(own, Supervised) or own.initial_weights().size > MOST_WEIGHTS:
-        raise Refusal(f"an exact fit is for linear or logistic, of up to {MOST_WEIGHTS} weights")
+        raise Refusal(f"an exact fit is for a regression of up to {MOST_WEIGHTS} weights")
     return own
+
+
+def summand(problem: Supervised, rows: Rows) -> Summand:
+    return (Hazards if problem.schema.problem == "cox" else Summand)(problem, rows)
 
 
 def kept_rows(problem: Supervised, least_rows: int) -> tuple[Rows, int, list[str]]:

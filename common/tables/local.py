@@ -29,7 +29,7 @@ class LocalTable:
         self.private = PrivateSummary(own, settings)
         if settings.target and settings.name != "portfolio":
             own.cells(settings.target)
-        if settings.name == "logistic" and not own.row_wise:
+        if settings.name in ("logistic", "cox") and not own.row_wise:
             survey.check_classes(own, settings.target)
 
     @property

@@ -33,7 +33,7 @@ PRIVATE_EVENTS = {
 """What is shown for the events whose own message may name a file."""
 DETAILS = (
     *("intervals", "uncapped", "positive_class", "bytes", "source", "heaviest"),
-    *("best_round", "bound_note", "stopped_early", "fit"),
+    *("best_round", "bound_note", "stopped_early", "fit", "ratio", "survival"),
 )
 """What a result and a sample of evidence may say of the run as a whole. Older runs lack some."""
 SETTINGS = ("geometry", "workers", "rounds", "pace", "patience", "epsilon", "attack_from")

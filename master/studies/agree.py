@@ -1,7 +1,7 @@
 """How a master and its sites reach one schema, though a minority lies."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from byzmd.common.errors import InputError, RunError
@@ -31,6 +31,8 @@ SITES = "the workers' tables"
 OWN_CLASSES, OWN_CATEGORIES = 10, 50
 """What one site can add to the classes, or to a column's categories, where no more sites hold a
 value than may lie. Each makes the model larger for everybody."""
+CENSORED = ("0", "false", "no", "n", "alive", "living", "survived", "censored", "1")
+"""The last is for 1 and 2, as R's survival package has them."""
 Replies = Mapping[str, Summary]
 
 
@@ -58,7 +60,7 @@ def find_columns(
             text = f"--ignore {quote(name)}: no worker has such a column"
             findings.append(Finding(None, name, text))
     is_text = {job.target: job.has_classes} if job.target and job.problem != "portfolio" else {}
-    taken = set(map(key, (*job.ignore, *is_text)))
+    taken = set(map(key, (*job.ignore, *is_text, job.problem_settings().time)))
     is_text |= {name: one for name, one in declared.is_text.items() if key(name) not in taken}
     taken.update(map(key, is_text))
     kinds = {name: kind for name, kind in kinds.items() if key(name) not in taken}
@@ -81,6 +83,18 @@ def _enough(job: Job, replies: dict[str, T]) -> dict[str, T]:
 
 def _left_out(names: list[str], why: str) -> list[Finding]:
     return [Finding(None, name, f"left out {listing(names)}: {why}") for name in names[:1]]
+
+
+def _events(target: Column) -> Column:
+    """With the censored class first."""
+    classes = target.categories or ()
+    known = [name for word in CENSORED for name in classes if key(name) == word]
+    if len(classes) != 2 or not (censored := target.reference or next(iter(known), None)):
+        raise InputError(
+            f"cox needs a --target of two classes, such as 0 and 1, not {listing(classes)}; "
+            "[references] in --schema can say which of two means that there was no event"
+        )
+    return Column(target.name, (censored, *{*classes} - {censored}))
 
 
 def test_rows(job: Job, schema: Schema) -> Rows | None:
@@ -131,10 +145,22 @@ class Agreement:
                 return [Finding(site, "", f"{site}: table is not checked, since it sent {error}")]
             return [finding for finding in found if finding.site == site]
 
+        self._findings += self._lost(schema, asked, replies)
         if replies and not job.privacy:
             self._findings += compare(asked, replies, schema, self._tolerance)
             self.late_check = LateCheck(asked, replies, late_findings)
         return Agreed(schema, self._findings)
+
+    def _lost(self, schema: Schema, asked: Summaries, replies: Replies) -> Iterator[Finding]:
+        for column in (x for x in (*schema.texts, schema.target) if x and x.name in asked.texts):
+            known = {digest(self._salt, value) for value in column.categories or ()}
+            if lost := len(set().union(*asked.holders(replies, column.name).values()) - known):
+                text = (
+                    f"column {quote(column.name)}: left out {lost:,} of its values, which are too "
+                    "rare to be sent, or spelled otherwise than at most sites, or more than one "
+                    "site may add; to use them list all values under [columns] in --schema"
+                )
+                yield Finding(None, column.name, text)
 
     def _summaries(
         self, sought: dict[str, bool], declared: list[Column | None]
@@ -178,13 +204,6 @@ class Agreement:
             first = {digest(self._salt, value): value for value in reversed(values)}
             if known := [*dict.fromkeys(digest(self._salt, x) for x in values)][:MAX_CATEGORIES]:
                 columns[name] = Column(name, in_order(map(first.__getitem__, known)))
-            if lost := len(set().union(*held[name].values()) - first.keys()):
-                text = (
-                    f"column {quote(name)}: left out {lost:,} of its values, which are too rare to "
-                    "be sent, or spelled otherwise than at most sites, or more than one site may "
-                    "add; to use them list all values under [columns] in --schema"
-                )
-                self._findings.append(Finding(None, name, text))
         self._findings += _left_out(
             [name for name in names if name not in columns],
             "no value is common enough to be a category; list its categories with --schema, or "
@@ -196,7 +215,8 @@ class Agreement:
         """The digests that an honest site must hold, then a few of each site's own."""
         counts = Counter(value for own in held.values() for value in own)
         wanted = [value for value in votes.ranked(counts) if counts[value] > self._tolerance]
-        most = OWN_CLASSES if name == self._job.target else OWN_CATEGORIES
+        classes = 0 if self._job.time else OWN_CLASSES  # A third would end a cox fit.
+        most = classes if name == self._job.target else OWN_CATEGORIES
         for own in held.values():
             wanted += [value for value in own if counts[value] <= self._tolerance][:most]
         return tuple(dict.fromkeys(wanted))
@@ -239,7 +259,7 @@ class Agreement:
         if not target.scale:
             raise InputError(f"{source}: column {name} does not vary, so cannot be predicted{hint}")
         *features, target = declared.with_references([*features, target])
-        schema = Schema(job.problem, tuple(features), target)
+        schema = Schema(job.problem, tuple(features), _events(target) if job.time else target)
         for limit in parse_constraints(job.problem_settings()):
             on_class = schema.classes and key(limit.column or "") == key(job.target or "")
             if on_class and key(limit.value) not in map(key, schema.classes):

@@ -1,6 +1,8 @@
 """The exact fit of a table, round by round. `byzmd.common.exact` has the method."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -12,30 +14,35 @@ from byzmd.common.errors import DivergedError, InputError, RunError
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.coefficients import SEPARATED, coefficients
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT
-from byzmd.common.exact.jury import REASONS, Rules
+from byzmd.common.exact.hazards import relative
+from byzmd.common.exact.jury import REASONS, Pool, Rules
 from byzmd.common.exact.newton import Estimate, Newton
-from byzmd.common.exact.sums import Report, without
+from byzmd.common.exact.sums import Report
 from byzmd.common.job import Job
 from byzmd.common.job.conflicts import against_exact
 from byzmd.common.job.weighting import capped
 from byzmd.common.names import listed, printable
 from byzmd.common.privacy.settings import Floors
 from byzmd.common.problems.supervised import Supervised
-from byzmd.common.queries.held_out import LEFT_OUT, HeldOut
+from byzmd.common.queries.held_out import LEFT_OUT, HeldOut, without
 from byzmd.common.queries.sums import RowSums, Told, withheld_for
+from byzmd.common.queries.survival import SHAPE, Survival
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.seating import Seating, Standing
 from byzmd.master.record.events import EventLog
+from byzmd.master.studies.base import Poll, Study, collect
 
+Record = dict[str, Any]
 ROWS_FOR_A_WEIGHT = 5
 """With fewer, the loss's minimum predicts worse than stochastic training, which stops short."""
 MOST_TOO_SMALL = 0.1
 """The part of all rows that the default does without, at sites too small to send sums."""
 MOST_NUMBERS = 2 * 10**7
 """In the Hessians of one round. The master holds about ten times as many."""
+RATIOS = {"logistic": "odds", "cox": "hazard"}
 MOST_ROUNDS = 100
 ABSENT_PAUSE = 3.0
 """Seconds before a finished fit asks again for a site that is away."""
@@ -51,7 +58,7 @@ def choose_fit(
     if (bar := size or "--slices is given" * is_sliced) and job.fit == "exact":
         raise InputError(f"--fit exact is not possible: {bar}")
     if job.fit == "exact":
-        return True, "--fit says so"
+        return True, "cox has no other" if job.time else "--fit says so"
     if why := bar or against_exact(job, by_default=True):
         return False, why
     if private and job.data is None:
@@ -80,6 +87,8 @@ class ExactFit:
         tolerance: Callable[[int], int] = core.tolerance if defends else lambda _: 0
         rules = Rules(job.weighting, tolerance, job.trust, defends)
         self.newton = Newton(schema, rules, job.ridge, min(job.rounds, MOST_ROUNDS))
+        self._survival = Survival(by=job.by or "")
+        self._survival.groups(schema)  # A wrong --by shows before the rounds.
         self._asking = self.newton.fit()
         self._weights = next(self._asking)
         core.begin_exact_fit()
@@ -106,6 +115,8 @@ class ExactFit:
                 self._weights = self._asking.send(replies)
         except StopIteration as end:
             self.estimate, self._weights = end.value, end.value.weights
+            if self._schema.problem == "cox":
+                self._weights = relative(self._weights, end.value.at.pool)
         except np.linalg.LinAlgError:
             self._weights = np.full(self._weights.size, np.nan)
         except RunError as error:
@@ -139,7 +150,7 @@ class ExactFit:
         if self.estimate and pool:
             evidence["invalid"] = 1.0 * self.reports.invalid[: len(names)]
             excluded |= (share == 0) | ((evidence["invalid"] > 0) & jury.rules.defends)
-            for name in compress(pool.names, pool.apart):
+            for name in compress(pool.names, pool.apart & ~pool.apart.all()):
                 unusual[names.index(name)] = REASONS["confounding"] + "; its intercept is its own"
             for seat in np.flatnonzero((share > 0) & (share < 1)).tolist():
                 unusual[seat] = f"its slopes differ from the others', so its share is {share[seat]}"
@@ -147,7 +158,7 @@ class ExactFit:
             np.zeros(0), excluded, share < 1, evidence, REASONS | INVALID, unusual=unusual
         )
 
-    def result(self, seating: Seating, measured: Reports) -> dict[str, Any]:
+    def result(self, seating: Seating, measured: Reports, standing: Standing) -> Study[Record]:
         """What an exact fit adds to the result. Its warnings go to the journal."""
         estimate, pool, schema = self.estimate, self.newton.pool, self._schema
         assert estimate and pool and schema.target
@@ -159,6 +170,8 @@ class ExactFit:
             "fit": "exact",
             "converged": estimate.converged,
             "coefficients": table,
+            "ratio": RATIOS.get(schema.problem),
+            "survival": (yield from self._curves(pool, standing)) if self._core.job.time else [],
             "reference_class": schema.target.reference or next(iter(schema.classes), None),
             "rows_fitted": int(pool.rows[pool.shares > 0].sum()),
             "shares": shares,
@@ -170,6 +183,18 @@ class ExactFit:
             },
             "filled": {column.name: column.center for column in schema.numbers if column.scale},
         }
+
+    def _curves(self, pool: Pool, standing: Standing) -> Study[list[Record]]:
+        reports = Reports(self._core.job.roster_size, math.prod(SHAPE), np.float64)
+        query = replace(self._survival, weights=self._weights)
+        names, seats = (yield from collect(Poll(query, reports, standing))).names, [*reports.facts]
+        rows = dict(zip(pool.names, pool.shares * pool.caps * pool.rows, strict=True))
+        most = np.array([rows.get(names[seat], 0) for seat in seats])
+        curves = query.curves(self._schema, reports.rows[seats], most)
+        if (lack := round(sum(rows.values()) - sum(x["at_risk"][0] for x in curves))) > len(curves):
+            why = "a site withholds a group with a few events, or a few censored rows (least_rows)"
+            self._journal.warn("fit", f"the survival curves lack {lack:,} rows: {why}")
+        return curves
 
     def _absences(self, seating: Seating) -> list[str]:
         """Whose rows are not in the fit, apart from the excluded."""

@@ -92,7 +92,8 @@ class Training:
             query = self.core.measurement(model)
             if self._fit:
                 query, scored = self._fit.held_out(self.evaluation.problem.own, self._dealt)
-            outcome = self._finish(model, scored, (yield from self._measure(query)), test)
+            seating = yield from self._measure(query)
+            outcome = yield from self._finish(model, scored, seating, test)
         except BaseException as error:
             if not isinstance(error, SliceLost):
                 self._journal.end(error, self.core.done)
@@ -225,10 +226,12 @@ class Training:
 
     def _finish(
         self, model: Array, scored: Array, seating: Seating, test: bool
-    ) -> tuple[StoredModel, dict[str, Any]]:
+    ) -> Study[tuple[StoredModel, dict[str, Any]]]:
         core, evaluation, journal, brief = self.core, self.evaluation, self._journal, self._brief
-        fit = self._fit
-        fitted = fit.result(seating, evaluation.measured) if fit else {"fit": "stochastic"}
+        fitted = {"fit": "stochastic"}
+        if self._fit:
+            standing = self.standings.standing(core.excluded)
+            fitted = yield from self._fit.result(seating, evaluation.measured, standing)
         evaluation.update(scored, seating, {})
         for site, is_odd, text in evaluation.remarks:
             (journal.warn if is_odd else journal.tell)("metrics", text, worker=site)

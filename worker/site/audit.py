@@ -52,6 +52,7 @@ class Audit:
         parts = [
             f"problem {printable(settings.name, 40) or 'from --problem'}",
             *([f"target {printable(settings.target)}"] if settings.target else []),
+            *([f"time {printable(settings.time)}"] if settings.time else []),
             *([f"columns {printable(listed(columns, MOST_COLUMNS_LOGGED), 9999)}"] * bool(columns)),
             f"batch size {settings.batch_size:,}",
             f"{brief.rounds:,} rounds",

@@ -54,8 +54,8 @@ def check_soundness(brief: Brief, schema: Schema | None, reads_table: bool) -> N
         raise Refusal("privacy does not cover a portfolio, where a price is part of two returns")
     if brief.privacy and settings.constraints:
         raise Refusal("privacy does not cover the values of constraints")
-    if brief.privacy and settings.balanced:
-        raise Refusal("privacy does not cover --class-weight")
+    if brief.privacy and (settings.balanced or settings.name == "cox"):
+        raise Refusal("privacy covers neither --class-weight nor cox")
 
 
 def _purpose(problem: ProblemSettings) -> str:

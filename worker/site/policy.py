@@ -94,6 +94,7 @@ class Policy(Floors):
         if not is_allowed and (target or settings.name in TABLE_PROBLEMS):
             raise Refusal(f"its policy does not allow the target {quote(target)}")
         used = [column.name for column in schema.columns] if schema else []
+        used += [settings.time] * bool(settings.time)
         used += [limit.column for limit in parse_constraints(settings) if limit.column]
         if withheld := [name for name in used if not self.allows_column(name, settings.target)]:
             raise Refusal(f"its policy does not allow the use of {listing(withheld)}")

@@ -10,7 +10,7 @@ import xxhash
 
 from byzmd.common.arrays import Array
 
-_HEAD = struct.Struct("<4Q")
+_HEAD = struct.Struct("<5Q")
 """The number of rows, and the lengths of their fields."""
 _HASHED = 4096
 """Rows that are copied at a time for the checksum."""
@@ -25,6 +25,7 @@ class Rows:
     codes: for each text column, the feature that its category switches on, or -1.
     heights: the value of that feature, or 0.
     target: the class's index (-1 for one unknown to the schema) or the scaled number.
+    times: for survival, the one until the event or the censoring.
     groups: for each constraint, whether the row counts towards it.
     """
 
@@ -32,10 +33,11 @@ class Rows:
         self.records = records
 
     @classmethod
-    def blank(cls, count: int, numbers: int, codes: int, groups: int) -> Self:
+    def blank(cls, count: int, numbers: int, codes: int, groups: int, times: int = 0) -> Self:
         fields = [
             ("numbers", "<f8", (numbers,)),
             ("target", "<f8", ()),
+            ("times", "<f8", (times,)),
             ("heights", "<f8", (codes,)),
             ("codes", "<i4", (codes,)),
             ("groups", "?", (groups,)),
@@ -54,6 +56,10 @@ class Rows:
     @property
     def target(self) -> Array:
         return self.records["target"]
+
+    @property
+    def time(self) -> Array:
+        return np.asarray(self.records["times"].sum(1))
 
     @property
     def groups(self) -> Array:
@@ -86,7 +92,7 @@ class Rows:
 
     def write(self, file: IO[bytes]) -> None:
         """Append these rows to `file`, for `read` in a process of the same launcher."""
-        sizes = [self.records.dtype[name].shape[0] for name in ("numbers", "codes", "groups")]
+        sizes = [self.records[name].shape[1] for name in ("numbers", "codes", "groups", "times")]
         file.write(_HEAD.pack(len(self), *sizes))
         file.write(np.ascontiguousarray(self.records).view(np.uint8).data)
         file.flush()

@@ -29,7 +29,7 @@ class NoUsableRows(InputError):
     """No row has a target that can be trained on."""
 
 
-def encode_features(table: Table, schema: Schema, groups: int = 0) -> Rows:
+def encode_features(table: Table, schema: Schema, groups: int = 0, times: int = 0) -> Rows:
     """Every row's features. An empty cell counts as the center, or as none of the categories."""
     absent = [column.name for column in schema.columns if column.name not in table]
     if len(absent) > 1:
@@ -38,7 +38,7 @@ def encode_features(table: Table, schema: Schema, groups: int = 0) -> Rows:
             f"its table has no columns {listing(absent)}",
         )
     numbers, texts = schema.numbers, schema.texts
-    rows = Rows.blank(len(table), len(numbers) + 1, len(texts), groups)
+    rows = Rows.blank(len(table), len(numbers) + 1, len(texts), groups, times)
     _fill_numbers(rows.records["numbers"], table, numbers)
     first = len(numbers)
     for index, column in enumerate(texts):
@@ -63,8 +63,15 @@ def encode(
         return rows, positions
     target, usable = encode_target(table, schema.target, training)
     constraints = parse_constraints(settings)
-    rows = encode_features(table, schema, len(constraints))
+    rows = encode_features(table, schema, len(constraints), 1 if settings.time else 0)
     rows.target[:] = target
+    if settings.time:
+        rows.records["times"][:, 0] = times = table.numbers(settings.time)
+        if (times < 0).any():
+            raise table.fault(settings.time, int(np.argmax(times < 0)), "is a time below 0")
+        if lacking := np.sum(usable & np.isnan(times)):
+            log.warning("%s: rows with no time are left out: %d", table.source, lacking)
+        usable &= ~np.isnan(times)
     for index, limit in enumerate(constraints):
         labels = table.labels(limit.column) if limit.column else None
         rows.groups[:, index] = not labels or labels.positions((limit.value,), strictly=True) == 0

@@ -104,6 +104,8 @@ class Schema:
         _require(_distinct(map(key, names)), "it lists a column twice")
         if self.problem == "portfolio":
             _require(not self.target and not self.texts, "a portfolio has only numbers")
+        elif self.problem == "cox":
+            _require(len(self.classes) == 2, "cox needs two classes: censored, then the event")
         elif self.problem == "logistic":
             _require(len(self.classes) >= 2, "logistic needs two classes or more")
         else:

@@ -71,7 +71,7 @@ def _declared(settings: dict[str, Any], job: Job) -> Declared:
         if not isinstance(settings.setdefault(name, {}), dict):
             raise InputError(f"{name} is a table: write [{name}], then {line} on each line")
     if "classes" in settings:
-        if job.problem != "logistic" or not isinstance(settings["classes"], list):
+        if not job.has_classes or not isinstance(settings["classes"], list):
             raise InputError('classes is a list, such as ["no", "yes"], for --problem logistic')
         settings["columns"][job.target] = settings["classes"]
     references = {name: str(value) for name, value in settings["references"].items()}

@@ -10,7 +10,7 @@ const legend = (id, items) => el(`ul#${id}-legend.legend`, items.map((item, k) =
 function chartGrid(id, charts, runs, shown) {
   const common = { last: Math.max(...runs.map(({ round }) => round)), mark: attackMark(shown), height: charts.length > 1 ? 150 : 170 };
   const titled = ({ title, value, note, lines, level }) =>
-    el("div", { key: title }, el("h3", `${title} `, bold(value), note), lineChart("div", lines, { ...common, level }));
+    el("div", { key: title }, el("h3", `${title} `, bold(value), note), lines.some(({ y }) => y.some((x) => x != null)) && lineChart("div", lines, { ...common, level }));
   return [legend(id, runs.length > 1 ? runs.map(({ name }) => name) : []), el(`div#${id}.charts`, charts.map(titled))];
 }
 
@@ -29,7 +29,7 @@ function intervalText({ intervals }, name) {
 
 function metricsHint(runs, run) {
   const fromWorkers = isPooled(run)
-    ? "These are over the rows that the trusted sites held out, with a cap on any one site."
+    ? `These are over the rows that the trusted sites ${run.ratio === "hazard" ? "fitted" : "held out"}, with a cap on any one site.`
     : "These are medians of what the trusted workers report on rows that they held out.";
   return sentences(
     run.phase === "finished" &&

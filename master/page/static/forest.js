@@ -34,12 +34,32 @@ function forest(row, excluded) {
   return el("div", title, el("div.bars", lines), row.rests_on.length && el("p.hint.rests", `Rests on ${listed(row.rests_on)}.`));
 }
 
-function forestCard({ coefficients, workers }) {
+function forestCard({ coefficients, workers, ratio }) {
   const rows = coefficients.filter(({ name }) => name !== "intercept");
   const many = new Set(rows.map((row) => row.class)).size > 1;
   const excluded = workers.filter(({ state }) => state === "excluded").map(({ name }) => name);
-  const title = rows[0]?.class ? `Odds ratios${many ? "" : ` for ${rows[0].class}`}, by site` : "Coefficients, by site";
+  const title = ratio ? `${ratio === "odds" ? "Odds" : "Hazard"} ratios${many ? "" : ` for ${rows[0]?.class}`}, by site` : "Coefficients, by site";
   const plots = rows.slice(0, MOST_FORESTS).map((row) => forest({ ...row, many }, excluded));
   const more = rows.length > MOST_FORESTS && `These are the first ${MOST_FORESTS}; byzmd summary prints them all.`;
   return rows.length && card("forest", title, el("div#forests", plots), hint(FOREST_HINT, more));
+}
+
+function survivalCard({ survival }) {
+  if (!survival?.length) return null;
+  const describe = ({ cursor: { idx, left }, data }) => {
+    const at = ({ times }) => times.findLastIndex((time) => time <= data[0][idx]);
+    const lines = survival.map((one) => `${one.name}: ${percent(one.survival[at(one)])} of whom ${whole(one.at_risk[at(one)])} at risk`);
+    return idx == null || left < 0 ? "" : [`time ${number(data[0][idx])}`, ...lines].join("\n");
+  };
+  const line = (_, k) => ({ stroke: colourOf(seriesColour(k)), width: 1.8, spanGaps: true, points: { show: false }, paths: uPlot.paths.stepped({ align: 1 }) });
+  const draw = (node) =>
+    plot(node, {
+      data: uPlot.join(survival.map((one) => [one.times, one.survival])),
+      ...{ height: 280, paint() {}, describe, series: [{}, ...survival.map(line)] },
+      scales: { x: { time: false }, y: { range: [0, 1] } },
+      axes: [axis({ label: "time", labelFont: FONT, size: 28 }), axis({ values: (_, ticks) => ticks.map(percent) })],
+    });
+  const names = survival.map(({ name, at_risk }) => `${name} (${count(at_risk[0], "row")})`);
+  const how = "All trusted sites together, and adjusted for nothing. A site sends its times in runs of rows, rounded to two digits.";
+  return card("survival", "Still without the event (Kaplan–Meier)", legend("survival", names), chart("div#survival", draw), hint(how));
 }

@@ -78,6 +78,7 @@ async function draw() {
     unknownRun && el("p#no-run.missing", `This report has no run named ${page.chosenRun}. It shows ${run.name}.`),
     summary(run, now),
     forestCard(run),
+    survivalCard(run),
     begun && panels(run, worker, evidence),
   ];
   patchChildren(document.querySelector("main"), el("main", content));
