@@ -87,6 +87,15 @@ def test_each_site_is_scored_under_the_model_fitted_without_it(job, sites):
         assert found["loss"] == pytest.approx(log_loss(own.y, chances), abs=0.001)
 
 
+def test_rows_of_a_class_that_the_schema_lacks_count_as_wrong(job, sites, tmp_path):
+    (schema := tmp_path / "schema.toml").write_text("classes = [0, 1]")
+    rows = pd.concat(sites.values())
+    rows.assign(y=np.where(rows.x1 > 0, 2, rows.y)).to_csv(job["data"], index=False)
+    result = byzmd.simulate(**job, schema=schema)
+    assert 0.25 < result["metrics"]["accuracy"] < 0.45
+    assert "column 'y': left out 1 of its values" in result["warnings"][0]
+
+
 def test_a_column_of_rare_values_is_left_out_with_a_warning(job, sites):
     rows = pd.concat(sites.values(), ignore_index=True)
     rows.assign(ward=[f"w{k // 2}" for k in rows.index]).to_csv(job["data"], index=False)

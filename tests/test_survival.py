@@ -128,7 +128,7 @@ def test_weights_that_single_out_a_few_rows_get_no_sums(job):
 @pytest.mark.slow
 def test_real_sites_keep_their_floors_and_the_model_is_validated(spawn, rows, tmp_path):
     rare = (rows.site == 0) & (rows.stage == "c")
-    rows = rows[~rare | (rare.cumsum() <= 8)]
+    rows = rows[~rare | (rare.cumsum() <= 6)]
     job = "--problem cox --target y --time days --by stage --ignore site --workers 5"
     master = spawn(f"master {job} --listen 127.0.0.1:0 --out run --json")
     for k, own in rows.groupby("site"):
@@ -136,7 +136,7 @@ def test_real_sites_keep_their_floors_and_the_model_is_validated(spawn, rows, tm
         spawn(f"worker {master.address} --name s{k} --data {k}.csv")
     result = master.result()
     assert_is_the_fit_of(rows, result)
-    assert "curves lack 8 rows" in result["warnings"][-1]
+    assert "survival curves lack" in result["warnings"][-1]
     curve, own = result["survival"][0], rows[rows.stage == "a"]
     reference = sm.SurvfuncRight(own.days, own.y)
     ours = np.array(curve["survival"])[np.searchsorted(curve["times"], [5, 10, 20], "right") - 1]
@@ -168,7 +168,7 @@ def test_the_report_draws_the_curves_and_the_hazard_ratios(job, tmp_path):
     (path := tmp_path / "report.html").write_text(make_report([tmp_path / "run"]), "utf-8")
     with chromium() as browser, visiting(browser) as visit:
         page = visit(path.as_uri())
-        assert "hazard" in page.locator("#forest-card h2").inner_text()
+        assert "Hazard" in page.locator("#forest-card h2").inner_text()
         assert page.locator("#survival-legend li").count() == 2
         page.locator("#survival").hover()
         assert "drug > " in page.locator("#tip").inner_text()

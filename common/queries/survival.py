@@ -50,7 +50,7 @@ class Survival(Query[None]):
         groups = (values > 0) @ np.arange(1, len(names))
         for group, sides in enumerate(runs):
             times = [rows.time[(groups == group) & (rows.target == side)] for side in (0, 1)]
-            if not cells.is_small(np.array([*map(len, times)]), least):
+            if not 0 < len(times[1]) < least:  # Its censored rows alone would mislead.
                 for side, own_times in zip(sides, times, strict=True):
                     for at, run in enumerate(cells.runs(own_times, least)):
                         side[at] = len(run), float(f"{own_times[run].mean():.2g}")

@@ -8,7 +8,7 @@ from byzmd.master.page.run import Run
 LOSSES = ("excess_risk", "loss")
 SCORES = ("accuracy", "auc", "r2")
 BETTER = dict.fromkeys((*LOSSES, "calibration", "rmse", "violation"), "lower") | dict.fromkeys(
-    (*SCORES, "recall", "precision"), "higher"
+    (*SCORES, "recall", "precision", "concordance"), "higher"
 )
 """Nothing is known of a metric that a user has named."""
 LOST_PROGRESS, LOSS_RISE = 0.5, 0.25

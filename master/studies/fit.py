@@ -192,7 +192,7 @@ class ExactFit:
         most = np.array([rows.get(names[seat], 0) for seat in seats])
         curves = query.curves(self._schema, reports.rows[seats], most)
         if (lack := round(sum(rows.values()) - sum(x["at_risk"][0] for x in curves))) > len(curves):
-            why = "a site withholds a group with a few events, or a few censored rows (least_rows)"
+            why = "a site withholds a group with a few events, and a few censored rows (least_rows)"
             self._journal.warn("fit", f"the survival curves lack {lack:,} rows: {why}")
         return curves
 

@@ -41,7 +41,7 @@ def test_a_column_of_names_is_left_out_and_said_to_be(data):
 def test_a_class_of_one_row_is_left_out_as_a_master_would_and_said_to_be(tmp_path, caplog):
     data = save(patients().write_csv().replace(",sick\n", ",sikc\n", 1), tmp_path / "t.csv")
     dealt = deal(job(data))
-    assert dealt.schema.classes == ("sick", "well") and "('sikc') are left out" in caplog.text
+    assert dealt.schema.classes == ("sick", "well") and "('sikc') count as wrong" in caplog.text
     assert any("column 'label': left out 1 of its values" in one.text for one in dealt.findings)
 
 
