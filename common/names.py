@@ -27,6 +27,12 @@ def listed(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + more
 
 
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{1e3 * seconds:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 600 else f"{seconds / 60:,.0f} min"
+
+
 def visible(text: str, form: str = "\\x{:02x}") -> str:
     """Text for a terminal, which would obey its control characters: they are spelled out."""
     return re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", lambda found: form.format(ord(found[0])), text)

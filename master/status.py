@@ -12,7 +12,7 @@ from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.record.events import EventLog
-from byzmd.master.record.folder import HISTORY, JOB, posted_status
+from byzmd.master.record.folder import HISTORY, JOB, posted
 from byzmd.master.record.standings import STATES
 from byzmd.master.record.state import RunState, age_of, read_state
 from byzmd.master.studies.train import Training
@@ -69,12 +69,13 @@ def _worker(name: str, ready: bool | None, seat: int | None, training: Training 
 def stored_status(folder: Path) -> Record:
     """The state at the last round that `folder` holds, whether or not its master still runs."""
     if not (folder / JOB).is_file():
-        if posted := posted_status(folder):
-            return posted
+        if starting := posted(folder):
+            return starting
         if folder.is_dir() and read_state(folder).name == "starting":
             raise InputError(f"the run in {folder} is starting, and has stored nothing yet")
         raise InputError(f"{folder} is neither a run folder nor an address, HOST:PORT")
-    run = Run.read(folder)
+    if (run := Run.read(folder)).job.study != "train":
+        raise InputError(f"{folder} trained nothing; for its table run: byzmd report {folder}")
     members, now = run.members.by_name, run.standings()
     spells = {name: one.spells[-1] for name, one in members.items() if one.spells}
     exclusions = {
@@ -88,14 +89,15 @@ def stored_status(folder: Path) -> Record:
         for name in sorted(now, key=natural_order)
         if now[name] != "left"
     ]
-    return _common(run.job, run.state, run.round, folder, len(workers)) | {
-        **{key: run.result[key] for key in ("round_ms", "constraints") if run.result},
+    return {
+        **_common(run.job, run.state, run.round, folder, len(workers)),
+        **{key: run.latest[key] for key in ("round_ms", "constraints") if key in run.latest},
         **run.attendance(),
         "phase": "finished" if run.result else "unfinished",
         "warnings": warnings(run),
         "workers": workers,
         "metrics": run.latest_metrics(),
-        "measured_round": run.measured_round,
+        "measured_round": max((curve.last_round for curve in run.metrics.values()), default=0),
         "excluded": list(exclusions),
         "readmitted": [name for name in spells if name not in exclusions],
         "unusual": {name: members[name].unusual for name in now if now[name] == "unusual"},

@@ -16,11 +16,7 @@ def summary(folder: Path = argument("DIR", "A finished run's folder.")) -> None:
     """Print an exact fit's coefficients, their intervals, and the sites that each rests on."""
     from byzmd.master.record.folder import RESULT, read_result
 
-    try:
-        result = read_result(folder)
-    except ValueError:
-        raise InputError(f"{folder / RESULT} is damaged; --resume writes it again") from None
-    if result is None:
+    if (result := read_result(folder)) is None:
         raise InputError(f"{folder} holds no finished run, since it has no {RESULT}")
     if not (table := result.get("coefficients")):
         raise InputError(

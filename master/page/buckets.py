@@ -51,9 +51,9 @@ class Buckets:
 class Curve:
     """A number over the rounds, as the mean of each bucket."""
 
-    def __init__(self, points: int = POINTS) -> None:
+    def __init__(self) -> None:
         self.latest: float | None = None
-        self._sums, self._last_round = Buckets(points), 0
+        self._sums, self.last_round = Buckets(POINTS), 0
 
     def add(self, points: list[tuple[int, float | None]]) -> None:
         """Take (round, value) pairs, where None stands for a value that is not finite."""
@@ -61,14 +61,14 @@ class Curve:
         if finite := [(number, value, 1) for number, value in points if value is not None]:
             rows = np.array(finite, float)
             self._sums.add(rows[:, 0].astype(int), rows)
-            self._last_round = finite[-1][0]
+            self.last_round = finite[-1][0]
 
     @property
     def total(self) -> float:
-        return float(self._sums.table(self._last_round, 3)[:, 1].sum())
+        return float(self._sums.table(self.last_round, 3)[:, 1].sum())
 
     def means(self) -> tuple[Array, Array]:
         """The mean round and the mean value of each bucket that holds any."""
-        sums = self._sums.table(self._last_round, 3)
+        sums = self._sums.table(self.last_round, 3)
         rounds, values, counts = sums[sums[:, 2] > 0].T
         return rounds / counts, values / counts

@@ -4,21 +4,19 @@ import base64
 import hashlib
 import html
 import json
-from importlib import resources
+from pathlib import Path
 from string import Template
 
 from byzmd.master.page.tail import Record
 
-STYLES = ("uPlot.min.css", "page.css")
-SCRIPTS = (
-    *("uPlot.iife.min.js", "dom.js", "text.js", "plot.js", "map.js", "explanation.js"),
-    *("worker.js", "curves.js", "sites.js", "forest.js", "comparison.js", "summary.js", "page.js"),
-)
+STATIC = Path(__file__).with_name("static")
+ORDER = {"uPlot.min.css": -1, "page.js": 1}
+"""The page's styles override the library's, and page.js starts what the others define."""
 
 
 def document(runs: list[Record] | None = None) -> str:
     """The report of `runs`; without them the live page, which asks its server for the run."""
-    style, script = ("\n".join(map(_static, names)) for names in (STYLES, SCRIPTS))
+    style, script = _static("*.css"), _static("*.js")
     # Text that slipped into the markup could neither run nor load anything under this policy.
     policy = (
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
@@ -49,11 +47,13 @@ def _plain_lines(run: Record) -> list[str]:
         for worker in run["workers"]
         for spell in worker["spells"]
     ]
-    return [*filter(None, trouble), *run["notices"], *exclusions]
+    table = map(" | ".join, run["survey"]["grid"] if run["survey"] else ())
+    return [*filter(None, trouble), *run["notices"], *exclusions, *table]
 
 
-def _static(name: str) -> str:
-    return (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")
+def _static(pattern: str) -> str:
+    files = sorted(STATIC.glob(pattern), key=lambda file: (ORDER.get(file.name, 0), file.name))
+    return "\n".join(file.read_text(encoding="utf-8") for file in files)
 
 
 def _digest(text: str) -> str:

@@ -47,7 +47,7 @@ def exposition(run: Run) -> bytes:
         ("worker_excluded", "worker", excluded, "1 while a worker is excluded."),
         ("worker_evidence_ratio", "worker test", evidence, "Evidence over its threshold."),
         ("metric", "name", run.latest_metrics(), "The model's latest metrics."),
-        ("bound", "", run.bound, "The guarantee on excess risk."),
+        ("bound", "", run.latest["bound"], "The guarantee on excess risk."),
         ("constraint_excess", "constraint", excesses, "A constraint's value less its limit."),
         ("constraint_multiplier", "constraint", multipliers, "A constraint's multiplier."),
         ("privacy_epsilon", "worker", epsilons, "The privacy that a worker has spent."),

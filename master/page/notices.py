@@ -7,7 +7,6 @@ from byzmd.common.job import Job
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
 from byzmd.master.page.trend import decline
-from byzmd.master.record.folder import RESULT
 from byzmd.master.record.state import ENDED
 
 UNCHECKED = (
@@ -41,7 +40,7 @@ def warnings(run: Run) -> list[str]:
         run.job.defense_name == "mean" and run.job.workers > 1 and UNCHECKED,
         *result.get("warnings", run.alerts),
         result.get("infeasible"),
-        run.result_is_damaged and f"{RESULT} is damaged: --resume writes it again",
+        run.result_damage,
     ]
     return list(dict.fromkeys(text for text in found if text))
 

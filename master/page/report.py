@@ -1,17 +1,15 @@
 """The report: the page of one or more run folders, as a file that needs no server."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job, flag
 from byzmd.master.page.document import document
 from byzmd.master.page.run import Run
-from byzmd.master.page.survey import survey_report
 from byzmd.master.page.tail import Record
 from byzmd.master.page.view import evidence_view, run_view, without_folders
-from byzmd.master.record.folder import JOB, read_result
+from byzmd.master.record.folder import JOB
 
 MOST_RUNS = 40
 
@@ -26,11 +24,10 @@ def make_report(folders: list[Path]) -> str:
             inside = next(folder.glob(f"*/{JOB}"), None)
             hint = f"did you mean {inside.parent}?" if inside else "no round was run there"
             raise InputError(f"{folder} is not a run folder, since it has no {JOB}; {hint}")
-    with suppress(ValueError):  # The page of a run tells what is damaged.
-        if len(folders) == 1 and "study" in (result := read_result(folders[0]) or {}):
-            return survey_report(result)
     names = _names(folders)
     views, jobs = zip(*map(_read, names), strict=True)
+    if len(jobs) > 1 and any(job.study != "train" for job in jobs):
+        raise InputError("a study that trains nothing has a report of its own")
     bases, differences = list(map(_basis, jobs, views)), _differences(jobs)
     for view, name, own, basis in zip(views, names.values(), differences, bases, strict=True):
         view |= {"name": name, "differences": own, "basis": bases.index(basis)}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -14,15 +15,7 @@ from byzmd.master.page.buckets import POINTS, Buckets, Curve
 from byzmd.master.page.members import Members
 from byzmd.master.page.tail import Record, Tail
 from byzmd.master.record.events import ENDS, MOST_WARNINGS
-from byzmd.master.record.folder import (
-    EVENTS,
-    EVIDENCE,
-    HISTORY,
-    is_final,
-    posted_status,
-    read_job,
-    read_result,
-)
+from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, posted, read_job, read_result
 from byzmd.master.record.history import FIELDS, metric_name
 from byzmd.master.record.standings import STATES
 from byzmd.master.record.state import RunState, age_of, read_state
@@ -53,37 +46,28 @@ class Run:
         self.ratios: dict[str, Array] = {}
         """For each test, each worker's latest ratio to the threshold."""
         self.result: Record | None = None
-        self.result_is_damaged = False
+        self.result_damage = ""
 
         self.metrics: dict[str, Curve] = defaultdict(Curve)
-        self.measured_round = 0
-        """The latest round that has metrics."""
         self.times = {part: Curve() for part in PARTS}
         self.excesses: dict[int, Curve] = defaultdict(Curve)
         self.multipliers: dict[int, Curve] = defaultdict(Curve)
         columns = _columns(MAP_CELLS, job.workers)
         self.states = {letter: Buckets(columns, dtype=np.uint32) for letter in STATES}
         """For each state, how many rounds of each bucket each worker spent in it."""
-        self.evidence: dict[str, Buckets] = defaultdict(self._peaks)
-        self.sampled = self._peaks()
+        peaks = partial(Buckets, _columns(EVIDENCE_CELLS, job.workers), np.fmax, np.nan)
+        self.evidence: dict[str, Buckets] = defaultdict(peaks)
+        self.sampled = peaks()
         """For each test, each worker's highest ratio in each bucket; and the bucket's round."""
-
-        self.tails = (
-            Tail(folder / HISTORY, "seconds", "states", *(f"{part}_ms" for part in PARTS)),
-            Tail(folder / EVIDENCE, "evidence"),
-            Tail(folder / EVENTS, "event", "message"),
-        )
+        self.history = Tail(folder / HISTORY, "seconds", "states", *(f"{x}_ms" for x in PARTS))
+        events = Tail(folder / EVENTS, "event", "message")
+        self.tails = self.history, Tail(folder / EVIDENCE, "evidence"), events
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
         run = cls(folder, read_job(folder))
-        if run.job.study != "train":
-            raise InputError(f"{folder} trained nothing; for its table run: byzmd report {folder}")
         run.catch_up()
         return run
-
-    def _peaks(self) -> Buckets:
-        return Buckets(_columns(EVIDENCE_CELLS, self.job.workers), np.fmax, np.nan)
 
     @property
     def round(self) -> int:
@@ -92,18 +76,21 @@ class Run:
     @property
     def age(self) -> float | None:
         """Seconds since the last round was stored."""
-        return age_of(self.folder / HISTORY) if self.round else None
+        return age_of(self.history.path) if self.round else None
 
     @property
     def latest(self) -> Record:
         """What is known of the run as a whole: from the result, or else from the latest sample."""
-        return self.sample | (self.result or {})
+        return {"bound": self.told["started"].get("bound")} | self.sample | (self.result or {})
 
     def catch_up(self) -> None:
         """Read what is new. The master writes a seat's event first, and the result and the state
         last, so they are looked at in the opposite order."""
         state = read_state(self.folder)
-        result = self.result or self._stored_result()
+        try:
+            self.result, self.result_damage = self.result or read_result(self.folder, self.job), ""
+        except InputError as error:
+            self.result_damage = str(error)
         history, evidence, events = [tail.read() for tail in self.tails]
         for event in chain.from_iterable(events):
             self._take_event(event)
@@ -113,15 +100,7 @@ class Run:
             self.last = batch[-1]
         for sample in chain.from_iterable(evidence):
             self._take_sample(sample)
-        self.result, self.state = result, RunState("finished") if result else state
-
-    def _stored_result(self) -> Record | None:
-        """None also while a run that had finished goes on for more rounds."""
-        try:
-            result, self.result_is_damaged = read_result(self.folder), False
-        except ValueError:
-            result, self.result_is_damaged = None, True
-        return result if result and is_final(result, self.job) else None
+        self.state = RunState("finished") if self.result else state
 
     def _take_event(self, event: Record) -> None:
         kind, worker = event["event"], event.get("worker")
@@ -144,14 +123,9 @@ class Run:
         for key, curves in ("constraint_values", self.excesses), ("multipliers", self.multipliers):
             for j in range(len(lines[0].get(key, ()))):
                 curves[j].add([(line["round"], line[key][j]) for line in lines])
-        points = defaultdict(list)
-        for line in lines:
-            if not line.keys() <= FIELDS:
-                self.measured_round = line["round"]
-                for key in (key for key in line if key not in FIELDS):
-                    points[metric_name(key)].append((line["round"], line[key]))
-        for name, values in points.items():
-            self.metrics[name].add(values)
+        measured = [line for line in lines if not line.keys() <= FIELDS]
+        for key in dict.fromkeys(key for line in measured for key in line if key not in FIELDS):
+            self.metrics[metric_name(key)].add([(x["round"], x[key]) for x in measured if key in x])
 
     def _take_states(self, lines: list[Record]) -> None:
         def layout(line: Record) -> tuple[int, int]:
@@ -195,8 +169,8 @@ class Run:
 
     def attendance(self) -> Record:
         """Who is there, and who is not though it has a seat or an invite."""
-        if posted := posted_status(self.folder):
-            return {key: posted[key] for key in ("wanted", "joined", "missing")}
+        if status := posted(self.folder):
+            return {key: status[key] for key in ("wanted", "joined", "missing")}
         now = {} if self.state.name == "starting" else self.standings()
         now = dict.fromkeys(self.told["missing"].get("names", ()), "absent") | now
         return {
@@ -210,15 +184,10 @@ class Run:
         size = len(self.members)
         return {letter: buckets.table(self.round, size) for letter, buckets in self.states.items()}
 
-    def latest_metrics(self) -> dict[str, float | None]:
+    def latest_metrics(self) -> Record:
         """Those of the returned model, once there is one."""
         latest = {name: curve.latest for name, curve in self.metrics.items()}
-        return latest | (self.result["metrics"] if self.result else {})
-
-    @property
-    def bound(self) -> float | None:
-        bound: float | None = (self.result or self.told["started"]).get("bound")
-        return bound
+        return {**latest, **(self.result or {}).get("metrics", {})}
 
     @property
     def constraints(self) -> list[str]:

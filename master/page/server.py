@@ -26,10 +26,10 @@ from byzmd.master.record.state import ENDED, VANISHED, RunState
 FRESH = 0.5
 """Seconds for which an answer is used again, so that many readers cost what one does."""
 MOST_CONNECTIONS = 64
-LAST_LOOK = 2.0
+LAST_LOOK = 2.5
 """Seconds that an open page is given to fetch the run's end. It asks once a second."""
-HOLD = 0.5
-"""Seconds that /phase.json takes. A hidden tab's timers hardly run, so this sets its pace."""
+HOLD = 1.0
+"""Seconds that /run.json?later takes. It sets a page's pace, as a hidden tab's timers cannot."""
 JSON, TEXT = "application/json", "text/plain"
 KINDS = {"/": "text/html", "/metrics": "text/plain; version=0.0.4"}
 """The content type of each path that is not JSON."""
@@ -48,8 +48,6 @@ class Live:
         """None if there is no such path, or no such worker."""
         with self._lock:
             run = self._catch_up()
-            if path == "/phase.json":
-                return to_json(run.state.name).encode()
             if path == "/evidence.json" and worker in run.members.by_name:
                 return to_json(evidence_view(run, worker)).encode()
             if path not in ("/run.json", "/metrics"):
@@ -114,10 +112,9 @@ class Handler(BaseHTTPRequestHandler):
             # Or any web site could read the page, by pointing a name of its own at 127.0.0.1.
             return HTTPStatus.FORBIDDEN, TEXT, b"This page answers to localhost only.\n"
         path, _, query = self.path.partition("?")
-        if path in ("/run.json", "/phase.json"):
+        if path == "/run.json":
             self.server.looked = time.monotonic()
-        if path == "/phase.json":
-            time.sleep(HOLD)
+            time.sleep(HOLD * (query == "later"))
         worker = parse_qs(query).get("worker", [""])[0]
         if body := self.server.page if path == "/" else self.server.live.answer(path, worker):
             return HTTPStatus.OK, KINDS.get(path, JSON), body

@@ -14,6 +14,7 @@ from byzmd.common.arrays import Array
 from byzmd.master.page.buckets import Curve
 from byzmd.master.page.notices import trouble, warnings
 from byzmd.master.page.run import Run
+from byzmd.master.page.survey import grid
 from byzmd.master.page.tail import Record
 from byzmd.master.page.trend import BETTER, decline
 from byzmd.master.record.folder import stored_run
@@ -33,10 +34,10 @@ PRIVATE_EVENTS = {
 """What is shown for the events whose own message may name a file."""
 DETAILS = (
     *("intervals", "uncapped", "positive_class", "bytes", "source", "heaviest"),
-    *("best_round", "bound_note", "stopped_early", "fit", "ratio", "survival"),
+    *("best_round", "bound", "bound_note", "stopped_early", "fit", "ratio", "survival"),
 )
 """What a result and a sample of evidence may say of the run as a whole. Older runs lack some."""
-SETTINGS = ("geometry", "workers", "rounds", "pace", "patience", "epsilon", "attack_from")
+SETTINGS = ("geometry", "workers", "rounds", "pace", "patience", "epsilon", "attack_from", "study")
 
 
 def run_view(run: Run) -> Record:
@@ -72,7 +73,7 @@ def run_view(run: Run) -> Record:
             row | {"sites": list(row["sites"].items())} for row in result.get("coefficients") or ()
         ],
         "weighting_note": result.get("weighting_note", run.told["weights"].get("message")),
-        "bound": run.bound,
+        "survey": "study" in result and {"grid": grid(result), "curve": result.get("curve")},
         "constraints": [
             {"name": run.constraints[j]}
             | {"excess": _curve(run.excesses[j]), "multiplier": _curve(run.multipliers[j])}

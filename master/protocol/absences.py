@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzmd.common.names import listed
+from byzmd.common.names import duration, listed
 from byzmd.master.core.seating import Seating
 from byzmd.master.protocol.deadline import LONGEST
 from byzmd.master.protocol.exchange import Exchange
@@ -75,9 +75,9 @@ class Absences:
             if (is_costly or record.streak >= STEADY) and seconds > 2 * record.told:
                 record.told = seconds
                 text = (
-                    f"{name} is slow: it needs up to {_duration(seconds)} for a {what}, and a "
-                    f"majority {_duration(usual)}. Waiting for it has cost "
-                    f"{_duration(record.cost)} so far."
+                    f"{name} is slow: it needs up to {duration(seconds)} for a {what}, and a "
+                    f"majority {duration(usual)}. Waiting for it has cost "
+                    f"{duration(record.cost)} so far."
                 ) + exchange.is_round * (
                     f" A round waits up to {_longest(exchange)}; a --deadline below {seconds:.2g} "
                     "would go on without it, and without its data"
@@ -123,10 +123,4 @@ class Absences:
 
 
 def _longest(exchange: Exchange) -> str:
-    return _duration(exchange.deadline.waits.fixed or exchange.deadline.cap(exchange.majority_time))
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 0.9995:
-        return f"{1e3 * seconds:.3g} ms"
-    return f"{seconds:.3g} s" if seconds < 600 else f"{seconds / 60:,.0f} min"
+    return duration(exchange.deadline.waits.fixed or exchange.deadline.cap(exchange.majority_time))

@@ -160,8 +160,8 @@ def read_columns(
     return state
 
 
-def remove_other_parts(folder: Path, checkpoint: Checkpoint) -> None:
-    """Those of earlier checkpoints, and of any that was never completed."""
+def sweep(folder: Path, checkpoint: Checkpoint) -> None:
+    """Remove the parts of earlier checkpoints, and of any that was never completed."""
     kept = {_path(folder, part) for part in parts_of(checkpoint)}
     if not kept:
         shutil.rmtree(folder / FOLDER, ignore_errors=True)

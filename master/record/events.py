@@ -88,7 +88,7 @@ class EventLog:
         with contextlib.suppress(RunError):  # A full disk must not hide the cause.
             if error:
                 message = f"{state.headline(done, None)} The cause: {state.cause}"
-                self._store(self._event(state.name, message, {"diverged_in": state.diverged_in}))
+                self.note(state.name, message, diverged_in=state.diverged_in)
             self.flush()
         self._enter(state)
 

@@ -18,12 +18,7 @@ from byzmd.common.files.model_folder import MODEL, SCHEMA
 from byzmd.common.files.private import private_file, restrict
 from byzmd.common.job import Job, flag, make_job
 from byzmd.common.job.file import job_text, read_stored_job, stored_settings
-from byzmd.master.record.checkpoint import (
-    Checkpoint,
-    read_checkpoint,
-    remove_other_parts,
-    write_checkpoint,
-)
+from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, sweep, write_checkpoint
 from byzmd.master.record.state import StateWriter, read_state
 
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
@@ -59,10 +54,8 @@ class RunFolder:
     def _read_checkpoint(self) -> None:
         path = self.path / CHECKPOINT
         self.checkpoint = read_checkpoint(path) if path.exists() else None
-        self._sizes: dict[str, int] = self.checkpoint.notes["logs"] if self.checkpoint else {}
-        self.roster: list[dict[str, Any]] | None = (
-            self.checkpoint.notes["roster"] if self.checkpoint else None
-        )
+        notes = self.checkpoint.notes if self.checkpoint else {}
+        self._sizes, self.roster = notes.get("logs", {}), notes.get("roster")
 
     def rewind(self) -> None:
         """Be as if just opened for a resume, without letting go of the lock."""
@@ -122,11 +115,10 @@ class RunFolder:
         return [name for name in LOGS if not self._open_log(name)]
 
     def _joins_after_checkpoint(self) -> list[dict[str, Any]]:
-        joins = []
+        joins: list[dict[str, Any]] = []
         with contextlib.suppress(OSError, ValueError), (self.path / EVENTS).open("rb") as log:
             log.seek(self._sizes.get(EVENTS, 0))
-            for event in map(json.loads, log):
-                joins += [event | {"event": "joined"}] * ("fingerprint" in event)
+            joins += (x | {"event": "joined"} for x in map(json.loads, log) if "fingerprint" in x)
         return joins
 
     def _open_log(self, name: str) -> bool:
@@ -139,7 +131,7 @@ class RunFolder:
             log.truncate(vouched if whole else sum(len(x) for x in log if x.endswith(b"\n")))
             log.seek(0, os.SEEK_END)
         self._logs[name] = log
-        return whole
+        return bool(whole)
 
     @property
     def begun(self) -> bool:
@@ -149,21 +141,19 @@ class RunFolder:
         with writing(self.path):
             self._logs[name].write(_encode(record).encode() + b"\n")
 
-    def flush(self) -> None:
+    def flush(self, to_disk: bool = False) -> None:
         with writing(self.path):
             for log in self._logs.values():
                 log.flush()
+                if to_disk:
+                    os.fsync(log.fileno())
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Write a checkpoint, after the logs that it vouches for."""
-        with writing(self.path):
-            sizes = {name: log.tell() for name, log in self._logs.items()}
-            for log in self._logs.values():
-                log.flush()
-                os.fsync(log.fileno())
-        notes = checkpoint.notes | {"logs": sizes}
+        self.flush(to_disk=True)
+        notes = checkpoint.notes | {"logs": {name: log.tell() for name, log in self._logs.items()}}
         write_checkpoint(self.path / CHECKPOINT, Checkpoint(checkpoint.arrays, notes))
-        remove_other_parts(self.path, checkpoint)
+        sweep(self.path, checkpoint)
 
     def __enter__(self) -> Self:
         return self
@@ -192,8 +182,8 @@ def stored_run(folder: Path) -> str | None:
     return None
 
 
-def posted_status(folder: Path) -> dict[str, Any]:
-    """That of a master which is waiting for its workers, if there is one."""
+def posted(folder: Path) -> dict[str, Any]:
+    """The status of a master which is waiting for its workers, if there is one."""
     with contextlib.suppress(OSError, ValueError):
         if read_state(folder).name == "starting":
             return dict(json.loads((folder / STARTING).read_bytes()))
@@ -208,19 +198,16 @@ def read_fixed(folder: Path) -> bytes:
     return read_checkpoint(folder / FIXED).arrays["fixed"].tobytes()
 
 
-def is_final(result: dict[str, Any], job: Job) -> bool:
-    """False for the result of a shorter run, which `job` extends."""
-    return bool(result["rounds"] >= job.rounds or result.get("stopped_early"))
-
-
-def read_result(folder: Path) -> dict[str, Any] | None:
-    """None if there is none, and a ValueError if it is damaged."""
-    if not (folder / RESULT).exists():
+def read_result(folder: Path, job: Job | None = None) -> dict[str, Any] | None:
+    """None if there is none, or only that of a shorter run which `job` extends."""
+    if not (path := folder / RESULT).exists():
         return None
-    result = json.loads((folder / RESULT).read_bytes())
-    if not isinstance(result, dict) or "rounds" not in result:
-        raise ValueError("it is no result")
-    return result
+    try:
+        result = dict(json.loads(path.read_bytes()))
+        is_final = result["rounds"] >= (job.rounds if job else 0) or result.get("stopped_early")
+    except (ValueError, TypeError, KeyError):
+        raise InputError(f"{RESULT} is damaged: --resume writes it again") from None
+    return result if is_final else None
 
 
 def open_folder(job: Job) -> contextlib.AbstractContextManager[RunFolder | None]:

@@ -26,8 +26,6 @@ EVIDENCE_SAMPLES = 400
 HEAVIEST = 12
 MOST_SITES = 100
 """With more workers, only the result has the table by site."""
-
-
 TIMED_ROUNDS = 50_000
 """`round_ms` is the median over this many of the latest rounds."""
 
@@ -98,8 +96,9 @@ class History:
             return
         core, folder, now = self._core, self._journal.folder, time.monotonic()
         if core.dual.names:
-            self.last["constraint_values"] = self._excesses()
-            self.last["multipliers"] = plain(core.dual.multipliers, 6)
+            constraints = self._constraints()
+            self.last["constraint_values"] = [one["value"] for one in constraints]
+            self.last["multipliers"] = [one["multiplier"] for one in constraints]
         self._is_stored, last_round, changes = True, core.finished, self._standings.changes
         if folder:
             folder.append(HISTORY, self.last)
@@ -118,28 +117,21 @@ class History:
         """Store the evidence against each seat, with what else is too large for every round."""
         if not self._journal.folder:
             return
-        standings, seating = self._standings, self._standings.seating
-        reported, seats = self._evaluation.reported, range(len(seating.names) if seating else 0)
+        verdict, seating = self._standings.verdict, self._standings.seating
+        evaluation, stated = self._evaluation, self._accounts.stated()
+        seats = range(len(seating.names) if seating else 0)
+        reports = [evaluation.reported.get(seat, {}) for seat in seats]
         sample: dict[str, Any] = {
             "round": self._core.done,
-            "evidence": {
-                test: plain(ratios) for test, ratios in standings.verdict.evidence.items()
-            },
-            "reasons": dict(standings.verdict.reasons),
-            "source": self._evaluation.source,
-            "holdout": {
-                name: [reported.get(seat, {}).get(name) for seat in seats]
-                for name in self._evaluation.common_names()
-            },
+            "evidence": {test: plain(ratios) for test, ratios in verdict.evidence.items()},
+            "reasons": dict(verdict.reasons),
+            "source": evaluation.source,
+            "holdout": {key: [x.get(key) for x in reports] for key in evaluation.common_names()},
+            "bytes": stated["bytes"],
         }
-        stated = self._accounts.stated()
-        sample["bytes"] = stated["bytes"]
         if seating and seating.count <= MOST_SITES:
-            measured = {
-                "metrics": self._evaluation.metrics,
-                "measured_round": self._evaluation.round,
-            }
-            sample |= measured | self._evaluation.details(seating) | stated
+            sample |= {"metrics": evaluation.metrics, "measured_round": evaluation.round}
+            sample |= evaluation.details(seating) | stated
         if self._core.geometry.simplex and weights.size:
             names = self._evaluation.problem.weight_names
             top = np.argpartition(-weights, min(HEAVIEST, weights.size) - 1)[:HEAVIEST]
@@ -149,25 +141,22 @@ class History:
             ]
         self._journal.folder.append(EVIDENCE, sample)
 
-    def _excesses(self) -> list[float | None]:
-        """None, which is not a zero, for a constraint that has had no value yet."""
-        values = self._core.dual.values
-        return [None if np.isnan(x) else y for x, y in zip(values, plain(values, 6), strict=True)]
+    def _constraints(self) -> list[dict[str, Any]]:
+        """One that has had no value yet has None, which is not a zero."""
+        dual = self._core.dual
+        values = np.where(np.isnan(dual.values), np.array(None), plain(dual.values, 6))
+        rows = zip(dual.names, values, plain(dual.multipliers, 6), strict=True)
+        return [{"name": name, "value": value, "multiplier": price} for name, value, price in rows]
 
     def progress(self) -> dict[str, Any]:
-        core, dual = self._core, self._core.dual
+        core = self._core
         return {
-            "round": self._core.done,
+            "round": core.done,
             "rounds": core.done if core.is_exact and core.finished else core.job.rounds,
             "metrics": self._evaluation.metrics,
             "measured_round": self._evaluation.round,
+            "constraints": self._constraints(),
             **self._standings.now(),
-            "constraints": [
-                {"name": name, "value": value, "multiplier": multiplier}
-                for name, value, multiplier in zip(
-                    dual.names, self._excesses(), plain(dual.multipliers, 6), strict=True
-                )
-            ],
         }
 
 

@@ -8,14 +8,7 @@ from byzmd.common.errors import InputError
 from byzmd.common.files.model_folder import MODEL, SCHEMA, StoredModel, read_model
 from byzmd.master.core.core import model_of
 from byzmd.master.record.checkpoint import read_checkpoint, read_columns
-from byzmd.master.record.folder import (
-    CHECKPOINT,
-    FIXED,
-    is_final,
-    read_fixed,
-    read_job,
-    read_result,
-)
+from byzmd.master.record.folder import CHECKPOINT, FIXED, read_fixed, read_job, read_result
 
 
 def latest_model(folder: Path) -> StoredModel:
@@ -41,7 +34,6 @@ def latest_model(folder: Path) -> StoredModel:
 
 def _finished(folder: Path) -> bool:
     """False only if the model is known to be that of a shorter run, which was then extended."""
-    with contextlib.suppress(ValueError):
-        if result := read_result(folder):
-            return is_final(result, read_job(folder))
+    with contextlib.suppress(InputError):
+        return not read_result(folder) or bool(read_result(folder, read_job(folder)))
     return True

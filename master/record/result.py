@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replace_text
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, read_model, write_model
 from byzmd.common.job import Job
@@ -16,7 +17,7 @@ from byzmd.master.core.seating import Seating
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.metrics.feasibility import assess
 from byzmd.master.record.events import EventLog, log
-from byzmd.master.record.folder import RESULT, is_final, read_result
+from byzmd.master.record.folder import RESULT, read_result
 from byzmd.master.record.standings import Standings
 from byzmd.master.record.weighting_notes import weighting_note
 
@@ -86,8 +87,8 @@ def stored_result(folder: Path, job: Job) -> tuple[StoredModel, dict[str, Any]] 
         return None
     model = read_model(folder)
     try:
-        result = read_result(folder)
-    except ValueError:
+        result = read_result(folder, job)
+    except InputError:
         log.warning("%s is damaged, and is written again", folder / RESULT)
         return None
-    return (model, result) if result and is_final(result, job) else None
+    return (model, result) if result else None

@@ -23,6 +23,10 @@ STATES = {
     "-": "left",
 }
 """The letter for each seat in a round's `states`."""
+UNUSUAL = (
+    "this worker is unusual: its gradients differ from the others'. It is not accused, and it "
+    "still counts"
+)
 
 
 class Standings:
@@ -72,10 +76,7 @@ class Standings:
             self._note_unusual({seating.names[seat]: verdict.unusual[seat] for seat in seats})
 
     def _ratios(self, seat: int) -> dict[str, float]:
-        return {
-            test: plain(ratios[seat : seat + 1])[0]
-            for test, ratios in self.verdict.evidence.items()
-        }
+        return {test: plain(ratios[[seat]])[0] for test, ratios in self.verdict.evidence.items()}
 
     def _exclude(self, seat: int, name: str) -> None:
         number, ratios = self._journal.round, self._ratios(seat)
@@ -88,11 +89,8 @@ class Standings:
         why, times = self.exclusions.pop(name), self.lifted.get(name, {}).get("times", 0)
         self.lifted[name] = why | {"until": self._journal.round, "times": times + 1}
         worst = worst_test(self._ratios(seat))
-        message = f"round {self._journal.round}: {name} is readmitted"
-        if worst["test"]:
-            message += (
-                f": its worst test, {worst['test']}, is at {worst['ratio']:.3g} of the threshold"
-            )
+        level = ": its worst test, {test}, is at {ratio:.3g} of the threshold" * bool(worst["test"])
+        message = f"round {self._journal.round}: {name} is readmitted{level.format(**worst)}"
         self._journal.tell("readmitted", message, worker=name, **worst)
 
     def _note_unusual(self, unusual: dict[str, str]) -> None:
@@ -106,12 +104,7 @@ class Standings:
 
     def standing(self, excluded: Mask) -> Standing:
         """With what each excluded or unusual worker is told."""
-        unusual = dict.fromkeys(
-            self.unusual,
-            "this worker is unusual: its gradients differ from the others'. It is not "
-            "accused, and it still counts",
-        )
-        notices = unusual | {
+        notices = dict.fromkeys(self.unusual, UNUSUAL) | {
             name: f"this worker is excluded since round {why['round']}: {why['reason']}. "
             "That shows disagreement with the others, not guilt: check its data"
             for name, why in self.exclusions.items()

@@ -18,6 +18,7 @@ from byzmd.common.errors import ByzmdError, DivergedError, RunError
 from byzmd.common.files.atomic import replace_text
 from byzmd.common.files.formats import check_format
 from byzmd.common.files.locks import close_lock, is_locked, open_lock, take_lock
+from byzmd.common.names import duration
 
 STATE, STATE_LOCK = "state.json", "state.lock"
 FORMAT = 1
@@ -25,6 +26,10 @@ RUN_STATES = ("starting", "training", "waiting", "stalled", "stopped", "failed",
 ENDED = ("stopped", "failed", "finished")
 SILENCE = 6.0
 """Seconds without a heartbeat after which a master is stalled. A busy one misses a few."""
+HEARTBEAT = 1.0
+"""Seconds between two signs of life. They come from a thread, so a round pays nothing."""
+OVERDUE_SECONDS, OVERDUE_FACTOR = 60.0, 10
+"""A round hangs once it has taken both this long, and so many times as long as the one before."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class RunState:
     def headline(self, done: int, age: float | None) -> str | None:
         """What has gone wrong, if anything. `age` is the seconds since the last round."""
         where = f"at round {done:,}" if done else "before its first round"
-        since = f": the last round ended {_duration(age)} ago" if age and done else ""
+        since = f": the last round ended {duration(age)} ago" if age and done else ""
         if self.diverged_in:
             return f"Training diverged in round {self.diverged_in:,}."
         return {
@@ -83,6 +88,8 @@ class RunState:
         }.get(self.name)
 
 
+TRAINING = RunState("training")
+HANGING = RunState("stalled", "the master is alive, but this round takes far longer than the last")
 VANISHED = RunState("stopped", "the master ended without saying why, as when it is killed")
 FROZEN = RunState("stalled", "the master's process exists, but it is suspended or frozen")
 
@@ -124,70 +131,39 @@ def age_of(path: Path) -> float | None:
         return None
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
-
-
-HEARTBEAT = 1.0
-"""Seconds between two signs of life. They come from a thread, so a round pays nothing."""
-OVERDUE_SECONDS, OVERDUE_FACTOR = 60.0, 10
-"""A round hangs once it has taken both this long, and so many times as long as the one before."""
-
-TRAINING = RunState("training")
-HANGING = RunState("stalled", "the master is alive, but this round takes far longer than the last")
-
-
 class StateWriter:
     """Nothing is written before `begin`, so a start that is refused leaves no trace."""
 
     def __init__(self, folder: Path) -> None:
-        self.current = RunState("starting")
-        self._path, self._lock_path = folder / STATE, folder / STATE_LOCK
-        self._lock: int | None = None
-        self._changing, self._closed = threading.RLock(), threading.Event()
-        self._heart: threading.Thread | None = None
+        self.current, self._folder, self._has_begun = RunState("starting"), folder, False
+        self._changing, self._held = threading.RLock(), contextlib.ExitStack()
+        self.close = self._held.close
 
     def begin(self, number: Callable[[], int], pace: float) -> None:
         """`number` gives the current round, and `pace` is the least time that one takes."""
-        self._number = number
-        if self._heart:  # The run has gone back to a checkpoint.
-            self.set(TRAINING)
-            return
-        self._heart = threading.Thread(
-            target=self._beat, args=[pace], name="byzmd-heartbeat", daemon=True
-        )
+        self._number, is_first, self._has_begun = number, not self._has_begun, True
         self.set(TRAINING)
-        with contextlib.suppress(OSError):  # Only now, or a reader would trust an older state.
-            self._lock = open_lock(self._lock_path)
-            take_lock(self._lock)
-        self._heart.start()
+        if is_first:  # Otherwise the run has gone back to a checkpoint.
+            with contextlib.suppress(OSError):  # Only now, or a reader would trust an older state.
+                take_lock(lock := open_lock(path := self._folder / STATE_LOCK))
+                self._held.callback(close_lock, lock, path)
+            closed = threading.Event()
+            (heart := threading.Thread(target=self._beat, args=[pace, closed], daemon=True)).start()
+            self._held.callback(heart.join)
+            self._held.callback(closed.set)
 
     def set(self, state: RunState) -> None:
         """A failure to write is left for the logs to report: it must not hide why a run ends."""
         with self._changing, contextlib.suppress(RunError):
-            if self._heart and state != self.current:
-                self.current = state
-                self._write(state)
+            if self._has_begun and state != self.current:
+                self.current, fields = state, asdict(state)
+                stored = {"format": FORMAT, "state": fields.pop("name"), **fields}
+                replace_text(self._folder / STATE, json.dumps(stored, indent=2) + "\n")
 
-    def close(self) -> None:
-        self._closed.set()
-        if self._heart and self._heart.is_alive():
-            self._heart.join()
-        if self._lock is not None:
-            close_lock(self._lock, self._lock_path)
-        self._lock = None
-
-    def _write(self, state: RunState) -> None:
-        fields = asdict(state)
-        text = json.dumps({"format": FORMAT, "state": fields.pop("name"), **fields}, indent=2)
-        replace_text(self._path, text + "\n")
-
-    def _beat(self, pace: float) -> None:
+    def _beat(self, pace: float, closed: threading.Event) -> None:
         """Time is counted in beats, so that a suspended machine wakes with no round overdue."""
         seen, taken, limit = self._number(), 0.0, float("inf")
-        while not self._closed.wait(HEARTBEAT):
+        while not closed.wait(HEARTBEAT):
             taken += HEARTBEAT
             if self._number() != seen:
                 limit = max(OVERDUE_SECONDS, OVERDUE_FACTOR * max(taken, pace))
@@ -197,4 +173,4 @@ class StateWriter:
                     self.set(HANGING if taken > limit else TRAINING)
                 else:
                     taken = 0.0
-                os.utime(self._path)
+                os.utime(self._folder / STATE)

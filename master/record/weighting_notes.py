@@ -12,12 +12,8 @@ NOTABLE_CUT = 1.25
 
 
 def weighting_note(core: Core, seating: Seating) -> str | None:
-    weighting, weights, tolerance = (
-        core.job.weighting,
-        core.site_weights(seating),
-        core.doubted(seating),
-    )
-    seats = np.flatnonzero(seating.taken).tolist()
+    weighting, weights = core.job.weighting, core.site_weights(seating)
+    seats, tolerance = np.flatnonzero(seating.taken).tolist(), core.doubted(seating)
     if own_weights(weighting) and weights is not None:
         heaviest = max(seats, key=weights.__getitem__)
         return (

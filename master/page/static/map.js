@@ -11,6 +11,7 @@ const STATES = {
 };
 const TROUBLES = ["excluded", "invalid", "absent", "late", "unusual", "clipped"];
 const SHADES = ["in up to a quarter", "in up to half", "in over half", "in most or all"];
+const OPACITIES = [0.3, 0.55, 0.8, 1];
 const NAMED_ROWS = 40;
 
 /** A defense that judges nobody trusts nobody either: the map then says only that a gradient came. */
@@ -23,49 +24,24 @@ function readCell(code) {
   return { state: TROUBLES[Math.floor(index / SHADES.length)], shade: index % SHADES.length };
 }
 
-/** For each character code, its pixel, and its rank among cells that must share a pixel. */
-function palette(run) {
-  const rgb = (name) => [1, 3, 5].map((at) => parseInt(colourOf(name).slice(at, at + 2), 16));
-  const [bytes, ranks, base] = [new Uint8Array(4 * 128), new Uint8Array(128), rgb(stateName(run, "trusted"))];
-  for (const character of ".abcdefghijklmnopqrstuvwx") {
-    const code = character.charCodeAt(0);
-    const { state, shade } = readCell(code);
-    const mix = [0.3, 0.55, 0.8, 1][shade];
-    bytes.set([...rgb(stateName(run, state)).map((value, k) => mix * value + (1 - mix) * base[k]), 255], 4 * code);
-    ranks[code] = state === "trusted" ? 1 : 10 * (TROUBLES.length - TROUBLES.indexOf(state)) + shade;
-  }
-  return { pixels: new Uint32Array(bytes.buffer), ranks };
-}
-
-/** One pixel a cell. Where workers outnumber the `height`, a row shows the gravest of several. */
-function mapImage(run, rows, height) {
-  const { pixels, ranks } = palette(run);
-  const [width, lines] = [rows[0].cells.length, Math.min(rows.length, Math.floor(height))];
-  const codes = new Uint8Array(width * lines);
-  rows.forEach(({ cells }, row) => {
-    const start = width * Math.floor((row * lines) / rows.length);
-    for (let column = 0; column < width; column++) {
-      const code = cells.charCodeAt(column);
-      if (ranks[code] > ranks[codes[start + column]]) codes[start + column] = code;
-    }
-  });
-  const image = new ImageData(width, lines);
-  const painted = new Uint32Array(image.data.buffer);
-  codes.forEach((code, at) => (painted[at] = pixels[code]));
-  const canvas = el("canvas", { width, height: lines });
-  canvas.getContext("2d").putImageData(image, 0, 0);
-  return canvas;
-}
-
+/** The graver a worker, the later it is painted, so it shows where several must share a pixel. */
 function paintMap({ ctx, bbox }, px, { run, rows, chosen }) {
-  const [image, rowHeight] = [mapImage(run, rows, bbox.height / px), bbox.height / rows.length];
-  const middle = bbox.top + (rows.indexOf(chosen) + 0.5) * rowHeight;
-  if (chosen) ctx.fill(new Path2D(`M${bbox.left + bbox.width + 3 * px} ${middle}l${8 * px} ${-5 * px}v${10 * px}z`));
-  ctx.imageSmoothingEnabled = false;
-  ctx.drawImage(image, 0, 0, run.round / run.width, image.height, bbox.left, bbox.top, bbox.width, bbox.height);
-  ctx.fillStyle = colourOf("card");
-  for (let row = 1; rowHeight > 5 * px && row < rows.length; row++) {
-    ctx.fillRect(bbox.left, Math.round(bbox.top + row * rowHeight), bbox.width, px);
+  const [rowHeight, columnWidth] = [bbox.height / rows.length, (bbox.width * run.width) / run.round];
+  const top = (row) => Math.round(bbox.top + row * rowHeight);
+  if (chosen) ctx.fill(new Path2D(`M${bbox.left + bbox.width + 3 * px} ${top(rows.indexOf(chosen) + 0.5)}l${8 * px} ${-5 * px}v${10 * px}z`));
+  const colours = Object.fromEntries(Object.keys(STATES).map((state) => [state, colourOf(stateName(run, state))]));
+  const gap = rowHeight > 5 * px ? px : 0;
+  const paint = (row, { 0: letters, index }, state, alpha) => {
+    const [left, right] = [index, index + letters.length].map((column) => Math.round(Math.min(bbox.width, column * columnWidth)));
+    Object.assign(ctx, { fillStyle: colours[state], globalAlpha: alpha });
+    ctx.fillRect(bbox.left + left, top(row), Math.max(1, right - left), Math.max(1, top(row + 1) - top(row) - gap));
+  };
+  rows.forEach(({ cells }, row) => [...cells.matchAll(/[^-]+/g)].forEach((span) => paint(row, span, "trusted", 1)));
+  for (const [row, { cells }] of [...rows.entries()].reverse()) {
+    for (const span of cells.matchAll(/([a-x])\1*/g)) {
+      const { state, shade } = readCell(span[0].charCodeAt(0));
+      paint(row, span, state, OPACITIES[shade]);
+    }
   }
 }
 

@@ -1,6 +1,6 @@
 // The page as a whole. A report has its runs inside; the live page asks for its run every second.
 
-const POLL_MS = 1000;
+const RETRY_MS = 1000;
 /** An answer that takes this long is taken for none, until it comes. */
 const OVERDUE_MS = 6000;
 /** Longer than the first reading of a very long run takes. */
@@ -79,6 +79,7 @@ async function draw() {
     summary(run, now),
     forestCard(run),
     survivalCard(run),
+    run.survey && surveyCards(run),
     begun && panels(run, worker, evidence),
   ];
   patchChildren(document.querySelector("main"), el("main", content));
@@ -92,18 +93,12 @@ function update(change) {
   return draw();
 }
 
-/** A hidden tab asks only for the state, to keep its title true and to see how the run ends. */
-async function whileHidden() {
-  const phase = JSON.stringify(page.runs[0]?.phase);
-  while (document.hidden && (await ask("phase.json")) === phase && !page.offline);
-}
-
+/** The server sets the pace, unless it has gone. */
 async function poll(before) {
-  const text = await ask("run.json");
+  const text = await ask(before ? "run.json?later" : "run.json");
   if (text !== before || page.offline === Boolean(text)) await update({ offline: !text, runs: text ? [JSON.parse(text)] : page.runs }).catch(reportError);
-  if (!text || !document.hidden) return setTimeout(poll, POLL_MS, text);
-  await whileHidden();
-  poll(text);
+  if (text) poll(text);
+  else setTimeout(poll, RETRY_MS, text);
 }
 
 addEventListener("hashchange", () => update(readAddress(page.chosen)));

@@ -59,6 +59,7 @@ const stoppedEarly = ({ stopped_early, job, fit }) => stopped_early && job.patie
 function headline(run, { phase, trouble }) {
   if (trouble) return trouble.headline;
   if (phase === "starting") return startingText(run);
+  if (run.survey) return run.job.study === "describe" ? "The sites have described their rows." : "The sites have tested the model.";
   if (!run.round) return "The first round is under way.";
   if (!run.declining) return standing(run, phase);
   return phase === "finished" ? "The run finished, but the model got worse." : "The model is getting worse.";
@@ -68,7 +69,7 @@ function lead(run, { phase, trouble }) {
   if (run.round && (trouble || run.declining) && !trouble?.diverged_in) {
     return standing(run, phase);
   }
-  if (trouble || phase === "starting") return "";
+  if (trouble || phase === "starting" || run.survey) return "";
   if (stoppedEarly(run)) {
     const best = run.best_round ? `that of round ${whole(run.best_round)}` : "the one that it started from";
     return `It stopped early, since the held-out loss had not improved for ${count(run.job.patience, "round")} (--patience). The model is ${best}, the best.`;
@@ -85,6 +86,7 @@ function facts({ name, job, step, fit, seconds, sites, bytes, round, sampled_rou
   const from = job.attack_from > 1 ? ` from round ${whole(job.attack_from)}` : "";
   const spent = sites.map(({ privacy }) => privacy?.epsilon).filter((epsilon) => epsilon != null);
   const by = sampled_round < round ? ` by round ${whole(sampled_round)}` : "";
+  if (job.study !== "train") return Object.entries({ run: name, study: job.study });
   const all = {
     run: name,
     problem: job.problem,
@@ -110,7 +112,7 @@ function drawHeader(run, { phase, trouble }, stored) {
   document.title = `${[phase, warnings, stored ? run.name : progress].filter(Boolean).join(", ")} · byzmd`;
   document.body.className = run.warnings && !trouble ? "warned" : phase;
   const when = stored && !ENDED.includes(phase) && ", when this report was written";
-  patchChildren(byId("status"), el("p", el("span#phase.pill", { role: "status" }, phase), " ", el("span#progress", progress, when)));
+  patchChildren(byId("status"), el("p", el("span#phase.pill", { role: "status" }, phase), " ", el("span#progress", !run.survey && progress, when)));
   byId("bar").value = phase === "finished" ? 1 : run.round / run.job.rounds;
 }
 

@@ -48,15 +48,15 @@ def test_a_frozen_master_is_stalled_and_a_killed_one_has_stopped(spawn, visit, r
     for name in "state.json", "history.jsonl":
         os.utime(folder / name, (past, past))
     expect_state(page, "stalled", folder)
-    expect(page.locator("#headline")).to_contain_text(re.compile(r"last round ended \d+ s ago"))
+    expect(page.locator("#headline")).to_contain_text(re.compile(r"last round ended [\d.]+ s ago"))
     run.signal(signal.SIGCONT)
     expect_state(page, "training", folder)
 
     page.locator("#picker").select_option("worker-0")
     expect(page.locator("#verdict")).to_contain_text("worker-0")
     hidden = visit(page.url)
-    hidden.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
-    hidden.wait_for_event("request", lambda asked: asked.url.endswith("phase.json"))
+    hidden.evaluate("void (window.setTimeout = () => 0)")  # A hidden tab's timers hardly run.
+    hidden.wait_for_event("request", lambda asked: asked.url.endswith("?later"))
     run.kill()
     stopped = f"The run stopped at round {len(lines(folder)):,}."
     for one in page, hidden, visit(report(folder)):
