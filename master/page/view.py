@@ -41,7 +41,8 @@ SETTINGS = ("geometry", "workers", "rounds", "pace", "patience", "epsilon", "att
 
 
 def run_view(run: Run) -> Record:
-    job, result, latest, held = run.job, run.result or {}, run.latest, warnings(run)
+    job, result, held = run.job, run.result or {}, warnings(run)
+    latest = run.latest if job.study == "train" else {}
     # A figure must be of the same round as its interval and the table by site.
     sampled = latest.get("metrics", {}) if latest.get("intervals") else {}
     figures = run.latest_metrics() | sampled
