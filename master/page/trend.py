@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from byzmd.master.page.run import Run
 
-LOSSES = ("excess_risk", "loss")
+LOSSES = ("loss", "excess_risk")
 SCORES = ("accuracy", "auc", "r2")
 BETTER = dict.fromkeys((*LOSSES, "calibration", "rmse", "violation"), "lower") | dict.fromkeys(
     (*SCORES, "recall", "precision", "concordance"), "higher"
@@ -36,13 +36,12 @@ def _change(run: Run, name: str) -> str | None:
         return f"{name} is no longer finite" if values.size else None
     if not values.size:
         return None
-    first, recent = values[0], latest
+    sign, first, recent = 1 if name in LOSSES else -1, values[0], latest
     if values.size >= ENOUGH_TO_SMOOTH:
         values = np.median(sliding_window_view(values, SMOOTHED), axis=1)
         rounds, recent = rounds[SMOOTHED // 2 :], latest if run.result else values[-1]
     if (start := run.told["measured"].get("metrics", {}).get(name)) is not None:
-        first, rounds, values = start, np.r_[0, rounds], np.r_[start, values]
-    sign = 1 if name in LOSSES else -1
+        first, rounds, values = min(first, start), np.r_[0, rounds], np.r_[start, values]
     # Constraints take back what the first rounds gained by ignoring them.
     at = int(np.argmax(sign * values[:2]) if run.constraints else np.argmin(sign * values))
     best = values[at]

@@ -1,6 +1,8 @@
 // The model and the clock: metrics and constraints of all runs overlaid, a round's time, weights.
 
 const PARTS = { wait: "waiting for workers", filter: "filtering", step: "stepping" };
+const RETURNED_HINT = "The figures are those of the returned model; the curves follow each round's weights.";
+const EXACT_HINT = "The model is fitted on all rows. The figures are of held-out rows, as scored by the fit without them.";
 const CONSTRAINTS_HINT =
   "A constraint is met while its excess over the limit, here as the trusted workers report it, is at most 0. Its multiplier λ is the price that the master puts on it.";
 
@@ -9,9 +11,10 @@ const legend = (id, items) => el(`ul#${id}-legend.legend`, items.map((item, k) =
 /** A legend of the runs, and a titled chart for each of `charts`: `{title, value, note, lines, level}`. */
 function chartGrid(id, charts, runs, shown) {
   const common = { last: Math.max(...runs.map(({ round }) => round)), mark: attackMark(shown), height: charts.length > 1 ? 150 : 170 };
+  const isDrawn = ({ lines }) => lines.some(({ y }) => y.some((value) => value != null));
   const titled = ({ title, value, note, lines, level }) =>
-    el("div", { key: title }, el("h3", `${title} `, bold(value), note), lines.some(({ y }) => y.some((x) => x != null)) && lineChart("div", lines, { ...common, level }));
-  return [legend(id, runs.length > 1 ? runs.map(({ name }) => name) : []), el(`div#${id}.charts`, charts.map(titled))];
+    el("div", { key: title }, el("h3", `${title} `, bold(value), note), isDrawn({ lines }) && lineChart("div", lines, { ...common, level }));
+  return [legend(id, runs.length > 1 ? runs.map(({ name }) => name) : []), el(`div#${id}.charts`, [...charts].sort((a, b) => isDrawn(a) - isDrawn(b)).map(titled))];
 }
 
 /** One chart from what `pick` finds in each run. */
@@ -32,9 +35,7 @@ function metricsHint(runs, run) {
     ? `These are over the rows that the trusted sites ${run.ratio === "hazard" ? "fitted" : "held out"}, with a cap on any one site.`
     : "These are medians of what the trusted workers report on rows that they held out.";
   return sentences(
-    run.phase === "finished" &&
-      runs.length === 1 &&
-      "The figures are those of the returned model; the curves follow each round's weights.",
+    run.phase === "finished" && runs.length === 1 && (run.fit === "exact" ? run.ratio !== "hazard" && EXACT_HINT : RETURNED_HINT),
     run.figures_round && runs.length === 1 && `The figures are those of round ${whole(run.figures_round)}.`,
     run.best_round && `The model is that of round ${whole(run.best_round)}, the best.`,
     run.source === "workers" && fromWorkers,

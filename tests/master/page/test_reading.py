@@ -76,6 +76,7 @@ def test_a_comparison_marks_the_best_values_within_a_phones_width(runs, visit, r
         expect(page.locator(f"#runs [data-title={metric}] .best")).to_have_count(1)
 
 
+@pytest.mark.slow
 def test_runs_are_ranked_only_on_the_same_rows_and_a_tie_is_a_tie(table, visit, report, tmp_path):
     job = {"problem": "logistic", "data": table, "target": "sick", "ignore": "level", "seed": 0}
     job |= {"workers": 3, "rounds": 20, "step": 0.1}
@@ -277,3 +278,17 @@ def test_a_paced_simulation_keeps_selection_and_focus_and_explains_lost_evidence
     run.kill()
     last = lines(tmp_path / "run")[-1]
     assert last["seconds"] >= 0.05 * (last["round"] - 1)
+
+
+def test_an_exact_fit_and_its_validation_are_drawn_and_fit_a_phone(table, visit, report, tmp_path):
+    job = {"data": table, "target": "sick", "ignore": "level", "workers": 3, "seed": 0}
+    byzmd.simulate(**job, problem="logistic", out=tmp_path / "fit")
+    page = visit(report(tmp_path / "fit"), phone=True)
+    expect(page.locator("#forests h3")).to_have_text(list("abcd"))
+    expect(page.locator("#metrics")).to_contain_text("accuracy 0.")
+    expect(page.locator("#metrics .chart")).to_have_count(1)  # Only the training loss has a curve.
+    byzmd.simulate(**job, study="validate", init=tmp_path / "fit", out=tmp_path / "tested")
+    page.goto(report(tmp_path / "tested"))
+    expect(page.locator("#survey tr:has-text('rows') [data-title='(all)']")).to_have_text("2,000")
+    expect(page.locator("#calibration canvas")).to_be_visible()
+    assert page.evaluate("byId('survey').scrollWidth <= byId('survey').clientWidth")

@@ -71,6 +71,7 @@ def test_a_line_of_progress_does_not_repeat_a_stale_loss(capsys, monkeypatch):
     rest |= {"excluded": [], "readmitted": [], "constraints": []}
     for number, measured in (1, 1), (2, 1), (4, 3):
         progress = rest | {"round": number, "measured_round": measured}
-        handler.emit(logging.makeLogRecord({"progress": progress, "count": (number, 9)}))
+        fields = {"progress": progress, "count": (number, 9), "levelno": logging.DEBUG}
+        handler.emit(logging.makeLogRecord(fields))
     expected = ["round 1/9  loss 0.5", "round 2/9", "round 4/9  loss 0.5  (of round 3)"]
     assert capsys.readouterr().err.splitlines() == expected

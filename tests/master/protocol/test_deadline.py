@@ -36,6 +36,17 @@ def test_one_beyond_the_cap_costs_one_wait_and_is_warned_of():
     assert not counted[:, 4].any() and "more than the 10 s" in rig.said("slow")[0]
 
 
+def test_the_master_says_when_lateness_and_the_lack_of_margin_have_passed():
+    def times(number):
+        return [0.1, 0.1, 0.4 if number < 60 else 0.1]
+
+    still, passed = (play(times, rounds, deadline=0.3)[2] for rounds in (70, 100))
+    assert still.said("slow") and "eaten the margin" in still.said("margin")[0]
+    assert not still.said("punctual") and not still.said("margin_back")
+    assert passed.said("punctual") == ["w2 is no longer late"]
+    assert len(passed.said("margin_back")) == 1
+
+
 @pytest.mark.parametrize("quorum", [None, 3])
 def test_attackers_who_answer_at_once_do_not_close_the_round(quorum):
     _, counted, _ = play(lambda t: [0.001] * 4 + [20, 20, 24, 24, 28, 30], 10, quorum=quorum)
