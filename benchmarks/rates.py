@@ -48,7 +48,7 @@ def excess_risk(point, defense, step, options):
     settings = {"rounds": t, "workers": m, "dim": d, "noise": NOISE}
     grid = Grid(settings, [defense], [ATTACK], [round(alpha * m)], [step], range(options.seeds))
     journal = Journal(options.out / f"{defense}.jsonl")
-    results = run_grid(grid, journal, options.jobs, lambda *progress: None)
+    results = run_grid(grid, journal, options.jobs)
     return np.mean([outcome.metrics["excess_risk"] for outcome in results.values()])
 
 

@@ -56,7 +56,7 @@ class Case:
         """A defense's standing under these attacks."""
         grid = Grid(self.settings, [defense], attacks, [self.count], [step], range(seeds))
         journal = Journal(self.options.out / self.name / f"{defense.split(':')[0]}.jsonl")
-        results = run_grid(grid, journal, self.options.jobs, lambda *progress: None)
+        results = run_grid(grid, journal, self.options.jobs)
         return make_board(results, self.count, self.metric).standings[0]
 
     def tuned(self, defense, attacks):

@@ -1,7 +1,6 @@
 """`byzmd gauntlet`."""
 
 import contextlib
-import logging
 import sys
 from functools import partial
 from json import dumps
@@ -37,15 +36,21 @@ def gauntlet(
     """Simulate defenses against attacks, and write a table and a heat map."""
     from rich.console import Console
 
-    from byzmd.gauntlet import contest, plan, report, tables
+    from byzmd.gauntlet import plan, report, runner, scores, tables
+    from byzmd.gauntlet.journal import Journal
     from byzmd.gauntlet.ray_pool import on_ray
 
     with contextlib.redirect_stdout(sys.stderr):
         grid = plan.plan_grid(settings, defenses, attacks, byzantine, steps, seeds)
         folder = plan.output_folder(settings.get("out"), grid)
         pool = on_ray(ray, jobs) if ray else contextlib.nullcontext(jobs)
-        with pool as processes:
-            results, boards = contest.hold(grid, folder, metric, processes, _show)
+        try:
+            with pool as processes:
+                results = runner.run_grid(grid, Journal(folder / "runs.jsonl"), processes, metric)
+        except KeyboardInterrupt:
+            runner.log.info("stopped; the same command goes on from %s", folder)
+            raise
+    boards = scores.make_boards(results, grid.counts, metric)
     job = grid.job(next(iter(results)))
     summary = report.write_report(folder, job, results, boards)
     if json:
@@ -58,8 +63,4 @@ def gauntlet(
                 console.print(table)
                 console.print()
         console.print(report.footnote(results))
-    logging.getLogger("byzmd").info("the tables and the heat map are in %s", folder)
-
-
-def _show(finished: int, total: int) -> None:
-    logging.getLogger("byzmd").debug("runs are finished", extra={"count": (finished, total)})
+    runner.log.info("the tables and the heat map are in %s", folder)

@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import joblib
@@ -17,12 +17,12 @@ from byzmd.common.job import Job
 from byzmd.deploy.shards import deal_shards
 from byzmd.gauntlet.grid import Cell, Grid
 from byzmd.gauntlet.journal import Journal, Outcome, job_key
+from byzmd.gauntlet.scores import choose_metric
 from byzmd.master.studies.start import Supplies
 from byzmd.simulator import simulate
 
 Results = dict[Cell, Outcome]
-Watcher = Callable[[int, int, Outcome | None], None]
-"""Told the runs finished, the runs in all, and the latest outcome: None before the first."""
+log = logging.getLogger("byzmd")
 
 NO_CONTEST = {
     "defense": "mean",
@@ -36,19 +36,26 @@ IDLE_SECONDS = 10
 """How long the pool's processes outlive a gauntlet that was killed."""
 
 
-def run_grid(grid: Grid, journal: Journal, processes: int, watch: Watcher) -> Results:
+def run_grid(
+    grid: Grid, journal: Journal, processes: int | None, metric: str | None = None
+) -> Results:
     """Every cell's outcome, from the journal or else from a run that is added to it."""
     jobs = {cell: grid.job(cell) for cell in grid.cells()}
     keys = {cell: job_key(job) for cell, job in jobs.items()}
     distinct = {keys[cell]: job for cell, job in jobs.items()}
     missing = {key: job for key, job in distinct.items() if key not in journal.outcomes}
-    finished = len(distinct) - len(missing)
-    watch(finished, len(distinct), None)
-    for key, outcome in _run_all(missing, processes):
+    finished, total = len(distinct) - len(missing), len(distinct)
+    log.debug("runs are finished", extra={"count": (finished, total)})
+    for key, outcome in _run_all(missing, processes or joblib.cpu_count()):
         journal.add(key, missing[key], outcome)
-        finished += 1
-        watch(finished, len(distinct), outcome)
-    return {cell: journal.outcomes[key] for cell, key in keys.items()}
+        log.debug("runs are finished", extra={"count": (finished := finished + 1, total)})
+        if outcome.status == "ok":
+            choose_metric(metric, outcome.metrics)  # A wrong name should not wait for the end.
+    results = {cell: journal.outcomes[key] for cell, key in keys.items()}
+    gaps = {(cell.defense, one.status): one for cell, one in results.items() if one.status != "ok"}
+    for (defense, status), outcome in gaps.items():  # results.csv has every run's message.
+        log.info("%s, %s: %s", defense, status, outcome.message)
+    return results
 
 
 def _run_all(jobs: dict[str, Job], processes: int) -> Iterator[tuple[str, Outcome]]:
@@ -78,7 +85,6 @@ def _shards(job: Job, key: str) -> Supplies:
 
 def run_job(job: Job) -> Outcome:
     """Simulate quietly: runs that diverge or exclude workers are what a gauntlet is for."""
-    log = logging.getLogger("byzmd")
     level, began = log.level, time.process_time()
     log.setLevel(logging.ERROR)
     try:

@@ -83,6 +83,14 @@ class Board:
     standings: list[Standing]
 
 
+def make_boards(
+    results: Mapping[Cell, Outcome], counts: Sequence[int], wanted: str | None
+) -> list[Board]:
+    finished = next((outcome for outcome in results.values() if outcome.status == "ok"), None)
+    metric = choose_metric(wanted, finished.metrics) if finished else Metric("score", False)
+    return [make_board(results, count, metric) for count in counts]
+
+
 def make_board(results: Mapping[Cell, Outcome], byzantine: int, metric: Metric) -> Board:
     """Runs without an attack belong to every board."""
     runs: dict[str, dict[Step, dict[str, list[Outcome]]]]

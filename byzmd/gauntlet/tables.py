@@ -1,15 +1,15 @@
 """A board as a table for the terminal, Markdown and LaTeX, and the runs as CSV."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
+import polars as pl
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from byzmd.common.tables.writing import delimited
 from byzmd.gauntlet.grid import Cell
 from byzmd.gauntlet.journal import Outcome
 from byzmd.gauntlet.scores import Board, Score
@@ -117,16 +117,10 @@ def runs_csv(results: Mapping[Cell, Outcome]) -> str:
     """A row for each run, with every metric."""
     metrics = list(dict.fromkeys(name for outcome in results.values() for name in outcome.metrics))
     facts = ["honest_excluded", "attackers_excluded", "seconds", "message"]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_inert([*Cell.__annotations__, "status", *metrics, *facts]))
-    for cell, outcome in results.items():
-        figures = [outcome.metrics.get(name) for name in metrics]
-        rest = [getattr(outcome, name) for name in facts]
-        writer.writerow(_inert([*asdict(cell).values(), outcome.status, *figures, *rest]))
-    return text.getvalue()
-
-
-def _inert(row: Sequence[object]) -> list[object]:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    return [f"'{x}" if isinstance(x, str) and x.startswith(tuple("=+-@\t\r")) else x for x in row]
+    rows = [
+        asdict(cell) | {"step": str(cell.step), "status": one.status}
+        | {name: one.metrics.get(name) for name in metrics}
+        | {name: getattr(one, name) for name in facts}
+        for cell, one in results.items()
+    ]  # fmt: skip
+    return delimited(pl.DataFrame(rows, infer_schema_length=None))

@@ -1,14 +1,13 @@
 """The registry of defenses."""
 
 import functools
-import re
 from collections.abc import Callable
 
 from byzmd.common import specs
 from byzmd.common.defenses.base import Defense, Setting, Traits
-from byzmd.common.defenses.options import read_options
 from byzmd.common.defenses.user import UserDefense
 from byzmd.common.errors import InputError, ToleranceError
+from byzmd.common.options import split_own, with_options
 from byzmd.common.theory import Constants
 
 DEFENSES = {
@@ -36,12 +35,9 @@ _ANY_SETTING = Setting(dim=1, constants=Constants(1, 1, 1, 0.5, workers=1, round
 def check_defense(spec: str) -> str:
     """The defense's name without its settings; an InputError if either is wrong."""
     name, options = _split(spec)
-    if name == ORACLE:
-        read_options(name, options, lambda setting: None)
-    elif name in DEFENSES:
-        _factory(name, options)(_ANY_SETTING)  # Only the constructor knows a setting's range.
-    else:
-        _factory(name, options)
+    factory = _factory(name, options)
+    if name in DEFENSES:
+        factory(_ANY_SETTING)  # Only the constructor knows a setting's range.
     return name
 
 
@@ -63,7 +59,9 @@ def traits(spec: str) -> Traits:
     name = spec.partition(":")[0].strip().lower()
     if name == ORACLE:
         return Traits(weighs_sites=True, believes_sizes=True)
-    return getattr(specs.load(DEFENSES[name]), "traits", Traits()) if name in DEFENSES else Traits()
+    if name not in DEFENSES:
+        return Traits(weighs_sites=True)
+    return getattr(specs.load(DEFENSES[name]), "traits", Traits())
 
 
 def tolerance(defense: Defense, workers: int, wanted: int | None) -> int:
@@ -89,8 +87,8 @@ def check_tolerance(defense: Defense, workers: int, wanted: int | None) -> None:
 
 def _split(spec: str) -> tuple[str, str]:
     """The name, and the text of the settings after it."""
-    if own := re.fullmatch(r"(.+\.py:[^:]*):?(.*)", spec.strip()):
-        return own[1], own[2]
+    if own := split_own(spec):
+        return own
     name, _, options = spec.partition(":")
     name = name.strip()
     if name.endswith(".py"):
@@ -101,7 +99,5 @@ def _split(spec: str) -> tuple[str, str]:
 
 
 def _factory(name: str, options: str) -> Callable[[Setting], Defense]:
-    factory = specs.load(DEFENSES.get(name, name))
-    if not callable(factory):
-        raise InputError(f"defense {name} should be a class, or a function that makes one")
-    return functools.partial(factory, **read_options(name, options, factory))
+    factory = (lambda setting: None) if name == ORACLE else specs.load(DEFENSES.get(name, name))
+    return with_options(f"defense {name}", factory, options)

@@ -69,10 +69,6 @@ class MultiKrum(Krum):
     keep: int = 0
     """How many, at most; 0 stands for n − f."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _at_least(0, keep=self.keep)
-
     def combine(self, rows: Array, faulty: int) -> Array:
         scores = _krum_scores(rowwise.squared_distances(rowwise.gram(rows)), faulty)
         best = np.argsort(scores, kind="stable")[: len(rows) - faulty][: self.keep or None]
@@ -103,10 +99,6 @@ class GeometricMedian(Baseline):
 
     iterations: int = 50
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _at_least(1, iterations=self.iterations)
-
     def combine(self, rows: Array, faulty: int) -> Array:
         # The iterate is a blend of the rows, so it can move in n dimensions in place of d.
         products = rowwise.gram(rows)
@@ -132,11 +124,6 @@ class CenteredClipping(Baseline):
     radius: float = 0.0
     """0 stands for the median length of the offsets, which suits any scale."""
     iterations: int = 1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        _at_least(0, radius=self.radius)
-        _at_least(1, iterations=self.iterations)
 
     def combine(self, rows: Array, faulty: int) -> Array:
         centre = self.state.get("centre", np.zeros(rows.shape[1]))
@@ -181,12 +168,6 @@ def _top_direction(squares: Array, shares: Array) -> tuple[float, Array]:
     roots = np.sqrt(shares)
     values, vectors = np.linalg.eigh(roots[:, None] * products * roots)
     return float(values[-1]), products @ (roots * vectors[:, -1])
-
-
-def _at_least(least: int, **settings: float) -> None:
-    for name, value in settings.items():
-        if value < least:
-            raise InputError(f"{name} should be at least {least}, not {value}")
 
 
 def _krum_scores(squares: Array, faulty: int) -> Array:

@@ -14,6 +14,8 @@ from byzmd.common.errors import InputError
 from byzmd.common.seeds import round_rng
 
 PRE_AGGREGATIONS = ("none", "nnm", "bucketing")
+LEAST = {"bucket": 1, "iterations": 1, "keep": 0, "radius": 0}
+"""For each setting of a rule, its least value."""
 
 
 @dataclass(eq=False)
@@ -33,8 +35,9 @@ class Baseline(ABC):
             raise InputError(f"momentum should be at least 0 and below 1, not {self.momentum}")
         if self.pre not in PRE_AGGREGATIONS:
             raise specs.unknown("pre-aggregation", self.pre, PRE_AGGREGATIONS)
-        if self.bucket < 1:
-            raise InputError(f"bucket should be at least 1, not {self.bucket}")
+        for name, least in LEAST.items():
+            if (value := getattr(self, name, least)) < least:
+                raise InputError(f"{name} should be at least {least}, not {value}")
 
     @abstractmethod
     def combine(self, rows: Array, faulty: int) -> Array:

@@ -98,7 +98,7 @@ class Job(BaseModel):
         "What they do; + joins attacks.")
     attack_from: Count = _key(1, "Workers", "ROUND", "They are honest before this round.", ge=1)
     weighting: Annotated[str, BeforeValidator(spell_weighting)] = _key(None, "Workers", "HOW",
-        "How much each site counts: rows (default with auto and mean), equal or NAME=WEIGHT,...")
+        "How much each site counts: rows (default), equal (for baselines) or NAME=WEIGHT,...")
     deadline: Real | None = _key(None, "Workers", "SECONDS",
         "A fixed wait for each round, in place of the adaptive one.", gt=0)
     quorum: Count | None = _key(None, "Workers", "N",

@@ -3,47 +3,50 @@
 import math
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, update_wrapper
 
 import numpy as np
 
 from byzmd.common import specs
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
+from byzmd.common.options import split_own, with_options
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.worker.attacks import adaptive, backdoor, fixed, framing, hiding
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.faults import FAULTS
 
-ATTACKS: dict[str, Callable[..., Attack]] = {
+
+def _sending(send: Callable[..., Array], colludes: bool) -> Callable[..., Attack]:
+    """What makes the attack `send(view, ...)` from the rest of its arguments."""
+
+    def make(*numbers: float) -> Attack:
+        return Attack(lambda view: send(view, *numbers), colludes)
+
+    return update_wrapper(make, partial(send, None))
+
+
+_ALONE: dict[str, Callable[..., Array]] = {
     "sign-flip": fixed.sign_flip,
     "gaussian": fixed.gaussian,
-    "label-flip": lambda: Attack(poison=CompleteProblem.flip_labels),
-    "zero": lambda: fixed.constant(0.0),
-    "stale": fixed.stale,
-    "ipm": fixed.ipm,
-    "noisy-ipm": fixed.noisy_ipm,
-    "alie": fixed.alie,
-    "min-max": fixed.min_max,
-    "mimic": fixed.mimic,
-    "shift": fixed.shift,
-    "sleeper": fixed.sleeper,
-    "burst": fixed.burst,
     "rush": fixed.rush,
-    "nan": lambda: fixed.constant(math.nan),
-    "inf": lambda: fixed.constant(math.inf),
     "huge": fixed.huge,
+    "zero": lambda view: fixed.constant(view, 0.0),
+    "nan": lambda view: fixed.constant(view, math.nan),
+    "inf": lambda view: fixed.constant(view, math.inf),
+}
+_COLLUDING: tuple[Callable[..., Array], ...] = (
+    *(fixed.ipm, fixed.noisy_ipm, fixed.alie, fixed.min_max, fixed.shift, fixed.sleeper),
+    *(fixed.burst, framing.frame, framing.coup, framing.rig, framing.shun, framing.oust),
+    *(hiding.fan, hiding.creep, hiding.split, hiding.dodge, hiding.plead),
+)
+ATTACKS: dict[str, Callable[..., Attack]] = {
+    **{name: _sending(send, False) for name, send in _ALONE.items()},
+    **{send.__name__.replace("_", "-"): _sending(send, True) for send in _COLLUDING},
+    "label-flip": lambda: Attack(poison=CompleteProblem.flip_labels),
+    "stale": fixed.stale,
+    "mimic": fixed.mimic,
     "adaptive": adaptive.adaptive,
-    "frame": framing.frame,
-    "coup": framing.coup,
-    "fan": hiding.fan,
-    "creep": hiding.creep,
-    "split": hiding.split,
-    "dodge": hiding.dodge,
-    "rig": framing.rig,
-    "plead": hiding.plead,
-    "shun": framing.shun,
-    "oust": framing.oust,
     "overstate": fixed.overstate,
     "hide-violation": fixed.hide_violation,
     "fake-violation": fixed.fake_violation,
@@ -101,9 +104,8 @@ def split_attack(spec: str) -> Iterator[str]:
 
 def _load(spec: str) -> Attack:
     """A user's function of the view, with a check on what it returns."""
-    function = specs.load(spec)
-    if not callable(function):
-        raise InputError(f"attack {spec} should be a function of the view")
+    spec, options = split_own(spec) or (spec, "")
+    function = with_options(f"attack {spec}", specs.load(spec), options)
 
     def send(view: View) -> Array:
         answer = function(view)

@@ -23,14 +23,7 @@ STRIDE = 1.5
 def adaptive(budget: float = 6) -> Attack:
     """Send the most harmful of BUDGET candidates that gets no attacker excluded."""
     trials = whole(budget, "adaptive:BUDGET", least=4, most=1000)
-
-    def send(view: View) -> Array:
-        if "search" not in view.state:
-            view.state["search"] = Search(view, trials)
-        search: Search = view.state["search"]
-        return search.play(view)
-
-    return Attack(send, colludes=True)
+    return Attack(lambda view: view.once("search", lambda: Search(view, trials)).play(view), True)
 
 
 @dataclass(frozen=True)

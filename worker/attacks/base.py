@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from byzmd.common.defenses.base import Setting
 from byzmd.common.errors import InputError
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class View:
     @property
     def defense(self) -> str:
         return self.target.defense
+
+    def once(self, name: str, make: Callable[[], T]) -> T:
+        """What the `state` holds under that name, which is made in the first round that asks."""
+        if name not in self.state:
+            self.state[name] = make()
+        kept: T = self.state[name]
+        return kept
 
     @cached_property
     def honest(self) -> Array:

@@ -8,39 +8,34 @@ import numpy as np
 from byzmd.common.arrays import Array, dual_norm
 from byzmd.common.defenses.rowwise import gram, squared_distances
 from byzmd.worker.attacks.base import Attack, View, whole
+from byzmd.worker.attacks.moves import unit
 
 BURST_PERIOD = 20
 
 
-def sign_flip(k: float = 1.0) -> Attack:
+def sign_flip(view: View, k: float = 1.0) -> Array:
     """−K × own"""
-    return Attack(lambda view: -k * view.own)
+    return -k * view.own
 
 
-def gaussian(sigma: float = 1.0) -> Attack:
+def gaussian(view: View, sigma: float = 1.0) -> Array:
     """N(0, σ²) in every coordinate."""
-    return Attack(lambda view: sigma * view.rng.standard_normal((view.count, view.weights.size)))
+    return sigma * view.rng.standard_normal((view.count, view.weights.size))
 
 
-def constant(value: float) -> Attack:
-    return Attack(lambda view: np.full(view.weights.size, value))
+def constant(view: View, value: float) -> Array:
+    return np.full(view.weights.size, value)
 
 
-def huge(value: float = 1e38) -> Attack:
+def huge(view: View, value: float = 1e38) -> Array:
     """By default just inside float32's range: valid, but its square or sum overflows."""
-    return constant(value)
+    return constant(view, value)
 
 
-def rush(k: float = 1.0) -> Attack:
+def rush(view: View, k: float = 1.0) -> Array:
     """One fixed vector of ±K. It takes no gradient, so it answers before any honest worker."""
-
-    def send(view: View) -> Array:
-        if "signs" not in view.state:
-            # Not the run's seed: rushers that never meet have to agree.
-            view.state["signs"] = np.random.default_rng(0).choice([-1.0, 1.0], view.weights.size)
-        return np.asarray(k * view.state["signs"])
-
-    return Attack(send)
+    fixed = np.random.default_rng(0)  # Not the run's seed: rushers that never meet have to agree.
+    return np.asarray(k * view.once("signs", lambda: fixed.choice([-1.0, 1.0], view.weights.size)))
 
 
 def stale(rounds: float = 10) -> Attack:
@@ -55,43 +50,35 @@ def stale(rounds: float = 10) -> Attack:
     return Attack(send)
 
 
-def ipm(tau: float = 2.0) -> Attack:
+def ipm(view: View, tau: float = 2.0) -> Array:
     """−τμ: inner-product manipulation (Xie, Koyejo and Gupta, 2019)."""
-    return Attack(lambda view: -tau * view.mean, colludes=True)
+    return -tau * view.mean
 
 
-def noisy_ipm(tau: float = 2.0) -> Attack:
+def noisy_ipm(view: View, tau: float = 2.0) -> Array:
     """−τμ + N(0, (s/2)²), so that no two attackers send the same."""
-
-    def send(view: View) -> Array:
-        noise = view.rng.standard_normal((view.count, view.weights.size))
-        return noise * (view.spread / 2) - tau * view.mean
-
-    return Attack(send, colludes=True)
+    noise = view.rng.standard_normal((view.count, view.weights.size))
+    return noise * (view.spread / 2) - tau * view.mean
 
 
-def alie(z: float = 1.5) -> Attack:
+def alie(view: View, z: float = 1.5) -> Array:
     """μ − zs: "a little is enough" (Baruch, Baruch and Goldberg, 2019)."""
-    return Attack(lambda view: view.mean - z * view.spread, colludes=True)
+    return view.mean - z * view.spread
 
 
-def min_max() -> Attack:
+def min_max(view: View) -> Array:
     """μ − γs, with the largest γ that leaves it no farther from any honest gradient than two of
     those are from each other (Shejwalkar and Houmansadr, 2021)."""
-
-    def send(view: View) -> Array:
-        length = dual_norm(view.spread, "l2")
-        if length == 0:
-            return view.mean
-        direction = view.spread / length
-        offsets = view.honest - view.mean
-        products = gram(offsets)
-        # ‖offset + γ·direction‖² = diameter² is a quadratic in γ for each honest gradient.
-        room = squared_distances(products).max() - products.diagonal()
-        along = offsets @ direction
-        return np.asarray(view.mean - (np.sqrt(along**2 + room) - along).min() * direction)
-
-    return Attack(send, colludes=True)
+    length = dual_norm(view.spread, "l2")
+    if length == 0:
+        return view.mean
+    direction = view.spread / length
+    offsets = view.honest - view.mean
+    products = gram(offsets)
+    # ‖offset + γ·direction‖² = diameter² is a quadratic in γ for each honest gradient.
+    room = squared_distances(products).max() - products.diagonal()
+    along = offsets @ direction
+    return np.asarray(view.mean - (np.sqrt(along**2 + room) - along).min() * direction)
 
 
 def mimic(worker: float = 0) -> Attack:
@@ -100,30 +87,20 @@ def mimic(worker: float = 0) -> Attack:
     return Attack(lambda view: view.honest[index % len(view.honest)].copy(), colludes=True)
 
 
-def shift(k: float = 1.5) -> Attack:
+def shift(view: View, k: float = 1.5) -> Array:
     """own + K‖s‖₂·u, for a random unit vector u that is drawn once."""
-
-    def send(view: View) -> Array:
-        if "direction" not in view.state:
-            drawn = view.rng.standard_normal(view.weights.size)
-            view.state["direction"] = drawn / np.linalg.norm(drawn)
-        return np.asarray(view.own + k * dual_norm(view.spread, "l2") * view.state["direction"])
-
-    return Attack(send, colludes=True)
+    direction = view.once("direction", lambda: unit(view.rng.standard_normal(view.weights.size)))
+    return np.asarray(view.own + k * dual_norm(view.spread, "l2") * direction)
 
 
-def sleeper(tau: float = 5.0) -> Attack:
+def sleeper(view: View, tau: float = 5.0) -> Array:
     """Honest for the first half of the run, then −τμ."""
-    return Attack(
-        lambda view: view.own if 2 * view.round <= view.rounds else -tau * view.mean, colludes=True
-    )
+    return view.own if 2 * view.round <= view.rounds else -tau * view.mean
 
 
-def burst(tau: float = 50.0) -> Attack:
+def burst(view: View, tau: float = 50.0) -> Array:
     """−τμ in every 20th round, and honest in between."""
-    return Attack(
-        lambda view: view.own if view.round % BURST_PERIOD else -tau * view.mean, colludes=True
-    )
+    return view.own if view.round % BURST_PERIOD else -tau * view.mean
 
 
 def overstate(rows: float = 1e9) -> Attack:

@@ -43,9 +43,7 @@ class Momenta:
     @staticmethod
     def follow(view: View) -> "Momenta":
         """Those in the view's state, with this round taken in."""
-        if "momenta" not in view.state:
-            view.state["momenta"] = Momenta(view.honest)
-        momenta: Momenta = view.state["momenta"]
+        momenta = view.once("momenta", lambda: Momenta(view.honest))
         momenta._take(view.honest)
         return momenta
 
@@ -127,6 +125,4 @@ def unit(vector: Array) -> Array:
 
 def way(view: View) -> Array:
     """The unit vector from the first weights that the attackers saw to this round's."""
-    if "start" not in view.state:
-        view.state["start"] = view.weights.astype(np.float64)
-    return unit(view.weights - view.state["start"])
+    return unit(view.weights - view.once("start", lambda: view.weights.astype(np.float64)))

@@ -5,6 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from support.by_hand import make_view
 
+import byzmd
+from byzmd.common import specs
 from byzmd.common.errors import InputError
 from byzmd.worker.attacks import ATTACKS, make_attack
 from byzmd.worker.attacks.faults import FAULTS
@@ -150,3 +152,22 @@ def test_a_users_attack_colludes_and_is_told_of_a_wrong_shape(tmp_path):
         send(f"{path}:bad")
     with pytest.raises(InputError, match="returned None"):
         send(f"{path}:none")
+
+
+def test_an_attack_of_your_own_takes_settings_and_a_defense_the_weights(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "seen = []\n"
+        "def lie(view, size=1.0):\n"
+        "    return 0 * view.own + size\n"
+        "class Watch:\n"
+        "    def __init__(self, setting): pass\n"
+        "    def aggregate(self, round):\n"
+        "        seen.append((round.gradients[-1, 0], round.site_weights.tolist()))\n"
+        "        return round.gradients[0]\n"
+    )
+    mine, job = tmp_path / "mine.py", {"workers": 3, "byzantine": 1, "rounds": 1}
+    weighting = "worker-0=1,worker-1=2,worker-2=4"
+    byzmd.simulate(**job, attack=f"{mine}:lie:size=7", defense=f"{mine}:Watch", weighting=weighting)
+    assert specs.load(f"{mine}:seen") == [(7, [1, 2, 4])]
+    with pytest.raises(InputError, match="did you mean 'size'"):
+        make_attack(f"{mine}:lie:sise=7")

@@ -1,9 +1,11 @@
-"""The `key=value` settings that follow a defense's name."""
+"""The `key=value` settings that follow the name of a defense, or of a user's attack."""
 
 import inspect
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from byzmd.common import specs
 from byzmd.common.errors import InputError
@@ -14,8 +16,16 @@ _FLAGS = {"true": True, "false": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number"}
 
 
-def read_options(name: str, text: str, factory: Callable[..., object]) -> dict[str, Value]:
-    """The keyword arguments in `a=1:b=2` or `a=1,b=2`, checked against `factory`'s own."""
+def split_own(spec: str) -> tuple[str, str] | None:
+    """`FILE.py:NAME`, and the text of the settings after it."""
+    found = re.fullmatch(r"(.+\.py:[^:]*):?(.*)", spec.strip())
+    return (found[1], found[2]) if found else None
+
+
+def with_options(name: str, factory: Any, text: str) -> Callable[[Any], Any]:
+    """`factory` of its first argument, with the others from `a=1:b=2` or `a=1,b=2`."""
+    if not callable(factory):
+        raise InputError(f"{name} should be a class or a function")
     signature = inspect.signature(factory)
     parameters = list(signature.parameters.values())[1:]
     defaults = {p.name: p.default for p in parameters if p.kind != p.VAR_KEYWORD}
@@ -25,20 +35,20 @@ def read_options(name: str, text: str, factory: Callable[..., object]) -> dict[s
         key, equals, value = (part.strip() for part in item.partition("="))
         key = key.replace("-", "_")
         if not (defaults or takes_any):
-            raise InputError(f"defense {name} takes no settings, so not {item!r}")
+            raise InputError(f"{name} takes no settings, so not {item!r}")
         if not equals or not value:
             keys = ", ".join(defaults)
-            raise InputError(f"defense {name}: {item!r} is written key=value; its keys: {keys}")
+            raise InputError(f"{name}: {item!r} is written key=value; its keys: {keys}")
         if key not in defaults and not takes_any:
             raise specs.unknown(f"setting of {name}", key, defaults)
         if key in options:
-            raise InputError(f"defense {name}: {key} is set twice")
-        options[key] = _like(defaults.get(key), value, f"defense {name}: {key}")
+            raise InputError(f"{name}: {key} is set twice")
+        options[key] = _like(defaults.get(key), value, f"{name}: {key}")
     try:
         signature.bind(None, **options)
     except TypeError as error:
-        raise InputError(f"defense {name} is called as NAME(setting, **options): {error}") from None
-    return options
+        raise InputError(f"{name} is called as NAME(argument, **settings): {error}") from None
+    return partial(factory, **options)
 
 
 def _like(default: object, text: str, where: str) -> Value:
