@@ -69,11 +69,11 @@ def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
         train, held = (Rows.read(rows[start:]) for start in orders.rows[index])
         return Source(train=train, held=held)
 
-    def site(name: str) -> Site:
-        policy = Policy() if orders.hands else DEALT  # Those figures are made to be published.
-        return Site(Audit(name), policy, Path(orders.ledgers, name) if orders.ledgers else None)
+    link, plan, collusion = Link(orders.address), None, None
+    if orders.invite:
+        from byzmd.common.credentials.invite import Invite
 
-    link, plan, collusion = _link(orders), None, None
+        link = Link(orders.address, Invite.parse(orders.invite, Path("the launcher's invite")))
     if orders.plan:
         from byzmd.worker.attacks.collusion import Collusion, copies, read_plan
 
@@ -81,18 +81,11 @@ def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
         if plan.attack.colludes and orders.seeds:
             sources = [source(index) for index in range(len(orders.names))]
             collusion = Collusion(plan, partial(copies, sources, orders.seeds), orders.indices[0])
-    conducts = {i: collusion.conduct(i) if collusion else None for i in orders.indices}
-    return [
-        make_worker(
-            orders.names[index], link, source(index), plan, site(orders.names[index]), conduct
-        )
-        for index, conduct in conducts.items()
-    ]
 
+    def worker(index: int) -> Worker:
+        name, conduct = orders.names[index], collusion.conduct(index) if collusion else None
+        policy = Policy() if orders.hands else DEALT  # Those figures are made to be published.
+        site = Site(Audit(name), policy, Path(orders.ledgers, name) if orders.ledgers else None)
+        return make_worker(name, link, source(index), plan, site, conduct)
 
-def _link(orders: Orders) -> Link:
-    if orders.invite is None:
-        return Link(orders.address)
-    from byzmd.common.credentials.invite import Invite
-
-    return Link(orders.address, Invite.parse(orders.invite, Path("the launcher's invite")))
+    return [worker(index) for index in orders.indices]

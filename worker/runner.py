@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from byzmd.common import event_loop
 from byzmd.common.heap import keep_freed_memory
 from byzmd.common.problems import Source
+from byzmd.common.signals import STOPPING
 from byzmd.worker.compute.workload import Conduct, Workload, honest
 from byzmd.worker.link.client import Worker
 from byzmd.worker.link.connection import Link
-from byzmd.worker.link.stream import Sender
+from byzmd.worker.link.stream import Send, Stream
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.site import Site
@@ -21,7 +22,6 @@ from byzmd.worker.site.site import Site
 if TYPE_CHECKING:
     from byzmd.worker.attacks.coalition import Plan
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
 EVICTED = 128 + signal.SIGTERM
 """The exit status by which shells and supervisors know a process that SIGTERM has ended."""
 
@@ -37,19 +37,15 @@ def make_worker(
     unnamed: bool = False,
 ) -> Worker:
     """An honest worker, or one that follows `plan`: alone, unless `conduct` says how."""
-    sender = Sender()
+    send: Send = Stream.report
     if plan and plan.attack.fault:
         from byzmd.worker.attacks.faulty_sender import FaultySender
 
-        sender = FaultySender(plan.attack.fault, plan.first_round)
+        send = FaultySender(plan.attack.fault, plan.first_round).send
     conduct = conduct or (plan.alone if plan else honest)
     claim = plan.attack.claimed_rows if plan else 0
-    gate = Gate(site or Site(Audit(name)), kind(source, conduct, claim), sender.packs)
-    return Worker(name, link, gate, sender, unnamed)
-
-
-async def _forever() -> None:
-    await asyncio.Event().wait()
+    gate = Gate(site or Site(Audit(name)), kind(source, conduct, claim), send is Stream.report)
+    return Worker(name, link, gate, send, unnamed)
 
 
 def run_workers(workers: Sequence[Worker], linger: bool = False, keep_seat: bool = False) -> None:
@@ -61,23 +57,20 @@ def run_workers(workers: Sequence[Worker], linger: bool = False, keep_seat: bool
 
     async def main() -> None:
         loop = asyncio.get_running_loop()
-        tasks = [asyncio.create_task(worker.run()) for worker in workers]
+        tasks: list[asyncio.Future[None]] = [loop.create_task(one.run()) for one in workers]
         if linger:
-            tasks.append(asyncio.create_task(_forever()))
-
-        def leave() -> None:
-            for task in tasks:
-                task.cancel()
+            tasks.append(loop.create_future())
 
         def on_signal(received: int, _frame: object) -> None:
             # A plain handler, since the loop's own would wait for a long gradient to end.
             if keep_seat and received == signal.SIGTERM:
                 os._exit(EVICTED)  # A container's first process cannot die of the signal itself.
-            for number in SIGNALS:
+            for number in STOPPING:
                 signal.signal(number, signal.SIG_DFL)
-            loop.call_soon_threadsafe(leave)
+            for task in tasks:
+                loop.call_soon_threadsafe(task.cancel)
 
-        for number in SIGNALS:
+        for number in STOPPING:
             if sys.platform != "win32":  # There the loop does this by itself.
                 loop.add_signal_handler(number, lambda: None)  # Wakes it, whichever thread is hit.
             signal.signal(number, on_signal)

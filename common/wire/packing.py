@@ -20,14 +20,16 @@ class Packed(NamedTuple):
     data: Array
     """As bytes: each number's upper two; or all the float32 scales, then all the integers."""
 
-    def part(self, start: int, stop: int) -> "Packed":
-        """Some of the numbers. For int8, `start` is the first of a block."""
-        if self.codec == BF16:
-            return Packed(BF16, stop - start, self.data[2 * start : 2 * stop])
-        scales = self.data[4 * (start // BLOCK) : 4 * -(-stop // BLOCK)]
-        return Packed(
-            INT8, stop - start, np.concatenate([scales, self.data[-self.size :][start:stop]])
-        )
+
+def part_of(tensor: Array | Packed, start: int, stop: int) -> Array | Packed:
+    """Some of its numbers. For int8, `start` is the first of a block."""
+    if not isinstance(tensor, Packed):
+        return tensor[start:stop]
+    codec, size, data = tensor
+    if codec == BF16:
+        return Packed(codec, stop - start, data[2 * start : 2 * stop])
+    scales = data[4 * (start // BLOCK) : 4 * -(-stop // BLOCK)]
+    return Packed(codec, stop - start, np.concatenate([scales, data[-size:][start:stop]]))
 
 
 def packed_bytes(codec: str, size: int) -> int:

@@ -7,8 +7,7 @@ from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.queries.base import Query
-from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import PeerError, dtype_code
+from byzmd.common.wire.chunks import PeerError, dtype_code, encode
 
 
 class Broadcast:
@@ -27,14 +26,14 @@ class Broadcast:
 
     @cached_property
     def whole(self) -> list[bytes]:
-        return list(frames.encode(pb.MasterMessage(ask=self.query.head()), self.query.weights))
+        return list(encode(pb.MasterMessage(ask=self.query.head()), self.query.weights))
 
     @cached_property
     def _packed(self) -> list[bytes]:
         query, head = self.query, self.query.head()
         assert query.difference is not None
         head.from_zero, head.unpacked = self._base == 0, dtype_code(query.weights)
-        return list(frames.encode(pb.MasterMessage(ask=head), query.difference))
+        return list(encode(pb.MasterMessage(ask=head), query.difference))
 
 
 class Seal:

@@ -10,8 +10,6 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array
@@ -20,8 +18,7 @@ from byzmd.common.job import Job
 from byzmd.common.names import printable
 from byzmd.common.queries.base import Query
 from byzmd.common.version import PROTOCOL, VERSION
-from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import PeerError
+from byzmd.common.wire.chunks import PeerError, decode
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
 from byzmd.master.core.seating import Seating, Standing
@@ -219,9 +216,9 @@ class Machine:
 
     def _route(self, now: float, session: Session, raw: bytes) -> None:
         try:
-            message, piece = frames.decode(pb.WorkerMessage, raw)
-        except DecodeError:
-            return self._stray(now, session, "bytes that are no message")
+            message, piece = decode(pb.WorkerMessage, raw)
+        except PeerError as error:
+            return self._stray(now, session, str(error))
         match message.WhichOneof("kind"):
             case "report" if session.take_answer(now, message.report):
                 self._note_spent(session, message.report)

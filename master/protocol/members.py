@@ -19,8 +19,7 @@ from byzmd.common.queries.base import Query
 from byzmd.common.queries.opening import Opening
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
-from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import checksum
+from byzmd.common.wire.chunks import checksum, encode
 from byzmd.master.core.roster import Claim, Roster
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Ending, Outputs, Status
@@ -89,7 +88,7 @@ class Members:
     def prepare(self, terms: Terms) -> None:
         self.terms, self._brief = terms, replace(self._brief, schema=terms.schema)
         head = pb.MasterMessage(fixed_state=pb.Tensor())
-        self._fixed = list(frames.encode(head, np.frombuffer(terms.fixed, np.uint8)))
+        self._fixed = list(encode(head, np.frombuffer(terms.fixed, np.uint8)))
         self._fixed_checksum, self._advice = checksum(terms.fixed), terms.advice
         for session in self.sessions.values():
             self._set_up(session, self._likely_seat(session.name))

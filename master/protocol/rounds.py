@@ -9,7 +9,8 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.errors import RunError
 from byzmd.common.names import listed
-from byzmd.common.wire import HEARTBEAT, frames
+from byzmd.common.wire import HEARTBEAT
+from byzmd.common.wire.chunks import encode
 from byzmd.master.core.seating import Seating, Standing
 from byzmd.master.protocol.deadline import LONGEST, MARGIN
 from byzmd.master.protocol.exchange import Exchange
@@ -115,9 +116,7 @@ class Farewell:
 
     def __init__(self, members: Members, rounds: int, model: Array, standing: Standing) -> None:
         head = pb.MasterMessage(finish=pb.Finish(rounds=rounds))
-        self._messages = functools.cache(
-            lambda size: [*frames.encode(deepcopy(head), model[:size])]
-        )
+        self._messages = functools.cache(lambda size: [*encode(deepcopy(head), model[:size])])
         self._members, self._model, self._notices = members, model, standing.notices
         self._offered: set[str] = set()
         self._downloading_at = -math.inf

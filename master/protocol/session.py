@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.allowance import Allowance
 from byzmd.common.wire import HEARTBEAT
-from byzmd.common.wire.chunks import Assembler, PeerError
-from byzmd.common.wire.frames import Piece
+from byzmd.common.wire.chunks import Assembler, PeerError, Piece
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.outputs import Ending, Outputs

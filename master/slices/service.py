@@ -11,9 +11,8 @@ from google.protobuf.message import DecodeError
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array, is_valid
 from byzmd.common.queries import query_named
-from byzmd.common.wire import HOLDS, TICKET, frames
-from byzmd.common.wire.chunks import Assembler, PeerError
-from byzmd.common.wire.frames import Piece
+from byzmd.common.wire import HOLDS, TICKET
+from byzmd.common.wire.chunks import Assembler, PeerError, Piece, decode
 from byzmd.master.protocol.broadcast import Broadcast, Seal
 from byzmd.master.protocol.outputs import Accounts, Ending, Status
 from byzmd.master.transport.access import Access, Context, OpenStreams, abort
@@ -158,7 +157,4 @@ class SliceService:
             raise PeerError("only some of its part")
         self._check_invite(ticket, context)
         self.accounts.count(len(raw), 0)
-        try:
-            return frames.decode(pb.WorkerMessage, raw)
-        except DecodeError:
-            raise PeerError("bytes that are no message") from None
+        return decode(pb.WorkerMessage, raw)

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.wire.chunks import CHUNK_BYTES
-from byzmd.common.wire.frames import LARGE, decode, encode
+from byzmd.common.wire.chunks import CHUNK_BYTES, LARGE, PeerError, decode, encode
 
 HEADS = [
     (pb.WorkerMessage(report=pb.Report(number=7, facts="{}")), lambda m: m.report.tensor),
@@ -41,7 +40,7 @@ def test_a_damaged_frame_means_what_it_means_to_the_library(place, byte, extra):
     try:
         plain = pb.WorkerMessage.FromString(raw)
     except DecodeError:
-        with pytest.raises(DecodeError):
+        with pytest.raises(PeerError):
             decode(pb.WorkerMessage, raw)
     else:
         message, piece = decode(pb.WorkerMessage, raw)

@@ -9,13 +9,13 @@ from support.processes import PATIENCE
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.version import PROTOCOL
-from byzmd.common.wire import frames
+from byzmd.common.wire.chunks import encode
 
 
 def report(number, array, query="gradient", **fields):
     """The messages of one report."""
     head = pb.WorkerMessage(report=pb.Report(query=query, number=number, **fields))
-    return [pb.WorkerMessage.FromString(frame) for frame in frames.encode(head, np.asarray(array))]
+    return [pb.WorkerMessage.FromString(frame) for frame in encode(head, np.asarray(array))]
 
 
 class Puppet:

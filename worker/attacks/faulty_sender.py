@@ -1,8 +1,6 @@
 """Acting out the faults of `byzmd.worker.attacks.faults` on a real stream."""
 
 import asyncio
-import contextlib
-from typing import Any
 
 import numpy as np
 import psutil
@@ -10,55 +8,47 @@ import psutil
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.queries import query_named
-from byzmd.common.wire import chunks, frames
+from byzmd.common.wire.chunks import CHUNK_BYTES, Payload, encode
 from byzmd.worker.attacks.faults import effect
-from byzmd.worker.link.stream import BROKEN, Call, Sender
+from byzmd.worker.link.stream import Stream
 
 
-class FaultySender(Sender):
-    packs = False
-
+class FaultySender:
     def __init__(self, fault: tuple[str, float], first_round: int) -> None:
         self.fault, self.first_round = fault, first_round
-        self._kept: tuple[pb.WorkerMessage, Array] | None = None
+        self._kept: tuple[pb.Report, Array] | None = None
 
-    async def report(
-        self, call: "Call[Any, Any]", head: pb.WorkerMessage, tensor: chunks.Payload
-    ) -> None:
+    async def send(self, stream: Stream, report: pb.Report, tensor: Payload) -> None:
         assert isinstance(tensor, np.ndarray)
-        (name, argument), number = self.fault, head.report.number
-        gradient = query_named(head.report.query).is_round
+        (name, argument), number = self.fault, report.number
+        gradient = query_named(report.query).is_round
         if not gradient or number < self.first_round or effect(self.fault, number) == "none":
-            self._kept = (head, tensor) if gradient else self._kept
-            await super().report(call, head, tensor)
+            self._kept = (report, tensor) if gradient else self._kept
+            await stream.report(report, tensor)
             return
+        frames = encode(pb.WorkerMessage(report=report), tensor)
         match name:
             case "crash":
-                if tensor.nbytes > chunks.CHUNK_BYTES:
-                    with contextlib.suppress(*BROKEN):
-                        await call.write(next(frames.encode(head, tensor)))
+                if tensor.nbytes > CHUNK_BYTES:
+                    await stream.write([next(frames)])
                 psutil.Process().kill()
             case "slow":
                 await asyncio.sleep(argument)
-                await super().report(call, head, tensor)
+                await stream.write(frames)
             case "flap":
-                call.cancel()
+                stream.call.cancel()
             case "corrupt":
-                await self._corrupt(call, head, tensor)
+                head = pb.WorkerMessage.FromString(next(frames))
+                data = head.report.tensor.data
+                head.report.tensor.data = bytes([data[0] ^ 1]) + data[1:]
+                await stream.write([head.SerializeToString(), *frames])
             case "replay":
-                self._kept = self._kept or (head, tensor)
-                await super().report(call, *self._kept)
+                self._kept = self._kept or (report, tensor)
+                await stream.report(*self._kept)
             case "wrong-shape":
-                size = max(0, tensor.size + min(int(argument), chunks.CHUNK_BYTES))
-                await super().report(call, head, np.resize(tensor, size))
+                size = max(0, tensor.size + min(int(argument), CHUNK_BYTES))
+                await stream.report(report, np.resize(tensor, size))
             case "flood":
                 for _ in range(int(argument)):
-                    if not call.done():
-                        await super().report(call, head, tensor)
-
-    async def _corrupt(self, call: "Call[Any, Any]", head: pb.WorkerMessage, tensor: Array) -> None:
-        (_, first), *rest = chunks.split(tensor, head.report.tensor)
-        head.report.tensor.data = bytes([first[0] ^ 1]) + first[1:]
-        await self.say(call, head)
-        for offset, data in rest:
-            await self.say(call, pb.WorkerMessage(chunk=pb.Chunk(offset=offset, data=bytes(data))))
+                    if not stream.call.done():
+                        await stream.report(report, tensor)

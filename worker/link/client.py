@@ -18,7 +18,7 @@ from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.conversation import Conversation
 from byzmd.worker.link.slices import SliceFailed
-from byzmd.worker.link.stream import Sender
+from byzmd.worker.link.stream import Send
 from byzmd.worker.site.gate import Gate
 
 log = logging.getLogger("byzmd")
@@ -45,11 +45,8 @@ FINAL: dict[StatusCode, type[ByzmdError]] = {
 
 
 class Worker:
-    def __init__(
-        self, name: str, link: Link, gate: Gate, sender: Sender, unnamed: bool = False
-    ) -> None:
-        self.name, self._link = name, link
-        self._gate, self._sender = gate, sender
+    def __init__(self, name: str, link: Link, gate: Gate, send: Send, unnamed: bool) -> None:
+        self.name, self._link, self._gate, self._send = name, link, gate, send
         self._hello = pb.Hello(
             protocol=PROTOCOL,
             name=name,
@@ -78,12 +75,12 @@ class Worker:
             try:
                 async with link.channel() as channel:
                     call: Any = channel.stream_stream(TRAIN)()
-                    talk = Conversation(call, self._hello, link, self._gate, self._sender)
-                    return await talk.hold()
+                    talk = Conversation(call, self.name, link, self._gate, self._send)
+                    return await talk.hold(self._hello)
             except grpc.aio.AioRpcError as error:
-                if talk.heard:
+                if talk.stream.heard:
                     pause, contact, said = FIRST_PAUSE, time.monotonic(), ""
-                why = await self._cause(error, talk.heard, time.monotonic() - contact)
+                why = await self._cause(error, talk.stream.heard, time.monotonic() - contact)
             except (PeerError, SliceFailed) as error:
                 if talk.has_reported:
                     pause, contact = FIRST_PAUSE, time.monotonic()

@@ -3,9 +3,10 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from itertools import starmap
+from typing import Any
 
 import grpc
 
@@ -15,13 +16,11 @@ from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.names import printable
 from byzmd.common.wire.chunks import Payload, PeerError
-from byzmd.common.wire.packing import Packed
+from byzmd.common.wire.packing import part_of
 from byzmd.worker.link.connection import Link
-from byzmd.worker.link.stream import Incoming, KeptWeights, Sender
+from byzmd.worker.link.stream import KeptWeights, Send, Stream
 
 log = logging.getLogger("byzmd")
-
-T = TypeVar("T")
 
 EXCHANGE = "/byzmd.v1.Slice/Exchange"
 
@@ -36,7 +35,7 @@ class SliceLinks:
     def __init__(self, name: str, link: Link) -> None:
         self._name, self._link = name, link
         self._channels: dict[str, grpc.aio.Channel] = {}
-        self._streams: list[tuple[pb.Span, Incoming]] = []
+        self._streams: list[tuple[pb.Span, Stream]] = []
 
     async def close(self) -> None:
         for channel in self._channels.values():
@@ -54,37 +53,33 @@ class SliceLinks:
             stream.call.cancel()
         self._streams = [(one, self._open(one.address, metadata)) for one in ask.slices]
 
-        async def fetch_part(columns: pb.Span, stream: Incoming) -> bool:
-            with _naming(columns):
+        async def fetch_part(span: pb.Span, stream: Stream) -> bool:
+            with _naming(span):
                 if (heard := await stream.message()) is None:
                     return False
-                head, part = heard[0].ask, slice(columns.start, columns.stop)
+                head, part = heard[0].ask, slice(span.start, span.stop)
                 await stream.fill(weights[part], head.weights, heard[1])
             kept.complete(head, weights, part)
             return True
 
-        return all(await _together(fetch_part(*one) for one in self._streams))
+        return all(await asyncio.gather(*starmap(fetch_part, self._streams)))
 
-    async def deliver(self, sender: Sender, report: pb.Report, gradient: Payload) -> None:
+    async def deliver(self, send: Send, report: pb.Report, gradient: Payload) -> None:
         """Send each slice its part, and add their receipts to `report`."""
+        head = pb.Report(query=report.query, number=report.number)
 
-        async def deliver_part(columns: pb.Span, stream: Incoming) -> pb.Receipt:
-            start, stop = columns.start, columns.stop
-            part = (
-                gradient.part(start, stop) if isinstance(gradient, Packed) else gradient[start:stop]
-            )
-            head = pb.WorkerMessage(report=pb.Report(query=report.query, number=report.number))
-            with _naming(columns):
-                await sender.report(stream.call, head, part)
+        async def deliver_part(span: pb.Span, stream: Stream) -> pb.Receipt:
+            with _naming(span):
+                await send(stream, head, part_of(gradient, span.start, span.stop))
                 heard = await stream.message()
             receipt = heard[0].receipt if heard else pb.Receipt()
             if receipt.fault:
                 log.warning("%s: a slice says it sent %s", self._name, printable(receipt.fault))
             return receipt
 
-        report.receipts.extend(await _together(deliver_part(*one) for one in self._streams))
+        report.receipts.extend(await asyncio.gather(*starmap(deliver_part, self._streams)))
 
-    def _open(self, address: str, metadata: grpc.aio.Metadata) -> Incoming:
+    def _open(self, address: str, metadata: grpc.aio.Metadata) -> Stream:
         if address not in self._channels:
             if len(self._channels) >= wire.MOST_SLICES:
                 raise PeerError("ever new addresses of slices")
@@ -93,23 +88,13 @@ class SliceLinks:
             except InputError:
                 raise PeerError(f"{printable(address)!r} as the address of a slice") from None
         exchange: Any = self._channels[address].stream_stream(EXCHANGE)
-        return Incoming(exchange(metadata=metadata), self._name)
+        return Stream(exchange(metadata=metadata), self._name)
 
 
 @contextlib.contextmanager
-def _naming(columns: pb.Span) -> Iterator[None]:
+def _naming(span: pb.Span) -> Iterator[None]:
     try:
         yield
     except grpc.aio.AioRpcError as error:
         why = printable(error.details() or "the connection broke")
-        raise SliceFailed(f"the master's slice at {columns.address} failed: {why}") from None
-
-
-async def _together(works: Iterable[Awaitable[T]]) -> list[T]:
-    """The first that fails ends the others."""
-    tasks = [asyncio.ensure_future(work) for work in works]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
+        raise SliceFailed(f"the master's slice at {span.address} failed: {why}") from None

@@ -4,49 +4,58 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
-from grpc import StatusCode
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array
-from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import Assembler, Payload, PeerError
-from byzmd.common.wire.frames import Piece
+from byzmd.common.wire.chunks import Assembler, Payload, PeerError, Piece, decode, encode
 
 log = logging.getLogger("byzmd")
 
 
-class Incoming:
-    def __init__(self, call: "Call[Any, Any]", name: str) -> None:
-        self.call, self._name = call, name
+class Stream:
+    def __init__(self, call: Any, name: str) -> None:
+        self.call, self._name, self._writing = call, name, asyncio.Lock()
         self.heard = self.leaving = False
         self._assembler: Assembler | None = None
 
-    def heartbeat(self) -> pb.Heartbeat:
-        return self._assembler.heartbeat() if self._assembler else pb.Heartbeat()
+    async def write(self, frames: Iterable[bytes]) -> None:
+        """Nothing comes between them. If the stream has ended, the reader learns why."""
+        with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+            async with self._writing:
+                for frame in frames:
+                    await self.call.write(frame)
+
+    async def say(self, **message: Any) -> None:
+        await self.write([pb.WorkerMessage(**message).SerializeToString()])
+
+    async def report(self, report: pb.Report, tensor: Payload) -> None:
+        await self.write(encode(pb.WorkerMessage(report=report), tensor))
+
+    async def beat(self) -> None:
+        """The master's pings may wait behind megabytes of its own; these show that all is well."""
+        while True:
+            await asyncio.sleep(wire.HEARTBEAT)
+            await self.say(heartbeat=self._assembler.heartbeat() if self._assembler else {})
 
     async def message(self) -> tuple[pb.MasterMessage, Piece] | None:
         """The next one; None once the stream has ended well, or this worker is leaving."""
         try:
             raw = await self.call.read()
         except asyncio.CancelledError:
-            task = asyncio.current_task()
-            if task and task.cancelling():
+            if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            raise _ended(StatusCode.CANCELLED) from None
+            raise _ended(grpc.StatusCode.CANCELLED) from None
         if not isinstance(raw, bytes) or self.leaving:
             return None
         self.heard = True
-        try:
-            return frames.decode(pb.MasterMessage, raw)
-        except DecodeError:
-            raise PeerError("bytes that are no message") from None
+        return decode(pb.MasterMessage, raw)
 
-    async def fill(self, array: Array, head: pb.Tensor, first: Piece) -> None:
+    async def fill(self, array: Array, head: pb.Tensor, first: Piece) -> Array:
         """With the tensor that begins with that piece."""
         assembler = self._assembler = Assembler(head, array, may_be_packed=array.dtype.kind == "f")
         assembler.add(0, first)
@@ -56,34 +65,18 @@ class Incoming:
                 told = time.monotonic()
                 log.info("%s: has received %s", self._name, wire.progress(assembler.heartbeat()))
             if (heard := await self.message()) is None:
-                raise _ended(StatusCode.UNAVAILABLE)
+                raise _ended(grpc.StatusCode.UNAVAILABLE)
             assembler.add(heard[0].chunk.offset, heard[1])
         self._assembler = None
+        return array
 
 
-def _ended(code: StatusCode) -> grpc.aio.AioRpcError:
+Send = Callable[[Stream, pb.Report, Payload], Awaitable[None]]
+"""`Stream.report`, or an attacker's way with a report."""
+
+
+def _ended(code: grpc.StatusCode) -> grpc.aio.AioRpcError:
     return grpc.aio.AioRpcError(code, grpc.aio.Metadata(), grpc.aio.Metadata())
-
-
-Call = grpc.aio.StreamStreamCall
-BROKEN = (grpc.aio.AioRpcError, asyncio.InvalidStateError)
-"""What a write to an ended stream raises. The reader learns why it ended."""
-
-
-class Sender:
-    """Sends each report as the protocol says; `FaultySender` does otherwise."""
-
-    packs = True
-    """Whether it takes packed tensors."""
-
-    async def say(self, call: "Call[Any, Any]", message: pb.WorkerMessage) -> None:
-        with contextlib.suppress(*BROKEN):
-            await call.write(message.SerializeToString())
-
-    async def report(self, call: "Call[Any, Any]", head: pb.WorkerMessage, tensor: Payload) -> None:
-        with contextlib.suppress(*BROKEN):
-            for frame in frames.encode(head, tensor):
-                await call.write(frame)
 
 
 class KeptWeights:

@@ -12,7 +12,7 @@ from byzmd.common.defenses.base import Setting
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import make_job
-from byzmd.common.wire.packing import CODECS, pack, unpack
+from byzmd.common.wire.packing import CODECS, pack, part_of, unpack
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Claim, Roster
 from byzmd.master.holding import Blueprint
@@ -124,7 +124,7 @@ def test_slices_that_are_saved_and_split_anew_end_as_one_core_does(tmp_path, set
 @pytest.mark.parametrize("codec", CODECS)
 def test_the_parts_of_a_packed_tensor_unpack_to_the_whole(codec):
     packed = pack(codec, np.random.default_rng(0).normal(size=DIM))
-    parts = [unpack(packed.part(span.start, span.stop)) for span in spans(DIM, 3, codec)]
+    parts = [unpack(part_of(packed, span.start, span.stop)) for span in spans(DIM, 3, codec)]
     np.testing.assert_array_equal(np.concatenate(parts), unpack(packed))
 
 

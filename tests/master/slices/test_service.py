@@ -13,8 +13,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.queries.gradient import Gradient
-from byzmd.common.wire import frames
-from byzmd.common.wire.chunks import PeerError
+from byzmd.common.wire.chunks import PeerError, encode
 from byzmd.master.protocol.broadcast import Broadcast, Seal, Tickets
 from byzmd.master.slices.service import SliceService
 from byzmd.master.transport.listener import Door, listen
@@ -60,7 +59,7 @@ class Bench:
 
 def part(value, size=DIM, number=1):
     head = pb.WorkerMessage(report=pb.Report(query="gradient", number=number))
-    return list(frames.encode(head, np.full(size, value, np.float32)))
+    return list(encode(head, np.full(size, value, np.float32)))
 
 
 async def send(call, messages):
