@@ -66,7 +66,7 @@ def test_attackers_who_rush_do_not_become_a_rounds_majority(tmp_path):
 def test_a_slower_worker_is_waited_for_and_the_log_says_what_that_costs(spawn, tmp_path):
     process = spawn(f"run --problem {HERE}:Uneven --workers 3 --rounds 10 --out run").wait()
     assert not {"L", "A"} & set(states(tmp_path, 2))
-    assert "worker-2 needs" in process.log and "Waiting for it costs" in process.log
+    assert "worker-2 is slow" in process.log and "Waiting for it has cost" in process.log
 
 
 def test_one_that_misses_a_fixed_deadline_does_not_starve_in_silence(tmp_path):
