@@ -28,6 +28,7 @@ from byzmd.deploy.shards import attack_plan, deal_shards, supplies
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Claim, Roster
 from byzmd.master.core.seating import Seating
+from byzmd.master.holding import HERE
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import open_folder
@@ -105,7 +106,8 @@ class Simulation:
     def __init__(self, job: Job, shards: Supplies, journal: EventLog) -> None:
         self._job, self._honest = job, job.workers - job.byzantine
         self._accounts, self._interrupts = Accounts(), Interrupts()
-        self._training = Training(job, supplies(job, shards), journal, self._accounts, self._defend)
+        given = replace(supplies(job, shards), defend=self._defend)
+        self._training = Training(job, given, journal, self._accounts, HERE)
         self._plan = attack_plan(job, self._training.guarantee.constants)
         self._roster: Roster[str] = Roster(job.roster_size)
         self._workloads = self._make_workloads(shards.workers)
@@ -186,9 +188,7 @@ class Simulation:
 
     def _ask(self, seat: int, query: Query[Any], reports: Reports) -> None:
         report, tensor = self._sites[seat][0].answer(query)
-        if report.HasField("spent"):
-            spent = report.spent
-            self._accounts.note_spent(self._job.worker_names[seat], spent.epsilon, spent.delta)
+        self._accounts.note_spent(self._job.worker_names[seat], report)
         effect = "none"
         if query.is_round:
             sent = (query.difference.data if query.difference else query.weights).nbytes

@@ -27,7 +27,7 @@ class Operator:
 
     def dismiss(self, names: Sequence[str]) -> list[str]:
         """Free these workers' seats. Returns those that were there."""
-        return list(asyncio.run(self._call("Dismiss", pb.DismissRequest(names=names))).names)
+        return list(asyncio.run(self._call("Dismiss", pb.Names(names=names))).names)
 
     async def _call(self, method: str, request: object) -> Any:
         try:

@@ -4,15 +4,15 @@
 step below is also taken by every slice.
 """
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from byzmd.common.arrays import Array, State
+from byzmd.common.arrays import Array
 from byzmd.common.columns import WHOLE, Columns
-from byzmd.common.defenses import check_tolerance
+from byzmd.common.defenses import check_tolerance, make_defense
 from byzmd.common.defenses.base import Defense, Setting
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
@@ -34,15 +34,16 @@ class Blueprint:
     setting: Setting
     fixed_step: float | None
     constraints: list[str]
+    defend: DefenseMaker = make_defense
 
-    def core(self, weights: Array, columns: Columns, defend: DefenseMaker, first: int = 0) -> Core:
+    def core(self, weights: Array, columns: Columns = WHOLE, first: int = 0) -> Core:
         """Over the columns that `weights` has, from the model's `first` on."""
         job, dim = self.job, self.setting.dim
         check_memory(job, weights)
         # A loop has its own optimizer, and with no attacker its round is to be FedAvg's.
         spec = "auto:momentum=0" if job.is_loop and job.defense == "auto" else job.defense
         own = tuple(at - first for at in self.setting.intercepts if 0 <= at - first < weights.size)
-        defense = defend(spec, replace(self.setting, columns=columns, intercepts=own))
+        defense = self.defend(spec, replace(self.setting, columns=columns, intercepts=own))
         check_tolerance(defense, job.workers, job.tolerate)
         geometry = make_geometry(job.geometry, dim, columns)
         return Core(job, dim, weights, geometry, defense, self.fixed_step, self.constraints)
@@ -53,29 +54,23 @@ class SliceLost(Exception):
 
 
 class Holding:
-    columns: Columns = WHOLE
-
     def gather(self, stopped: Callable[[], None]) -> None:
         """Wait until every slice has a place, and is blank. `stopped` may raise meanwhile."""
 
-    def starting(self, blueprint: Blueprint, weights: Array) -> AbstractContextManager[Array]:
-        """Around making the core. It gives the columns of `weights` that stay here."""
-        return nullcontext(weights)
+    def make_core(self, blueprint: Blueprint, weights: Array) -> Core:
+        return blueprint.core(weights)
 
-    def restoring(self, folder: Path, checkpoint: Checkpoint) -> AbstractContextManager[State]:
-        """Around restoring the core. It gives the state with the columns that stay here."""
-        return nullcontext(read_columns(folder, checkpoint))
+    def restore(self, core: Core, folder: Path, checkpoint: Checkpoint) -> None:
+        core.restore(read_columns(folder, checkpoint))
 
     def request(self, query: Query[Any]) -> Broadcast:
         """Put the query's weights where the workers can get them."""
         return Broadcast(query)
 
-    def advancing(self, reports: Reports, seating: Seating) -> AbstractContextManager[None]:
-        """Around the core's filter and step."""
-        return nullcontext()
-
-    def count_bytes(self, accounts: Accounts) -> None:
-        """Add what was sent and received elsewhere."""
+    @contextmanager
+    def advancing(self, reports: Reports, seating: Seating, accounts: Accounts) -> Iterator[None]:
+        """Around the core's filter and step. It counts what was sent and received elsewhere."""
+        yield
 
     def save(self, number: int) -> list[Part]:
         """Store the columns that are elsewhere, for the checkpoint of that round."""

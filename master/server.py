@@ -18,14 +18,12 @@ from byzmd.common.errors import ByzmdError, DivergedError, InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.names import listed
 from byzmd.common.problems import Source
-from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.theory import Constants
 from byzmd.master.core.roster import Roster
-from byzmd.master.holding import HERE, SliceLost
+from byzmd.master.holding import SliceLost
 from byzmd.master.memory import log_memory
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Waits
 from byzmd.master.protocol.machine import Machine
-from byzmd.master.protocol.members import LateCheck
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.startup import GRACE
 from byzmd.master.record.events import EventLog, log
@@ -37,10 +35,9 @@ from byzmd.master.status import status
 from byzmd.master.studies.loop import LoopTraining, agree_on_layout
 from byzmd.master.studies.start import Supplies, inherited_schema
 from byzmd.master.studies.train import Training
-from byzmd.master.transport.driver import Driver, Scheduler
+from byzmd.master.transport.driver import Driver
 from byzmd.master.transport.listener import Door, listen
-from byzmd.master.transport.network import Network
-from byzmd.master.transport.service import OperatorService, TrainService
+from byzmd.master.transport.service import MasterService
 
 SIGNAL_PERIOD = 0.1
 """Seconds between the main thread's looks at signals. Polars sets SA_RESTART on SIGINT, so a wait
@@ -77,24 +74,19 @@ class Master:
     ) -> None:
         self._job, self._folder, self._door = job, folder, door
         self._local, self._serve_for, self._slicing = local, serve_for, slicing
-        self._holding, self._scheduler = HERE, Scheduler(lambda: self._holding.check())
+        self._stops: list[BaseException] = []
         self._supplies = local.supplies if local else None
-        self._late_check: LateCheck | None = None
         self._launched = False
-        self._start_over()
 
     def _start_over(self) -> None:
         """From what the folder holds."""
         job, folder, local = self._job, self._folder, self._local
-        self._roster: Roster[str] = Roster(job.roster_size, folder.roster if folder else None)
+        roster: Roster[str] = Roster(job.roster_size, folder.roster if folder else None)
         least = LONGEST * (job.is_loop and not job.deadline)  # Its turns may differ in length.
-        run, waits = (
-            folder.run if folder else new_run(),
-            local.waits if local else Waits(job.deadline, least),
-        )
-        self._machine = Machine(job, run, self._roster, waits)
+        waits = local.waits if local else Waits(job.deadline, least)
+        self._machine = Machine(job, folder.run if folder else new_run(), roster, waits)
         self._journal = EventLog(folder)
-        self._driver = Driver(self._machine, self._journal, self._scheduler)
+        self._driver = Driver(self._machine, self._journal, self._holding, self._stops)
         self._training: Training | None = None
 
     @property
@@ -112,7 +104,7 @@ class Master:
 
     def stop(self, failure: BaseException) -> None:
         """From any thread: save the run, and make `run` raise `failure`."""
-        self._scheduler.stop(failure)
+        self._stops.append(failure)
 
     def run(self) -> dict[str, Any]:
         """Serve the whole run and return its result. KeyboardInterrupt saves it and stops.
@@ -132,11 +124,10 @@ class Master:
             while not wait([outcome], SIGNAL_PERIOD).done:
                 pass
 
+        holding = self._slicing.holding(self._job, self._door)
         # BLAS threads would spin against the workers, and their number changes the rounding.
-        with (
-            threadpool_limits(1, "blas"),
-            self._slicing.holding(self._job, self._door) as self._holding,
-        ):
+        with threadpool_limits(1, "blas"), holding as self._holding:
+            self._start_over()
             try:
                 threading.Thread(target=serve, name="byzmd-master", daemon=True).start()
                 await_outcome()
@@ -149,18 +140,10 @@ class Master:
         job, local = self._job, self._local
         if job.study != "train":
             self._supplies = None
-            return await self._attempt()
-        if job.privacy and job.is_table and not (local or job.test_data):
-            if job.patience:
-                raise InputError(
-                    "under --epsilon sites report no loss: --patience needs --test-data"
-                )
-            log.info(
-                "under --epsilon each site keeps its metrics; give --test-data to have some here"
-            )
-        schema = None if local else inherited_schema(job, self._folder)
-        if schema or not (local or job.is_table or job.is_loop):
-            self._supplies = _own_supplies(job, schema, [])
+        elif not local:
+            _check_metrics(job)
+            if (schema := inherited_schema(job, self._folder)) or not (job.is_table or job.is_loop):
+                self._supplies = _own_supplies(job, schema)
         losses: Counter[int] = Counter()
         while True:
             try:
@@ -190,12 +173,11 @@ class Master:
 
     async def _attempt(self) -> dict[str, Any]:
         job, door, local = self._job, self._door, self._local
-        self._holding.gather(self._scheduler.check_stopped)
+        self._holding.gather(self._driver.check)
         if self._supplies:
             self._prepare(self._supplies)
-        service = TrainService(self._driver, door.access, job.seats)
-        operator = OperatorService(self._driver, door.access, self._status)
-        server, address = await listen(door, job.seats, [service.handler()], operator)
+        service = MasterService(self._driver, door.access, job.seats, self._status)
+        server, address = await listen(door, job.seats, service)
         ending = Ending(Status.UNAVAILABLE, "the master has stopped")
         try:
             self._door = replace(door, address=address)  # Workers come back to the same port.
@@ -207,7 +189,7 @@ class Master:
                 return await self._train()
             from byzmd.master.studies.survey import survey
 
-            result = await self._network().conduct(survey(job, self._journal))
+            result = await self._driver.conduct(survey(job, self._journal))
             ending = Ending(Status.OK)
             return result
         except (DivergedError, InputError) as error:
@@ -223,20 +205,16 @@ class Master:
             if handlers := asyncio.all_tasks() - {asyncio.current_task()}:
                 await asyncio.wait(handlers, timeout=1)
 
-    def _network(self) -> Network:
-        return Network(self._driver, self._scheduler, self._holding, self._roster)
-
     async def _train(self) -> dict[str, Any]:
         decide, machine, local = self._driver.decide, self._machine, self._local
-        network = self._network()
-        training = self._training or await self._agree(network)
-        core, folder, roster, serve_for = training.core, self._folder, self._roster, 0.0
+        training = self._training or await self._agree()
+        core, folder, roster, serve_for = training.core, self._folder, machine.roster, 0.0
         outcome = stored_result(folder.path, self._job) if folder and core.finished else None
         if outcome is None:
             for seat in roster.seats:
                 if self._door.access.is_revoked(seat.name):  # Since the checkpoint.
                     self._driver.feed(machine.dismiss, seat.name, "lost its invite")
-            if not self._roster.seats:
+            if not roster.seats:
                 await decide(machine.gather)
             # After a resume, a worker may still be at a gradient that it began before.
             grace = GRACE + MARGIN * (training.history.round_ms or 0) / 1e3
@@ -244,7 +222,7 @@ class Master:
             if missing := self._status()["missing"]:
                 self._journal.tell("missing", f"starting without {listed(missing)}", names=missing)
             study = training.study(roster, roster.seating(), test=bool(local and local.test))
-            outcome = await network.conduct(study)
+            outcome = await self._driver.conduct(study)
         elif serve_for := self._serve_for:
             log.info(
                 "the run has finished; a worker that missed the model can fetch it for the next "
@@ -258,28 +236,28 @@ class Master:
             await decide(machine.finish, core.done, parting, standing, serve_for)
         return result
 
-    async def _agree(self, network: Network) -> Training:
-        if self._job.is_loop:
-            return self._prepare(await network.conduct(agree_on_layout(self._job, self._folder)))
+    async def _agree(self) -> Training:
+        job, conduct = self._job, self._driver.conduct
+        if job.is_loop:
+            return self._prepare(await conduct(agree_on_layout(job, self._folder)))
         from byzmd.master.studies.agree import Agreement
 
-        schema, findings = await network.conduct((agreement := Agreement(self._job)).study())
-        self._late_check = agreement.late_check
-        self._supplies = _own_supplies(self._job, schema.to_json(), findings)
-        return self._prepare(self._supplies)
+        schema, findings = await conduct((agreement := Agreement(job)).study())
+        own = _own_supplies(job, schema.to_json())
+        return self._prepare(replace(own, findings=findings, late_check=agreement.late_check))
 
     def _prepare(self, supplies: Supplies) -> Training:
-        training = self._training = (LoopTraining if self._job.is_loop else Training)(
-            self._job, supplies, self._journal, self._machine.accounts, holding=self._holding
-        )
-        log_memory(self._job, training.core.weights)
-        terms = replace(training.terms, late_check=self._late_check)
-        self._driver.feed(self._machine.prepare, terms)
+        job, machine, self._supplies = self._job, self._machine, supplies
+        kind = LoopTraining if job.is_loop else Training
+        training = kind(job, supplies, self._journal, machine.accounts, self._holding)
+        self._training = training
+        log_memory(job, training.core.weights)
+        self._driver.feed(machine.prepare, training.terms)
         return training
 
     def _status(self) -> dict[str, Any]:
         job, invited = self._job, self._door.access.invited()
-        return status(job, self._machine, self._roster, self._training, self._journal, invited)
+        return status(job, self._machine, self._training, self._journal, invited)
 
     def _keep_posting(self, before: object) -> None:
         if self._folder and not self._folder.begun:
@@ -289,7 +267,14 @@ class Master:
             asyncio.get_running_loop().call_later(POST_PERIOD, self._keep_posting, present)
 
 
-def _own_supplies(job: Job, schema: str | None, findings: list[Finding]) -> Supplies:
+def _check_metrics(job: Job) -> None:
+    if job.privacy and job.is_table and not job.test_data:
+        if job.patience:
+            raise InputError("under --epsilon sites report no loss: --patience needs --test-data")
+        log.info("under --epsilon each site keeps its metrics; give --test-data to have some here")
+
+
+def _own_supplies(job: Job, schema: str | None) -> Supplies:
     """What a lone master has for the metrics: the user's code, or a test table, or nothing."""
     if schema is None:
         return Supplies(job.brief(None), Source(job.code, job.test_data or job.data))
@@ -297,4 +282,4 @@ def _own_supplies(job: Job, schema: str | None, findings: list[Finding]) -> Supp
     from byzmd.master.studies.agree import test_rows
 
     held = test_rows(job, Schema.from_json(schema))
-    return Supplies(job.brief(schema), Source(held=held), tuple(findings))
+    return Supplies(job.brief(schema), Source(held=held))

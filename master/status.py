@@ -6,7 +6,6 @@ from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.common.names import natural_order
 from byzmd.common.version import VERSION
-from byzmd.master.core.roster import Roster
 from byzmd.master.page.notices import warnings
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
@@ -19,15 +18,10 @@ from byzmd.master.studies.train import Training
 
 
 def status(
-    job: Job,
-    machine: Machine,
-    roster: Roster[str],
-    training: Training | None,
-    journal: EventLog,
-    invited: set[str],
+    job: Job, machine: Machine, training: Training | None, journal: EventLog, invited: set[str]
 ) -> Record:
     phase = "finished" if training and training.core.finished else machine.phase
-    folder, connected = journal.folder, machine.connected
+    folder, roster, connected = journal.folder, machine.roster, machine.connected
     progress: Record = {}
     if training and roster.seats:
         progress = training.history.progress() | {

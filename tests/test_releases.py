@@ -41,9 +41,7 @@ def test_an_older_master_is_told_to_upgrade_and_so_is_the_site(spawn, old):
 def test_a_run_that_an_earlier_release_was_stopped_in_resumes(spawn, old, tmp_path):
     datasets.breast_cancer(tmp_path / "all.csv")
     job = f"{TABLE} --data all.csv --workers 3 --partition dirichlet:1 --rounds 300 --defense mean"
-    job += (
-        " --tolerate 0"  # The cap on rows has risen, and this caps nobody in any release.
-    )
+    job += " --tolerate 0"  # The cap on rows has risen, and this caps nobody in any release.
     stopped = spawn(f"run {job} --out run --pace 0.1", env=old)
     stopped.wait_for("round 1/")
     stopped.signal(signal.SIGTERM)

@@ -499,38 +499,6 @@ class Span(google.protobuf.message.Message):
 global___Span = Span
 
 @typing.final
-class Ticket(google.protobuf.message.Message):
-    """What Ask.ticket holds. This is between the master and its slices, and may change."""
-
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    NAME_FIELD_NUMBER: builtins.int
-    SEAT_FIELD_NUMBER: builtins.int
-    SERIAL_FIELD_NUMBER: builtins.int
-    QUERY_FIELD_NUMBER: builtins.int
-    NUMBER_FIELD_NUMBER: builtins.int
-    SEAL_FIELD_NUMBER: builtins.int
-    name: builtins.str
-    seat: builtins.int
-    serial: builtins.int
-    query: builtins.str
-    number: builtins.int
-    seal: builtins.bytes
-    def __init__(
-        self,
-        *,
-        name: builtins.str = ...,
-        seat: builtins.int = ...,
-        serial: builtins.int = ...,
-        query: builtins.str = ...,
-        number: builtins.int = ...,
-        seal: builtins.bytes = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "number", b"number", "query", b"query", "seal", b"seal", "seat", b"seat", "serial", b"serial"]) -> None: ...
-
-global___Ticket = Ticket
-
-@typing.final
 class Receipt(google.protobuf.message.Message):
     """A slice's answer to its part of a gradient."""
 
@@ -680,7 +648,7 @@ class StatusReply(google.protobuf.message.Message):
 global___StatusReply = StatusReply
 
 @typing.final
-class DismissRequest(google.protobuf.message.Message):
+class Names(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     NAMES_FIELD_NUMBER: builtins.int
@@ -693,22 +661,4 @@ class DismissRequest(google.protobuf.message.Message):
     ) -> None: ...
     def ClearField(self, field_name: typing.Literal["names", b"names"]) -> None: ...
 
-global___DismissRequest = DismissRequest
-
-@typing.final
-class DismissReply(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    NAMES_FIELD_NUMBER: builtins.int
-    @property
-    def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Those of the names that were there."""
-
-    def __init__(
-        self,
-        *,
-        names: collections.abc.Iterable[builtins.str] | None = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["names", b"names"]) -> None: ...
-
-global___DismissReply = DismissReply
+global___Names = Names

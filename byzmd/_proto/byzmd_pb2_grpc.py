@@ -188,8 +188,8 @@ class OperatorStub(object):
                 _registered_method=True)
         self.Dismiss = channel.unary_unary(
                 '/byzmd.v1.Operator/Dismiss',
-                request_serializer=byzmd_dot___proto_dot_byzmd__pb2.DismissRequest.SerializeToString,
-                response_deserializer=byzmd_dot___proto_dot_byzmd__pb2.DismissReply.FromString,
+                request_serializer=byzmd_dot___proto_dot_byzmd__pb2.Names.SerializeToString,
+                response_deserializer=byzmd_dot___proto_dot_byzmd__pb2.Names.FromString,
                 _registered_method=True)
 
 
@@ -204,7 +204,7 @@ class OperatorServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Dismiss(self, request, context):
-        """Frees the seats of these workers and ends their streams.
+        """Frees the seats of these workers and ends their streams. Returns those that were there.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -220,8 +220,8 @@ def add_OperatorServicer_to_server(servicer, server):
             ),
             'Dismiss': grpc.unary_unary_rpc_method_handler(
                     servicer.Dismiss,
-                    request_deserializer=byzmd_dot___proto_dot_byzmd__pb2.DismissRequest.FromString,
-                    response_serializer=byzmd_dot___proto_dot_byzmd__pb2.DismissReply.SerializeToString,
+                    request_deserializer=byzmd_dot___proto_dot_byzmd__pb2.Names.FromString,
+                    response_serializer=byzmd_dot___proto_dot_byzmd__pb2.Names.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -277,8 +277,8 @@ class Operator(object):
             request,
             target,
             '/byzmd.v1.Operator/Dismiss',
-            byzmd_dot___proto_dot_byzmd__pb2.DismissRequest.SerializeToString,
-            byzmd_dot___proto_dot_byzmd__pb2.DismissReply.FromString,
+            byzmd_dot___proto_dot_byzmd__pb2.Names.SerializeToString,
+            byzmd_dot___proto_dot_byzmd__pb2.Names.FromString,
             options,
             channel_credentials,
             insecure,

@@ -126,10 +126,10 @@ class OperatorStub:
     ]
 
     Dismiss: grpc.UnaryUnaryMultiCallable[
-        byzmd._proto.byzmd_pb2.DismissRequest,
-        byzmd._proto.byzmd_pb2.DismissReply,
+        byzmd._proto.byzmd_pb2.Names,
+        byzmd._proto.byzmd_pb2.Names,
     ]
-    """Frees the seats of these workers and ends their streams."""
+    """Frees the seats of these workers and ends their streams. Returns those that were there."""
 
 class OperatorAsyncStub:
     """For the cluster's operator. Under TLS it needs the operator's certificate."""
@@ -140,10 +140,10 @@ class OperatorAsyncStub:
     ]
 
     Dismiss: grpc.aio.UnaryUnaryMultiCallable[
-        byzmd._proto.byzmd_pb2.DismissRequest,
-        byzmd._proto.byzmd_pb2.DismissReply,
+        byzmd._proto.byzmd_pb2.Names,
+        byzmd._proto.byzmd_pb2.Names,
     ]
-    """Frees the seats of these workers and ends their streams."""
+    """Frees the seats of these workers and ends their streams. Returns those that were there."""
 
 class OperatorServicer(metaclass=abc.ABCMeta):
     """For the cluster's operator. Under TLS it needs the operator's certificate."""
@@ -158,9 +158,9 @@ class OperatorServicer(metaclass=abc.ABCMeta):
     @abc.abstractmethod
     def Dismiss(
         self,
-        request: byzmd._proto.byzmd_pb2.DismissRequest,
+        request: byzmd._proto.byzmd_pb2.Names,
         context: _ServicerContext,
-    ) -> typing.Union[byzmd._proto.byzmd_pb2.DismissReply, collections.abc.Awaitable[byzmd._proto.byzmd_pb2.DismissReply]]:
-        """Frees the seats of these workers and ends their streams."""
+    ) -> typing.Union[byzmd._proto.byzmd_pb2.Names, collections.abc.Awaitable[byzmd._proto.byzmd_pb2.Names]]:
+        """Frees the seats of these workers and ends their streams. Returns those that were there."""
 
 def add_OperatorServicer_to_server(servicer: OperatorServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -1,13 +1,16 @@
 """The messages that put a query: encoded once for all, or under --slices a ticket for each seat."""
 
 import hmac
+import json
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import PeerError, dtype_code, encode
+
+SEAL_BYTES = 32
 
 
 class Broadcast:
@@ -36,21 +39,30 @@ class Broadcast:
         return list(encode(pb.MasterMessage(ask=head), query.difference))
 
 
+class Ticket(NamedTuple):
+    name: str
+    seat: int
+    serial: int
+    query: str
+    number: int
+
+
 class Seal:
     def __init__(self, key: bytes) -> None:
-        self._key = key
+        self._sign = partial(hmac.digest, key, digest="sha256")
 
-    def on_ticket(self, ticket: pb.Ticket) -> bytes:
-        return self._sign(
-            "ticket", ticket.serial, ticket.seat, ticket.query, ticket.number, ticket.name
-        )
+    def issue(self, ticket: Ticket) -> bytes:
+        return self._sign(text := json.dumps(ticket).encode()) + text
+
+    def read(self, raw: bytes) -> Ticket | None:
+        """None unless this seal has issued it."""
+        seal, text = raw[:SEAL_BYTES], raw[SEAL_BYTES:]
+        is_issued = text.startswith(b"[") and hmac.compare_digest(seal, self._sign(text))
+        return Ticket(*json.loads(text)) if is_issued else None
 
     def on_receipt(self, serial: int, index: int, finite: bool) -> bytes:
         """From the slice of that `index`, which holds the whole part that came with that ticket."""
-        return self._sign("receipt", serial, index, finite)
-
-    def _sign(self, *fields: object) -> bytes:
-        return hmac.digest(self._key, repr(fields).encode(), "sha256")
+        return self._sign(f"receipt {serial} {index} {finite}".encode())
 
 
 class Tickets(Broadcast):
@@ -67,12 +79,8 @@ class Tickets(Broadcast):
 
     def ask(self, name: str, seat: int, holds: int) -> list[bytes]:
         serial = self._latest[seat] = next(self._serials)
-        ticket = pb.Ticket(
-            name=name, seat=seat, serial=serial, query=self.query.name, number=self.query.number
-        )
-        ticket.seal = self._seal.on_ticket(ticket)
-        message = pb.MasterMessage(ask=self._head)
-        message.ask.ticket = ticket.SerializeToString()
+        message, query = pb.MasterMessage(ask=self._head), self.query
+        message.ask.ticket = self._seal.issue(Ticket(name, seat, serial, query.name, query.number))
         return [message.SerializeToString()]
 
     def is_finite_elsewhere(self, seat: int, report: pb.Report) -> bool:

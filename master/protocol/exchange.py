@@ -83,11 +83,8 @@ class Exchange:
         if self._request is None:
             return
         self._release(now, seat)
-        try:
-            finite = self._request.is_finite_elsewhere(seat, report)
-        except PeerError:
-            self.reports.reject(seat)
-            raise
+        self.reports.reject(seat)  # Until it is admitted.
+        finite = self._request.is_finite_elsewhere(seat, report)
         self.reports.admit(seat, self._request.query, report.facts, finite)
         self.times[seat] = seconds
         if self._majority_time is None:
@@ -103,14 +100,13 @@ class Exchange:
     def abandon(self, now: float, seat: int) -> None:
         """The report that the seat owes will never come."""
         if seat in self.owed:
-            seconds = now - self.owed[seat]
-            self._release(now, seat)
-            self.deadline.gave_nothing(seat, seconds)
+            self.deadline.gave_nothing(seat, self._release(now, seat))
 
-    def _release(self, now: float, seat: int) -> None:
-        if seat in self.owed:
-            self._charge(now, seat)
-            del self.owed[seat]
+    def _release(self, now: float, seat: int) -> float:
+        """The seconds for which it has owed a report. An excluded seat pays for holding on."""
+        if seat in self._on_credit and self._trusted_at is not None:
+            self.deadline.spend(seat, max(0.0, min(now, self._limit(seat)) - self._free_until()))
+        return now - self.owed.pop(seat)
 
     def withdraw(self, now: float, seat: int) -> None:
         """The seat's worker has left, and what it sent does not count."""
@@ -161,7 +157,3 @@ class Exchange:
         """The excluded may take twice as long as the trusted did; more comes off their credit."""
         assert self._trusted_at is not None
         return 2 * self._trusted_at - self.started
-
-    def _charge(self, now: float, seat: int) -> None:
-        if seat in self._on_credit and self._trusted_at is not None:
-            self.deadline.spend(seat, max(0.0, min(now, self._limit(seat)) - self._free_until()))

@@ -1,7 +1,7 @@
 """The master's side of the protocol, as one state machine.
 
 Each input takes the time first. The machine is in one stage at a time, which the master's loop
-starts, and which ends with a decision. `take_outputs` gives all that the inputs have caused.
+starts, and which ends with a decision. `outputs` gathers what the inputs have caused.
 """
 
 import logging
@@ -35,18 +35,17 @@ from byzmd.master.protocol.startup import Stage, gathering, inquiry, regathering
 
 class Machine:
     def __init__(self, job: Job, run: str, roster: Roster[str], waits: Waits) -> None:
-        self._job, self._roster, self._outputs = job, roster, Outputs()
-        self._members = Members(job, run, roster, self._outputs)
+        self._job, self.roster, self.outputs = job, roster, Outputs()
+        self._members = Members(job, run, roster, self.outputs)
         # One that is late for another query misses rounds, so --deadline can only add to its time.
         others = Waits(None, max(waits.least, waits.fixed or 0), waits.for_excluded)
         self._deadline = Deadline(replace(waits, longest=math.inf) if job.is_loop else waits)
         self._other_deadlines: dict[str, Deadline] = defaultdict(lambda: Deadline(others))
-        self._absences = Absences(job.roster_size, self._outputs)
+        self._absences = Absences(job.roster_size, self.outputs)
         self._stage: Stage | None = None
         self._farewell: Farewell | None = None
         self._asking: Asking | None = None
         self._has_begun = False
-        self._given_up: set[str] = set()
         self.accounts = Accounts()
 
     # What the streams and the operator do.
@@ -65,7 +64,7 @@ class Machine:
         old = self._members.sessions.get(name)
         owed = old.owes if old else None
         stuck = owed is not None and (not owed.open or self.phase == "waiting")
-        session = Session(now, name, hello, fingerprint, self._outputs)
+        session = Session(now, name, hello, fingerprint)
         return self._members.join(now, session, stuck, self._farewell is not None)
 
     def receive(self, now: float, session: Session, raw: bytes) -> None:
@@ -96,7 +95,7 @@ class Machine:
 
     def dismiss(self, now: float, name: str, why: str, ending: Ending | None = None) -> bool:
         """End a worker's stream and free its seat. False if there is no such worker."""
-        session, seated = self._members.sessions.get(name), self._roster.holds_seat(name)
+        session, seated = self._members.sessions.get(name), self.roster.holds_seat(name)
         seat = self._members.vacate(name, why)
         if session:
             self._end(now, session, ending or Ending(Status.OK))
@@ -109,9 +108,6 @@ class Machine:
         """The stream's invite no longer holds. A later stream of that name has one of its own."""
         if self._members.sessions.get(session.name) is session:
             self.dismiss(now, session.name, "lost its invite", ending)
-
-    def remark(self, now: float, kind: str, text: str, level: int) -> None:
-        self._outputs.tell(kind, text, level)
 
     def tick(self, now: float) -> None:
         """Time has passed."""
@@ -127,10 +123,10 @@ class Machine:
 
     def gather(self, now: float) -> None:
         """Wait for the first workers: until they have opened their tables, or else are ready."""
-        self._start(now, gathering(self._members, self._given_up))
+        self._start(now, gathering(self._members))
 
     def inquire(self, now: float, query: Query[Any]) -> None:
-        """Ask about the tables, before anybody has a seat."""
+        """Ask about the tables, before anybody has a seat. The first query waits for them."""
         self._start(now, inquiry(self._members, Broadcast(query)))
 
     def prepare(self, now: float, terms: Terms) -> None:
@@ -144,8 +140,8 @@ class Machine:
 
     def open(self, now: float, broadcast: Broadcast, reports: Reports, standing: Standing) -> None:
         """Put a query to every seat that it concerns, for replies into `reports`."""
-        query, majority = broadcast.query, max(self._roster.taken // 2 + 1, self._job.majority)
-        reports.open(len(self._roster.seats))
+        query, majority = broadcast.query, max(self.roster.taken // 2 + 1, self._job.majority)
+        reports.open(len(self.roster.seats))
         if query.patience > (waits := self._deadline.waits).least:
             self._deadline.waits = replace(waits, least=query.patience)
         deadline = self._deadline if query.is_round else self._other_deadlines[query.name]
@@ -161,7 +157,7 @@ class Machine:
         """Hand out the model: briefly to those around, or `serve_for` seconds to every seat."""
         expected = {name for name, since in self._members.lost.items() if now - since < LINGER}
         if serve_for:
-            expected = {seat.name for seat in self._roster.seats if seat.taken}
+            expected = {seat.name for seat in self.roster.seats if seat.taken}
         linger = LINGER + min(LONGEST, MARGIN * self._deadline.slowest)
         self._farewell = Farewell(self._members, number, model, standing)
         self._start(now, self._farewell.until_gone(expected, serve_for or linger))
@@ -175,9 +171,6 @@ class Machine:
 
     # What can be read.
 
-    def take_outputs(self) -> Outputs | None:
-        return self._outputs.take()
-
     @property
     def phase(self) -> str:
         if self._farewell:
@@ -189,9 +182,8 @@ class Machine:
     @property
     def connected(self) -> dict[str, bool]:
         """For each worker that has a stream, whether it has done all that joining asks so far."""
-        return dict.fromkeys(self._members.sessions, False) | dict.fromkeys(
-            self._members.arrived(), True
-        )
+        arrived = set(self._members.arrived())
+        return {name: name in arrived for name in self._members.sessions}
 
     def concerns_anyone(self, query: Query[Any]) -> bool:
         return any(s.ready and query.concerns(s.ready) for s in self._members.sessions.values())
@@ -209,22 +201,21 @@ class Machine:
         if self._asking and self._members.terms and isinstance(decision, Seating):
             exchange, seating = self._asking.exchange, decision
             if exchange.is_round and seating.joined.any():
-                self._roster.introduce()
+                self.roster.introduce()
             self._absences.note(exchange, seating, self._members.terms.tolerance(seating.count))
         self._stage = self._asking = None
-        self._outputs.decisions.append(decision)
+        self.outputs.decisions.append(decision)
 
     def _route(self, now: float, session: Session, raw: bytes) -> None:
         try:
             message, piece = decode(pb.WorkerMessage, raw)
         except PeerError as error:
             return self._stray(now, session, str(error))
+        self.accounts.note_spent(session.name, message.report)
         match message.WhichOneof("kind"):
             case "report" if session.take_answer(now, message.report):
-                self._note_spent(session, message.report)
                 self._members.take_late_answer(session)
             case "report" | "chunk" if owed := session.owes:
-                self._note_spent(session, message.report)
                 try:
                     session.take_report(now, message, piece)
                 except PeerError as error:
@@ -234,17 +225,8 @@ class Machine:
             case "ready" if session.ready is None and message.ready.index == session.index:
                 self._take_ready(now, session, message.ready)
             case "failure":
-                cause = printable(message.failure.text)
-                self._members.fail(session.name, cause)
-                if message.failure.leaves and session.seat is not None:
-                    text = f"{session.name} leaves: {cause}"
-                    self._outputs.warn("unfit", text, worker=session.name)
-                else:
-                    self._members.tell("failure", session, f"failed: {cause}", logging.WARNING)
-                if message.failure.leaves:
-                    self.dismiss(now, session.name, "left")
-                raise Ending(Status.OK)
-            case "heartbeat" if session.may_stray(now):
+                self._take_failure(now, session, message.failure)
+            case "heartbeat" if session.strays.take(now):
                 self._take_heartbeat(now, session, message.heartbeat)
             case "leave":
                 self.dismiss(now, session.name, "left")
@@ -252,9 +234,16 @@ class Machine:
                 self._stray(now, session, f"a message that was not asked for ({kind or 'empty'})")
         return None
 
-    def _note_spent(self, session: Session, report: pb.Report) -> None:
-        if report.HasField("spent"):
-            self.accounts.note_spent(session.name, report.spent.epsilon, report.spent.delta)
+    def _take_failure(self, now: float, session: Session, failure: pb.Failure) -> None:
+        name, cause = session.name, printable(failure.text)
+        self._members.fail(name, cause)
+        if failure.leaves and session.seat is not None:
+            self.outputs.warn("unfit", f"{name} leaves: {cause}", worker=name)
+        else:
+            self._members.tell("failure", session, f"failed: {cause}", logging.WARNING)
+        if failure.leaves:
+            self.dismiss(now, name, "left")
+        raise Ending(Status.OK)
 
     def _take_heartbeat(self, now: float, session: Session, beat: pb.Heartbeat) -> None:
         if beat.done:
@@ -265,18 +254,18 @@ class Machine:
     def _take_ready(self, now: float, session: Session, ready: pb.Ready) -> None:
         members = self._members
         members.take_ready(session, ready)
-        if not self._farewell:
-            members.look_at_table(now, session)
         if self._farewell:
-            self._farewell.offer(now, session)
-        elif not members.started:
+            self._farewell.offer(session)
+            return
+        members.look_at_table(now, session)
+        if not members.started:
             count = sum(other.ready is not None for other in members.sessions.values())
             what = f"joined ({count} of {self._job.workers})"
             members.tell("joined", session, what, fingerprint=session.fingerprint)
         elif session.seat is None:
-            returns = self._roster.holds_seat(session.name)
+            returns = self.roster.holds_seat(session.name)
             seat = members.seat_late(session)
-            if self._roster.seats[seat].joined and not returns:
+            if self.roster.seats[seat].joined and not returns:
                 for deadline in self._deadline, *self._other_deadlines.values():
                     deadline.forget(seat)
                 self._absences.forget(seat)
@@ -296,5 +285,5 @@ class Machine:
 
     def _stray(self, now: float, session: Session, what: str) -> None:
         self._members.tell("stray", session, f"sent {what}", logging.WARNING)
-        if not session.may_stray(now):
+        if not session.strays.take(now):
             raise Ending(Status.RESOURCE_EXHAUSTED, f"{session.name} floods the master")

@@ -71,6 +71,8 @@ class Members:
         """Why each worker that tried cannot take part, the latest last."""
         self.departed: dict[str, bool] = {}
         """Those that lost their streams before the first round, and whether each is unnamed."""
+        self.gathered, self.given_up = False, set[str]()
+        """Whether a gathering has ended, and the names that one has gone on without."""
         self._returns: dict[int, Allowance] = defaultdict(
             lambda: Allowance(RETURNS_AT_ONCE, RETURNS_A_SECOND)
         )
@@ -91,7 +93,7 @@ class Members:
         self._fixed = list(encode(head, np.frombuffer(terms.fixed, np.uint8)))
         self._fixed_checksum, self._advice = checksum(terms.fixed), terms.advice
         for session in self.sessions.values():
-            self._set_up(session, self._likely_seat(session.name))
+            self._set_up(session)
             self._advise(session)
 
     def _advise(self, session: Session) -> None:
@@ -153,10 +155,10 @@ class Members:
         twins = (one for one, unnamed in self.departed.items() if unnamed and session.unnamed)
         self.departed.pop(name if name in self.departed else next(twins, name), None)
         if self.terms is None:
-            session.tell(pb.MasterMessage(job=wire.encode_setup(self._brief)))
+            session.tell(job=wire.encode_setup(self._brief))
             session.question(Broadcast(Opening()))
         else:
-            self._set_up(session, self._likely_seat(name))
+            self._set_up(session)
         return session
 
     def _let_lost_one_go(self) -> int | None:
@@ -234,11 +236,9 @@ class Members:
         ready = [name for name, session in self.sessions.items() if session.ready]
         for name in sorted(ready, key=natural_order):
             session = self.sessions[name]
-            seat = session.seat = self.roster.seat(
-                name, self._claim(session), False, session.unnamed
-            )
-            if self.job.code and session.index != seat % self.job.workers:
-                self._set_up(session, seat)
+            session.seat = self.roster.seat(name, self._claim(session), False, session.unnamed)
+            if self.job.code and session.index != session.seat % self.job.workers:
+                self._set_up(session)
 
     def seat_late(self, session: Session) -> int:
         """Seat a worker that returns, or joins a run under way."""
@@ -266,13 +266,10 @@ class Members:
         is_open = self.job.is_table and session.ready.has_metrics
         return Claim(rows, session.ready.rows_checksum or int(is_open))
 
-    def _likely_seat(self, name: str) -> int:
-        """A worker is set up before the order is known, so that a misfit hears of it at once."""
-        if (seat := self.roster.find(name)) is not None:
-            return seat
+    def _set_up(self, session: Session) -> None:
+        """Its seat is a guess until the order is known, so that a misfit hears of it at once."""
+        name, job, others = session.name, self.job, len(self.sessions) - 1
         numbered = None if self.started else re.fullmatch(r"worker-([0-9]+)", name)
-        return int(numbered[1]) if numbered else max(len(self.roster.seats), len(self.sessions) - 1)
-
-    def _set_up(self, session: Session, seat: int) -> None:
-        seed = sub_seed(self.job.seed, session.name)
-        session.set_up(wire.encode_setup(self._brief, seat % self.job.workers, seed))
+        if (seat := self.roster.find(name)) is None:
+            seat = int(numbered[1]) if numbered else max(len(self.roster.seats), others)
+        session.set_up(wire.encode_setup(self._brief, seat % job.workers, sub_seed(job.seed, name)))

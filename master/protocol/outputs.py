@@ -4,17 +4,11 @@ import logging
 import math
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, Protocol
+from typing import Any
 
+from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.errors import ByzmdError
 from byzmd.master.core.seating import Seating
-
-
-class Stream(Protocol):
-    """What the shell needs to know of a session."""
-
-    ending: "Ending | None"
-
 
 Status = Enum(
     "Status",
@@ -54,9 +48,9 @@ STALLED; or None, once the workers that were waited for have come or gone."""
 
 @dataclass
 class Outputs:
+    """The shell takes them out, in their order."""
+
     events: list[Event] = field(default_factory=list)
-    streams: list[Stream] = field(default_factory=list)
-    """Those that have new messages to send, or have ended."""
     decisions: list[Decision] = field(default_factory=list)
 
     def tell(self, kind: str, message: str, level: int = logging.INFO, **fields: Any) -> None:
@@ -64,14 +58,6 @@ class Outputs:
 
     def warn(self, kind: str, message: str, **fields: Any) -> None:
         self.events.append(Event(kind, message, logging.WARNING, fields, lasting=True))
-
-    def take(self) -> "Outputs | None":
-        """All that has come out since the last call, if anything has."""
-        if not (self.streams or self.decisions or self.events):
-            return None
-        taken = Outputs(self.events, self.streams, self.decisions)
-        self.events, self.streams, self.decisions = [], [], []
-        return taken
 
 
 @dataclass
@@ -84,9 +70,10 @@ class Accounts:
         self.up += up
         self.down += down
 
-    def note_spent(self, name: str, epsilon: float, delta: float) -> None:
-        if 0 <= epsilon < math.inf and 0 <= delta <= 1:
-            self.privacy[name] = {"epsilon": epsilon, "delta": delta}
+    def note_spent(self, name: str, report: pb.Report) -> None:
+        spent = report.spent
+        if report.HasField("spent") and 0 <= spent.epsilon < math.inf and 0 <= spent.delta <= 1:
+            self.privacy[name] = {"epsilon": spent.epsilon, "delta": spent.delta}
 
     def stated(self) -> dict[str, Any]:
         """As the result and the checkpoint have them."""

@@ -3,7 +3,6 @@
 import functools
 import logging
 import math
-from copy import deepcopy
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
@@ -115,13 +114,14 @@ class Farewell:
     """Hands out the final model."""
 
     def __init__(self, members: Members, rounds: int, model: Array, standing: Standing) -> None:
-        head = pb.MasterMessage(finish=pb.Finish(rounds=rounds))
-        self._messages = functools.cache(lambda size: [*encode(deepcopy(head), model[:size])])
+        self._messages = functools.cache(
+            lambda size: [*encode(pb.MasterMessage(finish=pb.Finish(rounds=rounds)), model[:size])]
+        )
         self._members, self._model, self._notices = members, model, standing.notices
         self._offered: set[str] = set()
         self._downloading_at = -math.inf
 
-    def offer(self, now: float, session: Session) -> None:
+    def offer(self, session: Session) -> None:
         if session.ready:
             self._offered.add(session.name)
             session.tell_standing(self._notices.get(session.name, ""))
@@ -137,7 +137,7 @@ class Farewell:
         """
         members, now = self._members, (yield)
         for session in members.sessions.values():
-            self.offer(now, session)
+            self.offer(session)
         end = now + seconds
         latest = end + min(self._model.nbytes / SLOWEST_RATE, members.job.wait)
         while members.sessions or not expected <= self._offered:

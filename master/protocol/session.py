@@ -2,7 +2,9 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.allowance import Allowance
@@ -10,7 +12,7 @@ from byzmd.common.wire import HEARTBEAT
 from byzmd.common.wire.chunks import Assembler, PeerError, Piece
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.exchange import Exchange
-from byzmd.master.protocol.outputs import Ending, Outputs
+from byzmd.master.protocol.outputs import Ending
 
 STRAYS_AT_ONCE, STRAYS_A_SECOND = 20, 1
 """An invalid report of many chunks leaves some strays behind, so a few are no flood."""
@@ -27,11 +29,11 @@ class _Debt:
 
 
 class Session:
-    def __init__(
-        self, now: float, name: str, hello: pb.Hello, fingerprint: str | None, outputs: Outputs
-    ) -> None:
+    def __init__(self, now: float, name: str, hello: pb.Hello, fingerprint: str | None) -> None:
         self.name, self.instance, self.fingerprint = name, hello.instance, fingerprint
-        self.unnamed, self._outputs = hello.unnamed, outputs
+        self.unnamed = hello.unnamed
+        self.on_news: Callable[[], object] = lambda: None
+        """Set by the shell, to hear that there are messages to send, or that it has ended."""
         self._holds = 0
         """The last round whose weights it was sent, to which it can add a difference."""
         self.since, self._beaten = now, -HEARTBEAT
@@ -47,7 +49,7 @@ class Session:
         self._question: str | None = None
         self._debt: _Debt | None = None
         self._standing = ""
-        self._strays = Allowance(STRAYS_AT_ONCE, STRAYS_A_SECOND)
+        self.strays = Allowance(STRAYS_AT_ONCE, STRAYS_A_SECOND)
         self._outbox: deque[bytes] = deque()
         self._unsent_round = 0
         """How many messages must still go before the last round's broadcast has gone."""
@@ -67,10 +69,10 @@ class Session:
 
     def send(self, *messages: bytes) -> None:
         self._outbox.extend(messages)
-        self._outputs.streams.append(self)
+        self.on_news()
 
-    def tell(self, message: pb.MasterMessage) -> None:
-        self.send(message.SerializeToString())
+    def tell(self, **message: Any) -> None:
+        self.send(pb.MasterMessage(**message).SerializeToString())
 
     def next_message(self) -> bytes:
         self._unsent_round = max(0, self._unsent_round - 1)
@@ -81,7 +83,7 @@ class Session:
             self._debt.exchange.abandon(now, self._debt.seat)
         self.ending, self._debt, self._unsent_round = ending, None, 0
         self._outbox.clear()
-        self._outputs.streams.append(self)
+        self.on_news()
 
     def beat(self, now: float) -> pb.Heartbeat | None:
         """Send a heartbeat if one is due, with how much has come of a report that is on its way."""
@@ -89,11 +91,8 @@ class Session:
         if debt is None or self._outbox or now - max(debt.since, self._beaten) < HEARTBEAT:
             return None
         self._beaten, beat = now, debt.begun[1].heartbeat() if debt.begun else pb.Heartbeat()
-        self.tell(pb.MasterMessage(heartbeat=beat))
+        self.tell(heartbeat=beat)
         return beat
-
-    def may_stray(self, now: float) -> bool:
-        return self._strays.take(now)
 
     def question(self, broadcast: Broadcast) -> None:
         self._question, self.answer = broadcast.query.name, None
@@ -109,10 +108,10 @@ class Session:
 
     def set_up(self, setup: pb.Setup) -> None:
         self.index, self.ready = setup.index, None
-        self.tell(pb.MasterMessage(setup=setup))
+        self.tell(setup=setup)
 
     def notify(self, text: str, warning: bool = True) -> None:
-        self.tell(pb.MasterMessage(notice=pb.Notice(text=text, warning=warning)))
+        self.tell(notice=pb.Notice(text=text, warning=warning))
 
     def tell_standing(self, standing: str) -> None:
         """Say what the defense holds against the worker, if that has changed."""
@@ -129,27 +128,22 @@ class Session:
 
     def take_report(self, now: float, message: pb.WorkerMessage, piece: Piece) -> None:
         """Take a Report or a Chunk that is owed. A PeerError says why the report is invalid."""
-        debt = self._debt
+        debt, is_head = self._debt, message.HasField("report")
         assert debt is not None
+        self._debt = None
         try:
-            head, assembler = self._assemble(debt, message, piece)
+            if debt.begun is None:
+                if not is_head:
+                    raise PeerError("a chunk in place of a report")
+                debt.begun = message.report, debt.exchange.begin_report(debt.seat, message.report)
+            elif is_head:
+                raise PeerError("a report in the middle of another")
+            head, assembler = debt.begun
+            assembler.add(message.chunk.offset, piece, keep=debt.exchange.open)
         except PeerError:
-            self._debt = None
             debt.exchange.reject(now, debt.seat)
             raise
         if assembler.done:
-            self._debt = None
             debt.exchange.end_report(now, debt.seat, head, now - debt.since)
-
-    def _assemble(
-        self, debt: _Debt, message: pb.WorkerMessage, piece: Piece
-    ) -> tuple[pb.Report, Assembler]:
-        is_head = message.HasField("report")
-        if debt.begun is None:
-            if not is_head:
-                raise PeerError("a chunk in place of a report")
-            debt.begun = message.report, debt.exchange.begin_report(debt.seat, message.report)
-        elif is_head:
-            raise PeerError("a report in the middle of another")
-        debt.begun[1].add(0 if is_head else message.chunk.offset, piece, keep=debt.exchange.open)
-        return debt.begun
+        else:
+            self._debt = debt

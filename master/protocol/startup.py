@@ -21,17 +21,12 @@ Stage: TypeAlias = Generator[None, float, Decision]
 """It is sent the time, again and again, until it returns its decision or raises a RunError."""
 
 
-def gathering(members: Members, given_up: set[str]) -> Stage:
-    """Until --workers have arrived. Those that cannot take part count, if the rest are a quorum.
-
-    `given_up` holds the names that an earlier gathering has already gone on without.
-    """
-    job, outputs, enough_at = members.job, members.outputs, math.inf
+def gathering(members: Members) -> Stage:
+    """Until --workers have arrived. Those that cannot take part count, beside a quorum."""
+    job, outputs, given_up, enough_at = members.job, members.outputs, members.given_up, math.inf
     now = since = reminded = yield
     while len(here := members.arrived()) < job.workers:
-        unfit = {
-            name: why for name, why in _causes(members, since, now).items() if name not in here
-        }
+        unfit = _unfit(members, set(here), since, now)
         is_quorum = len(here) >= max(job.quorum_of(len(here)), job.majority)
         if is_quorum and len(here) + len(unfit) >= job.workers and not job.traits.fixed_roster:
             # A site may mend its file at once, or the one that failed may have been a stranger.
@@ -48,18 +43,19 @@ def gathering(members: Members, given_up: set[str]) -> Stage:
             reminded = now
             outputs.tell("waiting", f"waiting for workers; {_count(here, job.workers, unfit)}")
         now = yield
+    members.gathered = True
     return None
 
 
-def _causes(members: Members, since: float, now: float) -> dict[str, str]:
-    """Why each worker would be left out, if it had not arrived."""
+def _unfit(members: Members, here: set[str], since: float, now: float) -> dict[str, str]:
+    """Why each worker that has come, and is not `here`, would be left out."""
     causes = dict.fromkeys(members.departed, "it has lost its connection")
     for name, session in members.sessions.items():
         # What is left to do once a table is open takes about as long as opening it did.
         patience = min(LONGEST, MARGIN * session.opened_in)
         if now >= max(since, session.since) + patience:
             causes[name] = "it does not get ready"
-    return causes | members.failures
+    return {name: why for name, why in (causes | members.failures).items() if name not in here}
 
 
 def _count(here: list[str], wanted: int, unfit: dict[str, str]) -> str:
@@ -71,6 +67,8 @@ def _count(here: list[str], wanted: int, unfit: dict[str, str]) -> str:
 
 def inquiry(members: Members, broadcast: Broadcast) -> Stage:
     """One query to the workers that have opened their tables. A minority can hold up only one."""
+    if not members.gathered:
+        yield from gathering(members)
     asked, wait = [members.sessions[name] for name in members.arrived()], members.job.wait
     for session in asked:
         session.question(broadcast)

@@ -3,11 +3,8 @@
 import asyncio
 import os
 import socket
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import ray
 from threadpoolctl import threadpool_limits
@@ -15,10 +12,8 @@ from threadpoolctl import threadpool_limits
 from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.credentials.cluster import Cluster
-from byzmd.common.defenses import make_defense
 from byzmd.common.errors import InputError
 from byzmd.common.heap import keep_freed_memory
-from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.holding import Blueprint, SliceLost
@@ -28,150 +23,119 @@ from byzmd.master.record.checkpoint import Part, read_checkpoint, read_columns, 
 from byzmd.master.record.folder import CHECKPOINT
 from byzmd.master.slices.meeting import Follower, Turn
 from byzmd.master.slices.service import SliceService
-from byzmd.master.transport.access import Access
-from byzmd.master.transport.listener import Door, listen
+from byzmd.master.transport.listener import Access, Door, listen
 from byzmd.master.transport.tls import TlsAccess
 
 ADDRESS = "BYZMD_SLICE_ADDRESS"
 """On a node: the HOST:PORT at which workers reach it. Slice k listens on PORT + k."""
-
-
-@dataclass(frozen=True)
-class Post:
-    """What a slice needs to open its door."""
-
-    index: int
-    seats: int
-    folder: Path
-    cluster: Path | None
-    """Of the credentials; None for plain text."""
-    local: tuple[str, str] | None
-    """If the master listens on loopback: that host, and its machine's name."""
-
-
-@dataclass
-class _Work:
-    span: range
-    follower: Follower
-    superseded: asyncio.Event
-    core: Core | None = None
-    reports: Reports | None = None
+Loopback = tuple[str, str]
+"""Of a master that listens on loopback: that host, and its machine's name."""
 
 
 class Slice:
     """A Ray actor. After a restart it is blank, and answers all but `place` with SliceLost."""
 
-    def __init__(self, post: Post) -> None:
-        self._post, self._thread = post, ThreadPoolExecutor(1, "byzmd-slice")
-        self._address, self._placing = "", asyncio.Lock()
-        self._begun: _Work | None = None
+    def __init__(
+        self, index: int, seats: int, folder: Path, cluster: Path | None, local: Loopback | None
+    ) -> None:
+        self._index, self._seats, self._folder = index, seats, folder
+        self._cluster, self._local = cluster, local
+        self._thread, self._placing = ThreadPoolExecutor(1, "byzmd-slice"), asyncio.Lock()
+        self._follower: Follower | None = None
+        self._dropped = asyncio.Event()
         threadpool_limits(1, "blas")
         keep_freed_memory()
 
     async def place(self, probe: Path, seal: Seal) -> str:
         """Drop whatever it holds, and return the address at which workers reach it."""
-        post = self._post
-        if post.local and post.local[1] != socket.gethostname():
+        if self._local and self._local[1] != socket.gethostname():
             raise InputError(
-                f"slice {post.index} is on {socket.gethostname()}, and this run is on loopback "
+                f"slice {self._index} is on {socket.gethostname()}, and this run is on loopback "
                 "only: for a Ray cluster of several machines use byzmd master, with credentials"
             )
         if not probe.exists():
             raise InputError(
-                f"slice {post.index}, on {socket.gethostname()}, does not see {post.folder}: "
+                f"slice {self._index}, on {socket.gethostname()}, does not see {self._folder}: "
                 "the run folder must be shared by all of Ray's nodes, at the same path"
             )
         async with self._placing:
-            self._address = self._address or await self._listen()
-        self._service.start_over(seal)
-        if self._begun:
-            self._begun.follower.abandon()
-            self._begun.superseded.set()
-            self._begun = None
+            if self._follower:
+                self._follower.abandon()
+                self._service.start_over(seal)
+                self._dropped.set()
+            else:
+                self._address = await self._listen(seal)
+            self._follower, self._dropped = Follower(self._thread), asyncio.Event()
         return self._address
 
-    async def _listen(self) -> str:
-        post = self._post
-        host, port = post.local[0] if post.local else ray.util.get_node_ip_address(), 0
-        if ":" in host and not post.local:
-            host = f"[{host}]"
-        bound = host
-        if not post.local and (given := os.environ.get(ADDRESS)):
+    async def _listen(self, seal: Seal) -> str:
+        host, port = self._local[0] if self._local else ray.util.get_node_ip_address(), 0
+        bound = host = f"[{host}]" if ":" in host and not self._local else host
+        if not self._local and (given := os.environ.get(ADDRESS)):
             host, port = wire.split_address(given)
-            bound, port = "[::]" if ":" in host else "0.0.0.0", port and port + post.index
-        access = TlsAccess(Cluster(post.cluster)) if post.cluster else Access()
-        self._service = SliceService(access, post.index)
+            bound, port = "[::]" if ":" in host else "0.0.0.0", port and port + self._index
+        access = TlsAccess(Cluster(self._cluster)) if self._cluster else Access()
         door = Door(f"{bound}:{port}", access)
-        self._server, address = await listen(door, post.seats, [self._service.handler()])
+        self._service: SliceService = SliceService(access, self._index, seal)
+        self._server, address = await listen(door, self._seats, self._service)
         return f"{host}:{wire.split_address(address)[1]}"
 
-    async def start(self, blueprint: Blueprint, span: range, weights: Array) -> Turn:
-        if not self._address:
+    def _placed(self) -> Follower:
+        if self._follower is None:
             raise SliceLost
-        work = self._begun = _Work(span, Follower(self._thread), asyncio.Event())
+        return self._follower
+
+    async def start(self, blueprint: Blueprint, span: range, weights: Array) -> Turn:
+        follower, self._span = self._placed(), span
 
         def make() -> None:
-            work.core = blueprint.core(weights, work.follower, make_defense, span.start)
-            work.reports = Reports(blueprint.job.roster_size, len(span), weights.dtype)
+            self._core = blueprint.core(weights, follower, span.start)
+            self._reports = Reports(blueprint.job.roster_size, len(span), weights.dtype)
 
-        return await work.follower.begin(make)
+        return await follower.begin(make)
 
     async def restore(self, done: int) -> Turn:
-        folder, span = self._post.folder, self._work.span
-        checkpoint = await asyncio.to_thread(read_checkpoint, folder / CHECKPOINT)
-        if checkpoint.done != done:  # A shared file system can lag behind.
-            raise SliceLost
+        def restore() -> None:
+            core, stored = self._core, read_checkpoint(self._folder / CHECKPOINT)
+            if stored.done != done:  # A shared file system can lag behind.
+                raise SliceLost
+            stored = upgraded(stored, core.job.roster_size)
+            core.restore(read_columns(self._folder, stored, self._span))
 
-        def restore(core: Core, _: Reports) -> None:
-            core.restore(read_columns(folder, upgraded(checkpoint, core.job.roster_size), span))
-
-        return await self._begin(restore)
+        return await self._placed().begin(restore)
 
     async def open(self, is_round: bool, final: bool) -> None:
         """Serve the next round's weights, or for a measurement the latest or the `final` model."""
-        core, reports = self._work.core, self._work.reports
-        assert core and reports
-        query = (
-            core.query() if is_round else core.measurement(core.model() if final else core.weights)
-        )
-        self._service.open(Broadcast(query), reports.rows)
+        self._placed()
+        core = self._core
+        weights = core.model() if final else core.weights
+        query = core.query() if is_round else core.measurement(weights)
+        self._service.open(Broadcast(query), self._reports.rows)
 
     async def advance(self, counted: Reports, seating: Seating) -> Turn:
         """Its result is the bytes that were exchanged with workers since the last time."""
-        if self._begun is None:
-            raise SliceLost
+        follower = self._placed()
         self._service.close()
         accounts, self._service.accounts = self._service.accounts, Accounts()
 
-        def advance(core: Core, reports: Reports) -> Accounts:
-            reports.follow(counted)
-            core.step(core.filter(reports, seating).gradient)
+        def advance() -> Accounts:
+            self._reports.follow(counted)
+            self._core.step(self._core.filter(self._reports, seating).gradient)
             return accounts
 
-        return await self._begin(advance)
+        return await follower.begin(advance)
 
     async def save(self, part: Part) -> Turn:
-        return await self._begin(
-            lambda core, _: write_part(self._post.folder, part, core.snapshot())
-        )
+        follower = self._placed()
+        return await follower.begin(lambda: write_part(self._folder, part, self._core.snapshot()))
 
     async def model(self) -> Turn:
-        return await self._begin(lambda core, _: core.model())
+        return await self._placed().begin(lambda: self._core.model())
 
     async def go_on(self, answer: Array) -> Turn:
-        return await self._work.follower.go_on(answer)
+        return await self._placed().go_on(answer)
 
     async def watch(self) -> None:
         """It lasts as long as the slice's columns do, so its end tells the coordinator at once."""
-        await self._work.superseded.wait()
-
-    async def _begin(self, task: Callable[[Core, Reports], Any]) -> Turn:
-        core, reports = self._work.core, self._work.reports
-        assert core and reports
-        return await self._work.follower.begin(lambda: task(core, reports))
-
-    @property
-    def _work(self) -> _Work:
-        if self._begun is None:
-            raise SliceLost
-        return self._begun
+        self._placed()
+        await self._dropped.wait()

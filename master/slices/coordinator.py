@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,14 @@ import ray
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
-from byzmd.common.arrays import Array, State
-from byzmd.common.errors import ByzmdError, InputError, RunError
+from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError, RunError
 from byzmd.common.files.atomic import writing
 from byzmd.common.files.private import make_folder
 from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import dtype_code
+from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.holding import Blueprint, Holding, SliceLost
@@ -30,40 +31,32 @@ from byzmd.master.protocol.broadcast import Seal, Tickets
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.checkpoint import FOLDER, Checkpoint, Part, read_columns
 from byzmd.master.record.events import log
-from byzmd.master.slices.actor import Post, Slice
-from byzmd.master.slices.meeting import Leader, spans
+from byzmd.master.slices.actor import Slice
+from byzmd.master.slices.meeting import Leader, results, spans
 from byzmd.master.transport.listener import Door
 from byzmd.master.transport.tls import TlsAccess
 
 CPUS = 0.01
 """What a slice reserves: next to nothing, so that it always finds a place after a node has died,
 but enough to keep it off a head node that offers no CPU."""
-ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
+ANYWHERE = {"scheduling_strategy": "SPREAD", "max_restarts": -1}
+ONE_HEAP = {"env_vars": {"MALLOC_ARENA_MAX": "1"}}
 """Ray's threads have made heaps of their own before a slice can call `keep_freed_memory`."""
 LOOK_PERIOD, REMINDER = 0.25, 15.0
 """Seconds between looks at Ctrl-C, and between lines in the log, while slices have no place."""
 
 
 class SlicedHolding(Holding):
-    columns: Leader
-
     def __init__(self, job: Job, count: int, door: Door) -> None:
         assert job.out is not None
         self._job, self._folder = job, job.out.resolve()
-        cluster = (
-            door.access.cluster.folder.resolve() if isinstance(door.access, TlsAccess) else None
-        )
-        host = wire.split_address(door.address)[0]
+        access, host = door.access, wire.split_address(door.address)[0]
+        cluster = access.cluster.folder.resolve() if isinstance(access, TlsAccess) else None
         local = (host, socket.gethostname()) if wire.is_loopback(door.address) else None
-        actor = ray.remote(
-            num_cpus=CPUS,
-            max_restarts=-1,
-            scheduling_strategy="SPREAD",
-            runtime_env={"env_vars": ONE_HEAP},
-        )(Slice)
-        posts = (Post(index, job.seats, self._folder, cluster, local) for index in range(count))
-        self._slices: list[Any] = [actor.remote(post) for post in posts]
-        self.columns = Leader(self._slices, _results)
+        actor = ray.remote(num_cpus=CPUS, runtime_env=ONE_HEAP, **ANYWHERE)(Slice)
+        post = job.seats, self._folder, cluster, local
+        self._slices: list[Any] = [actor.remote(index, *post) for index in range(count)]
+        self._leader = Leader(self._slices)
         self._watches: list[Future[None]] = []
         self._serials = itertools.count(1)
 
@@ -85,43 +78,43 @@ class SlicedHolding(Holding):
                 if now > reminded + REMINDER:
                     reminded = now
                     log.warning("%s yet", waiting)
-            self._addresses: list[str] = _results(calls)
+            self._addresses: list[str] = results(calls)
 
-    @contextmanager
-    def starting(self, blueprint: Blueprint, weights: Array) -> Iterator[Array]:
+    def make_core(self, blueprint: Blueprint, weights: Array) -> Core:
         if blueprint.constraints:
             raise InputError("--slices does not work with constraints")
         self._spans = spans(weights.size, len(self._slices), self._job.codec)
         self._tensor = pb.Tensor(dtype=dtype_code(weights), size=weights.size)
-        calls = [
+        self._leader.begin(
             one.start.remote(blueprint, span, weights[span.start : span.stop])
             for one, span in zip(self._slices, self._spans, strict=True)
-        ]
-        with self.columns.leading(calls):
-            yield weights[:0].copy()
+        )
+        core = blueprint.core(weights[:0].copy(), self._leader)
+        self._leader.end()
         self._watches = [one.watch.remote().future() for one in self._slices]
         for index, (span, address) in enumerate(zip(self._spans, self._addresses, strict=True)):
             log.info("slice %d holds %s weights at %s", index, f"{len(span):,}", address)
+        return core
 
-    @contextmanager
-    def restoring(self, folder: Path, checkpoint: Checkpoint) -> Iterator[State]:
-        with self.columns.leading([one.restore.remote(checkpoint.done) for one in self._slices]):
-            yield read_columns(folder, checkpoint, range(0))
+    def restore(self, core: Core, folder: Path, checkpoint: Checkpoint) -> None:
+        self._leader.begin(one.restore.remote(checkpoint.done) for one in self._slices)
+        core.restore(read_columns(folder, checkpoint, range(0)))
+        self._leader.end()
 
     def request(self, query: Query[Any]) -> Tickets:
         final = query.weights.size > 0  # Only the final model is ever whole here.
-        _results([one.open.remote(query.is_round, final) for one in self._slices])
+        results([one.open.remote(query.is_round, final) for one in self._slices])
         listing = query.head()
         listing.weights.CopyFrom(self._tensor)
         for span, address in zip(self._spans, self._addresses, strict=True):
             listing.slices.add(address=address, start=span.start, stop=span.stop)
         return Tickets(query, listing, self._seal, self._serials)
 
-    def advancing(self, reports: Reports, seating: Seating) -> AbstractContextManager[None]:
-        return self.columns.leading([one.advance.remote(reports, seating) for one in self._slices])
-
-    def count_bytes(self, accounts: Accounts) -> None:
-        for theirs in self.columns.results:
+    @contextmanager
+    def advancing(self, reports: Reports, seating: Seating, accounts: Accounts) -> Iterator[None]:
+        self._leader.begin(one.advance.remote(reports, seating) for one in self._slices)
+        yield
+        for theirs in self._leader.end():
             accounts.count(theirs.up, theirs.down)
 
     def save(self, number: int) -> list[Part]:
@@ -130,11 +123,11 @@ class SlicedHolding(Holding):
         parts = [Part(f"{name}-{k}", span.start, span.stop) for k, span in enumerate(self._spans)]
         with writing(self._folder / FOLDER):
             make_folder(self._folder / FOLDER)
-        _results([one.save.remote(part) for one, part in zip(self._slices, parts, strict=True)])
+        results([one.save.remote(part) for one, part in zip(self._slices, parts, strict=True)])
         return parts
 
     def model(self, own: Array) -> Array:
-        turns = _results([one.model.remote() for one in self._slices])
+        turns = results([one.model.remote() for one in self._slices])
         return np.concatenate([turn.value for turn in turns])
 
     def check(self) -> None:
@@ -143,15 +136,3 @@ class SlicedHolding(Holding):
 
     def release(self) -> None:
         self._watches = []
-
-
-def _results(calls: list[Any]) -> list[Any]:
-    try:
-        results: list[Any] = ray.get(calls)
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, ByzmdError | SliceLost):
-            raise error.cause from None
-        raise
-    except ray.exceptions.RayError:  # The actor has died, or the node that held its answer.
-        raise SliceLost from None
-    return results

@@ -5,19 +5,20 @@ the same code, adds the terms up and calls the slice again with the total.
 """
 
 import asyncio
-import queue
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor, Future
-from contextlib import contextmanager
 from itertools import pairwise
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
+import ray
 
 from byzmd.common.arrays import Array
 from byzmd.common.columns import Columns
-from byzmd.common.errors import InputError, RunError
+from byzmd.common.errors import ByzmdError, InputError, RunError
 from byzmd.common.wire.packing import BLOCK, INT8
+from byzmd.master.holding import SliceLost
 
 END = "end"
 
@@ -29,21 +30,30 @@ class Turn(NamedTuple):
     value: Any
 
 
+def results(calls: list[Any]) -> list[Any]:
+    try:
+        return list(ray.get(calls))
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, ByzmdError | SliceLost):
+            raise error.cause from None
+        raise
+    except ray.exceptions.RayError:  # The actor has died, or the node that held its answer.
+        raise SliceLost from None
+
+
 class Leader(Columns):
-    """The coordinator's side. `wait` gives the results of remote calls."""
+    """The coordinator's side."""
 
-    def __init__(self, slices: Sequence[Any], wait: Callable[[list[Any]], list[Any]]) -> None:
-        self._slices, self._wait = slices, wait
-        self._calls: list[Any] = []
-        self.results: list[Any] = []
-        """Of the last work, from each slice."""
+    def __init__(self, slices: Sequence[Any]) -> None:
+        self._slices = slices
 
-    @contextmanager
-    def leading(self, calls: list[Any]) -> Iterator[None]:
-        """Around the coordinator's own share of the work that these calls have begun."""
-        self._calls = calls
-        yield
-        self.results = self._meet(END)
+    def begin(self, calls: Iterable[Any]) -> None:
+        """The coordinator goes on to its own share of the work that these calls have begun."""
+        self._calls = list(calls)
+
+    def end(self) -> list[Any]:
+        """Each slice's result."""
+        return self._meet(END)
 
     def meet(self, how: str, own: Array) -> Array:
         terms = self._meet(how)
@@ -52,14 +62,10 @@ class Leader(Columns):
         return answer
 
     def _meet(self, place: str) -> list[Any]:
-        turns: list[Turn] = self._wait(self._calls)
+        turns: list[Turn] = results(self._calls)
         if any(turn.place != place for turn in turns):
             raise RunError("the slices are out of step: do all of Ray's nodes have the same byzmd?")
         return [turn.value for turn in turns]
-
-
-class Abandoned(Exception):
-    """The run has gone back to a checkpoint in the middle of this work."""
 
 
 class Follower(Columns):
@@ -67,36 +73,29 @@ class Follower(Columns):
 
     def __init__(self, thread: Executor) -> None:
         self._thread = thread
-        self._turn: Future[Turn] = Future()
-        self._answers: queue.SimpleQueue[Array | None] = queue.SimpleQueue()
+        self._turns: SimpleQueue[Turn | Future[Any]] = SimpleQueue()
+        self._answers: SimpleQueue[Array | None] = SimpleQueue()
 
     async def begin(self, work: Callable[[], Any]) -> Turn:
-        turn = self._turn = Future()
-        self._thread.submit(self._do, work)
-        return await asyncio.wrap_future(turn)
+        self._thread.submit(work).add_done_callback(self._turns.put)
+        return await self._next_turn()
 
     async def go_on(self, answer: Array) -> Turn:
-        turn = self._turn = Future()
         self._answers.put(np.array(answer))  # Ray's own copy is read-only.
-        return await asyncio.wrap_future(turn)
+        return await self._next_turn()
 
     def abandon(self) -> None:
+        """The run has gone back to a checkpoint, perhaps in the middle of some work."""
         self._answers.put(None)
 
-    def _do(self, work: Callable[[], Any]) -> None:
-        try:
-            result = work()
-        except Abandoned:
-            pass
-        except Exception as error:
-            self._turn.set_exception(error)
-        else:
-            self._turn.set_result(Turn(END, result))
+    async def _next_turn(self) -> Turn:
+        turn = await asyncio.to_thread(self._turns.get)
+        return turn if isinstance(turn, Turn) else Turn(END, turn.result())
 
     def meet(self, how: str, own: Array) -> Array:
-        self._turn.set_result(Turn(how, None if how == "agreed" else own))
+        self._turns.put(Turn(how, None if how == "agreed" else own))
         if (answer := self._answers.get()) is None:
-            raise Abandoned
+            raise SliceLost
         return answer
 
 

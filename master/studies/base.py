@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from byzmd.common.names import listed, natural_order
 from byzmd.common.queries.base import Facts, Query
 from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating, Standing
+from byzmd.master.core.seating import Standing
 
 T = TypeVar("T")
 
@@ -20,7 +20,8 @@ class Poll:
 
     query: Query[Any]
     reports: Reports | None = None
-    """Takes each seat's reply. Without it, the workers that have opened a table are asked."""
+    """Takes each seat's reply, and the study is sent who sat where. Without it, the workers that
+    have opened a table are asked."""
     standing: Standing = field(default_factory=Standing)
     not_before: float = 0.0
     """A time of `time.monotonic`."""
@@ -50,23 +51,12 @@ def ask(query: Query[Facts]) -> Study[dict[str, Facts]]:
     return replies
 
 
-def collect(poll: Poll) -> Study[Seating]:
-    """Have the poll's `reports` filled, and say who sat where."""
-    seating: Seating = yield poll
-    return seating
-
-
-@dataclass(frozen=True)
-class Ended(Generic[T]):
-    value: T
-
-
-def resume(study: Study[T], outcome: object) -> Poll | Ended[T]:
-    """Do the master's own work, from the `outcome` of one poll up to the next."""
+def resume(study: Study[T], outcome: object) -> Poll | T:
+    """Do the master's own work, from the `outcome` of one poll up to the next, or the end."""
     try:
         return study.throw(outcome) if isinstance(outcome, BaseException) else study.send(outcome)
     except StopIteration as end:
-        return Ended(end.value)
+        return cast(T, end.value)
 
 
 def conduct(study: Study[T], put: Callable[[Poll], object]) -> T:
@@ -78,4 +68,4 @@ def conduct(study: Study[T], put: Callable[[Poll], object]) -> T:
         except (Exception, KeyboardInterrupt) as error:
             outcome = error
         step = resume(study, outcome)
-    return step.value
+    return step

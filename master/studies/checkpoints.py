@@ -64,8 +64,7 @@ class Checkpoints:
                 f"the problem has changed: the checkpoint holds {dim:,} {dtype} "
                 f"weights, and the problem now has {core.dim:,} {core.weights.dtype}"
             )
-        with self._holding.restoring(folder.path, checkpoint) as state:
-            core.restore(state)
+        self._holding.restore(core, folder.path, checkpoint)
         self._evaluation.load_buffers(checkpoint.arrays.get("buffers"))
         self._evaluation.kept = {k: x for k, x in checkpoint.arrays.items() if "kept/" in k}
         for part in self._noted:

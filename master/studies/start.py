@@ -1,6 +1,6 @@
 """Where a run starts from, and the round core that a job describes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from byzmd.common.arrays import Array
@@ -18,6 +18,7 @@ from byzmd.common.tables.rows import Rows
 from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.holding import HERE, Blueprint, DefenseMaker, Holding
+from byzmd.master.protocol.members import LateCheck
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.record.latest import latest_model
 
@@ -32,10 +33,12 @@ class Supplies:
     brief: Brief
     metrics: Source
     """What the master's own copy of the problem is made from."""
-    findings: tuple[Finding, ...] = ()
+    findings: Sequence[Finding] = ()
     probe: Probe | None = None
     held: Mapping[str, Rows] = field(default_factory=dict)
     """Where the rows for the metrics are the workers' held-out ones: whose they are."""
+    late_check: LateCheck | None = None
+    defend: DefenseMaker = make_defense
     workers: list[Source] = field(default_factory=list)
     """What each worker is given, where the data is dealt out on this machine."""
 
@@ -73,9 +76,8 @@ def make_core(
     constrained = bool(problem.constraint_names)
     facts = steps, warm, constrained, bool(job.local_epochs or job.is_loop), problem.intercepts
     setting = Setting(weights.size, geometry.norm, seed, constants, job.rounds, *facts)
-    blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names)
-    with holding.starting(blueprint, weights) as own:
-        return blueprint.core(own, holding.columns, defend), guarantee
+    blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names, defend)
+    return holding.make_core(blueprint, weights), guarantee
 
 
 def _first_weights(job: Job, problem: CompleteProblem) -> Array:

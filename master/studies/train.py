@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from byzmd.common.arrays import Array
-from byzmd.common.defenses import make_defense
 from byzmd.common.errors import DivergedError, RunError
 from byzmd.common.files.model_folder import StoredModel
 from byzmd.common.job import Job
@@ -15,7 +14,7 @@ from byzmd.common.tables.schema import Schema
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
 from byzmd.master.core.seating import Seating
-from byzmd.master.holding import HERE, DefenseMaker, Holding, SliceLost
+from byzmd.master.holding import HERE, Holding, SliceLost
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.metrics.feasibility import current_violation
 from byzmd.master.protocol.members import Terms
@@ -26,7 +25,7 @@ from byzmd.master.record.result import make_result, store_result
 from byzmd.master.record.standings import Standings
 from byzmd.master.record.tensorboard import Board
 from byzmd.master.record.weighting_notes import weighting_note, weighting_warnings
-from byzmd.master.studies.base import Poll, Study, collect
+from byzmd.master.studies.base import Poll, Study
 from byzmd.master.studies.checkpoints import Checkpoints
 from byzmd.master.studies.chore import Chore
 from byzmd.master.studies.fit import ExactFit, choose_fit
@@ -40,20 +39,14 @@ class Training:
     """Its parts are there to be read. Only `study` changes them."""
 
     def __init__(
-        self,
-        job: Job,
-        supplies: Supplies,
-        journal: EventLog,
-        accounts: Accounts,
-        defend: DefenseMaker = make_defense,
-        holding: Holding = HERE,
+        self, job: Job, supplies: Supplies, journal: EventLog, accounts: Accounts, holding: Holding
     ) -> None:
         self._job, self._brief, self._holding = job, supplies.brief, holding
         self._dealt = supplies.held
         self._fit: ExactFit | None = None
         self._journal, self._accounts, folder = journal, accounts, journal.folder
         problem = make_problem(supplies.brief, supplies.metrics, None)
-        self.core, self.guarantee = make_core(job, problem, defend, holding)
+        self.core, self.guarantee = make_core(job, problem, supplies.defend, holding)
         core, fixed = self.core, problem.fixed_state()
         self.evaluation, self.standings = (
             Evaluation(problem, core, supplies.probe),
@@ -76,6 +69,7 @@ class Training:
             core.tolerance,
             lambda seat: bool(core.excluded[seat]),
             supplies.findings,
+            supplies.late_check,
         )
         for finding in supplies.findings:
             journal.warn("column", finding.text, worker=finding.site, column=finding.column)
@@ -132,7 +126,7 @@ class Training:
             poll = Poll(query, reports, standing, due, save, self.history.store)
             due = max(due, time.monotonic()) + self._job.pace
             try:
-                seating = yield from collect(poll)
+                seating = yield poll
             except (KeyboardInterrupt, RunError) as error:
                 self._leave(roster, resumable=not isinstance(error, DivergedError))
                 raise
@@ -152,14 +146,13 @@ class Training:
         """Filter the round's reports and take the step. Returns the round's line."""
         core, reports, gathered = self.core, self._reports, time.monotonic()
         self._journal.round = core.done + 1
-        with self._holding.advancing(reports, seating):
+        with self._holding.advancing(reports, seating, self._accounts):
             verdict = core.filter(reports, seating)
             if core.dual.names:
                 core.step_multipliers(reports, seating, verdict)
             filtered = time.monotonic()
             size = core.step(verdict.gradient)
         times = gathered, filtered, time.monotonic()
-        self._holding.count_bytes(self._accounts)
         self.standings.judge(verdict, seating, core.excluded)
         return self.history.line(reports, size, times)
 
@@ -178,7 +171,8 @@ class Training:
 
     def _measure(self, query: Measurement) -> Study[Seating]:
         standing = self.standings.standing(self.core.excluded)
-        return collect(Poll(query, self.evaluation.measured, standing))
+        seating: Seating = yield Poll(query, self.evaluation.measured, standing)
+        return seating
 
     def _evaluate(self, seating: Seating) -> Study[None]:
         core, evaluation = self.core, self.evaluation

@@ -1,14 +1,16 @@
-"""The master's one task: how it waits, and how it feeds the state machine and hears back."""
+"""The master's one task: it feeds the state machine, and puts a study's queries to it."""
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 
+from byzmd.master.holding import Holding
 from byzmd.master.protocol.machine import Machine
-from byzmd.master.protocol.outputs import Decision, Ending, Stream
+from byzmd.master.protocol.outputs import STALLED, Decision, Ending
 from byzmd.master.record.events import EventLog
+from byzmd.master.studies.base import Poll, Study, resume
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -17,125 +19,111 @@ TICK = 0.025
 """The master looks at the clock at least this often."""
 QUICK = 0.005
 """Work that was this quick last time runs on the loop: a thread would cost more than it frees."""
-
-
-class Scheduler:
-    def __init__(self, look: Callable[[], None]) -> None:
-        """`look` is called before each wait, and may raise."""
-        self._look = look
-        self._failure: BaseException | None = None
-        self._sleeper: asyncio.Future[None] | None = None
-        self._took: dict[str | None, float] = {}
-
-    def stop(self, failure: BaseException) -> None:
-        """From any thread. The task raises `failure` when it next waits, so between two steps."""
-        self._failure = self._failure or failure
-
-    def check_stopped(self) -> None:
-        if self._failure:
-            raise self._failure
-
-    def check(self) -> None:
-        self.check_stopped()
-        self._look()
-
-    def wake(self) -> None:
-        if self._sleeper and not self._sleeper.done():
-            self._sleeper.set_result(None)
-
-    async def tick(self, seconds: float = TICK) -> None:
-        """Wait until `wake`, or for one tick."""
-        self.check()
-        loop = asyncio.get_running_loop()
-        self._sleeper = loop.create_future()
-        timer = loop.call_later(min(seconds, TICK), self.wake)
-        await self._sleeper
-        timer.cancel()
-
-    async def pause(self, seconds: float) -> None:
-        end = time.monotonic() + seconds
-        while (left := end - time.monotonic()) > 0:
-            await self.tick(left)
-
-    async def compute(self, kind: str | None, work: Callable[[], T]) -> T:
-        """Do `work`, and keep the loop free for the workers meanwhile if it takes long.
-
-        Work of no `kind` is taken to be long.
-        """
-
-        def timed() -> T:
-            start = time.monotonic()
-            try:
-                return work()
-            finally:
-                self._took[kind] = time.monotonic() - start
-
-        is_quick = kind is not None and self._took.get(kind, QUICK) < QUICK
-        return timed() if is_quick else await asyncio.to_thread(timed)
-
-
 LONGEST_STEP = 0.25
 """The machine's clock moves at most this far between two inputs. After the master itself was
 paused, the reports that have piled up are then read before any deadline passes."""
 
 
 class Driver:
-    def __init__(self, machine: Machine, journal: EventLog, scheduler: Scheduler) -> None:
-        self.machine, self._journal, self._scheduler = machine, journal, scheduler
-        self._watchers: dict[Stream, Callable[[], None]] = {}
-        self._decisions: deque[Decision] = deque()
+    """Any thread may add to `stops`. The first is raised at the next wait, so between two steps."""
+
+    def __init__(
+        self, machine: Machine, journal: EventLog, holding: Holding, stops: list[BaseException]
+    ) -> None:
+        self.machine, self._journal, self._holding, self._stops = machine, journal, holding, stops
         self._now, self._read_at = 0.0, time.monotonic()
+        self._decided = asyncio.Event()
+        self._took: dict[str | None, float] = {}
 
-    def watch(self, session: Stream, on_news: Callable[[], None]) -> None:
-        """Call `on_news` whenever the session has messages to send, and when it ends."""
-        self._watchers[session] = on_news
+    def check(self) -> None:
+        if self._stops:
+            raise self._stops[0]
+        self._holding.check()
 
-    def feed(
-        self, step: Callable[Concatenate[float, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
+    def feed(self, step: Callable[Concatenate[float, P], T], *args: P.args, **more: P.kwargs) -> T:
         """Call one of the machine's inputs. An error other than an Ending stops the master."""
         clock = time.monotonic()
         self._now += min(clock - self._read_at, LONGEST_STEP)
         self._read_at = clock
         try:
-            return step(self._now, *args, **kwargs)
-        except Ending:
-            raise
+            return step(self._now, *args, **more)
         except Exception as error:
-            self._scheduler.stop(error)
+            if not isinstance(error, Ending):
+                self._stops.append(error)
             raise
         finally:
-            self._carry_out()
+            self.carry_out()
+
+    def carry_out(self) -> None:
+        outputs = self.machine.outputs
+        if outputs.decisions:
+            self._decided.set()
+        try:
+            while outputs.events:
+                self._journal.take(outputs.events.pop(0))
+        except Exception as error:  # Such as a full disk. No stream is to blame for it.
+            self._stops.append(error)
 
     async def decide(
-        self, stage: Callable[Concatenate[float, P], None], *args: P.args, **kwargs: P.kwargs
+        self, stage: Callable[Concatenate[float, P], None], *args: P.args, **more: P.kwargs
     ) -> Decision:
-        """Start one of the machine's stages, and wait for its first decision."""
-        self._scheduler.check()
-        self.feed(stage, *args, **kwargs)
-        return await self.next_decision()
+        """Start one of the machine's stages, and wait for its decision."""
+        self.check()
+        self.feed(stage, *args, **more)
+        return await self._decision()
 
-    async def next_decision(self) -> Decision:
-        while not self._decisions:
-            await self._scheduler.tick()
-            if not self._decisions:
+    async def conduct(self, study: Study[T]) -> T:
+        step = await self._compute(None, partial(resume, study, None))
+        while isinstance(step, Poll):
+            try:
+                outcome, kind = await self._put(step), step.query.name
+            except (Exception, KeyboardInterrupt) as error:
+                outcome, kind = error, None
+            step = await self._compute(kind, partial(resume, study, outcome))
+        return step
+
+    async def _put(self, poll: Poll) -> object:
+        machine, query = self.machine, poll.query
+        if poll.reports is None:
+            return await self.decide(machine.inquire, query)
+        if not (query.is_round or query.needs_quorum or machine.concerns_anyone(query)):
+            poll.reports.open(len(machine.roster.seats))
+            return machine.roster.seating()
+        while (pause := poll.not_before - time.monotonic()) > 0:
+            poll.meanwhile()
+            self.check()
+            await asyncio.sleep(min(pause, TICK))
+        request = await self._compute("request", partial(self._holding.request, query))
+        self.check()
+        self.feed(machine.open, request, poll.reports, poll.standing)
+        await asyncio.sleep(0)  # The streams write first.
+        poll.meanwhile()
+        while (end := await self._decision()) is STALLED:
+            await self._compute(None, poll.on_stall)
+        return end
+
+    async def _decision(self) -> Decision:
+        decisions = self.machine.outputs.decisions
+        while not decisions:
+            self.check()
+            self._decided.clear()
+            timer = asyncio.get_running_loop().call_later(TICK, self._decided.set)
+            await self._decided.wait()
+            timer.cancel()
+            if not decisions:
                 self.feed(self.machine.tick)
-        if isinstance(decision := self._decisions.popleft(), Exception):
+        if isinstance(decision := decisions.pop(0), Exception):
             raise decision
         return decision
 
-    def _carry_out(self) -> None:
-        if (outputs := self.machine.take_outputs()) is None:
-            return
-        for session in outputs.streams:
-            find = self._watchers.pop if session.ending else self._watchers.get
-            if on_news := find(session, None):
-                on_news()
-        if outputs.decisions:
-            self._decisions += outputs.decisions
-            self._scheduler.wake()
-        try:
-            for event in outputs.events:
-                self._journal.take(event)
-        except Exception as error:  # Such as a full disk. No stream is to blame for it.
-            self._scheduler.stop(error)
+    async def _compute(self, kind: str | None, work: Callable[[], T]) -> T:
+        """Keep the loop free for the workers if `work` takes long, as that of no `kind` may."""
+
+        def timed() -> T:
+            start = time.monotonic()
+            result = work()
+            self._took[kind] = time.monotonic() - start
+            return result
+
+        is_quick = kind is not None and self._took.get(kind, QUICK) < QUICK
+        return timed() if is_quick else await asyncio.to_thread(timed)

@@ -1,24 +1,60 @@
-"""Where the master listens, and the limits on what connects."""
+"""Where the master listens, whom it lets in, and the limits on what connects."""
 
 import asyncio
 import sys
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any, TypeAlias, cast
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from byzmd._proto.byzmd_pb2_grpc import OperatorServicer, add_OperatorServicer_to_server
 from byzmd.common import wire
-from byzmd.common.errors import RunError
+from byzmd.common.errors import InputError, RunError
+from byzmd.common.names import check_name
+from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.record.events import log
-from byzmd.master.transport.access import Access
+
+Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 SPARE_CONNECTIONS = 1024
 """Beyond two for each seat: operators, probes, and connections that have not said who they are."""
 SPARE_FILES = 256
 REVIEW_PERIOD = 10.0
 """Seconds between two looks at the dates of the certificates."""
+STREAMS_PER_NAME = 4
+"""An ended stream lingers until its peer reads, so each name may have only a few."""
+
+
+class Access:
+    """Plain text, and everyone is who they say they are: for loopback or a trusted network."""
+
+    credentials: grpc.ServerCredentials | None = None
+
+    def worker_name(self, context: Context, claimed: str) -> str:
+        """The worker's identity, or an Ending. Asked again each second while its stream lasts."""
+        try:
+            return check_name(claimed)
+        except InputError as error:
+            raise Ending(Status.FAILED_PRECONDITION, str(error)) from None
+
+    def fingerprint(self, context: Context) -> str | None:
+        """The SHA-256 of the caller's certificate, if it has one."""
+        return None
+
+    def invited(self) -> set[str]:
+        return set()
+
+    def is_revoked(self, name: str) -> bool:
+        """Whether that worker had invites, and has none left."""
+        return False
+
+    def check_operator(self, context: Context) -> None:
+        """An Ending, unless the caller may see the status and dismiss workers."""
+
+    def review(self) -> None:
+        """Warn of callers that would be cut off before they can say anything."""
 
 
 @dataclass(frozen=True)
@@ -29,17 +65,52 @@ class Door:
     access: Access = field(default_factory=Access)
 
 
-async def listen(
-    door: Door,
-    seats: int,
-    handlers: Sequence[grpc.GenericRpcHandler],
-    operator: OperatorServicer | None = None,
-) -> tuple[grpc.aio.Server, str]:
+class Service(ABC):
+    """A gRPC method of streams both ways, whose messages are plain bytes."""
+
+    name: str
+    method: str
+
+    def __init__(self, access: Access) -> None:
+        self._access, self._open_streams = access, Counter[str]()
+
+    @abstractmethod
+    async def serve(self, context: Context) -> None:
+        """One stream. An Ending gives it its status."""
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        methods: Any = {self.method: grpc.stream_stream_rpc_method_handler(self._handle)}
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, methods)])
+
+    async def _handle(self, messages: object, context: Context) -> None:
+        try:
+            await self.serve(context)
+        except Ending as ending:
+            # An abort waits for the peer to read, and the traceback would keep the weights.
+            await abort(context, ending.with_traceback(None))
+
+    def _count_stream(self, name: str) -> None:
+        """The calling one, until gRPC has done with it."""
+
+        def ended(_: object) -> None:
+            self._open_streams -= Counter([name])
+
+        if self._open_streams[name] >= STREAMS_PER_NAME:
+            raise Ending(Status.RESOURCE_EXHAUSTED, f"{name} has too many open streams")
+        self._open_streams[name] += 1
+        cast("asyncio.Task[None]", asyncio.current_task()).add_done_callback(ended)
+
+
+async def abort(context: Context, ending: Ending) -> None:
+    if ending.status != Status.OK:
+        await context.abort(grpc.StatusCode[ending.status.name], str(ending))
+
+
+async def listen(door: Door, seats: int, service: Service) -> tuple[grpc.aio.Server, str]:
     """A started server, and its address with the port that it got."""
     connections = 2 * seats + SPARE_CONNECTIONS
     _allow_files(connections + SPARE_FILES)
     server = grpc.aio.server(
-        handlers=handlers,
         options=[
             *wire.keepalive_options(wire.KEEPALIVE, wire.MASTER_SILENCE),
             ("grpc.so_reuseport", 0),  # Or a second master would share the port in silence.
@@ -51,8 +122,7 @@ async def listen(
             ("grpc.max_connection_idle_ms", 30_000),
         ],
     )
-    if operator:
-        add_OperatorServicer_to_server(operator, server)
+    service.add_to(server)
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     (host, port), credentials = wire.split_address(door.address), door.access.credentials
     try:

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd._proto.byzmd_pb2_grpc import OperatorServicer
+from byzmd._proto.byzmd_pb2_grpc import OperatorServicer, add_OperatorServicer_to_server
+from byzmd.common.wire.chunks import PeerError, decode
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.session import Session
-from byzmd.master.transport.access import Access, Context, OpenStreams, abort
 from byzmd.master.transport.driver import Driver
+from byzmd.master.transport.listener import Access, Context, Service, abort
 
 HELLO_SECONDS = 10.0
 SPARE_STREAMS = 64
@@ -24,17 +24,23 @@ CHECK_PERIOD = 1.0
 """Seconds between two checks of a stream: that its invite holds, and whether a heartbeat is due."""
 
 
-class TrainService:
-    def __init__(self, driver: Driver, access: Access, seats: int) -> None:
-        self._driver, self._machine, self._access = driver, driver.machine, access
+class MasterService(Service, OperatorServicer):
+    """The workers' streams, and the operator's calls."""
+
+    name, method = "byzmd.v1.Master", "Train"
+
+    def __init__(
+        self, driver: Driver, access: Access, seats: int, status: Callable[[], dict[str, Any]]
+    ) -> None:
+        super().__init__(access)
+        self._driver, self._machine, self._status = driver, driver.machine, status
         self._most_greeting = SPARE_STREAMS + seats
         self._greeting: dict[asyncio.Timeout, None] = {}
-        self._streams = OpenStreams()
         self._ending: Ending | None = None
 
-    def handler(self) -> grpc.GenericRpcHandler:
-        train: Any = grpc.stream_stream_rpc_method_handler(self._train)
-        return grpc.method_handlers_generic_handler("byzmd.v1.Master", {"Train": train})
+    def add_to(self, server: grpc.aio.Server) -> None:
+        super().add_to(server)
+        add_OperatorServicer_to_server(self, server)
 
     def close(self, ending: Ending) -> None:
         self._ending = ending
@@ -48,28 +54,20 @@ class TrainService:
         if not oldest.expired():
             oldest.reschedule(0)
 
-    async def _train(self, messages: object, context: Context) -> None:
-        with contextlib.ExitStack() as counted:
-            try:
-                hello, access = await self._hello(context), self._access
-                if self._ending:
-                    raise self._ending
-                counted.enter_context(
-                    self._streams.of(name := access.worker_name(context, hello.name))
-                )
-                mark = access.fingerprint(context)
-                await self._serve(
-                    self._driver.feed(self._machine.connect, name, hello, mark), context
-                )
-            except Ending as ending:
-                await self._end(context, ending)
-
-    async def _end(self, context: Context, ending: Ending) -> None:
-        if ending.status not in (Status.OK, Status.UNAVAILABLE, Status.ABORTED):
-            text = f"refused a worker: {ending}"
-            self._driver.feed(self._machine.remark, "refused", text, logging.WARNING)
-        if ending.status != Status.OK:
-            await abort(context, ending)
+    async def serve(self, context: Context) -> None:
+        try:
+            hello = await self._hello(context)
+            if self._ending:
+                raise self._ending
+            self._count_stream(name := self._access.worker_name(context, hello.name))
+            mark = self._access.fingerprint(context)
+            await self._hold(self._driver.feed(self._machine.connect, name, hello, mark), context)
+        except Ending as ending:
+            if ending.status not in (Status.OK, Status.UNAVAILABLE, Status.ABORTED):
+                text = f"refused a worker: {ending}"
+                self._machine.outputs.tell("refused", text, logging.WARNING)
+                self._driver.carry_out()
+            raise
 
     async def _hello(self, context: Context) -> pb.Hello:
         if len(self._greeting) >= self._most_greeting:
@@ -79,24 +77,21 @@ class TrainService:
             async with timeout:
                 self._greeting[timeout] = None
                 raw = await context.read()
-            message = pb.WorkerMessage.FromString(raw if isinstance(raw, bytes) else b"")
         except TimeoutError:
             mute = Ending(Status.RESOURCE_EXHAUSTED, "it did not say hello in time")
             raise self._ending or mute from None
-        except DecodeError:
-            message = pb.WorkerMessage()
         finally:
             self._greeting.pop(timeout, None)
-        if not message.HasField("hello"):
-            raise Ending(Status.FAILED_PRECONDITION, "its first message was no hello")
-        return message.hello
+        with contextlib.suppress(PeerError):
+            first, _ = decode(pb.WorkerMessage, raw if isinstance(raw, bytes) else b"")
+            if first.HasField("hello"):
+                return first.hello
+        raise Ending(Status.FAILED_PRECONDITION, "its first message was no hello")
 
-    async def _serve(self, session: Session, context: Context) -> None:
+    async def _hold(self, session: Session, context: Context) -> None:
         """Raises the session's Ending."""
         has_mail, ended = asyncio.Event(), asyncio.get_running_loop().create_future()
-        self._driver.watch(
-            session, lambda: ended.set_result(None) if session.ending else has_mail.set()
-        )
+        session.on_news = lambda: ended.set_result(None) if session.ending else has_mail.set()
         parts = self._read(session, context), self._write(session, context, has_mail)
         tasks = [asyncio.create_task(part) for part in parts]
         try:
@@ -135,25 +130,16 @@ class TrainService:
                     await context.write(self._driver.feed(self._machine.next_message, session))
                 await has_mail.wait()
 
-
-class OperatorService(OperatorServicer):
-    def __init__(
-        self, driver: Driver, access: Access, status: Callable[[], dict[str, Any]]
-    ) -> None:
-        self._driver, self._access, self._status = driver, access, status
-
-    async def Status(self, request: pb.StatusRequest, context: Any) -> pb.StatusReply:
-        await self._check(context)
+    async def Status(self, request: object, context: Any) -> pb.StatusReply:
+        await self._check_operator(context)
         return pb.StatusReply(json=json.dumps(self._status()))
 
-    async def Dismiss(self, request: pb.DismissRequest, context: Any) -> pb.DismissReply:
-        await self._check(context)
-        feed, dismiss = self._driver.feed, self._driver.machine.dismiss
-        return pb.DismissReply(
-            names=[n for n in request.names if feed(dismiss, n, "was dismissed")]
-        )
+    async def Dismiss(self, request: pb.Names, context: Any) -> pb.Names:
+        await self._check_operator(context)
+        feed, dismiss = self._driver.feed, self._machine.dismiss
+        return pb.Names(names=[one for one in request.names if feed(dismiss, one, "was dismissed")])
 
-    async def _check(self, context: Context) -> None:
+    async def _check_operator(self, context: Context) -> None:
         try:
             self._access.check_operator(context)
         except Ending as ending:

@@ -13,7 +13,7 @@ from byzmd.common.job import MAX_WORKERS
 from byzmd.common.names import printable
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.record.events import log
-from byzmd.master.transport.access import Access, Context
+from byzmd.master.transport.listener import Access, Context
 
 
 class TlsAccess(Access):

@@ -31,7 +31,8 @@ class Rig:
         )
         self.machine = Machine(job, "1" * 16, self.roster, Waits(job.deadline))
         self.now, self.number, self.sessions = 0.0, 0, {}
-        self.events, self.decisions, self.excluded = [], [], frozenset()
+        self.events, self.decisions = self.machine.outputs.events, self.machine.outputs.decisions
+        self.excluded = frozenset()
         if prepared:
             self.prepare()
 
@@ -45,12 +46,7 @@ class Rig:
         self.sessions[name] = self.do("connect", name, pb.Hello(protocol=PROTOCOL, **hello))
 
     def do(self, step, *arguments):
-        try:
-            return getattr(self.machine, step)(self.now, *arguments)
-        finally:
-            if outputs := self.machine.take_outputs():
-                self.events += outputs.events
-                self.decisions += outputs.decisions
+        return getattr(self.machine, step)(self.now, *arguments)
 
     def wait(self, seconds):
         self.now += seconds
@@ -94,7 +90,7 @@ class Rig:
 
     def closed(self):
         """The round's closing, if it has come. Other decisions are dropped."""
-        decisions, self.decisions = self.decisions, []
+        decisions, self.decisions[:] = list(self.decisions), []
         return next((one for one in decisions if isinstance(one, Seating)), None)
 
     def said(self, kind):

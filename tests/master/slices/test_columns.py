@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from byzmd.common.columns import WHOLE, Columns
-from byzmd.common.defenses import make_defense
 from byzmd.common.defenses.base import Setting
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
@@ -55,7 +54,7 @@ def train(job, span, columns, rounds, state=None):
     """The last worker sends noise, and the first is sometimes absent."""
     setting = Setting(DIM, make_geometry(job.geometry, DIM).norm)
     first = np.linspace(0, 1, DIM, dtype=np.float32)[span.start : span.stop]
-    core = Blueprint(job, setting, None, []).core(first, columns, make_defense)
+    core = Blueprint(job, setting, None, []).core(first, columns)
     if state:
         core.restore(state(span))
     roster, reports = Roster(job.seats), Reports(job.seats, len(span), np.float32)

@@ -32,15 +32,14 @@ class Bench:
         self.cluster = Cluster.create(folder / "cluster", "127.0.0.1:1")
         invites = dict(zip("ab", self.cluster.invite(["a", "b"]), strict=True))
         access, seal = TlsAccess(self.cluster), Seal(b"key")
-        self.service, self.rows = SliceService(access, 0), np.zeros((2, DIM), np.float32)
-        server, address = await listen(Door("127.0.0.1:0", access), 2, [self.service.handler()])
+        self.service, self.rows = SliceService(access, 0, seal), np.zeros((2, DIM), np.float32)
+        server, address = await listen(Door("127.0.0.1:0", access), 2, self.service)
         stack.push_async_callback(server.stop, 0)
         self.channels = {
             name: await stack.enter_async_context(Link(address, invite).channel())
             for name, invite in invites.items()
         }
         query = Gradient(1, np.zeros(1, np.float32))
-        self.service.start_over(seal)
         self.service.open(Broadcast(query), self.rows)
         self.tickets = Tickets(query, pb.Ask(slices=[{}]), seal, itertools.count(1))
 
@@ -132,9 +131,13 @@ def test_a_row_with_a_receipt_cannot_be_changed(on_bench):
 def test_a_ticket_is_for_one_worker_and_ends_with_its_invite(on_bench):
     async def story(bench):
         assert "another worker's" in await refusal(bench.open(bench.ticket("a"), "b"))
-        forged = pb.Ticket.FromString(bench.ticket("b"))
-        forged.seat = 0
-        assert "forged" in await refusal(bench.open(forged.SerializeToString(), "b"))
+        receipt = await send(await bench.open(bench.ticket("b"), "b"), part(0))
+        for forged in (
+            bench.ticket("b").replace(b'["b", 1,', b'["b", 0,'),
+            receipt.seal + b"receipt 2 0 True",
+            b"",
+        ):
+            assert "forged" in await refusal(bench.open(forged, "b"))
         call = await bench.open(bench.ticket())
         bench.cluster.revoke(["a"])
         assert "revoked" in await refusal(send(call, part(1)[:1]))
