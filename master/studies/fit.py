@@ -33,7 +33,7 @@ from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating, Standing
 from byzmd.master.record.events import EventLog
-from byzmd.master.studies.base import Poll, Study, collect
+from byzmd.master.studies.base import Poll, Study
 
 Record = dict[str, Any]
 ROWS_FOR_A_WEIGHT = 5
@@ -187,7 +187,7 @@ class ExactFit:
     def _curves(self, pool: Pool, standing: Standing) -> Study[list[Record]]:
         reports = Reports(self._core.job.roster_size, math.prod(SHAPE), np.float64)
         query = replace(self._survival, weights=self._weights)
-        names, seats = (yield from collect(Poll(query, reports, standing))).names, [*reports.facts]
+        names, seats = (yield Poll(query, reports, standing)).names, [*reports.facts]
         rows = dict(zip(pool.names, pool.shares * pool.caps * pool.rows, strict=True))
         most = np.array([rows.get(names[seat], 0) for seat in seats])
         curves = query.curves(self._schema, reports.rows[seats], most)
