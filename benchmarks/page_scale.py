@@ -16,9 +16,8 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import byzmd
-from byzmd.master.page.document import to_json
 from byzmd.master.page.metrics import exposition
-from byzmd.master.page.report import make_report
+from byzmd.master.page.report import make_report, to_json
 from byzmd.master.page.run import Run
 from byzmd.master.page.view import run_view
 from byzmd.master.record.folder import EVIDENCE, HISTORY, JOB, RESULT

@@ -10,7 +10,7 @@ from byzmd.common.job.file import read_job_file
 from byzmd.common.job.settings import word
 from byzmd.master.core.outer import make_outer
 from byzmd.master.record.folder import resumed_job
-from byzmd.master.record.latest import latest_model
+from byzmd.master.record.result import latest_model
 
 
 def run(

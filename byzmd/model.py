@@ -24,7 +24,7 @@ from byzmd.common.tables.reading.returns import returns
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows.encode import doubts, encode_features, encode_target
 from byzmd.common.tables.schema import Schema
-from byzmd.master.record.latest import latest_model
+from byzmd.master.record.result import latest_model
 
 
 def load(folder: str | PathLike[str], *, sort_classes: bool = False) -> "Model":

@@ -16,7 +16,7 @@ from byzmd.common.problems.logistic import class_scores
 from byzmd.common.tables.names import key, label_key
 from byzmd.common.tables.schema import Column
 from byzmd.common.version import VERSION
-from byzmd.master.record.latest import latest_model
+from byzmd.master.record.result import latest_model
 from byzmd.model import Model, table_schema, unscaled
 
 _OPSET, _IR_VERSION = 20, 9

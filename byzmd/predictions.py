@@ -23,7 +23,7 @@ from byzmd.common.tables.schema.survey import rows_apart
 from byzmd.common.tables.writing import delimited
 from byzmd.master.page.survey import with_interval
 from byzmd.master.record.folder import JOB
-from byzmd.master.record.latest import latest_model
+from byzmd.master.record.result import latest_model
 from byzmd.master.studies.validate import combine
 from byzmd.model import Model, load, table_schema
 

@@ -24,7 +24,7 @@ COMMANDS = (
 """Each is the function of its name, in the module of its name or in that of MODULE_OF."""
 MODULE_OF = {
     **dict.fromkeys(("run", "simulate", "master"), "train"),
-    **dict.fromkeys(("predict", "export", "report"), "results"),
+    **dict.fromkeys(("check", "predict", "export", "report"), "files"),
     **dict.fromkeys(("init", "invite", "revoke"), "credentials"),
     "compose-master": "compose",
     "summary": "coefficients",

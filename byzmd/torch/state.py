@@ -99,7 +99,7 @@ def loss_state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:
 
 
 def _stored(folder: str | PathLike[str]) -> dict[str, Tensor]:
-    from byzmd.master.record.latest import latest_model  # A worker loads none of the master.
+    from byzmd.master.record.result import latest_model  # A worker loads none of the master.
 
     stored = latest_model(Path(folder))
     if stored.fixed is None:

@@ -17,8 +17,8 @@ from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from byzmd.common.job import Job, make_job
-from byzmd.master.page.document import document, to_json
 from byzmd.master.page.metrics import exposition
+from byzmd.master.page.report import document, to_json
 from byzmd.master.page.run import Run
 from byzmd.master.page.view import evidence_view, run_view
 from byzmd.master.record.state import ENDED, VANISHED, RunState

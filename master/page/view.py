@@ -12,11 +12,10 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.master.page.buckets import Curve
-from byzmd.master.page.notices import trouble, warnings
+from byzmd.master.page.notices import BETTER, decline, trouble, warnings
 from byzmd.master.page.run import Run
 from byzmd.master.page.survey import grid
 from byzmd.master.page.tail import Record
-from byzmd.master.page.trend import BETTER, decline
 from byzmd.master.record.folder import stored_run
 from byzmd.master.record.standings import STATES
 

@@ -2,12 +2,17 @@
 
 import time
 from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from byzmd.common.allowance import Allowance
 from byzmd.common.arrays import Array
+from byzmd.common.errors import InputError
+from byzmd.common.files.atomic import check_writable, writing
+from byzmd.common.files.private import restrict
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.metrics.evaluation import Evaluation
@@ -164,3 +169,27 @@ def metric_name(key: str) -> str:
     """The metric that a line holds under `key`: one that is named like a field has a prefix."""
     name = key.removeprefix("metric_")
     return name if name in FIELDS else key
+
+
+class Board:
+    def __init__(self, folder: Path, first_round: int) -> None:
+        try:
+            from tensorboardX import SummaryWriter
+        except ImportError:
+            raise InputError(
+                "--tensorboard needs the extra of that name: pip install '.[tensorboard]'"
+            ) from None
+        check_writable(folder, "--tensorboard")
+        self._folder = folder
+        # A resumed run does its last rounds again, and TensorBoard then drops their first telling.
+        self._writer = SummaryWriter(str(folder), purge_step=first_round, flush_secs=5)
+        restrict(folder.glob("events.out.tfevents.*"))
+
+    def add(self, number: int, values: Mapping[str, float | None]) -> None:
+        with writing(self._folder):
+            for name, value in values.items():
+                if value is not None:
+                    self._writer.add_scalar(name, value, number)
+
+    def close(self) -> None:
+        self._writer.close()

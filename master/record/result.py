@@ -1,5 +1,6 @@
-"""A run's result, as `--json` prints it and result.json keeps it."""
+"""What a run yields: its result, and its model whether or not it has finished."""
 
+import contextlib
 import json
 from itertools import compress
 from pathlib import Path
@@ -8,18 +9,25 @@ from typing import Any
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replace_text
-from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, read_model, write_model
+from byzmd.common.files.model_folder import (
+    MODEL,
+    SCHEMA,
+    StoredModel,
+    model_hash,
+    read_model,
+    write_model,
+)
 from byzmd.common.job import Job
 from byzmd.common.version import VERSION
-from byzmd.master.core.core import Core
+from byzmd.master.core.core import Core, model_of
 from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.core.seating import Seating
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.metrics.feasibility import assess
+from byzmd.master.record.checkpoint import read_checkpoint, read_columns
 from byzmd.master.record.events import EventLog, log
-from byzmd.master.record.folder import RESULT, read_result
-from byzmd.master.record.standings import Standings
-from byzmd.master.record.weighting_notes import weighting_note
+from byzmd.master.record.folder import CHECKPOINT, FIXED, RESULT, read_fixed, read_job, read_result
+from byzmd.master.record.standings import Standings, weighting_note
 
 FORMAT = 1
 
@@ -92,3 +100,29 @@ def stored_result(folder: Path, job: Job) -> tuple[StoredModel, dict[str, Any]] 
         log.warning("%s is damaged, and is written again", folder / RESULT)
         return None
     return (model, result) if result else None
+
+
+def latest_model(folder: Path) -> StoredModel:
+    """The finished model, or else the one that the run would return from its last checkpoint."""
+    if not (folder / CHECKPOINT).is_file() or ((folder / MODEL).is_file() and _finished(folder)):
+        return read_model(folder)
+    job, checkpoint = read_job(folder), read_checkpoint(folder / CHECKPOINT)
+    arrays = read_columns(folder, checkpoint, keys=("point/weights", "average/sum"))
+    weights, buffers, done = model_of(arrays), arrays.get("buffers"), checkpoint.done
+    if "kept/round" in arrays:  # Newer weights would not fit the buffers.
+        weights, buffers, (done,) = (arrays[f"kept/{x}"] for x in ("weights", "buffers", "round"))
+    rounds = f"{done:,} of {job.rounds:,}"
+    log.warning("%s has not finished: this is its model after round %s", folder, rounds)
+    try:
+        schema = (folder / SCHEMA).read_text(encoding="utf-8") if job.is_table else None
+    except OSError as error:
+        raise InputError(f"{folder / SCHEMA}: {error.strerror}") from None
+    fixed = read_fixed(folder) if (folder / FIXED).exists() else None
+    return StoredModel(job.problem_settings(), weights, buffers, schema, fixed)
+
+
+def _finished(folder: Path) -> bool:
+    """False only if the model is known to be that of a shorter run, which was then extended."""
+    with contextlib.suppress(InputError):
+        return not read_result(folder) or bool(read_result(folder, read_job(folder)))
+    return True

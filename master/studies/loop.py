@@ -20,7 +20,7 @@ from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
 from byzmd.master.core.seating import Seating
 from byzmd.master.record.folder import RunFolder
-from byzmd.master.record.latest import latest_model
+from byzmd.master.record.result import latest_model
 from byzmd.master.studies.base import Poll, Study, ask
 from byzmd.master.studies.start import Supplies, inherited_schema, make_core
 from byzmd.master.studies.train import Training

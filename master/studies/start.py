@@ -20,7 +20,7 @@ from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.holding import HERE, Blueprint, DefenseMaker, Holding
 from byzmd.master.protocol.members import LateCheck
 from byzmd.master.record.folder import RunFolder
-from byzmd.master.record.latest import latest_model
+from byzmd.master.record.result import latest_model
 
 EPOCH_STEPS = 20
 """What a defense is told under --local-epochs, where each site takes its own number of steps."""

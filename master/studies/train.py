@@ -20,11 +20,9 @@ from byzmd.master.metrics.feasibility import current_violation
 from byzmd.master.protocol.members import Terms
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog, log
-from byzmd.master.record.history import History
+from byzmd.master.record.history import Board, History
 from byzmd.master.record.result import make_result, store_result
-from byzmd.master.record.standings import Standings
-from byzmd.master.record.tensorboard import Board
-from byzmd.master.record.weighting_notes import weighting_note, weighting_warnings
+from byzmd.master.record.standings import Standings, weighting_note, weighting_warnings
 from byzmd.master.studies.base import Poll, Study
 from byzmd.master.studies.checkpoints import Checkpoints
 from byzmd.master.studies.chore import Chore

@@ -17,7 +17,7 @@ from byzmd.common.scores.pooling import is_usable, judge, pool
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.schema.declared import fit_schema
-from byzmd.master.record.latest import latest_model
+from byzmd.master.record.result import latest_model
 from byzmd.master.studies.base import Study, ask
 from byzmd.master.studies.sites import AS_REPORTED, weigh
 

@@ -9,9 +9,8 @@ import pytest
 from byzmd.cli import console
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import make_job
-from byzmd.master.page.notices import trouble, warnings
+from byzmd.master.page.notices import decline, trouble, warnings
 from byzmd.master.page.run import Run
-from byzmd.master.page.trend import decline
 from byzmd.master.record.state import RunState
 
 

@@ -1,4 +1,4 @@
-"""`byzmd predict`, `export` and `report`: what is made from a run folder."""
+"""`byzmd predict`, `export`, `report` and `check`: the commands that only work on files."""
 
 import importlib.util
 import io
@@ -6,15 +6,17 @@ import logging
 import sys
 from pathlib import Path
 
+import typer
+
 from byzmd.cli.options import ENCODING, argument, option, switch
 from byzmd.common import specs
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import replace_text, replacing, writing
-from byzmd.common.names import visible
+from byzmd.common.names import printable, visible
 
 FORMATS = ("onnx",)
-
 FOLDER = argument("DIR", "A run folder, or the one that a worker kept.")
+log = logging.getLogger("byzmd")
 
 
 def predict(
@@ -58,13 +60,10 @@ def export(
     out: Path | None = option("FILE", "The file; by default DIR/model.onnx."),
 ) -> None:
     """Write a linear or logistic model, with its scaling and categories, for other programs."""
-
     if form.strip().lower() not in FORMATS:
         raise specs.unknown("format", form, FORMATS)
     if importlib.util.find_spec("onnx") is None:
-        raise InputError(
-            "export needs the onnx extra: in byzmd's source folder, pip install '.[onnx]'"
-        )
+        raise InputError("export needs the onnx extra: pip install '.[onnx]' in byzmd's source")
     out = out or folder / "model.onnx"
     if out.is_dir() or out.suffix.lower() != ".onnx":
         raise InputError(f"--out {out} is no .onnx file; choose another name")
@@ -73,7 +72,7 @@ def export(
     model = to_onnx(folder)
     with replacing(out) as draft:
         draft.write_bytes(model.SerializeToString())
-    logging.getLogger("byzmd").info("wrote %s, which takes %d columns", out, len(model.graph.input))
+    log.info("wrote %s, which takes %d columns", out, len(model.graph.input))
 
 
 def report(
@@ -95,3 +94,25 @@ def report(
         path.parent.mkdir(parents=True, exist_ok=True)
     replace_text(path, page)
     print(path)
+
+
+def check(
+    file: Path = argument("FILE", "A table, in any format that a run reads."),
+    target: str | None = option("COLUMN", "The column to predict."),
+    ignore: list[str] | None = option("COLUMN", "A column to leave out; repeatable."),
+    encoding: str | None = ENCODING,
+) -> None:
+    """Show how a site's table is read, and what looks wrong in it. Nothing leaves the machine."""
+    from byzmd.common.tables.inspection import inspect
+    from byzmd.common.tables.reading.read import read_table
+
+    reports = inspect(read_table(file, [target] if target else [], encoding), target, ignore or [])
+    width = max((len(report.name) for report in reports), default=0)
+    for report in reports:
+        print(f"{printable(report.name):{width}}  {report.reading}", flush=True)
+    faults = [fault for report in reports for fault in report.faults]
+    for fault in faults:
+        log.warning("%s", fault)
+    if faults:
+        raise typer.Exit(1)
+    log.info("%s: nothing looks wrong; a run compares its units and spellings with others", file)
