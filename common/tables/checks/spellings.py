@@ -52,9 +52,8 @@ def other_spellings(
         is_other_pair = is_target and len(own) == len(missing | (usual & own)) == 2
         # Sites that each treat their own diseases also have values of their own, so the others
         # must be seen to share one list.
-        is_swapped = len(foreign) == len(missing) and is_unanimous(
-            vocabularies[frozenset(usual)], tolerance
-        )
+        is_shared = is_unanimous(vocabularies[frozenset(usual)], tolerance)
+        is_swapped = is_shared and [holders[value] for value in foreign] == [1] * len(missing)
         is_translated = (
             missing == usual
             and 2 * len(own) > max(len(usual), 2)
