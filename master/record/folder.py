@@ -24,7 +24,8 @@ from byzmd.master.record.state import StateWriter, read_state
 JOB, RESULT, CHECKPOINT = "job.toml", "result.json", "checkpoint.safetensors"
 FIXED, RUN_ID, LEDGERS, STARTING = "fixed.safetensors", "run-id", "ledgers", "starting.json"
 LOGS = HISTORY, EVENTS, EVIDENCE = "history.jsonl", "events.jsonl", "evidence.jsonl"
-FILES = (JOB, RESULT, MODEL, CHECKPOINT, SCHEMA, FIXED, *LOGS)
+TABLES = "describe.csv", "validate.csv", "calibration.csv"
+FILES = (JOB, RESULT, MODEL, CHECKPOINT, SCHEMA, FIXED, *LOGS, *TABLES)
 FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust", "tensorboard")
 
 

@@ -12,7 +12,7 @@ from byzmd.common.problems.table import make_table_problem
 from byzmd.common.queries.cohort import ALL
 from byzmd.common.queries.validation import Scores, Validation
 from byzmd.common.scores.base import ROWS, Figures, Scorer, Z, wilson
-from byzmd.common.scores.classes import auc_of
+from byzmd.common.scores.classes import PROBABILITY_BINS, auc_of
 from byzmd.common.scores.pooling import is_usable, judge, pool
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.schema import Schema
@@ -46,7 +46,7 @@ def combine(
 ) -> Record:
     """The figures of all sites together, and those of each under `sites`."""
     scorer: Scorer = make_table_problem(settings, schema, None, None).scorer  # type: ignore[attr-defined]
-    replies = {site: one for site, one in replies.items() if _is_sound(scorer, one)}
+    replies = {site: one for site, one in replies.items() if _is_sound(scorer, one, schema)}
     if not replies:
         return {"sites": {}}
     tallies = np.array([one.tally for one in replies.values()])
@@ -82,8 +82,10 @@ def combine(
     return shown[ALL] | {"positive_class": positive, "sites": sites, "table": table}
 
 
-def _is_sound(scorer: Scorer, reply: Scores) -> bool:
+def _is_sound(scorer: Scorer, reply: Scores, schema: Schema) -> bool:
     rows = [run[0] for run in reply.curve]
+    if schema.classes and any(y not in (0, 1) or rise for _, _, y, _, rise in reply.curve):
+        return False
     return is_usable(scorer, np.array(reply.tally)) and all(rows) and sum(rows) <= reply.tally[ROWS]
 
 
@@ -112,8 +114,11 @@ def _calibrated(found: Figures, curve: Array, schema: Schema) -> Record:
         scores, outcomes = schema.target.center + schema.target.scale * np.array([scores, outcomes])
     places = np.unique(scores, return_inverse=True)[1]
     histograms = np.array([[np.bincount(places, rows * (outcomes == y)) for y in (0, 1)]])
-    if schema.classes and (auc := auc_of(histograms)):  # A tally's bins are too coarse for it.
+    if schema.classes and (auc := auc_of(histograms)):  # A tally's runs blur these two.
         metrics["auc"], intervals["auc"] = auc[0], wilson(*auc)
+        chances = _expected(scores, None)
+        gaps = np.bincount((chances * PROBABILITY_BINS).astype(int), rows * (chances - outcomes))
+        metrics["calibration"] = float(np.abs(gaps).sum() / rows.sum())
     ones = np.ones((1, len(rows)))
     fits = _regress(np.vstack([scores, ones]), 0 * scores, rows, outcomes, noise)
     fits += _regress(ones, scores, rows, outcomes, noise)

@@ -34,8 +34,10 @@ class Site:
 
     def check(self) -> None:
         """Mistakes show now, and not when the master has at last come up."""
-        if self.audit.path:
-            check_writable(self.audit.path.parent, "--audit")
+        if path := self.audit.path:
+            check_writable(path.parent, "--audit")
+            if path.is_file() and path.read_bytes()[:9] not in (b"", b'{"format"'):
+                raise InputError(f"--audit {path} holds something else; choose another name")
         if self.policy.ceiling:
             library()
             if not self._open_ledger().place:

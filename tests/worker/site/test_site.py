@@ -323,3 +323,11 @@ def test_a_setup_that_fails_ends_the_one_before(worker):
         gate.set_up(setup(columns=("absent",)))
     with pytest.raises(PeerError):
         train(gate, [1])
+
+
+def test_an_audit_is_never_added_to_another_kind_of_file(tmp_path):
+    (audit := Audit("a", tmp_path / "audit")).tell("joined", "joined")
+    Site(audit).check()
+    audit.path.write_text("age,died\n61,0\n")
+    with pytest.raises(InputError, match="holds something else"):
+        Site(audit).check()
