@@ -173,6 +173,7 @@ class Auto:
             [gaps(losses.risen / unit, prior, weights, losses, majority) for unit in units], 0
         )
         rates = seen * (1 - (1 - LONG_RATE) ** (period * setting.local_steps))
+        sides[0] = np.maximum(sides[0], reversal.doubts(losses, int(course.rounds), majority))
         cuts = np.vstack([sides, copies(self._cosines, majority)])
         # With none to withstand, to differ is no danger.
         cuts *= majority.honest < len(majority.seats) and (round.vouched is None or ~round.vouched)

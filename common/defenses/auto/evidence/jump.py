@@ -11,14 +11,14 @@ from byzmd.common.defenses.auto.majority import TINY, Majority
 from byzmd.common.defenses.auto.part import ERRORS, Part, per_seat
 
 LOUD = math.log(2)
-SPAN = 32
-"""Reports on each side of a jump: enough to find a threefold one in batches of a single row."""
+SPANS = (32, 64)
+"""Reports on each side of a jump. The longer finds a threefold one in batches of a single row."""
 REASON = "its gradients suddenly became far longer and noisier, and the others' did not"
 
 
 @dataclass
 class Jump(Part):
-    logs: Array = per_seat(2 * SPAN, 3)
+    logs: Array = per_seat(2 * SPANS[-1], 3)
     """Newest first: the logarithms of a surprise's and a report's length less the median's, and
     the report's as it is."""
     jumped: Mask = per_seat(start=False)
@@ -29,13 +29,20 @@ class Jump(Part):
         np.copyto(self.logs, np.concatenate([logs[None], self.logs[:-1]]), where=majority.present)
 
     def ratios(self, reports: Array, majority: Majority) -> Array:
-        parts = self.logs.reshape(8, -1, *self.logs.shape[1:]).mean(axis=1)
-        parts[:, :2] -= majority.median(parts[:, :2])[..., None]
-        (noisy, long, _), (_, sudden, own) = parts[:4].mean(axis=0), parts[3] - parts[4]
-        before = parts[4:, 1].mean(axis=0) * SPAN / (reports - SPAN).clip(SPAN / 2, SPAN)
-        size, error = long - before, self.logs[:SPAN, 1].std(axis=0) / SPAN**0.5
-        found = (np.minimum(noisy, size) > np.maximum(LOUD, ERRORS * error)) & (before < LOUD / 2)
-        found &= (sudden > 0.75 * size) & (own > LOUD / 2) & (reports > 1.5 * SPAN)
-        loud = np.maximum(np.minimum(noisy, long), before) / LOUD
-        self.jumped = found | self.jumped & (loud > 0.5)
-        return np.asarray(self.jumped * loud.clip(0))
+        louds = []
+        for span in SPANS:
+            parts = self.logs[: 2 * span].reshape(8, -1, *self.logs.shape[1:]).mean(axis=1)
+            before = parts[4:].mean(axis=0) * span / (reports - span).clip(span / 2, span)
+            means = np.array([parts[:4].mean(axis=0), before, parts[3] - parts[4]])
+            means[:, :2] -= majority.median(means[:, :2])[..., None]
+            after, before, (_, sudden, own) = means
+            error = self.logs[:span, 1].std(axis=0) / span**0.5
+            found = (after - before)[:2].min(axis=0) > np.maximum(LOUD, ERRORS * error)
+            found &= (sudden > SUD*LOUD) & (own > LOUD / 2) & (before[1] < BEF*LOUD) & (reports > 1.5 * span)
+            self.jumped |= found
+            louds.append(np.maximum(after[:2].min(axis=0) / LOUD, found * (after-before)[:2].min(axis=0) / LOUD))
+        loud = np.max(louds, axis=0)
+        self.jumped &= loud > 0.5
+        return np.asarray(self.jumped * loud)
+SUD=1
+BEF=1

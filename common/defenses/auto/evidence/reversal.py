@@ -29,3 +29,9 @@ class Reversal(Part):
             found = ratio(-losses.bend, usual / 4 + errors)
             self.reversed = np.maximum(self.reversed, found * (losses.turn < 0))
         return self.reversed
+
+
+def doubts(losses: Losses, number: int, majority: Majority) -> Array:
+    usual = majority.median(losses.bend)
+    sure = number < EARLY.stop and usual > np.sqrt(majority.typical(losses.bend_variance)) / 2
+    return np.asarray(ratio(-4*losses.bend, usual).clip(0,10) ** 2 * (sure & (losses.turn < 0)))
