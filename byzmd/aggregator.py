@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from byzmd.common.arrays import Array, Mask, Norm, valid_rows
+from byzmd.common.arrays import Array, Mask, Norm
 from byzmd.common.defenses import (
     check_defense,
     check_tolerance,
@@ -22,14 +22,17 @@ from byzmd.common.defenses import (
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job.weighting import EQUAL, spell_weighting
+from byzmd.common.queries.gradient import Gradient
 from byzmd.common.theory import Constants
 from byzmd.common.verdicts import accusation
+from byzmd.common.wire.chunks import PeerError
+from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Claim, Roster
 
 MAX_SEATS = 20_000
 MOST_ROWS = 1e18
 
-Reports = Mapping[Any, ArrayLike | None] | Iterable[ArrayLike | None]
+Vectors = Mapping[Any, ArrayLike | None] | Iterable[ArrayLike | None]
 
 
 @dataclass(frozen=True)
@@ -80,10 +83,8 @@ class Aggregator:
             raise InputError(f"the {defense} defense counts every worker alike: no weighting")
         self._fixed_seats = constants.workers if traits(defense).fixed_roster and constants else 0
         self._roster: Roster[Hashable] = Roster(self._fixed_seats or MAX_SEATS)
-        self._spec, self._tolerate = defense, tolerate
-        self._setting = Setting(
-            0, norm, seed, constants, local_steps=int(local_steps), uneven_steps=local_steps > 1
-        )
+        self._spec, self._tolerate, steps = defense, tolerate, int(local_steps)
+        self._setting = Setting(0, norm, seed, constants, local_steps=steps, uneven_steps=steps > 1)
         self._defense: Defense | None = None
         self._start: Array | None = None
         self._rounds = 0
@@ -91,53 +92,56 @@ class Aggregator:
 
     def aggregate(
         self,
-        gradients: Reports,
+        gradients: Vectors,
         weights: ArrayLike | None = None,
         overlap: float | Mapping[Any, float] = 0.0,
         rows: Mapping[Any, int] | None = None,
+        intercepts: Iterable[int] = (),
     ) -> Aggregate:
         """Judge one round: an m × d array, or a mapping from names to vectors.
 
         A known name that is left out, or maps to None, is absent; a new name joins. `weights`
         are where the gradients were taken: give them every round or never. `overlap` is the batch
-        size over the rows that a worker holds, for all or by name: 1 for full batches, 0 for
-        fresh samples. `rows` is how many rows each worker claims, for the weighting "rows"; a
-        claim holds until the next. A round that is refused changes nothing.
+        size over a worker's rows, for all or by name. `rows` is how many rows each worker claims,
+        for the weighting "rows"; a claim holds until the next. `intercepts` are the places of the
+        last layer's biases. A round that is refused changes nothing.
         """
         vectors = _vectors(gradients)
-        point = self._point(weights, vectors)
-        roster = self._seat(vectors, rows or {})
+        point, roster = self._point(weights, vectors), self._seat(vectors, rows or {})
         seating = roster.seating()
         seats = {name: seat for seat, name in enumerate(seating.names) if seating.taken[seat]}
-        matrix = np.zeros((max(len(seating.names), self._fixed_seats), point.size), point.dtype)
-        invalid = _fill(matrix, seats, vectors)
-        valid = [name for name in vectors if name not in invalid]
-        if not valid:
+        reports = Reports(max(len(seating.names), self._fixed_seats), point.size, point.dtype)
+        reports.open(len(reports.rows))
+        faults = {name: _admit(reports, seats[name], vector) for name, vector in vectors.items()}
+        invalid = {name: fault for name, fault in faults.items() if fault}
+        if len(invalid) == len(vectors):
             name, fault = next(iter(invalid.items()))
             raise RunError(f"no worker sent a usable vector; for one, {name!r}: {fault}")
-        defense = self._defense_for(point.size)
+        reports.seal()
+        overlaps, joined = np.zeros(reports.used), np.zeros(reports.used, bool)
+        for name, seat in seats.items():
+            overlaps[seat] = overlap.get(name, 0.0) if isinstance(overlap, Mapping) else overlap
+            joined[seat] = seating.joined[seat]
+        if not (overlaps >= 0).all():
+            raise InputError("overlap should be the batch size over a worker's rows, from 0 to 1")
+        defense = self._defense or self._make(point.size, tuple(intercepts))
         check_tolerance(defense, len(seats), self._tolerate)
         start = point if self._start is None else self._start
-
-        def mask(names: Iterable[Hashable]) -> Mask:
-            return np.isin(np.arange(len(matrix)), [seats[name] for name in names])
-
         tolerated = tolerance(defense, len(seats), self._tolerate)
-        verdict = defense.aggregate(
-            Round(
-                number=self._rounds + 1,
-                gradients=matrix,
-                present=mask(valid),
-                invalid=mask(invalid),
-                joined=mask(compress(seating.names, seating.joined & seating.taken)),
-                tolerance=tolerated,
-                weights=point,
-                start=start,
-                overlap=_overlaps(overlap, seats, len(matrix)),
-                site_weights=seating.weights(self._weighting, doubted_sizes(self._spec, tolerated)),
-            )
+        round = Round(
+            number=self._rounds + 1,
+            gradients=reports.rows,
+            present=reports.present,
+            invalid=reports.invalid,
+            joined=joined,
+            tolerance=tolerated,
+            weights=point,
+            start=start,
+            overlap=overlaps.clip(0, 1),
+            site_weights=seating.weights(self._weighting, doubted_sizes(self._spec, tolerated)),
         )
-        self._defense, self._start, self._rounds = defense, start, self._rounds + 1
+        verdict = defense.aggregate(round)
+        self._defense, self._start, self._rounds = defense, start, round.number
         self._roster = roster
         roster.introduce()
         return self._outcome(verdict, seats, invalid)
@@ -150,12 +154,14 @@ class Aggregator:
 
     def least_workers(self, dim: int) -> int:
         """The fewest workers among whom the defense withstands `tolerate`, for `dim` weights."""
-        defense, wanted = self._defense_for(dim), self._tolerate or 0
+        defense, wanted = self._defense or self._make(dim), self._tolerate or 0
         check_tolerance(defense, MAX_SEATS, wanted)
         return next(m for m in range(1, MAX_SEATS + 1) if tolerance(defense, m, wanted) == wanted)
 
-    def _defense_for(self, dim: int) -> Defense:
-        return self._defense or make_defense(self._spec, replace(self._setting, dim=dim))
+    def _make(self, dim: int, intercepts: tuple[int, ...] = ()) -> Defense:
+        if not all(isinstance(at, int | np.integer) and 0 <= at < dim for at in intercepts):
+            raise InputError(f"intercepts should be places among the {dim:,} weights, from 0")
+        return make_defense(self._spec, replace(self._setting, dim=dim, intercepts=intercepts))
 
     def _point(self, weights: ArrayLike | None, vectors: Mapping[Hashable, Array]) -> Array:
         """The weights as the defense sees them. The first round's fix the length and dtype."""
@@ -209,7 +215,7 @@ class Aggregator:
         )
 
 
-def _vectors(gradients: Reports) -> dict[Hashable, Array]:
+def _vectors(gradients: Vectors) -> dict[Hashable, Array]:
     if isinstance(gradients, np.ndarray) and gradients.ndim != 2:
         raise InputError(f"gradients should be m × d, a row a worker, not {gradients.shape}")
     reports = gradients.items() if isinstance(gradients, Mapping) else enumerate(gradients)
@@ -245,32 +251,16 @@ def _fault(vector: Array, size: int) -> str | None:
     return None
 
 
-def _fill(
-    matrix: Array, seats: Mapping[Hashable, int], vectors: Mapping[Hashable, Array]
-) -> dict[Hashable, str]:
-    """Copy the usable vectors to their seats' rows, and say what is wrong with the others."""
-    invalid = {}
-    for name, vector in vectors.items():
-        if fault := _fault(vector, matrix.shape[1]):
-            invalid[name] = fault
-        else:
-            with np.errstate(over="ignore"):
-                matrix[seats[name]] = vector
-    valid = valid_rows(matrix)
-    matrix[~valid] = 0
-    beyond = "it holds NaN, infinity or a value beyond float32's range"
-    return invalid | {name: beyond for name in vectors if not valid[seats[name]]}
-
-
-def _overlaps(
-    overlap: float | Mapping[Any, float], seats: Mapping[Hashable, int], count: int
-) -> Array:
-    shares = np.zeros(count)
-    for name, seat in seats.items():
-        shares[seat] = overlap.get(name, 0.0) if isinstance(overlap, Mapping) else overlap
-    if not (shares >= 0).all():
-        raise InputError("overlap should be the batch size over a worker's rows, from 0 to 1")
-    return np.minimum(shares, 1)
+def _admit(reports: Reports, seat: int, vector: Array) -> str | None:
+    """Count a usable vector, or say what is wrong with it."""
+    if fault := _fault(vector, reports.rows.shape[1]):
+        reports.reject(seat)
+        return fault
+    with np.errstate(over="ignore"), suppress(PeerError):
+        reports.rows[seat] = vector
+        reports.admit(seat, Gradient())
+        return None
+    return "it holds NaN, infinity or a value beyond float32's range"
 
 
 def _row_count(claim: object) -> int:

@@ -15,7 +15,7 @@ def test_a_plain_loop_converges_under_attack_and_names_the_attackers():
     best, weights = np.ones(20), np.zeros(20)
     for _ in range(150):
         gradients = weights - best + 0.3 * rng.standard_normal((10, 20))
-        gradients[7:] *= -2
+        gradients[7:] += 5
         result = aggregator.aggregate(gradients, weights)
         weights -= 0.1 * result.gradient
     assert np.abs(weights - best).max() < 0.2

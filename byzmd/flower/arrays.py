@@ -1,7 +1,6 @@
 """A round's global model, and what the clients made of it, as flat vectors."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from flwr.app import Array as FlowerArray
@@ -18,12 +17,6 @@ HUGE = 1e18
 
 class UnusableReply(Exception):
     """Its text never quotes the reply, since it goes into the log."""
-
-
-class Update(NamedTuple):
-    gradient: Array
-    """The weights sent less the weights returned."""
-    statistics: dict[str, Array]
 
 
 class GlobalModel:
@@ -46,8 +39,12 @@ class GlobalModel:
             raise InputError("initial_arrays should hold the model's floating-point weights")
         self._dtype = np.result_type(np.float32, *{self.arrays[k].dtype for k in self._trained})
         self.weights = self._flatten(self.arrays)
+        last, size = self.arrays[self._trained[-1]], self.weights.size
+        self.intercepts = range(size - last.size * (last.ndim == 1 and last.size < size), size)
+        """The last layer's bias."""
 
-    def read(self, reply: RecordDict) -> Update:
+    def read(self, reply: RecordDict) -> tuple[Array, dict[str, Array]]:
+        """The weights sent less the weights returned, and the statistics."""
         records = list(reply.array_records.values())
         if len(records) != 1:
             raise UnusableReply(f"it holds {len(records)} ArrayRecords, not one")
@@ -56,14 +53,14 @@ class GlobalModel:
         arrays = {key: self._checked(key, records[0][key]) for key in self.arrays}
         with np.errstate(over="ignore"):  # The aggregator refuses what overflows.
             gradient = self.weights - self._flatten(arrays)
-        return Update(gradient, {key: arrays[key] for key in arrays.keys() - self._trained})
+        return gradient, {key: arrays[key] for key in arrays.keys() - self._trained}
 
-    def moved(self, gradient: Array, trusted: Sequence[Update]) -> ArrayRecord:
+    def moved(self, gradient: Array, trusted: Sequence[dict[str, Array]]) -> ArrayRecord:
         """The next global model, with the names, shapes and dtypes of this one."""
         ends = np.cumsum([self.arrays[key].size for key in self._trained])
         arrays = dict(zip(self._trained, np.split(self.weights - gradient, ends[:-1]), strict=True))
-        for key in trusted[0].statistics:
-            values = np.sort([update.statistics[key] for update in trusted], axis=0)
+        for key in trusted[0]:
+            values = np.sort([statistics[key] for statistics in trusted], axis=0)
             arrays[key] = values[len(values) // 2]  # Of two middles the upper: integers stay whole.
         return ArrayRecord({key: self._packed(key, arrays[key]) for key in self.arrays})
 
@@ -84,10 +81,7 @@ class GlobalModel:
         if array.shape != shape:
             raise UnusableReply(f"its array {key!r} has shape {array.shape}, not {shape}")
         array = _real(array)
-        if (
-            not (finite := np.isfinite(array)).all()
-            and np.isfinite(self.arrays[key][~finite]).any()
-        ):
+        if np.isfinite(self.arrays[key][~np.isfinite(array)]).any():
             raise UnusableReply(f"its array {key!r} holds NaN or infinity")
         return array
 

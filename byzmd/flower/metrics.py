@@ -1,10 +1,12 @@
 """The clients' metrics, of which no minority can decide the names or the values."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from flwr.app import MetricRecord, RecordDict
+
+Combine = Callable[[list[RecordDict], str], MetricRecord]
 
 _MOST_EXAMPLES = 2**53
 """Larger counts are not exact as floats, and no dataset has so many."""
@@ -21,8 +23,8 @@ def example_counts(replies: Mapping[int, RecordDict], count_key: str) -> dict[in
     return dict.fromkeys(replies, min(counts.values(), default=1)) | counts
 
 
-def comparable(replies: Iterable[RecordDict], count_key: str) -> list[RecordDict]:
-    """The finite metrics that have the most common names and lengths, each counted as 1 example."""
+def combined(replies: list[RecordDict], count_key: str, combine: Combine) -> MetricRecord:
+    """Of the finite metrics whose names and lengths most share, each counted as 1 example."""
     groups: dict[frozenset[tuple[object, ...]], list[RecordDict]] = defaultdict(list)
     for reply in replies:
         records = {
@@ -33,7 +35,8 @@ def comparable(replies: Iterable[RecordDict], count_key: str) -> list[RecordDict
         if records and all(np.isfinite(np.asarray(x, float)).all() for x in values.values()):
             form = frozenset((*place, np.shape(x)) for place, x in values.items())
             groups[form].append(RecordDict(dict(records)))
-    return max(groups.values(), key=len, default=[])
+    most = max(groups.values(), key=len, default=[])
+    return combine(most, count_key) if len(most) > len(replies) / 2 else MetricRecord()
 
 
 def medians(replies: list[RecordDict], count_key: str) -> MetricRecord:

@@ -1,7 +1,9 @@
 """FedAvg's sampling and messages, with a defense in place of its weighted mean."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
+import traceback
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,16 +16,19 @@ from byzmd.aggregator import Aggregate, Aggregator
 from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError, RunError, ToleranceError
 from byzmd.common.job.weighting import EQUAL, ROWS
-from byzmd.flower.arrays import GlobalModel, UnusableReply, Update
-from byzmd.flower.metrics import comparable, example_counts, medians
+from byzmd.flower.arrays import GlobalModel, UnusableReply
+from byzmd.flower.metrics import combined, example_counts, medians
 from byzmd.flower.sampling import Sampler
 
 LOCAL_STEPS = 50
 """An update is whole epochs of training already: averaging them over rounds would overshoot."""
-OVERLAP = 1.0
-"""A client trains on the same rows every round, so its lean from the others does not fade."""
 MOST_NODES, MOST_NUMBERS = 1_000, 10**8
 """By default, evidence is kept for this many nodes, or for nodes × weights up to this many."""
+NO_CENTRAL_PRIVACY = (
+    "Flower's central differential privacy assumes that one of n nodes moves the result by at most "
+    "the clipping norm over n. Under RobustFedAvg it can move it much farther, so the stated "
+    "privacy would be false. Wrap FedAvg, or add the noise at the clients with LocalDpMod"
+)
 
 log = logging.getLogger("flwr")
 
@@ -60,41 +65,42 @@ class RobustFedAvg(FedAvg):
             self.evaluate_metrics_aggr_fn = medians
         self.excluded: dict[int, str] = {}
         """The ids of the nodes that are filtered out now, each with the reason."""
-        self._defense = defense
+        self.unusual: dict[int, str] = {}
+        """Likewise, those that differ from the others without being accused."""
         if weighting is None:
-            weighting = ROWS if traits(self._defense).weighs_sites else EQUAL
-        self._weighting = weighting if isinstance(weighting, str) else "your own"
+            weighting = ROWS if traits(defense).weighs_sites else EQUAL
         self._aggregator = Aggregator(
             defense, tolerate=tolerate, weighting=weighting, local_steps=local_steps
         )
-        self._sampler = Sampler(tolerate)
-        self._needed = 1
-        self._quorum, self._max_nodes = quorum, max_nodes
+        self._defense, self._quorum, self._max_nodes = defense, quorum, max_nodes
+        self._sampler, self._needed = Sampler(tolerate), 1
         self._model: GlobalModel | None = None
         self._asked: set[int] = set()
         self._last_seen: dict[int, int] = {}
 
     def summary(self) -> None:
-        log.info("\t├──> Defense: %s (weighting: %s)", self._defense, self._weighting)
+        log.info("\t├──> Defense: %s", self._defense)
         super().summary()
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         """FedAvg sizes its sample before it waits for the nodes, and knows of no attackers."""
+        # A wrapper leaves no mark on the strategy, and shows only as its caller.
+        callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+        if any(name.startswith("flwr.serverapp.strategy.dp_") for name in callers):
+            raise InputError(NO_CENTRAL_PRIVACY)
         self._model = GlobalModel(arrays, self._model)
         self._needed = self._aggregator.least_workers(self._model.weights.size)
-        nodes = self._sampler.draw(
-            grid, self.fraction_train, self.min_train_nodes, self.min_available_nodes, self._needed
-        )
-        self._asked = set(nodes)
+        least = self.min_train_nodes, self.min_available_nodes, self._needed
+        self._asked = set(nodes := self._sampler.draw(grid, self.fraction_train, *least))
         return self._messages(server_round, arrays, config, nodes, MessageType.TRAIN)
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        fraction, least = self.fraction_evaluate, self.min_evaluate_nodes
-        nodes = self._sampler.draw(grid, fraction, least, self.min_available_nodes, self._needed)
+        least = self.min_evaluate_nodes, self.min_available_nodes, self._needed
+        nodes = self._sampler.draw(grid, self.fraction_evaluate, *least)
         return self._messages(server_round, arrays, config, nodes, MessageType.EVALUATE)
 
     def _messages(
@@ -107,45 +113,46 @@ class RobustFedAvg(FedAvg):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        model = self._model
-        if model is None:
+        if (model := self._model) is None:
             raise RunError("configure_train has to come first: updates are taken from its arrays")
-        contents = self._contents(replies, is_train=True)
-        if not self._enough(contents):
+        contents, needed = self._contents(replies, is_train=True), self._needed
+        # The silent nodes may all be honest, but for those that are excluded already.
+        if (count := len({*contents, *(self._asked & self.excluded.keys())})) < needed:
+            if self._asked:
+                log.warning("The model stays: %d nodes answered, and %d are needed", count, needed)
             return None, None
-        updates, faults = _read(model, contents)
         self._make_room(contents, server_round, model.weights.size)
-        outcome = self._judge(
-            model, updates, faults, example_counts(contents, self.weighted_by_key)
-        )
-        for node, fault in faults.items():
-            log.warning("The update of node %d is unusable: %s", node, fault)
-        trusted = [node for node in updates if node not in faults and node not in self.excluded]
+        # An empty vector is an invalid report, which counts against its sender.
+        vectors, statistics, faults = dict.fromkeys(contents, np.empty(0)), {}, {}
+        for node, content in contents.items():
+            try:
+                vectors[node], statistics[node] = model.read(content)
+            except UnusableReply as fault:
+                faults[node] = str(fault)
+        rows, outcome = example_counts(contents, self.weighted_by_key), None
+        # It is refused if no vector is usable, or too few nodes are known yet.
+        with suppress(RunError, ToleranceError):
+            outcome = self._aggregator.aggregate(vectors, model.weights, 1, rows, model.intercepts)
+            faults = outcome.invalid | faults
+            self._announce(outcome)
+        for node, reason in faults.items():
+            log.warning("The update of node %d is unusable: %s", node, reason)
+        trusted = [node for node in contents if node not in faults and node not in self.excluded]
         expected = len(self._asked - self.excluded.keys())
         if outcome is None or len(trusted) <= self._quorum * expected:
             log.warning("The model stays: %d of %d updates are usable", len(trusted), expected)
             return None, None
-        metrics = self._metrics([contents[node] for node in trusted], self.train_metrics_aggr_fn)
+        kept = [contents[node] for node in trusted]
+        metrics = combined(kept, self.weighted_by_key, self.train_metrics_aggr_fn)
         metrics.update({"excluded-nodes": len(self.excluded), "invalid-updates": len(faults)})
-        return model.moved(outcome.gradient, [updates[node] for node in trusted]), metrics
+        return model.moved(outcome.gradient, [statistics[node] for node in trusted]), metrics
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
     ) -> MetricRecord | None:
         contents = self._contents(replies, is_train=False)
         trusted = [content for node, content in contents.items() if node not in self.excluded]
-        return self._metrics(trusted, self.evaluate_metrics_aggr_fn) or None
-
-    def _enough(self, answered: Collection[int]) -> bool:
-        """The silent nodes may all be honest, but for those that are excluded already."""
-        count = len({*answered, *(self._asked & self.excluded.keys())})
-        if self._asked and count < self._needed:
-            log.warning(
-                "The model stays: %d nodes answered, and the tolerance needs %d",
-                count,
-                self._needed,
-            )
-        return count >= self._needed
+        return combined(trusted, self.weighted_by_key, self.evaluate_metrics_aggr_fn) or None
 
     def _contents(self, replies: Iterable[Message], is_train: bool) -> dict[int, RecordDict]:
         """By node id, in its order. FedAvg's own check lets one odd reply end the run."""
@@ -163,49 +170,13 @@ class RobustFedAvg(FedAvg):
             self._aggregator.forget(node)
             del self._last_seen[node]
 
-    def _judge(
-        self,
-        model: GlobalModel,
-        updates: dict[int, Update],
-        faults: dict[int, str],
-        rows: dict[int, int],
-    ) -> Aggregate | None:
-        """Let the defense see the round, and add to `faults` the updates that it cannot use."""
-        # An empty vector is an invalid report, which counts against its sender.
-        vectors = {node: np.empty(0) for node in faults}
-        vectors |= {node: update.gradient for node, update in updates.items()}
-        try:
-            outcome = self._aggregator.aggregate(vectors, model.weights, OVERLAP, rows=rows)
-        except (RunError, ToleranceError):  # No usable vector, or too few nodes are known yet.
-            return None
-        faults |= outcome.invalid | faults
-        self._announce(outcome)
-        return outcome
-
     def _announce(self, outcome: Aggregate) -> None:
         for node in outcome.excluded.keys() - self.excluded.keys():
             log.warning("Node %d is excluded: %s", node, outcome.excluded[node])
         for node in self.excluded.keys() - outcome.excluded.keys():
             log.info("Node %d is no longer excluded", node)
+        for node, reason in outcome.unusual.items() - self.unusual.items():
+            log.warning("Node %d is unusual, and not accused: %s", node, reason)
         if outcome.warning:
             log.warning("%s", outcome.warning)
-        self.excluded = outcome.excluded
-
-    def _metrics(
-        self, replies: list[RecordDict], combine: Callable[[list[RecordDict], str], MetricRecord]
-    ) -> MetricRecord:
-        records = comparable(replies, self.weighted_by_key)
-        agreed = len(records) > len(replies) / 2
-        return combine(records, self.weighted_by_key) if agreed else MetricRecord()
-
-
-def _read(
-    model: GlobalModel, contents: dict[int, RecordDict]
-) -> tuple[dict[int, Update], dict[int, str]]:
-    updates, faults = {}, {}
-    for node, content in contents.items():
-        try:
-            updates[node] = model.read(content)
-        except UnusableReply as fault:
-            faults[node] = str(fault)
-    return updates, faults
+        self.excluded, self.unusual = outcome.excluded, outcome.unusual

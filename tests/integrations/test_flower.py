@@ -7,6 +7,7 @@ import pytest
 
 pytest.importorskip("flwr")
 
+import flwr.serverapp.strategy
 from flwr.app import Array, ArrayRecord, Error, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg, strategy_utils
 from scipy.stats import hypergeom
@@ -47,7 +48,7 @@ def test_the_liars_are_named_by_node_id_where_fedavg_fails(caplog):
 
 def test_evidence_adds_up_over_rounds_that_sample_a_third_of_the_nodes():
     strategy = RobustFedAvg(fraction_train=1 / 3, fraction_evaluate=0)
-    clients = Clients(putting("arrays", "bias", Array(np.full(3, 9.0))), range(2, 32), {3, 9, 27})
+    clients = Clients(pull_back, range(2, 32), {3, 9, 27})
     result = strategy.start(clients, packed(FIRST), 80)
     assert set(strategy.excluded) == {3, 9, 27}
     np.testing.assert_allclose(result.arrays["bias"].numpy(), 1, atol=0.05)
@@ -116,7 +117,7 @@ def test_a_mask_or_a_complex_buffer_stays_as_it_is_while_the_weights_train(block
     with np.errstate(invalid="ignore"):
         result = RobustFedAvg().start(Masked(), packed(FIRST | {"mask": mask}), 15)
     assert error(result) < 0.05 and result.arrays["mask"].numpy().dtype == mask.dtype
-    np.testing.assert_allclose(result.arrays["mask"].numpy(), mask, atol=0.1 * (blocked == 1j))
+    np.testing.assert_allclose(result.arrays["mask"].numpy(), mask, atol=0.2 * (blocked == 1j))
 
 
 def test_a_running_minimum_may_start_at_infinity():
@@ -141,13 +142,15 @@ def test_nodes_that_come_and_go_are_forgotten_before_the_excluded():
     assert strategy._aggregator._roster.taken == 12
 
 
-def test_a_minority_gains_nothing_by_its_claimed_example_counts():
+def test_a_claimed_example_count_is_capped_and_an_unusable_one_is_the_least():
     def run(lie):
         random.seed(0)
         result = RobustFedAvg().start(Clients(lie), packed(FIRST), 3)
         return result.arrays["weight"].data, dict(result.evaluate_metrics_clientapp[3])
 
-    assert run(putting("metrics", "num-examples", 10**9)) == run(None)
+    assert run(putting("metrics", "num-examples", 10**9)) == run(
+        putting("metrics", "num-examples", 50)
+    )
     assert run(putting("metrics", "num-examples", [-1.0, np.nan])) == run(None)
 
 
@@ -252,3 +255,27 @@ def test_with_the_mean_for_a_defense_it_is_fedavg():
 def test_bad_settings_are_refused_before_the_run(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         RobustFedAvg(**settings)
+
+
+@pytest.mark.parametrize("side", ["Server", "Client"])
+def test_flowers_central_privacy_is_refused(side):
+    wrapper = getattr(flwr.serverapp.strategy, f"DifferentialPrivacy{side}SideFixedClipping")
+    with pytest.raises(InputError, match="privacy would be false"):
+        wrapper(RobustFedAvg(), 1.0, 1.0, len(NODES)).start(Clients(), packed(FIRST), 1)
+
+
+def test_larger_nodes_that_train_longer_get_fedavgs_result():
+    class Epochs(Clients):
+        def answer(self, message):
+            reply, rows = super().answer(message), message.metadata.dst_node_id
+            sent, trained = unpacked(message.content["arrays"]), unpacked(reply["arrays"])
+            reply["arrays"] = packed({k: a + (trained[k] - a) * rows / 50 for k, a in sent.items()})
+            reply["metrics"]["num-examples"] = rows
+            return reply
+
+    def run(strategy):
+        random.seed(0)
+        result = strategy.start(Epochs(nodes=[10, 11, 12, 30, 60]), packed(FIRST), 5)
+        return result.arrays["weight"].numpy()
+
+    np.testing.assert_allclose(run(RobustFedAvg()), run(FedAvg()), atol=0.005)

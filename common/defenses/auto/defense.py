@@ -8,23 +8,26 @@ import numpy as np
 from byzmd.common.arrays import Array, Mask, State
 from byzmd.common.defenses.auto import outnumbered, passes, stored
 from byzmd.common.defenses.auto.cosines import Cosines
-from byzmd.common.defenses.auto.evidence import echo, jump, reversal, strikes
+from byzmd.common.defenses.auto.evidence import contradiction, echo, jump, reversal, strikes
 from byzmd.common.defenses.auto.guard import guard
 from byzmd.common.defenses.auto.losses import Losses
 from byzmd.common.defenses.auto.majority import Crowd, Majority, ratio
 from byzmd.common.defenses.auto.momenta import Momenta
-from byzmd.common.defenses.auto.part import LONG_RATE, MOMENTUM, Part, per_seat
+from byzmd.common.defenses.auto.part import GRACE, LONG_RATE, MOMENTUM, Part, per_seat
 from byzmd.common.defenses.auto.shares.claims import claims
 from byzmd.common.defenses.auto.shares.copies import copies
-from byzmd.common.defenses.auto.shares.gap import gaps
+from byzmd.common.defenses.auto.shares.gap import gap
 from byzmd.common.defenses.auto.shares.standing import Shares
 from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.defenses.rowwise import blend
 from byzmd.common.errors import InputError
 
-GRACE = 5
-"""Rounds before the first exclusion. Four times as many are all reviewed."""
-REVIEWED = {"reversal": reversal.REASON, "jump": jump.REASON, "echo": echo.REASON}
+REVIEWED = {
+    "reversal": reversal.REASON,
+    "jump": jump.REASON,
+    "contradiction": contradiction.REASON,
+    "echo": echo.REASON,
+}
 REASONS = strikes.REASONS | REVIEWED
 
 
@@ -136,9 +139,7 @@ class Auto:
         if course.rounds == 1 and self._setting.warm_start:  # It stands for the earlier progress.
             earlier = math.sqrt(self._momenta.peak) * columns.length(start)
             self._losses.fall = self._losses.past_progress = earlier
-        if course.rounds == 2 or (
-            course.rounds < reversal.EARLY.stop and self._losses.bend.min() < 0
-        ):
+        if course.rounds == 2 or (course.rounds < reversal.EARLY and self._losses.bend.min() < 0):
             turns = (
                 rises
                 - scales * passes.survey(self._momenta.momenta, point, origins[1:], columns)[1]
@@ -152,40 +153,27 @@ class Auto:
         course, setting, losses, momenta = self._course, self._setting, self._losses, self._momenta
         seen, course.seen = course.seen, np.zeros_like(course.seen)
         majority = Majority(seen, round.tolerance)
-        ratios = np.array(
-            [
-                self._reversal.ratios(losses, int(course.rounds), majority),
-                self._jump.ratios(momenta.reports, majority),
-                echo.echo(self._cosines, majority),
-            ]
-        )
-        ratios[:2] *= not setting.constrained  # A rising multiplier steepens an honest loss.
+        at, units = list(setting.intercepts), np.ones((1, len(seen)))
+        prior = momenta.momenta[:, at] @ (round.weights[at] - round.start[at])
+        if setting.uneven_steps:  # Then a loss may fall in proportion to the site's size.
+            units = np.array([units[0], sizes / majority.median(sizes)])
+        gaps = losses.gaps(units, setting.columns.sum(prior), majority)
+        signs, doubts = self._reversal.ratios(losses, momenta.reports, majority)
+        jumps = self._jump.ratios(momenta.reports, majority)
+        echoes = echo.echo(self._cosines, majority)
+        ratios = np.array([signs, jumps, contradiction.ratios(gaps, losses, majority), echoes])
+        ratios[:3] *= not setting.constrained  # A rising multiplier steepens an honest loss.
         course.ratios = np.where(seen, ratios, course.ratios)
 
-        at = list(setting.intercepts)
-        prior = setting.columns.sum(momenta.momenta[:, at] @ (round.weights[at] - round.start[at]))
-        # A large site's gap counts as an equal one's: its weight is its due.
-        weights = (
-            np.minimum(sizes / (sizes @ seen), 1 / len(majority.seats)) * seen * ~course.excluded
-        )
-        units = [1, sizes / majority.median(sizes)] if setting.uneven_steps else [1]
-        sides = np.min(
-            [gaps(losses.risen / unit, prior, weights, losses, majority) for unit in units], 0
-        )
-        rates = seen * (1 - (1 - LONG_RATE) ** (period * setting.local_steps))
-        sides[0] = np.maximum(sides[0], reversal.doubts(losses, int(course.rounds), majority))
-        cuts = np.vstack([sides, copies(self._cosines, majority)])
+        weights = sizes * seen * ~course.excluded / (sizes @ seen)
+        behind, ahead = gap(gaps, weights, losses, majority)
+        cuts = np.array([np.maximum(behind, doubts), ahead, copies(self._cosines, majority)])
         # With none to withstand, to differ is no danger.
         cuts *= majority.honest < len(majority.seats) and (round.vouched is None or ~round.vouched)
+        rates = seen * (1 - (1 - LONG_RATE) ** (period * setting.local_steps))
         self._shares.follow(cuts, crowd, rates)
-
-        if (
-            course.rounds >= 4 * GRACE
-        ):  # Late in a run, and under privacy, honest noise differs widely.
-            lively = round.added_noise is None and majority.typical(momenta.size) > momenta.peak / 2
-            self._warning = outnumbered.sign(
-                self._cosines.mean_cosines, momenta.size if lively else None, majority
-            )
+        if course.rounds >= 4 * GRACE:
+            self._warning = outnumbered.sign(self._cosines.mean_cosines, momenta, round, majority)
 
     def _exclude(self, round: Round, worst: Array) -> str | None:
         """Exclude the accused, worst first, up to the tolerance. Warns if they fill it.

@@ -1,6 +1,7 @@
 """How each worker's loss has changed, which its gradients tell without its reporting a loss."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,15 @@ from byzmd.common.defenses.auto.part import LONG_RATE, Part, per_seat
 
 BEND_RATE = 0.25
 """Quick enough to name a reversed sign in the first dozen rounds."""
+
+
+class Gaps(NamedTuple):
+    """How far each loss lies outside the narrowest interval that holds q of them."""
+
+    behind: Array
+    ahead: Array
+    width: float
+    excuse: Array
 
 
 @dataclass
@@ -45,3 +55,14 @@ class Losses(Part):
         self.fall -= usual
         self.progress = max(self.progress, self.fall)
         self.past_progress += 2 / (number + 1) * (self.progress - self.past_progress)
+
+    def gaps(self, units: Array, prior: Array, majority: Majority) -> Gaps:
+        """The least gaps in any line of `units`, beyond the `prior`: the intercepts' part of a
+        loss, which says only how common an outcome is."""
+        risen, q = self.risen / units, majority.honest
+        ordered = np.sort(risen[:, majority.seats])
+        widths = ordered[:, q - 1 :] - ordered[:, : len(majority.seats) - q + 1]
+        low = np.take_along_axis(ordered, widths.argmin(axis=1, keepdims=True), axis=1)
+        width, excuse = widths.min(axis=1, keepdims=True), np.abs(prior - majority.median(prior))
+        sides = np.fmax(np.array([risen - low - width, low - risen]) - excuse, 0).min(axis=1)
+        return Gaps(sides[0], sides[1], float(width.max()), excuse)

@@ -1,9 +1,10 @@
 """Signs that more workers attack than the defense tolerates."""
 
-import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto.majority import Majority
+from byzmd.common.defenses.auto.momenta import Momenta
+from byzmd.common.defenses.base import Round
 
 FULL = (
     "as many workers are accused as the defense tolerates. If more than that attack, "
@@ -19,12 +20,11 @@ SCATTER = (
 )
 
 
-def sign(cosines: Array, sizes: Array | None, majority: Majority) -> str | None:
-    """From the surprises' mean cosines, and the reports' mean squared lengths if those tell."""
+def sign(cosines: Array, momenta: Momenta, round: Round, majority: Majority) -> str | None:
+    """Late in a run, and under privacy, honest gradients' lengths differ too widely to tell."""
     few, same = max(2, len(majority.seats) // 4), majority.median(cosines)[majority.seats] > 0.9999
-    if np.count_nonzero(same) > len(same) / 2 and np.count_nonzero(~same) >= few:
+    if same.sum() > len(same) / 2 and (~same).sum() >= few:
         return COPIES
-    if sizes is None:
-        return None
-    quiet = majority.present & (sizes > 0) & (50 * sizes < majority.median(sizes))
-    return SCATTER if np.count_nonzero(quiet) >= few else None
+    sizes, usual = momenta.size[majority.seats], majority.median(momenta.size)
+    telling = round.added_noise is None and usual > momenta.peak / 2
+    return SCATTER if telling and ((sizes > 0) & (50 * sizes < usual)).sum() >= few else None

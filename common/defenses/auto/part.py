@@ -11,6 +11,8 @@ MOMENTUM = 0.9
 """β for one local step. It divides the variance, which attackers hide in, by 19."""
 LONG_RATE = 0.02
 """The newest round's part in a running mean that has to outlast the momenta's noise."""
+GRACE = 5
+"""Rounds before the first exclusion. Four times as many are all reviewed."""
 ERRORS = 5.0
 """Standard errors that accuse: one chance in three million at each look."""
 

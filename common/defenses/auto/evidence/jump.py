@@ -11,38 +11,35 @@ from byzmd.common.defenses.auto.majority import TINY, Majority
 from byzmd.common.defenses.auto.part import ERRORS, Part, per_seat
 
 LOUD = math.log(2)
-SPANS = (32, 64)
-"""Reports on each side of a jump. The longer finds a threefold one in batches of a single row."""
+SPAN = 64
+"""Reports on each side of a jump, to find one in batches of a single row. Half is tried too."""
 REASON = "its gradients suddenly became far longer and noisier, and the others' did not"
 
 
 @dataclass
 class Jump(Part):
-    logs: Array = per_seat(2 * SPANS[-1], 3)
-    """Newest first: the logarithms of a surprise's and a report's length less the median's, and
-    the report's as it is."""
+    logs: Array = per_seat(2 * SPAN, 3)
+    """Newest first, in units of LOUD: the logarithms of a surprise's and a report's length less
+    the median's, and the report's as it is."""
     jumped: Mask = per_seat(start=False)
 
     def follow(self, noise: Array, squares: Array, majority: Majority) -> None:
-        logs = np.log(np.array([noise, squares, squares]) + TINY) / 2
+        logs = np.log(np.array([noise, squares, squares]) + TINY) / (2 * LOUD)
         logs[:2] = (logs[:2] - majority.median(logs[:2])[:, None]).clip(-ERRORS, ERRORS)
         np.copyto(self.logs, np.concatenate([logs[None], self.logs[:-1]]), where=majority.present)
 
     def ratios(self, reports: Array, majority: Majority) -> Array:
-        louds = []
-        for span in SPANS:
+        loud = np.zeros(len(reports))
+        for span in SPAN // 2, SPAN:
             parts = self.logs[: 2 * span].reshape(8, -1, *self.logs.shape[1:]).mean(axis=1)
             before = parts[4:].mean(axis=0) * span / (reports - span).clip(span / 2, span)
             means = np.array([parts[:4].mean(axis=0), before, parts[3] - parts[4]])
             means[:, :2] -= majority.median(means[:, :2])[..., None]
             after, before, (_, sudden, own) = means
-            error = self.logs[:span, 1].std(axis=0) / span**0.5
-            found = (after - before)[:2].min(axis=0) > np.maximum(LOUD, ERRORS * error)
-            found &= (sudden > SUD*LOUD) & (own > LOUD / 2) & (before[1] < BEF*LOUD) & (reports > 1.5 * span)
+            size, error = (after - before)[:2].min(axis=0), self.logs[:span, 1].std(axis=0)
+            found = (size > np.maximum(1, ERRORS * error / span**0.5)) & (reports > 1.5 * span)
+            found &= (sudden > 1) & (own > 0.5) & (before[1] < 1)
             self.jumped |= found
-            louds.append(np.maximum(after[:2].min(axis=0) / LOUD, found * (after-before)[:2].min(axis=0) / LOUD))
-        loud = np.max(louds, axis=0)
+            loud = np.max([loud, after[:2].min(axis=0), found * size], axis=0)
         self.jumped &= loud > 0.5
         return np.asarray(self.jumped * loud)
-SUD=1
-BEF=1

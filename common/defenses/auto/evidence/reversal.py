@@ -10,9 +10,9 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto.losses import Losses
 from byzmd.common.defenses.auto.majority import Majority, ratio
-from byzmd.common.defenses.auto.part import Part, per_seat
+from byzmd.common.defenses.auto.part import GRACE, Part, per_seat
 
-EARLY = range(6, 64)
+EARLY = 64
 """The rounds in which the model moves far enough to show a bend. What they find holds for good."""
 REASON = "its gradients change the wrong way as the model moves, as if reversed in sign"
 
@@ -21,17 +21,13 @@ REASON = "its gradients change the wrong way as the model moves, as if reversed 
 class Reversal(Part):
     reversed: Array = per_seat()
 
-    def ratios(self, losses: Losses, number: int, majority: Majority) -> Array:
-        """−bend, over its deviation and a quarter of the median bend, if its turn agrees."""
-        self.reversed = self.reversed * (self.reversed > 1)
+    def ratios(self, losses: Losses, reports: Array, majority: Majority) -> tuple[Array, Array]:
+        """−bend over a quarter of the median bend: with its deviation added, which accuses; and
+        without, which costs a share while the evidence is still gathered."""
         usual, errors = majority.median(losses.bend), np.sqrt(losses.bend_variance)
-        if number in EARLY and usual > 1.5 * majority.typical(errors):
-            found = ratio(-losses.bend, usual / 4 + errors)
-            self.reversed = np.maximum(self.reversed, found * (losses.turn < 0))
-        return self.reversed
-
-
-def doubts(losses: Losses, number: int, majority: Majority) -> Array:
-    usual = majority.median(losses.bend)
-    sure = number < EARLY.stop and usual > np.sqrt(majority.typical(losses.bend_variance)) / 2
-    return np.asarray(ratio(-4*losses.bend, usual).clip(0,10) ** 2 * (sure & (losses.turn < 0)))
+        number = reports.max()  # The rises of a worker that was often away are guessed.
+        clarity = ratio(usual, majority.typical(errors)) * (number < EARLY)
+        against = -losses.bend * ((losses.turn < 0) & (reports > 0.8 * number))
+        found = ratio(against, usual / 4 + errors) * (number > GRACE and clarity > 1.5)
+        self.reversed = np.maximum(self.reversed * (self.reversed > 1), found)
+        return self.reversed, ratio(against, usual / 4).clip(0, 10) ** 2 * (clarity > 0.5)

@@ -16,4 +16,6 @@ def copies(cosines: Cosines, majority: Majority) -> Array:
     usual = max(float(majority.median(ordered[:, len(majority.seats) // 2 - 1])), 0)
     shared = ratio(cosines.mean_cosines - usual - cosines.errors(majority), 1 - usual).clip(0, 1)
     np.fill_diagonal(shared, 0)
-    return np.asarray(3 * shared**2 @ majority.present)
+    sums = 3 * shared**2 @ majority.present
+    # Copies of the mean add to everybody's sum.
+    return ratio(sums, max(np.sort(sums[majority.seats])[len(majority.seats) // 4], 1))

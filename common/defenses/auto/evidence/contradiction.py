@@ -1,0 +1,18 @@
+"""A worker's loss has risen many times as far as the others' has fallen.
+
+A class that the model has not learned leaves a loss up to 4 such falls behind, and an outcome that
+is rare everywhere else up to 7. Most false labels stay under that too, and only lose their share.
+"""
+
+from byzmd.common.arrays import Array
+from byzmd.common.defenses.auto.losses import Gaps, Losses
+from byzmd.common.defenses.auto.majority import Majority, ratio
+from byzmd.common.defenses.auto.part import ERRORS
+
+OUTRIGHT = 8.0
+REASON = "its gradients keep asking to undo many times what the others have learned"
+
+
+def ratios(gaps: Gaps, losses: Losses, majority: Majority) -> Array:
+    scale = max(losses.progress, abs(float(majority.median(losses.bend))), gaps.width)
+    return ratio(gaps.behind, OUTRIGHT * scale + ERRORS * losses.variance**0.5)
