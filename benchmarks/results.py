@@ -20,16 +20,20 @@ from byzmd.worker.attacks import BACKDOORS
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support import datasets
 
-MNIST = {"problem": "logistic", "data": "mnist", "target": "label", "batch_size": 16, "rounds": 400}
+DIGITS = {"problem": "logistic", "data": "digits", "target": "label", "rounds": 200}
 CASES = {
-    "mnist": (8, MNIST),
-    "mnist-dirichlet-1": (8, MNIST | {"partition": "dirichlet:1"}),
-    "mnist-dirichlet-0.1": (4, MNIST | {"partition": "dirichlet:0.1"}),
-    "digits": (8, {"problem": "logistic", "data": "digits", "target": "label", "rounds": 1000}),
-    "synthetic": (8, {"dim": 1000, "noise": 0.1, "batch_size": 1, "step": 0.5, "rounds": 2000}),
+    "1-of-5": (1, DIGITS | {"workers": 5}),
+    "2-of-7": (2, DIGITS | {"workers": 7}),
+    "3-of-10": (3, DIGITS | {"workers": 10}),
+    "8-of-20": (8, DIGITS | {"workers": 20}),
+    "skewed-1-of-5": (1, DIGITS | {"workers": 5, "partition": "dirichlet:0.5"}),
+    "skewed-2-of-5": (2, DIGITS | {"workers": 5, "partition": "dirichlet:0.5"}),
+    "skewed-4-of-20": (4, DIGITS | {"workers": 20, "partition": "dirichlet:0.5"}),
+    "mnist": (8, DIGITS | {"workers": 20, "data": "mnist", "batch_size": 16, "rounds": 400}),
+    "synthetic": (8, {"workers": 20, "dim": 1000, "step": 0.5, "rounds": 2000}),
 }
-ATTACKS = tuple(attack for attack in ALL_ATTACKS if attack not in BACKDOORS)
-SCREEN = ("ipm:0.5", "fan")
+ATTACKS = ("sign-flip:3", *(attack for attack in ALL_ATTACKS if attack not in BACKDOORS))
+SCREEN = ("ipm:2", "mimic", "min-max", "oust")
 """A baseline meets these first, since they are quick and rule out most steps."""
 STRONGEST = ("caf", "nnm-trimmed-mean", "centered-clipping:momentum=0.9")
 OTHERS = tuple(
@@ -37,14 +41,14 @@ OTHERS = tuple(
     for name in ALL_DEFENSES
     if name not in ("oracle", "auto", "paper", "mean", "centered-clipping", *STRONGEST)
 )
-TABLE_STEPS, SYNTHETIC_STEPS = (0.003, 0.01, 0.03, 0.1), (0.05, 0.15, 0.5)
+TABLE_STEPS, SYNTHETIC_STEPS = (0.03, 0.1, 0.3), (0.05, 0.15, 0.5)
 
 
 class Case:
     def __init__(self, name, options):
         self.name, self.options = name, options
         self.count, settings = CASES[name]
-        self.settings = settings | {"workers": 20}
+        self.settings = dict(settings)
         self.step = self.settings.pop("step", "auto")
         self.metric, self.steps = Metric("excess_risk", False), SYNTHETIC_STEPS
         if data := settings.get("data"):

@@ -1,6 +1,7 @@
 """Honest consortia. `auto` is tuned on TUNED alone; UNTUNED has other data and other seeds."""
 
 import functools
+import re
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -109,6 +110,7 @@ def load(name):
     return pd.DataFrame((x - x.mean()) / x.std()).add_prefix("pixel").assign(y=y)
 
 
+@functools.cache
 def arrays(name):
     frame = load(name)
     x = pd.get_dummies(frame.drop(columns="y")).to_numpy(float)
@@ -142,15 +144,17 @@ def deal(case, seed):
 
 def settings(case, seed, folder):
     """The case as a job, with its files written to `folder`."""
-    site, stem = deal(case, seed), Path(folder) / f"{case.data}-{case.deal}-{case.sizes}-{seed}"
-    job = {"workers": int(site.max()) + 1, "seed": seed, **case.training}
+    site, stem = deal(case, seed), Path(folder) / re.sub(r"\W+", "-", f"{case[:4]} {seed}")[1:]
+    job = {"workers": int(site.max()) + 1, **case.training}
+    data, test = Path(f"{stem}.{'csv' if case.model == 'table' else 'npz'}"), f"{stem}-test.csv"
     if case.model != "table":
-        x, y = arrays(case.data)
-        np.savez(data := f"{stem}.npz", x=x, y=y, site=site)
+        if not data.exists():  # Written anew it would have another date, and so be run again.
+            x, y = arrays(case.data)
+            np.savez(data, x=x.astype(np.float32), y=y, site=site)
         return job | {"problem": f"{NETWORKS}:{case.model}", "data": data}
     frame = load(case.data).drop(columns=case.deal.partition(":")[2], errors="ignore")
-    frame.assign(site=site)[site >= 0].to_csv(data := f"{stem}.csv", index=False)
-    frame[site < 0].to_csv(test := f"{stem}-test.csv", index=False)
+    frame.assign(site=site)[site >= 0].to_csv(data, index=False)
+    frame[site < 0].to_csv(test, index=False)
     problem = "linear" if frame["y"].dtype == float else "logistic"
     files = {"data": data, "test_data": test, "target": "y", "partition": "column:site"}
     return job | {"problem": problem, **files}
