@@ -28,6 +28,7 @@ TABLES = {
     "hpc": ("modeldata", "hpc_data", "class", []),
     "diamonds": ("ggplot2", "diamonds", "cut", []),
     "olive": ("dslabs", "olive", "area", []),
+    "Aids2": ("MASS", "Aids2", "status", ["death"]),
     "NMES": ("AER", "NMES1988", "insurance", []),
     "churn": ("modeldata", "mlc_churn", "churn", ["state"]),
 }
@@ -67,6 +68,7 @@ TUNED = {
     "prevalence, three": Case("spam7", "table", (3, 2, 1), "dirichlet:0.5", PLAIN),
     "prevalence, ten": Case("HI", "table", TEN, "dirichlet:0.3", STEPS),
     "regions": Case("HI", "table", (), "by:region", PLAIN),
+    "regions, oils": Case("olive", "table", (), "by:region", PLAIN),
 }
 UNTUNED = {
     "big, CNN": Case("mnist9", "cnn", FOUR, "largest:0,4,7", FIXED),
@@ -83,7 +85,7 @@ UNTUNED = {
     "prevalence, bf16": Case("churn", "mlp", FOUR, "dirichlet:0.5", FIXED | {"compress": "bf16"}),
     "prevalence, private": Case("NMES", "table", THREE, "dirichlet:1", PRIVATE),
     "regions, wages": Case("CPS1988", "table", (), "by:region", PLAIN),
-    "regions, oils": Case("olive", "table", (), "by:region", PLAIN),
+    "states": Case("Aids2", "table", (), "by:state", PLAIN),
     "regions, epochs": Case("NMES", "table", (), "by:region", EPOCHS),
 }
 

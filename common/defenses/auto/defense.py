@@ -97,8 +97,7 @@ class Auto:
         period = 1 if course.rounds <= 4 * GRACE else self._period
         if course.rounds % period == 0:
             self._review(round, sizes, crowd, period)
-        noise = np.minimum(surprises.diagonal(), squares)  # One wild report upsets many surprises.
-        tests = self._strikes.ratios(round, sent - limit, noise, momenta.peak, majority)
+        tests = self._strikes.ratios(round, sent, limit, surprises.diagonal())
         tests |= dict(zip(REVIEWED, course.ratios, strict=True))
         full = self._exclude(round, np.max([*tests.values(), *round.evidence.values()], axis=0))
 

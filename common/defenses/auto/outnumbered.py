@@ -1,6 +1,5 @@
 """Signs that more workers attack than the defense tolerates."""
 
-
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto.majority import Majority
 from byzmd.common.defenses.auto.momenta import Momenta

@@ -69,7 +69,7 @@ def mirrored(g):
 
 
 def loud(g):
-    g[:, LIARS] = 0.3 + 10 * (g[:, LIARS] - 0.3)
+    g[:, LIARS] = 0.3 + 15 * (g[:, LIARS] - 0.3)
 
 
 @pytest.mark.parametrize(
