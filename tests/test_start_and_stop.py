@@ -15,6 +15,9 @@ from support.folders import contents, lines, weights
 from support.processes import free_address
 
 import byzmd
+from byzmd.master.record.checkpoint import read_checkpoint
+from byzmd.master.studies.train import Training
+from byzmd.simulator import Simulation
 
 TABLE = "--problem logistic --target label --seed 1 --fit stochastic"
 ENDLESS = "--rounds 100000000"
@@ -84,6 +87,23 @@ def test_a_simulation_finishes_and_saves_its_step_unless_ctrl_c_comes_twice(tmp_
     assert len(lines(tmp_path / "run")) == 8 - presses
     if presses == 1:  # Round 7 would interrupt it again.
         assert byzmd.simulate(resume=True, out=tmp_path / "run")["rounds"] == 9
+
+
+def test_a_run_that_is_stopped_while_it_measures_keeps_that_round(tmp_path, monkeypatch):
+    put = Simulation._put
+
+    def stopping(simulation, poll):
+        if poll.query.name == "measurement" and poll.query.number == 1:
+            raise KeyboardInterrupt
+        return put(simulation, poll)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Simulation, "_put", stopping)
+        patch.setattr(Training, "_is_measurement_due", lambda _: True)
+        byzmd.simulate(rounds=9, out=tmp_path / "run")
+    assert read_checkpoint(tmp_path / "run" / "checkpoint.safetensors").done == 1
+    byzmd.simulate(resume=True, out=tmp_path / "run")
+    assert [line["round"] for line in lines(tmp_path / "run")] == list(range(1, 10))
 
 
 @pytest.mark.slow

@@ -70,7 +70,7 @@ class Members:
         self.failures: dict[str, str] = {}
         """Why each worker that tried cannot take part, the latest last."""
         self.departed: dict[str, bool] = {}
-        """Those that lost their streams before the first round, and whether each is unnamed."""
+        """Those whose streams have ended before the first round, and whether each is unnamed."""
         self.gathered, self.given_up = False, set[str]()
         """Whether a gathering has ended, and the names that one has gone on without."""
         self._returns: dict[int, Allowance] = defaultdict(
@@ -188,7 +188,8 @@ class Members:
             return
         session.end(now, ending)
         del self.sessions[session.name]
-        if ending is AWAY and not self.started and len(self.departed) < self.job.seats:
+        is_missed = ending is AWAY or self.gathered  # Until then, one that leaves is waited for.
+        if is_missed and not self.started and len(self.departed) < self.job.seats:
             self.departed[session.name] = session.unnamed
         if session.seat is not None and self.roster.holds_seat(session.name) and not quietly:
             self.lost[session.name] = now

@@ -31,7 +31,8 @@ class _Debt:
 class Session:
     def __init__(self, now: float, name: str, hello: pb.Hello, fingerprint: str | None) -> None:
         self.name, self.instance, self.fingerprint = name, hello.instance, fingerprint
-        self.unnamed = hello.unnamed
+        self.unnamed = hello.unnamed and fingerprint is None
+        """An invite is a name. Or two invited workers could shed their evidence by taking turns."""
         self.on_news: Callable[[], object] = lambda: None
         """Set by the shell, to hear that there are messages to send, or that it has ended."""
         self._holds = 0

@@ -23,10 +23,13 @@ Stage: TypeAlias = Generator[None, float, Decision]
 
 def gathering(members: Members) -> Stage:
     """Until --workers have arrived. Those that cannot take part count, beside a quorum."""
-    job, outputs, given_up, enough_at = members.job, members.outputs, members.given_up, math.inf
+    job, outputs, given_up = members.job, members.outputs, members.given_up
+    enough_at = all_seen_at = math.inf
     now = since = reminded = yield
     while len(here := members.arrived()) < job.workers:
-        unfit = _unfit(members, set(here), since, now)
+        if len({*members.sessions, *members.departed, *members.failures}) >= job.workers:
+            all_seen_at = min(all_seen_at, now)
+        unfit = _unfit(members, now, since, all_seen_at + LONGEST)
         is_quorum = len(here) >= max(job.quorum_of(len(here)), job.majority)
         if is_quorum and len(here) + len(unfit) >= job.workers and not job.traits.fixed_roster:
             # A site may mend its file at once, or the one that failed may have been a stranger.
@@ -47,14 +50,15 @@ def gathering(members: Members) -> Stage:
     return None
 
 
-def _unfit(members: Members, here: set[str], since: float, now: float) -> dict[str, str]:
-    """Why each worker that has come, and is not `here`, would be left out."""
-    causes = dict.fromkeys(members.departed, "it has lost its connection")
+def _unfit(members: Members, now: float, since: float, end: float) -> dict[str, str]:
+    """Why each that has not arrived would be left out. To connect again gains time until `end`."""
+    causes = dict.fromkeys(members.departed, "it has left, or lost its connection")
     for name, session in members.sessions.items():
         # What is left to do once a table is open takes about as long as opening it did.
         patience = min(LONGEST, MARGIN * session.opened_in)
-        if now >= max(since, session.since) + patience:
+        if now >= min(max(since, session.since) + patience, end):
             causes[name] = "it does not get ready"
+    here = set(members.arrived())
     return {name: why for name, why in (causes | members.failures).items() if name not in here}
 
 

@@ -130,8 +130,14 @@ class Training:
                 raise
             line = self._advance_exactly(fit, seating) if fit else self._advance(seating)
             if measured := not fit and self._is_measurement_due():
-                with self._measuring.doing():
-                    yield from self._evaluate(seating)
+                try:
+                    with self._measuring.doing():
+                        yield from self._evaluate(seating)
+                except (KeyboardInterrupt, RunError):
+                    if not core.stopping:  # Which cannot go on without this measurement.
+                        self.history.end_round(line, False)
+                        self._leave(roster, resumable=True)
+                    raise
                 if self._board:
                     rest = {f"run/{key}": line[key] for key in ("step", "present", "excluded")}
                     self._board.add(core.done, self.evaluation.metrics | rest)

@@ -7,6 +7,7 @@ from support.rig import DIM, Rig, play
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.queries.measurement import Measurement
+from byzmd.common.version import PROTOCOL
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Standing
 from byzmd.master.protocol.broadcast import Broadcast
@@ -72,6 +73,15 @@ def test_a_named_worker_that_is_away_keeps_its_seat():
     rig = Rig(3).start("abc")
     rig.do("disconnect", rig.sessions["c"])
     rig.join("x", unnamed=True)
+    assert rig.roster.holds_seat("c")
+
+
+def test_invited_workers_cannot_shed_their_evidence_by_claiming_to_have_no_name():
+    rig, hello = Rig(3), pb.Hello(protocol=PROTOCOL, unnamed=True)
+    rig.sessions["c"] = rig.do("connect", "c", hello, "c's certificate")
+    rig.get_ready("c")
+    rig.start("ab").do("disconnect", rig.sessions["c"])
+    rig.do("connect", "d", hello, "d's certificate")
     assert rig.roster.holds_seat("c")
 
 

@@ -94,10 +94,9 @@ def opened(names):
     return rig
 
 
-@pytest.mark.parametrize(
-    ("dies", "cause"), [(True, "it has lost its connection"), (False, "it does not get ready")]
-)
-def test_one_that_describes_its_table_and_no_more_is_left_behind(dies, cause):
+@pytest.mark.parametrize("how", ["dies", "leaves", "hangs"])
+def test_one_that_describes_its_table_and_no_more_is_left_behind(how):
+    cause = "it does not get ready" if how == "hangs" else "it has left, or lost its connection"
     rig = opened("abcde")
     rig.do("inquire", ColumnKinds())
     reply(rig, "abcde", "columns")
@@ -106,18 +105,24 @@ def test_one_that_describes_its_table_and_no_more_is_left_behind(dies, cause):
     rig.do("gather")
     for name in "abcd":
         rig.get_ready(name)
-    if dies:
+    if how == "dies":
         rig.do("disconnect", rig.sessions["e"])
+    if how == "leaves":
+        rig.send("e", pb.WorkerMessage(leave=pb.Leave()))
     rig.wait(0)
     assert not rig.decisions
     rig.wait(GRACE)
     assert rig.decisions == [None] and rig.said("unfit") == [f"going on without e: {cause}"]
 
 
-def test_one_that_connects_and_never_gets_ready_is_left_behind():
+@pytest.mark.parametrize("connections", [1, 10])
+def test_one_that_connects_and_never_gets_ready_is_left_behind(connections):
     rig = gathering(3, "ab", "")
-    rig.connect("c")
-    rig.wait(LONGEST)
+    for _ in range(connections):
+        rig.connect("c")
+        rig.wait(0)
+        rig.wait(LONGEST / connections)
+    assert not rig.decisions
     rig.wait(GRACE)
     assert rig.decisions == [None]
 
