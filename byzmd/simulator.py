@@ -110,40 +110,28 @@ class Simulation:
         self._training = Training(job, given, journal, self._accounts, HERE)
         self._plan = attack_plan(job, self._training.guarantee.constants)
         self._roster: Roster[str] = Roster(job.roster_size)
-        self._workloads = self._make_workloads(shards.workers)
         self._sites: list[tuple[Gate, pb.Ready]] = []
-        for seat, (name, workload) in enumerate(
-            zip(job.worker_names, self._workloads, strict=True)
-        ):
-            gate = Gate(
-                _SimulatedSite(Audit(), DEALT),
-                workload,
-                packs=not self._fault(seat, job.rounds),
-            )
+        workloads = self._workloads(shards.workers)
+        for seat, name in enumerate(job.worker_names):
+            packs = not self._fault(seat, job.rounds)
+            gate = Gate(_SimulatedSite(Audit(), DEALT), workloads[seat], packs)
             ready = gate.set_up(wire.encode_setup(shards.brief, seat, sub_seed(job.seed, name)))
             gate.load_fixed_state(self._training.terms.fixed)
             self._sites.append((gate, ready))
-            self._roster.seat(
-                name, Claim(ready.rows * (job.partition != "shared"), ready.rows_checksum)
-            )
+            rows = 0 if job.partition == "shared" else ready.rows
+            self._roster.seat(name, Claim(rows, ready.rows_checksum))
         if job.privacy:
             journal.warn("warning", SEEDED_NOISE)
 
-    def _make_workloads(self, sources: list[Source]) -> list[Workload]:
+    def _workloads(self, sources: list[Source]) -> list[Workload]:
         plan, first = self._plan, self._honest
         workloads = [Workload(source, seeded_noise=True) for source in sources[:first]]
         if plan:
-            collusion = Collusion(
-                plan,
-                lambda _: [one.trainer for one in workloads],
-                first,
-                lambda: self._rows[:first].copy(),
-            )
+            known, rows = lambda: self._rows[:first].copy(), plan.attack.claimed_rows
+            collusion = Collusion(plan, lambda _: [one.trainer for one in workloads], first, known)
             for seat, source in enumerate(sources[first:], first):
                 conduct = collusion.conduct(seat) if plan.attack.colludes else plan.alone
-                workloads.append(
-                    Workload(source, conduct, plan.attack.claimed_rows, seeded_noise=True)
-                )
+                workloads.append(Workload(source, conduct, rows, seeded_noise=True))
         return workloads
 
     def _defend(self, spec: str, setting: Setting) -> Defense:
@@ -154,9 +142,8 @@ class Simulation:
         return self._plan.attack.fault if self._plan and acts else None
 
     def run(self) -> dict[str, Any]:
-        study = self._training.study(self._roster, self._roster.seating(), test=True)
         with self._interrupts:
-            return conduct(study, self._put)[1]
+            return conduct(self._training.study(self._roster, test=True), self._put)[1]
 
     def _put(self, poll: Poll) -> Seating:
         """Ctrl-C waits from one round's replies until the next round, or it could not be saved."""
@@ -170,10 +157,8 @@ class Simulation:
         query, self._rows = replace(query, weights=query.weights.copy()), reports.rows
         reports.open(job.workers)
         ignores_attackers = query.is_round and job.defense_name == ORACLE
-        for seat, (_, ready) in enumerate(
-            self._sites[: self._honest if ignores_attackers else None]
-        ):
-            if query.concerns(ready):
+        for seat in range(self._honest if ignores_attackers else job.workers):
+            if query.concerns(self._sites[seat][1]):
                 self._ask(seat, query, reports)
         if query.is_round:
             reports.check_divergence(job.workers, query.number)

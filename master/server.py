@@ -221,7 +221,7 @@ class Master:
             await decide(machine.fill_seats, self._job.wait if local else grace)
             if missing := self._status()["missing"]:
                 self._journal.tell("missing", f"starting without {listed(missing)}", names=missing)
-            study = training.study(roster, roster.seating(), test=bool(local and local.test))
+            study = training.study(roster, test=bool(local and local.test))
             outcome = await self._driver.conduct(study)
         elif serve_for := self._serve_for:
             log.info(
@@ -232,8 +232,7 @@ class Master:
         model, result = outcome
         with contextlib.suppress(KeyboardInterrupt, ByzmdError):  # The result is safe already.
             parting = np.concatenate([x for x in (model.weights, model.buffers) if x is not None])
-            standing = training.standings.standing(core.excluded)
-            await decide(machine.finish, core.done, parting, standing, serve_for)
+            await decide(machine.finish, core.done, parting, training.standing, serve_for)
         return result
 
     async def _agree(self) -> Training:

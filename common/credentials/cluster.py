@@ -18,7 +18,7 @@ from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.files.atomic import replace_text, writing
 from byzmd.common.files.formats import check_format
-from byzmd.common.files.locks import close_lock, open_lock, take_lock
+from byzmd.common.files.locks import locking
 from byzmd.common.files.private import make_folder
 from byzmd.common.names import check_name
 from byzmd.common.wire import split_address
@@ -134,15 +134,11 @@ class Cluster:
     @contextmanager
     def _editing(self) -> Iterator[Register]:
         """One at a time, or an invite written meanwhile could undo a revocation."""
-        with writing(self.folder):
-            lock = open_lock(self.folder)
-        try:
-            if not take_lock(lock, EDIT_SECONDS):
+        with writing(self.folder), locking(self.folder, EDIT_SECONDS) as is_mine:
+            if not is_mine:
                 raise RunError(f"another command is changing {self.folder}, and does not finish")
             yield (register := self.register())
             _store(self.folder, register)
-        finally:
-            close_lock(lock, self.folder)
 
 
 def _is_host(host: str) -> bool:

@@ -6,6 +6,7 @@ portalocker's own `Lock` cannot lock a folder, and would leave a file in it.
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import portalocker
@@ -20,29 +21,18 @@ PROBE_SECONDS = 0.2
 """`is_locked` holds a lock for an instant, so a taker asks for at least this long."""
 
 
-def open_lock(path: Path) -> int:
-    """A descriptor for `take_lock` and `close_lock`."""
-    target = _target(path)
-    return os.open(target, os.O_RDONLY if target.is_dir() else os.O_RDWR | os.O_CREAT, private.FILE)
-
-
-def take_lock(descriptor: int, seconds: float = PROBE_SECONDS, shared: bool = False) -> bool:
-    """False if another process still has the lock after so many seconds."""
-    flags = (LockFlags.SHARED if shared else LockFlags.EXCLUSIVE) | LockFlags.NON_BLOCKING
-    patiently = retrying(seconds, lambda error: isinstance(error, AlreadyLocked))
+@contextlib.contextmanager
+def locking(path: Path, seconds: float = PROBE_SECONDS) -> Iterator[bool]:
+    """False if another process still has the lock after so many seconds. It leaves no file."""
+    is_folder = (target := _target(path)).is_dir()
+    descriptor = os.open(target, os.O_RDONLY if is_folder else os.O_RDWR | os.O_CREAT, private.FILE)
     try:
-        patiently(portalocker.lock, descriptor, flags)
-    except AlreadyLocked:
-        return False
-    return True
-
-
-def close_lock(descriptor: int, path: Path) -> None:
-    """Let go, and leave no file behind. Windows keeps one that another process has open."""
-    os.close(descriptor)
-    if not (target := _target(path)).is_dir():
-        with contextlib.suppress(OSError):
-            target.unlink()
+        yield _take(descriptor, seconds, LockFlags.EXCLUSIVE)
+    finally:
+        os.close(descriptor)
+        if not is_folder:
+            with contextlib.suppress(OSError):  # Windows keeps one that another process has open.
+                target.unlink()
 
 
 def is_locked(path: Path) -> bool:
@@ -50,10 +40,19 @@ def is_locked(path: Path) -> bool:
     with contextlib.suppress(OSError, portalocker.LockException):
         descriptor = os.open(_target(path), os.O_RDONLY)
         try:
-            return not take_lock(descriptor, 0, shared=True)
+            return not _take(descriptor, 0, LockFlags.SHARED)
         finally:
             os.close(descriptor)
     return False
+
+
+def _take(descriptor: int, seconds: float, how: LockFlags) -> bool:
+    patiently = retrying(seconds, lambda error: isinstance(error, AlreadyLocked))
+    try:
+        patiently(portalocker.lock, descriptor, how | LockFlags.NON_BLOCKING)
+    except AlreadyLocked:
+        return False
+    return True
 
 
 def _target(path: Path) -> Path:

@@ -10,10 +10,10 @@ from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, LOOP
 from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError
 from byzmd.common.job.conflicts import conflict
-from byzmd.common.job.settings import KEYS, MAX_DIM, MAX_ROUNDS, MAX_WORKERS, Job, flag, word
+from byzmd.common.job.settings import KEYS, MAX_WORKERS, Job, flag, word
 from byzmd.common.job.weighting import EQUAL, ROWS
 
-__all__ = ["KEYS", "MAX_DIM", "MAX_ROUNDS", "MAX_WORKERS", "Job", "flag", "make_job"]
+__all__ = ["KEYS", "MAX_WORKERS", "Job", "flag", "make_job"]
 
 NETWORK_RATE, TABLE_RATE = 1e-3, 1e-2
 """AdamW's learning rate under --step auto: PyTorch's default, and more for a table's weights, which

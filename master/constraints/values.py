@@ -53,7 +53,7 @@ class Values:
 
         # Peers are compared by their latest values: liars could outnumber one round's reporters.
         latest = np.where(given, values, s["last"])
-        peers = _Peers((given | known) & (trusted & ~s["accused"])[:, None], trusted, faulty)
+        peers = _Peers((given | known) & (trusted & ~s["accused"])[:, None], faulty)
         centre = peers.median(latest)
         own = np.sqrt(s["squares"] / np.maximum(s["count"], 1))
         noise = peers.median(own)
@@ -74,9 +74,8 @@ class Values:
         means, own = s["sum"] / count, np.sqrt(s["squares"] / count)
         gaps = np.where(s["count"] >= LEAST_REPORTS, means - peers.median(means), 0)
         # The rows that a worker holds differ from all rows by √overlap times its noise, for good.
-        error = np.sqrt(
-            1 / np.minimum(count, peers.median(count).clip(1)) + _median(overlap, trusted)
-        )
+        usual = np.median(overlap[trusted]) if trusted.any() else 0.0
+        error = np.sqrt(1 / np.minimum(count, peers.median(count).clip(1)) + usual)
         least = np.maximum(SPREADS * peers.reach(np.abs(gaps)), rounding).clip(1e-150)
         evidence = {"impossible": 2 * s["impossible"]} if np.isfinite(self.floors).any() else {}
         for test, sign in ("understates", -1), ("overstates", 1):
@@ -102,7 +101,7 @@ class Values:
 class _Peers:
     """Order statistics of each column, over the trusted workers that have a value in it."""
 
-    def __init__(self, among: Mask, trusted: Mask, faulty: int) -> None:
+    def __init__(self, among: Mask, faulty: int) -> None:
         self.among, self.count = among, among.sum(axis=0)
         self.any = self.count > 0
         self.honest = self.count - np.minimum(faulty, (self.count - 1) // 2)
@@ -115,15 +114,8 @@ class _Peers:
         return self._ranked(distances, self.honest - 1)
 
     def _ranked(self, matrix: Array, *ranks: Array) -> Array:
-        ordered, columns = (
-            np.sort(np.where(self.among, matrix, np.inf), 0),
-            np.arange(self.any.size),
-        )
-        return np.where(self.any, sum(ordered[rank, columns] for rank in ranks) / len(ranks), 0)
-
-
-def _median(numbers: Array, among: Mask) -> float:
-    return float(np.median(numbers[among])) if among.any() else 0.0
+        ordered = np.sort(np.where(self.among, matrix, np.inf), 0)
+        return np.where(self.any, np.take_along_axis(ordered, np.array(ranks), 0).mean(0), 0)
 
 
 def _mean(matrix: Array, among: Mask) -> Array:

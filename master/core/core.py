@@ -127,6 +127,7 @@ class Core:
         if self.dual.names:
             trusted, values = seating.taken & ~excluded, self._constraint_values(reports)
             lies = self.values.evidence(self.done + 1, values, trusted, seating.joined, overlap, f)
+        noises = (facts.get(seat, Beside()).noise for seat in range(m))
         round = Round(
             number=self.done + 1,
             gradients=reports.rows[:m],
@@ -140,9 +141,7 @@ class Core:
             evidence=lies,
             vouched=np.isin(seating.names, self.job.trust) if self.job.trust else None,
             site_weights=self.site_weights(seating),
-            added_noise=np.array([facts.get(seat, Beside()).noise for seat in range(m)])
-            if self.job.privacy
-            else None,
+            added_noise=np.fromiter(noises, float) if self.job.privacy else None,
         )
         verdict = self.defense.aggregate(round)
         excluded[:] = False if verdict.excluded is None else verdict.excluded

@@ -38,15 +38,9 @@ class Guarantee:
         c, smoothness = self.problem.theory_constants(
             geometry, job.workers * job.rounds, job.failure_probability
         )
-        derived = (
-            c,
-            geometry.diameter,
-            geometry.divergence_bound(geometry.start(weights)),
-            smoothness,
-        )
-        known = {
-            key: value for key, value in zip(SYMBOLS, derived, strict=True) if value is not None
-        }
+        reach = geometry.divergence_bound(geometry.start(weights))
+        derived = dict(zip(SYMBOLS, (c, geometry.diameter, reach, smoothness), strict=True))
+        known = {key: value for key, value in derived.items() if value is not None}
         return known | {key: getattr(job, key) for key in SYMBOLS if getattr(job, key) is not None}
 
     def _need(self, user: str, *keys: str) -> list[float]:
@@ -90,9 +84,6 @@ class Guarantee:
         entropic = self.geometry.simplex and self.geometry.norm == "max"
         bound = risk_bound(self.constants, step, allowed / job.workers, entropic)
         worst = self.problem.worst_risk(self.geometry)
-        if worst is not None and bound >= worst:
-            return (
-                bound,
-                f"the bound is vacuous: no feasible point has excess risk above {worst:.3g}",
-            )
-        return bound, None
+        if worst is None or bound < worst:
+            return bound, None
+        return bound, f"the bound is vacuous: no feasible point has excess risk above {worst:.3g}"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from byzmd.common.arrays import Array, Mask, is_valid
+from byzmd.common.arrays import Array, is_valid
 from byzmd.common.errors import DivergedError
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import PeerError
@@ -24,11 +24,8 @@ class Reports:
         self.facts: dict[int, Any] = {}
         """For each seat that is `present`, what its query has made of the rest of its reply."""
         self._masks = np.zeros((4, seats), bool)
-        self.present: Mask = self._masks[0]
-        self.invalid: Mask = self._masks[1]
-        self.late: Mask = self._masks[2]
-        self._not_finite: Mask = self._masks[3]
-        """The invalid reports that arrived whole, but with unusable numbers."""
+        self.present, self.invalid, self.late, self._not_finite = self._masks
+        """The last are the invalid reports that arrived whole, but with unusable numbers."""
         self.used = 0
 
     def open(self, used: int) -> None:

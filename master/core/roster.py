@@ -1,5 +1,6 @@
 """Who has which seat. A seat is a row of the round's matrix, and carries its worker's evidence."""
 
+import copy
 from collections.abc import Hashable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -35,10 +36,6 @@ class Seat(Generic[Name]):
     unnamed: bool = False
     """Its worker has made its name up, and cannot come back as another process."""
 
-    @property
-    def claim(self) -> Claim:
-        return Claim(self.rows, self.checksum)
-
 
 class Roster(Generic[Name]):
     """A worker that leaves keeps its seat's evidence, until the seat is forgotten."""
@@ -59,8 +56,8 @@ class Roster(Generic[Name]):
         return number is not None and self.seats[number].taken
 
     def claim(self, name: Name) -> Claim | None:
-        number = self.find(name)
-        return None if number is None else self.seats[number].claim
+        seat = self.seats[self._numbers[name]] if name in self._numbers else None
+        return Claim(seat.rows, seat.checksum) if seat else None
 
     def seat(self, name: Name, claim: Claim, late: bool = False, unnamed: bool = False) -> int:
         """Give `name` its old seat, or else a forgotten or a new one. There must be one."""
@@ -107,8 +104,8 @@ class Roster(Generic[Name]):
         return [asdict(seat) for seat in self.seats]
 
     def copy(self) -> "Roster[Name]":
-        twin: Roster[Name] = Roster(self.capacity)
-        twin.seats, twin.taken, twin._seating = list(self.seats), self.taken, self._seating
+        twin = copy.copy(self)
+        twin.seats = list(self.seats)
         twin._numbers, twin._forgotten = dict(self._numbers), list(self._forgotten)
         return twin
 

@@ -199,10 +199,10 @@ class Machine:
 
     def _decide(self, decision: Decision) -> None:
         if self._asking and self._members.terms and isinstance(decision, Seating):
-            exchange, seating = self._asking.exchange, decision
-            if exchange.is_round and seating.joined.any():
+            exchange, core = self._asking.exchange, self._members.terms.core
+            if exchange.is_round and decision.joined.any():
                 self.roster.introduce()
-            self._absences.note(exchange, seating, self._members.terms.tolerance(seating.count))
+            self._absences.note(exchange, decision, core.tolerance(decision.count))
         self._stage = self._asking = None
         self.outputs.decisions.append(decision)
 

@@ -20,6 +20,7 @@ from byzmd.common.queries.opening import Opening
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.wire.chunks import checksum, encode
+from byzmd.master.core.core import Core
 from byzmd.master.core.roster import Claim, Roster
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Ending, Outputs, Status
@@ -50,10 +51,8 @@ class Terms:
     buffers: int
     constraints: int
     fixed: bytes
-    tolerance: Callable[[int], int]
-    """How many attackers the defense withstands among so many seats."""
-    is_excluded: Callable[[int], bool]
-    """Of a seat."""
+    core: Core
+    """It knows who is excluded, and how many attackers the defense withstands."""
     advice: Sequence[Finding] = ()
     """What a worker is told about its data, whenever it connects."""
     late_check: LateCheck | None = None
@@ -176,7 +175,7 @@ class Members:
         is_full = len(roster.seats) + coming >= roster.capacity
         vacant = (n for n, x in enumerate(roster.seats) if not (x.taken or x.name in self.sessions))
         for seat in chain([] if lost is None else [lost], vacant if is_full else []):
-            if not terms.is_excluded(seat):
+            if not terms.core.excluded[seat]:
                 return roster.hand_over(seat, name)
         if is_full:
             raise Ending(Status.OUT_OF_RANGE, "the roster is full of workers that were excluded")

@@ -13,7 +13,7 @@ import numpy as np
 
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.files.atomic import check_writable, remove_drafts, replace_text, writing
-from byzmd.common.files.locks import close_lock, open_lock, take_lock
+from byzmd.common.files.locks import locking
 from byzmd.common.files.model_folder import MODEL, SCHEMA
 from byzmd.common.files.private import private_file, restrict
 from byzmd.common.job import Job, flag, make_job
@@ -37,13 +37,12 @@ class RunFolder:
         self._logs: dict[str, IO[bytes]] = {}
         self._new = not path.exists()
         check_writable(path, "--out")
-        self._lock = open_lock(path)
-        try:
+        with contextlib.ExitStack() as lock:
+            if not lock.enter_context(locking(path)):
+                raise InputError(f"another run is writing to {path}")
             self._claim(resume)
             self._read_checkpoint()
-        except InputError:
-            close_lock(self._lock, path)
-            raise
+            self._lock = lock.pop_all()
         self.run = (resume and stored_run(path)) or new_run()
         self.post(None)
         self.undone_joins: list[dict[str, Any]] = []
@@ -69,8 +68,6 @@ class RunFolder:
                 self._logs.popitem()[1].close()
 
     def _claim(self, resume: bool) -> None:
-        if not take_lock(self._lock):
-            raise InputError(f"another run is writing to {self.path}")
         held = [name for name in FILES if (self.path / name).exists()]
         if held and not resume:
             raise InputError(
@@ -163,7 +160,7 @@ class RunFolder:
         self._close_logs()
         self.post(None)
         self.state.close()
-        close_lock(self._lock, self.path)
+        self._lock.close()
         if self._new and not any(self.path.iterdir()):
             self.path.rmdir()
 

@@ -17,7 +17,7 @@ from typing import Self
 from byzmd.common.errors import ByzmdError, DivergedError, RunError
 from byzmd.common.files.atomic import replace_text
 from byzmd.common.files.formats import check_format
-from byzmd.common.files.locks import close_lock, is_locked, open_lock, take_lock
+from byzmd.common.files.locks import is_locked, locking
 from byzmd.common.names import duration
 
 STATE, STATE_LOCK = "state.json", "state.lock"
@@ -145,8 +145,7 @@ class StateWriter:
         self.set(TRAINING)
         if is_first:  # Otherwise the run has gone back to a checkpoint.
             with contextlib.suppress(OSError):  # Only now, or a reader would trust an older state.
-                take_lock(lock := open_lock(path := self._folder / STATE_LOCK))
-                self._held.callback(close_lock, lock, path)
+                self._held.enter_context(locking(self._folder / STATE_LOCK))
             closed = threading.Event()
             (heart := threading.Thread(target=self._beat, args=[pace, closed], daemon=True)).start()
             self._held.callback(heart.join)

@@ -100,8 +100,7 @@ class LoopTraining(Training):
     def _hand_out_buffers(self) -> Study[None]:
         if (buffers := self._loop.buffers).size:
             nothing = Reports(self._job.roster_size, 0, buffers.dtype)
-            standing = self.standings.standing(self.core.excluded)
-            yield Poll(Buffers(self.core.done, buffers), nothing, standing)
+            yield Poll(Buffers(self.core.done, buffers), nothing, self.standing)
 
     def _is_measurement_due(self) -> bool:
         return True

@@ -13,7 +13,7 @@ from byzmd.common.queries.measurement import Measurement
 from byzmd.common.tables.schema import Schema
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.seating import Seating, Standing
 from byzmd.master.holding import HERE, Holding, SliceLost
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.metrics.feasibility import current_violation
@@ -46,10 +46,8 @@ class Training:
         problem = make_problem(supplies.brief, supplies.metrics, None)
         self.core, self.guarantee = make_core(job, problem, supplies.defend, holding)
         core, fixed = self.core, problem.fixed_state()
-        self.evaluation, self.standings = (
-            Evaluation(problem, core, supplies.probe),
-            Standings(journal),
-        )
+        self.evaluation = Evaluation(problem, core, supplies.probe)
+        self.standings = Standings(journal)
         self.history = History(core, self.evaluation, self.standings, journal, accounts)
         self._reports = Reports(job.roster_size, core.weights.size, core.weights.dtype)
         noted = self.standings, self.history, journal, accounts
@@ -60,22 +58,18 @@ class Training:
         journal.round, self._measuring = core.done, Chore(MEASURE_PERIOD)
         self._board = Board(job.tensorboard, core.done + 1) if job.tensorboard else None
         sizes = core.dim, problem.buffer_count, len(core.dual.names)
-        self.terms = Terms(
-            self._brief.schema,
-            *sizes,
-            fixed,
-            core.tolerance,
-            lambda seat: bool(core.excluded[seat]),
-            supplies.findings,
-            supplies.late_check,
-        )
+        advice = supplies.findings, supplies.late_check
+        self.terms = Terms(self._brief.schema, *sizes, fixed, core, *advice)
         for finding in supplies.findings:
             journal.warn("column", finding.text, worker=finding.site, column=finding.column)
 
-    def study(
-        self, roster: Roster[str], seating: Seating, test: bool
-    ) -> Study[tuple[StoredModel, dict[str, Any]]]:
+    @property
+    def standing(self) -> Standing:
+        return self.standings.standing(self.core.excluded)
+
+    def study(self, roster: Roster[str], test: bool) -> Study[tuple[StoredModel, dict[str, Any]]]:
         """The model and the result. That of a `test` names the true attackers."""
+        seating = roster.seating()
         self._choose_fit(roster, seating)
         self._begin(seating)
         try:
@@ -117,11 +111,10 @@ class Training:
             yield from self._evaluate(roster.seating())
             self._journal.note("measured", "measured the start", metrics=self.evaluation.metrics)
         while not core.finished:
-            standing = self.standings.standing(core.excluded)
             if fit := self._fit:
                 due = max(due, time.monotonic() + fit.pause)
             query, reports = (fit.query(), fit.reports) if fit else (core.query(), self._reports)
-            poll = Poll(query, reports, standing, due, save, self.history.store)
+            poll = Poll(query, reports, self.standing, due, save, self.history.store)
             due = max(due, time.monotonic()) + self._job.pace
             try:
                 seating = yield poll
@@ -174,8 +167,7 @@ class Training:
         return bool(self._journal.folder or self._board) and (self._measuring.due or core.finished)
 
     def _measure(self, query: Measurement) -> Study[Seating]:
-        standing = self.standings.standing(self.core.excluded)
-        seating: Seating = yield Poll(query, self.evaluation.measured, standing)
+        seating: Seating = yield Poll(query, self.evaluation.measured, self.standing)
         return seating
 
     def _evaluate(self, seating: Seating) -> Study[None]:
@@ -228,8 +220,7 @@ class Training:
         core, evaluation, journal, brief = self.core, self.evaluation, self._journal, self._brief
         fitted = {"fit": "stochastic"}
         if self._fit:
-            standing = self.standings.standing(core.excluded)
-            fitted = yield from self._fit.result(seating, evaluation.measured, standing)
+            fitted = yield from self._fit.result(seating, evaluation.measured, self.standing)
         evaluation.update(scored, seating, {})
         for site, is_odd, text in evaluation.remarks:
             (journal.warn if is_odd else journal.tell)("metrics", text, worker=site)

@@ -32,15 +32,16 @@ class Rig:
         self.machine = Machine(job, "1" * 16, self.roster, Waits(job.deadline))
         self.now, self.number, self.sessions = 0.0, 0, {}
         self.events, self.decisions = self.machine.outputs.events, self.machine.outputs.decisions
-        self.excluded = frozenset()
+        self.excluded = np.zeros(job.roster_size, bool)
         if prepared:
             self.prepare()
 
     def prepare(self):
-        self.do(
-            "prepare",
-            Terms(None, DIM, 0, 0, b"", lambda m: (m - 1) // 2, lambda seat: seat in self.excluded),
-        )
+        self.do("prepare", Terms(None, DIM, 0, 0, b"", self))
+
+    def tolerance(self, taken):
+        """With `excluded`, the rig stands in for the core."""
+        return (taken - 1) // 2
 
     def connect(self, name, **hello):
         self.sessions[name] = self.do("connect", name, pb.Hello(protocol=PROTOCOL, **hello))
@@ -82,8 +83,9 @@ class Rig:
     def open(self, excluded=()):
         self.number += 1
         query = Gradient(self.number, np.zeros(DIM, np.float32))
-        self.excluded = frozenset(self.roster.find(name) for name in excluded)
-        self.do("open", Broadcast(query), self.reports, Standing(self.excluded))
+        seats = frozenset(self.roster.find(name) for name in excluded)
+        self.excluded[:] = [seat in seats for seat in range(self.excluded.size)]
+        self.do("open", Broadcast(query), self.reports, Standing(seats))
 
     def answer(self, name, number, value=1.0):
         self.send(name, *report(number, np.full(DIM, value, np.float32)))

@@ -103,7 +103,7 @@ def test_a_roster_full_of_the_excluded_refuses_a_new_name():
     rig.send("a", LEAVE)
     rig.join("b")
     rig.send("b", LEAVE)
-    rig.excluded = {0, 1}
+    rig.excluded[:] = True
     with pytest.raises(Ending, match="roster is full"):
         rig.join("c")
 
