@@ -19,9 +19,9 @@ from byzmd.common.job import Job
 from byzmd.common.privacy.accounting import epsilon_of
 from byzmd.common.privacy.settings import Release
 from byzmd.common.problems import Source
+from byzmd.common.process import Interrupts
 from byzmd.common.queries.base import Query
 from byzmd.common.seeds import sub_seed
-from byzmd.common.signals import Interrupts
 from byzmd.common.wire.chunks import PeerError
 from byzmd.common.wire.packing import Packed, unpack
 from byzmd.deploy.shards import attack_plan, deal_shards, supplies

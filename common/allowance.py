@@ -1,4 +1,8 @@
-"""A limit on how often something may happen."""
+"""Limits on how often something may happen."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Allowance:
@@ -13,3 +17,21 @@ class Allowance:
         self._since, enough = now, self._left >= 1
         self._left -= enough
         return enough
+
+
+class Chore:
+    """Work that comes up every `period` seconds, but may take only a twentieth of the time."""
+
+    def __init__(self, period: float, first: float = 0.0) -> None:
+        self.period, self.next = period, time.monotonic() + first
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self.next
+
+    @contextmanager
+    def doing(self) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        end = time.monotonic()
+        self.next = end + max(self.period, 20 * (end - start))

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from byzmd.common import event_loop
 from byzmd.common.errors import ByzmdError, DivergedError, InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.names import listed
 from byzmd.common.problems import Source
+from byzmd.common.process import run_loop
 from byzmd.common.theory import Constants
 from byzmd.master.core.roster import Roster
 from byzmd.master.holding import SliceLost
@@ -116,7 +116,7 @@ class Master:
 
         def serve() -> None:
             try:
-                outcome.set_result(event_loop.run(self._serve()))
+                outcome.set_result(run_loop(self._serve()))
             except BaseException as error:
                 outcome.set_exception(error)
 

@@ -7,10 +7,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from byzmd.common import event_loop
-from byzmd.common.heap import keep_freed_memory
 from byzmd.common.problems import Source
-from byzmd.common.signals import STOPPING
+from byzmd.common.process import STOPPING, keep_freed_memory, run_loop
 from byzmd.worker.compute.workload import Conduct, Workload, honest
 from byzmd.worker.link.client import Worker
 from byzmd.worker.link.connection import Link
@@ -80,4 +78,4 @@ def run_workers(workers: Sequence[Worker], linger: bool = False, keep_seat: bool
                 task.result()
 
     keep_freed_memory()
-    event_loop.run(main())
+    run_loop(main())

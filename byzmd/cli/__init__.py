@@ -14,7 +14,7 @@ import typer
 from byzmd.cli.console import start_logging
 from byzmd.cli.options import switch
 from byzmd.common.errors import ByzmdError, InputError
-from byzmd.common.heap import keep_freed_memory
+from byzmd.common.process import keep_freed_memory
 from byzmd.common.version import VERSION
 
 COMMANDS = (

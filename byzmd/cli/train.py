@@ -14,7 +14,7 @@ from byzmd.cli.options import CLUSTER, INSECURE, JSON, JSON_LOGS, NETWORK, OUTPU
 from byzmd.cli.summary import summary
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
-from byzmd.common.signals import interrupt_once
+from byzmd.common.process import interrupt_once
 from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback, split_address
 from byzmd.master.page.dashboard import serving
 from byzmd.master.record.folder import new_folder, open_folder

@@ -62,7 +62,7 @@ def remove_drafts(folder: Path) -> None:
 
 def _put_in_place(draft: Path, path: Path) -> None:
     if sys.platform == "win32":
-        from byzmd.common.retries import retrying
+        from byzmd.common.files.locks import retrying
 
         _sync(draft, os.O_RDWR)
         retrying(READER_SECONDS, lambda error: type(error) is PermissionError)(draft.replace, path)

@@ -6,19 +6,27 @@ portalocker's own `Lock` cannot lock a folder, and would leave a file in it.
 import contextlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import portalocker
 from portalocker import AlreadyLocked, LockFlags
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from byzmd.common.files import private
-from byzmd.common.retries import retrying
 
 STAND_IN = ".lock"
 """Windows cannot lock a folder, so there this file in it is locked."""
 PROBE_SECONDS = 0.2
 """`is_locked` holds a lock for an instant, so a taker asks for at least this long."""
+PAUSE = 0.02
+"""Seconds between two tries."""
+
+
+def retrying(seconds: float, may_pass: Callable[[BaseException], bool]) -> Retrying:
+    """For what another process is about to let go of. After `seconds` it raises the last error."""
+    retry, stop = retry_if_exception(may_pass), stop_after_delay(seconds)
+    return Retrying(retry=retry, stop=stop, wait=wait_fixed(PAUSE), reraise=True)
 
 
 @contextlib.contextmanager

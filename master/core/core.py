@@ -14,10 +14,10 @@ from byzmd.common.job import Job
 from byzmd.common.queries.gradient import Beside, Gradient
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.tables.schema.constraints import parse_constraints
+from byzmd.common.wire.packing import Reference
 from byzmd.master.constraints.multipliers import Multipliers
 from byzmd.master.constraints.values import REASONS, Values
 from byzmd.master.core.outer import make_outer
-from byzmd.master.core.reference import Reference
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.core.steps import Average, StepRule

@@ -13,7 +13,7 @@ from byzmd.common import wire
 from byzmd.common.arrays import Array
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import InputError
-from byzmd.common.heap import keep_freed_memory
+from byzmd.common.process import keep_freed_memory
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
 from byzmd.master.holding import Blueprint, SliceLost

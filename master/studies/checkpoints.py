@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from byzmd.common.allowance import Chore
 from byzmd.common.errors import InputError
 from byzmd.master.core.core import Core
 from byzmd.master.core.roster import Roster
@@ -10,7 +11,6 @@ from byzmd.master.holding import Holding
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.record.checkpoint import PARTS, Checkpoint, stored_dim, upgraded
 from byzmd.master.record.folder import RunFolder
-from byzmd.master.studies.chore import Chore
 
 PERIOD, FIRST = 2.0, 0.5
 """Seconds between two checkpoints, and before the first."""

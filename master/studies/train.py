@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any
 
+from byzmd.common.allowance import Chore
 from byzmd.common.arrays import Array
 from byzmd.common.errors import DivergedError, RunError
 from byzmd.common.files.model_folder import StoredModel
@@ -25,7 +26,6 @@ from byzmd.master.record.result import make_result, store_result
 from byzmd.master.record.standings import Standings, weighting_note, weighting_warnings
 from byzmd.master.studies.base import Poll, Study
 from byzmd.master.studies.checkpoints import Checkpoints
-from byzmd.master.studies.chore import Chore
 from byzmd.master.studies.fit import ExactFit, choose_fit
 from byzmd.master.studies.start import Supplies, make_core
 

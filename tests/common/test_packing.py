@@ -6,8 +6,16 @@ from hypothesis.extra.numpy import arrays
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.wire import chunks
-from byzmd.common.wire.packing import BLOCK, CODECS, Feedback, Packed, pack, packed_bytes, unpack
-from byzmd.master.core.reference import Reference
+from byzmd.common.wire.packing import (
+    BLOCK,
+    CODECS,
+    Feedback,
+    Packed,
+    Reference,
+    pack,
+    packed_bytes,
+    unpack,
+)
 
 NUMBERS = arrays(
     np.float32, st.integers(1, 2 * BLOCK + 3), elements=st.floats(-(2.0**100), 2.0**100, width=32)

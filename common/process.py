@@ -1,17 +1,35 @@
-"""Ctrl-C and SIGTERM, for a command that saves its work before it ends."""
+"""How a process that byzmd owns runs: its allocator, its event loop, Ctrl-C and SIGTERM."""
 
+import ctypes
+import importlib
 import signal
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from types import FrameType
 from typing import Any, Self
 
+MIB = 2**20
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -2, -3, -8
 STOPPING = (signal.SIGINT, signal.SIGTERM)
-
 IMPATIENT = 5.0
 """Seconds after a first signal in which more are ignored, so that they do not cut the saving
 short. A later one interrupts again."""
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each freed message back to the system, and faults it in again a round later."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(M_TRIM_THRESHOLD, 64 * MIB)
+        mallopt(M_TOP_PAD, 16 * MIB)
+        mallopt(M_MMAP_THRESHOLD, 16 * MIB)
+        mallopt(M_ARENA_MAX, 1)  # Or each of gRPC's threads would keep a heap of its own.
+
+
+def run_loop(main: Coroutine[Any, Any, Any]) -> Any:
+    """On the fastest event loop that the system has. Windows has no uvloop."""
+    return importlib.import_module("asyncio" if sys.platform == "win32" else "uvloop").run(main)
 
 
 def interrupt_once() -> None:
