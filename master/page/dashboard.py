@@ -31,8 +31,8 @@ def serving(address: str, job: Job, keep: bool) -> Iterator[None]:
     if sys.platform == "win32":  # The page's process inherits its socket.
         raise InputError("--dashboard does not work on Windows: byzmd report writes the same page")
     assert job.out is not None
-    host, port = _split(address)
-    with _listen(host, port) as listener:
+    host, listener = _listen(address)
+    with listener:
         reachable = "localhost" if host in ("0.0.0.0", "[::]") else host
         url = f"http://{reachable}:{listener.getsockname()[1]}/"
         folder = str(job.out.resolve())
@@ -69,22 +69,16 @@ def serving(address: str, job: Job, keep: bool) -> Iterator[None]:
         process.wait()
 
 
-def _split(address: str) -> tuple[str, int]:
-    text = address.strip().removeprefix(":")
-    try:
-        return split_address(f"127.0.0.1:{text}" if text.isdigit() else text)
-    except InputError:
-        raise InputError(
-            f"--dashboard {address!r} is not an address: write PORT or HOST:PORT, as in 8080"
-        ) from None
-
-
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(address: str) -> tuple[str, socket.socket]:
     """The page of a master that was just killed may still hold the port, for its farewell."""
-    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    text = address.strip().removeprefix(":")
     patiently = retrying(FAREWELL, lambda error: getattr(error, "errno", 0) == errno.EADDRINUSE)
     try:
-        return patiently(socket.create_server, (host.strip("[]"), port), family=family)
+        host, port = split_address(f"127.0.0.1:{text}" if text.isdigit() else text)
+        family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+        return host, patiently(socket.create_server, (host.strip("[]"), port), family=family)
+    except InputError:
+        raise InputError(f"--dashboard {address!r}: write PORT or HOST:PORT, as in 8080") from None
     except OSError as error:
         code = error.errno or 0
         cause = os.strerror(code).lower() if code > 0 else "unknown host"

@@ -89,7 +89,7 @@ class PageServer(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     server: PageServer
-    timeout = 10
+    timeout, server_version, sys_version = 10, "byzmd", ""
 
     def do_GET(self) -> None:
         status, kind, body = self._answer()
@@ -119,9 +119,6 @@ class Handler(BaseHTTPRequestHandler):
         if body := self.server.page if path == "/" else self.server.live.answer(path, worker):
             return HTTPStatus.OK, KINDS.get(path, JSON), body
         return HTTPStatus.NOT_FOUND, TEXT, b"Not found.\n"
-
-    def version_string(self) -> str:
-        return "byzmd"
 
     def log_message(self, format: str, *args: Any) -> None:
         """Standard error is the run's log, which requests have no place in."""

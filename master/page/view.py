@@ -32,11 +32,11 @@ PRIVATE_EVENTS = {
 }
 """What is shown for the events whose own message may name a file."""
 DETAILS = (
-    *("intervals", "uncapped", "positive_class", "bytes", "source", "heaviest"),
+    *("intervals", "uncapped", "positive_class", "bytes", "source", "heaviest", "metrics_notes"),
     *("best_round", "bound", "bound_note", "stopped_early", "fit", "ratio", "survival"),
 )
 """What a result and a sample of evidence may say of the run as a whole. Older runs lack some."""
-SETTINGS = ("geometry", "workers", "rounds", "pace", "patience", "epsilon", "attack_from", "study")
+SETTINGS = ("study", "target", "geometry", "rounds", "pace", "patience", "epsilon", "attack_from")
 
 
 def run_view(run: Run) -> Record:

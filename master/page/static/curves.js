@@ -42,6 +42,7 @@ function metricsHint(runs, run) {
     run.positive_class != null && `Recall and precision are of the class ${run.positive_class}.`,
     named(run.metrics, "calibration") && "Calibration is an error: lower is better.",
     run.bound != null && `Guaranteed, under the theorem's assumptions: the returned model's excess risk ≤ ${number(run.bound)}.`,
+    ...(run.metrics_notes ?? []).map((note) => `Note: ${note}.`),
     run.bound_note && `Note: ${run.bound_note}.`,
   );
 }

@@ -16,7 +16,9 @@ function whisker({ estimate, low, high }, [from, to], kind) {
 }
 
 function forest(row, excluded) {
-  const shown = (value) => number(row.class ? Math.exp(value) : value);
+  // A ratio gets enough digits to tell the ends of its interval apart, however near to 1 they are.
+  const digits = clamp(1 - Math.floor(Math.log10(row.high - row.low || 1)), 3, 7);
+  const shown = (value) => (row.class ? number(Math.exp(value), digits) : number(value));
   const title = el("h3", bold(row.name), row.reference && ` against ${row.reference}`, row.many && ` for ${row.class}`);
   if (row.se == null) return el("div", title, hint(row.note ?? shown(row.estimate)));
   const sites = row.sites.map(([name, [estimate, se]]) => ({ name, estimate, low: estimate - REACH * se, high: estimate + REACH * se }));
@@ -34,11 +36,11 @@ function forest(row, excluded) {
   return el("div", title, el("div.bars", lines), row.rests_on.length && el("p.hint.rests", `Rests on ${listed(row.rests_on)}.`));
 }
 
-function forestCard({ coefficients, workers, ratio }) {
+function forestCard({ coefficients, workers, ratio, job }) {
   const rows = coefficients.filter(({ name }) => name !== "intercept");
   const many = new Set(rows.map((row) => row.class)).size > 1;
   const excluded = workers.filter(({ state }) => state === "excluded").map(({ name }) => name);
-  const title = ratio ? `${ratio === "odds" ? "Odds" : "Hazard"} ratios${many ? "" : ` for ${rows[0]?.class}`}, by site` : "Coefficients, by site";
+  const title = ratio ? `${ratio === "odds" ? "Odds" : "Hazard"} ratios${many ? "" : ` for ${job.target} = ${rows[0]?.class}`}, by site` : "Coefficients, by site";
   const plots = rows.slice(0, MOST_FORESTS).map((row) => forest({ ...row, many }, excluded));
   const more = rows.length > MOST_FORESTS && `These are the first ${MOST_FORESTS}; byzmd summary prints them all.`;
   return rows.length && card("forest", title, el("div#forests", plots), hint(FOREST_HINT, more));
@@ -55,9 +57,9 @@ function survivalCard({ survival }) {
   const draw = (node) =>
     plot(node, {
       data: uPlot.join(survival.map((one) => [one.times, one.survival])),
-      ...{ height: 280, paint() {}, describe, series: [{}, ...survival.map(line)] },
+      ...{ height: 280, describe, series: [{}, ...survival.map(line)] },
       scales: { x: { time: false }, y: { range: [0, 1] } },
-      axes: [axis({ label: "time", labelFont: FONT, size: 28 }), axis({ values: (_, ticks) => ticks.map(percent) })],
+      axes: [axis({ label: "time", labelFont: FONT, labelSize: 16, size: 28 }), axis({ values: (_, ticks) => ticks.map(percent) })],
     });
   const names = survival.map(({ name, at_risk }) => `${name} (${count(at_risk[0], "row")})`);
   const how = "All trusted sites together, and adjusted for nothing. A site sends its times in runs of rows, rounded to two digits.";

@@ -12,7 +12,7 @@ const colourOf = (name) =>
  * Draw `data` in `node`, with the `options` of uPlot, and any `mark` of an attack's start.
  * `paint` draws over the chart, and `describe` gives its tooltip. It is made anew only when its `shape` has changed.
  */
-function plot(node, { shape, data, mark, paint, describe, ...options }) {
+function plot(node, { shape, data, mark, paint = () => {}, describe = () => "", ...options }) {
   const key = JSON.stringify([shape, mark, node.clientWidth, colourOf("ink")]);
   const old = plots.get(node);
   if (old?.key === key) return old.chart.setData(data);

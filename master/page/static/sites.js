@@ -5,12 +5,12 @@ const isPooled = ({ source, intervals, sites }) =>
   source === "workers" && (Object.keys(intervals ?? {}).length > 0 || sites.some(({ held_out }) => held_out));
 
 /** Each column that some site has a value for, as `{title, value, text}`. */
-function siteColumns({ sites, job }) {
+function siteColumns({ sites, job, ratio }) {
   const metrics = new Set(sites.flatMap((site) => Object.keys(site.metrics)));
   const columns = [
     { title: "rows", value: ({ rows }) => rows || null, text: whole },
     { title: "weight", value: ({ weight }) => weight, text: percent },
-    { title: "held out", value: ({ held_out }) => held_out, text: whole },
+    { title: "held out", value: ({ held_out }) => (ratio === "hazard" ? null : held_out), text: whole },
     ...[...metrics].map((name) => ({ title: name, metric: true, value: (site) => entry(site.metrics, name), text: number })),
     { title: "ε", value: ({ privacy }) => privacy?.epsilon, text: (spent) => number(spent) + (job.epsilon ? ` of ${number(job.epsilon)}` : "") },
   ];

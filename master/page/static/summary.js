@@ -74,7 +74,7 @@ function lead(run, { phase, trouble }) {
     const best = run.best_round ? `that of round ${whole(run.best_round)}` : "the one that it started from";
     return `It stopped early, since the held-out loss had not improved for ${count(run.job.patience, "round")} (--patience). The model is ${best}, the best.`;
   }
-  if (run.fit === "exact") return "In each round every site sent sums over all its rows, from which the master fitted the model exactly, as if the rows had been pooled.";
+  if (run.fit === "exact") return "In each round every site sent sums over its rows. The master tested them against one another, and solved for the model that fits those of the trusted sites.";
   const then =
     !run.round || checksWorkers(run)
       ? "The master tests them against one another, sets aside the workers that keep disagreeing, and learns from the rest."

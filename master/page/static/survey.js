@@ -12,7 +12,7 @@ function drawCalibration(node, curve) {
   const data = ["predicted", "observed"].map((key) => curve.map((point) => point[key]));
   const series = [{}, { paths: () => null, points: { show: true, size: 8, fill: colourOf("c0") } }];
   const axes = ["predicted", "observed"].map((label) => axis({ label, labelFont: FONT, labelSize: 16, size: 40 }));
-  plot(node, { data, paint, describe: () => "", height: 340, scales: { x: { time: false, range }, y: { range } }, axes, series });
+  plot(node, { data, paint, height: 340, scales: { x: { time: false, range }, y: { range } }, axes, series });
 }
 
 function surveyCards({ job, survey: { grid: [titles, ...rows], curve } }) {

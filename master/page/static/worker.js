@@ -55,7 +55,7 @@ function holdout(metrics, row) {
     if (own == null) return [el("h3", `${name}: none from this worker`, rest)];
     return [el("h3", `${name} `, bold(number(own)), rest), strip(own, others)];
   });
-  const title = "What it reports on its own held-out rows (a worker can lie here too):";
+  const title = "What it reports of the model on its own rows (a worker can lie here too):";
   return parts.length && el("div#holdout", hint(title), parts);
 }
 
