@@ -17,12 +17,13 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from support import datasets
 
 JOB = {"problem": "logistic", "target": "label", "workers": 10, "rounds": 150, "seed": 1}
+JOB["ignore"] = ["pixel_0_0", "pixel_4_0", "pixel_4_7"]  # Always blank.
 ATTACK = {"byzantine": 3, "attack": "sign-flip:20", "attack_from": 50}
 RUNS = {"with byzmd": "auto", "with a plain average": "mean"}
 LEFT_OUT = (
     "header, #comparison, #facts, #time-card, #exclusions-card, #events-card, "
     "#sites-card, #metrics > :not(:nth-child(2)), #tests .hint, #map-hint, #metrics-hint, "
-    "#holdout, .actions, details, #verdict p:not(:first-child, :last-child)"
+    "#holdout, .actions, details, #verdict p:not(:first-child, :nth-last-child(2))"
 )
 
 

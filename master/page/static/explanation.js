@@ -72,7 +72,7 @@ function explanation(run, worker) {
     ...worker.findings.map((text) => [bold("Found in its table: "), `${text.replace(`${worker.name}: `, "its ")}.`]),
     !diverged && checkText(worker),
     worker.exclusions && "An exclusion shows disagreement, not guilt: an honest site with unusual or faulty data disagrees too.",
-    [el("span.hint", `This is about the byzmd run ${run.name}`, run.id && ` (${run.id})`, ", as it stood ", day, `after round ${whole(run.round)}.`)],
+    [el("span.hint", `This is about the byzmd run "${run.name}"`, run.id && ` (${run.id})`, ", as it stood ", day, `after round ${whole(run.round)}.`)],
   ];
   const key = JSON.stringify([run.name, worker.name]);
   const copied = el("span#copied.hint", { key, kept: true, role: "status" });

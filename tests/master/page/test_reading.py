@@ -191,7 +191,7 @@ def test_the_copied_explanation_is_fit_to_send(runs, visit, report, name, words)
     assert text.startswith(name) and "What to check" in text
     day = datetime.fromisoformat(lines(runs / "scripted", "events")[-1]["time"]).astimezone()
     mark = (runs / "scripted" / "run-id").read_text().strip()
-    assert f"run scripted ({mark}), as it stood on {day.day} {day:%B %Y}, after round 30." in text
+    assert f'"scripted" ({mark}), as it stood on {day.day} {day:%B %Y}, after round 30.' in text
     assert [word for word in words if word not in text] == []
 
 
