@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.exact.sums import Sums, damped
+from byzmd.common.exact.sums import DAMPING, Sums, damped
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
 
@@ -61,7 +61,9 @@ def blurred(sums: Sums, part: float, rng: np.random.Generator) -> Sums:
     noise = rng.standard_normal(sums.hessian.shape)
     noise += noise.T
     noise *= part / np.abs(np.linalg.eigvalsh(noise)).max()
-    root = np.linalg.cholesky(damped(sums.hessian))
+    sizes, directions = np.linalg.eigh(sums.hessian)
+    # Noise along a direction in which no row varies would send the weights far along it.
+    root = directions * np.sqrt(sizes * (sizes > DAMPING * sizes[-1]))
     return sums._replace(hessian=sums.hessian + root @ noise @ root.T)
 
 

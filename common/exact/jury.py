@@ -22,6 +22,8 @@ NOISIEST = 9.0
 """A site's residual variance counts up to so many times the (f + 1)-th largest."""
 UNEVEN = 3.0
 """Standard errors by which a site's rate of a feature is not the median site's."""
+SLIGHT = 0.1
+"""A partial correlation by which the slopes of sites with unlike patients may always differ."""
 SETTLED = 12
 """After so many rounds a share can only fall, so that the shares cannot go round in a circle."""
 
@@ -136,19 +138,21 @@ class Jury:
             return
         vouched, plain = np.isin(pool.names, self.rules.vouched), pool.sums.scaled(pool.caps)
         curvatures = [one.shifted.hessian.diagonal()[self.intercepts] for one in pool.reports]
+        odd, lopsided = self._case_mix(pool)
         panel = Panel(
             pool.slopes.scaled(pool.caps),
             pool.caps * pool.rows,
             pool.caps[:, None] * np.maximum(curvatures, 1e-9),
             self._dispersions(pool),
             contrasts,
+            SLIGHT * (odd > pool.tolerance),
         )
         pool.shares[:], slopes = panel.shares(pool.tolerance, vouched)
         confounding = np.zeros(slopes.size)
         # With intercepts of their own, the few holders of a class would take it out of the model.
         holders = np.count_nonzero([report.counts for report in pool.reports], axis=0)
         if holders.min() >= slopes.size - pool.tolerance and not pool.apart.any():
-            lopsided = np.tile(self._lopsided(pool), self.schema.outputs) @ (contrasts.T**2 > 1e-9)
+            lopsided = np.tile(lopsided, self.schema.outputs) @ (contrasts.T**2 > 1e-9)
             confounding = panel.confounding(plain, pool.shares, lopsided) * ~vouched
             pool.apart[confounding.argmax()] = confounding.max() > 1
         for at, name in enumerate(pool.names):
@@ -158,19 +162,22 @@ class Jury:
                 pool.apart[at] |= self._standing[name][1]
             self._standing[name] = pool.shares[at], pool.apart[at]
 
-    def _lopsided(self, pool: Pool) -> Mask:
-        """For each site, the yes-or-no features that all but it have equally often."""
+    def _case_mix(self, pool: Pool) -> tuple[int, Mask]:
+        """How many sites' case mix is not the median one. And for each site, the yes-or-no features
+        that all but it have equally often: those of half the rows, or any if the rest are alike."""
         schema, grams = self.schema, pool.firsts[:, : self.schema.width, : self.schema.width]
         units = [(column.center, column.scale) for column in schema.numbers]
         units += [(0, 1 / text.height) for text in schema.texts for _ in text.categories or ()]
         centers, scales = np.transpose([*units, (0, 1)])
         means, squares = np.array([grams[:, -1], grams.diagonal(0, 1, 2)]) / grams[:, -1, -1:]
         rates, variances = centers + scales * means, scales**2 * (squares - means**2)
-        usual = np.median(rates, axis=0)
+        usual, variance = np.median([rates, variances], axis=1)
         chance = usual % 1 * (1 - usual % 1)  # Its variance, if it is coded as 0 and 1, or 1 and 2.
-        is_common = (chance > 1 / SCARCE) & (np.abs(np.median(variances, axis=0) - chance) < 0.02)
-        is_far = np.square(rates - usual) * pool.rows[:, None] > UNEVEN**2 * chance
-        return np.asarray(is_far & is_common & (is_far.sum(0) == 1))
+        gaps = np.abs(rates - usual) * np.sqrt(pool.rows[:, None] / variance.clip(1e-9))
+        is_far, is_odd = gaps > UNEVEN, (gaps > UNEVEN + 1).any(1, keepdims=True)
+        by_design = (is_odd.sum() == is_odd) | ((chance > 0.24) & (np.abs(rates - usual) > 0.15))
+        is_common = (chance > 1 / SCARCE) & (np.abs(variance - chance) < 0.02)
+        return int(is_odd.sum()), is_far & (is_far.sum(0) == 1) & is_common & by_design
 
     def _dispersions(self, pool: Pool) -> Array:
         if self.schema.classes:

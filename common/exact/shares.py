@@ -66,6 +66,8 @@ class Panel:
     """Each site's variance of a row's gradient, over its curvature: 1 for plain logistic."""
     contrasts: Array
     """A line for each coefficient but the intercepts."""
+    slight: float
+    """A difference in slopes that is no contradiction, however many rows show it."""
 
     def shares(self, tolerance: int, vouched: Mask) -> tuple[Array, Array]:
         """Each site's share, and its largest move over what is allowed."""
@@ -117,7 +119,8 @@ class Panel:
         moves, parts, _ = (one[core] for one in self._moves(core))
         scores = (np.square(moves) / np.maximum(parts, 1e-9))[parts > LEAST_PART / core.size]
         chance = 1 + math.sqrt(2 / max(scores.size, 1))
-        return math.sqrt(max(1.0, scores.sum() / max(scores.size, 1) / chance))
+        least = self.slight * math.sqrt(self.rows.sum()) / 2 / self._limit
+        return max(1.0, least, math.sqrt(scores.sum() / max(scores.size, 1) / chance))
 
     def _drift(self, members: Mask, core: Mask) -> float:
         """How far the members' estimate is from the core's, in the core's standard errors."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.exact.coefficients import coefficients
-from byzmd.common.exact.floors import withhold
+from byzmd.common.exact.floors import blurred, grain, withhold
 from byzmd.common.exact.jury import Rules
 from byzmd.common.exact.newton import Estimate, Newton
 from byzmd.common.exact.sums import Summand
@@ -49,7 +49,7 @@ def schema_of(frame, problem):
     return Schema(problem, features, column("y", problem == "logistic"))
 
 
-def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, **more):
+def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, seed=0, **more):
     """The target is `y`. `lie(round, weights, reports)` may change the reports in place."""
     schema = more.pop("schema", None) or schema_of(pd.concat(sites.values()), problem)
     settings = ProblemSettings(problem, 32, target="y")
@@ -59,7 +59,7 @@ def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, **more):
         kept[name] = withhold(rows, schema, least)[0]
         own[name] = rows[np.flatnonzero(kept[name])]
     newton = Newton(schema, Rules(**more), ridge, 100)
-    asking, reports = newton.fit(), None
+    asking, reports, rng = newton.fit(), None, np.random.default_rng(seed)
     for number in range(1, 102):
         try:
             weights = asking.send(reports)
@@ -72,6 +72,17 @@ def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, **more):
             name: Summand(model, rows).report(weights, len(sites[name]), least)
             for name, rows in own.items()
         }
+        for name, report in reports.items():
+            if (
+                least
+                and report
+                and schema.classes
+                and (part := grain(len(own[name]), schema.width))
+            ):
+                plain = blurred(report.sums, part * weights.any(), rng)
+                reports[name] = report._replace(
+                    sums=plain, shifted=blurred(report.shifted, part, rng)
+                )
         if lie:
             lie(number, weights, reports)
     raise AssertionError("the fit went on past its rounds")

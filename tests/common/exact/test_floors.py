@@ -59,3 +59,14 @@ def test_weights_that_single_out_a_few_rows_get_no_sums():
     edge[[0, -1]] = 40, -40 * rows.records["numbers"][:, 0].max()
     assert summand.report(mild, 120, 5)
     assert not any(summand.report(steep, 120, 5) for steep in (100 * mild, 1e30 * mild, edge))
+
+
+def test_small_sites_blurred_hessians_leave_the_fit_and_the_model_as_they_are():
+    rng = np.random.default_rng(0)
+    sites = {f"s{k}": trial(rng, rows) for k, rows in enumerate((400, 250, 200, 120))}
+    sites = {k: s.assign(y=s.y * (s.stage != "b")) for k, s in sites.items()}
+    plain = fit(sites)
+    for seed in range(5):
+        fitted = fit(sites, least=5, seed=seed)
+        assert fitted.newton.pool.shares.min() == 1 and fitted.rounds <= 20
+        assert fitted.estimate.weights == pytest.approx(plain.estimate.weights, abs=0.2)
