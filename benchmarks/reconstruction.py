@@ -34,7 +34,7 @@ JOBS = {
     "few-rows": f"{TABLE} --batch-size 16 --holdout 0.68 --rounds 3000",
     "linear": "--problem linear --target y --batch-size 16",
     "schema": f"{TABLE} --schema schema.toml",
-    "own-weights": f"{TABLE} --rounds 8 --defense mean",
+    "own-weights": f"{TABLE} --fit exact --rounds 8 --defense mean",
     "network": f"{NETWORK} --step 0.3",
     "network-steep": f"{NETWORK} --batch-size 16 --step 3",
 }

@@ -16,6 +16,9 @@ DESCRIBE = "describe"
 """Stands for the problem under --study describe, which has none."""
 CODECS = "bf16", "int8"
 LOOP = "loop"
+LEAST_RATE, MOST_ADDED = 0.005, 4096
+"""A private batch of a table, whose rows are cheap, is raised to that share, up to so many rows.
+Below it the Rényi accountant asks for far more noise than a tight one."""
 BUILT_IN_PROBLEMS = ("synthetic", *TABLE_PROBLEMS, LOOP)
 LOOP_PRIVACY = (
     "ε is not possible with a loop of your own: byzmd cannot see how it uses a row, and so cannot "
@@ -103,7 +106,8 @@ class Brief:
 
     def rate(self, rows: int) -> float:
         """The chance of each row to be in a private batch."""
-        return min(1.0, self.problem.batch_size / rows)
+        least = min(LEAST_RATE * rows, MOST_ADDED) * (self.problem.name in TABLE_PROBLEMS)
+        return min(1.0, max(self.problem.batch_size, least) / rows)
 
     def planned_release(self, rows: int) -> Release:
         """The release with which a whole run, with no round repeated, spends exactly its ε."""

@@ -35,7 +35,7 @@ def worker(
     ),
     delta: float | None = option("D", "The δ of that ceiling; by default 1e-5.", CONTROL),
     ledger: Path | None = option(
-        "FILE", "Where the privacy spent is kept; by default DATA.ledger.", CONTROL
+        "FILE", "Keep the privacy spent here, not in DATA.ledger.", CONTROL
     ),
     audit: Path | None = option(
         "FILE", "Add to this file what was asked, and what was disclosed.", CONTROL

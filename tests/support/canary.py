@@ -41,7 +41,7 @@ def observe(has_canary, epsilon, rate, schedule):
     rows.records["numbers"][0] = [1e3 * has_canary, has_canary]
     settings = ProblemSettings("logistic", round(rate * ROWS), target="y")
     brief = Brief(settings, SCHEMA, 1, ROUNDS, "euclidean", 1, privacy=Privacy(1000))
-    site = Site(Audit("site"), Policy(epsilon=epsilon, delta=DELTA))
+    site = Site(Audit("site"), Policy(epsilon=epsilon, delta=DELTA, least_batch=1))
     gate, total = Gate(site, Workload(Source(train=rows, held=rows[:0]))), 0.0
     gate.set_up(wire.encode_setup(brief, 0, seed=7))
     try:

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 from support import canary
 
-from byzmd.common.brief import ProblemSettings
+from byzmd.common.brief import Brief, ProblemSettings
 from byzmd.common.privacy import accounting, columns
 from byzmd.common.privacy.gradient import private_gradient
 from byzmd.common.privacy.randomness import gaussian, poisson_sample, secret_uniform
-from byzmd.common.privacy.settings import Release
+from byzmd.common.privacy.settings import Privacy, Release
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.table import make_table_problem
 from byzmd.common.tables.schema import Column, Schema
@@ -129,3 +129,18 @@ def test_one_row_shows_neither_in_how_the_table_is_read_nor_in_an_error(door, tm
 
 def test_a_master_that_is_never_wrong_fails_that_audit():
     assert canary.audit(float, 40) > 8
+
+
+@pytest.mark.slow
+def test_a_large_table_gets_little_more_noise_than_a_tight_accountant_asks():
+    brief = Brief(
+        ProblemSettings("logistic", 32), None, 1, 1000, "euclidean", 1, privacy=Privacy(1)
+    )
+    release, dp = brief.planned_release(80_000), accounting.library()
+
+    def tight(noise):
+        event = dp.PoissonSampledDpEvent(release.rate, dp.GaussianDpEvent(noise))
+        accountant = dp.pld.PLDAccountant(value_discretization_interval=1e-3)
+        return accountant.compose(event, 1000).get_epsilon(1e-5)
+
+    assert tight(release.noise) < 1 < tight(release.noise / 1.2)
