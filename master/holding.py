@@ -1,31 +1,39 @@
-"""Where the model's columns are held. Ordinarily they are all in the master's own process.
+"""Where the model's columns are held, and whether they fit. Ordinarily the master holds all.
 
 `byzmd.master.slices` has the other case, in which the master's own core has no columns, and each
 step below is also taken by every slice.
 """
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from byzmd.common.arrays import Array
 from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.defenses import check_tolerance, make_defense
 from byzmd.common.defenses.base import Defense, Setting
+from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Seating
-from byzmd.master.memory import check_memory
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.checkpoint import Checkpoint, Part, read_columns
 
 DefenseMaker = Callable[[str, Setting], Defense]
+MIB = 2**20
+BASE = 100 * MIB
+VECTORS = 12
+"""Arrays of the model's size: iterates, averages in float64, the broadcast, temporaries."""
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
@@ -88,3 +96,35 @@ class Holding:
 
 
 HERE = Holding()
+
+
+def memory_need(job: Job, weights: Array, workers: int) -> int:
+    """An estimate of the master's peak, in bytes, without what a user's problem takes."""
+    rows = VECTORS + workers * job.traits.matrices
+    streams = workers * min(2 * weights.nbytes + MIB // 8, 8 * MIB)
+    return BASE + rows * weights.nbytes + streams + 200 * workers**2
+
+
+def check_memory(job: Job, weights: Array) -> None:
+    need, free = memory_need(job, weights, job.workers), _available()
+    if need > free:
+        raise InputError(
+            f"{job.workers:,} workers with {weights.size:,} weights need about {size(need)} of "
+            f"memory at the master, and {size(free)} is available"
+        )
+
+
+def log_memory(job: Job, weights: Array) -> None:
+    now, most = (memory_need(job, weights, count) for count in (job.workers, job.seats))
+    spare = f", and {size(most)} with all {job.seats} seats taken" if most > now else ""
+    logging.getLogger("byzmd").info("the master needs about %s of memory%s", size(now), spare)
+
+
+def size(count: int) -> str:
+    return f"{count / MIB:,.0f} MiB" if count < 10_000 * MIB else f"{count / 2**30:,.1f} GiB"
+
+
+def _available() -> int:
+    """A container's limit is invisible to psutil."""
+    limits = (path.read_text().strip() for path in map(Path, CGROUP_LIMITS) if path.exists())
+    return min([psutil.virtual_memory().available, *(int(n) for n in limits if n.isdigit())])

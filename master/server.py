@@ -20,12 +20,11 @@ from byzmd.common.problems import Source
 from byzmd.common.process import run_loop
 from byzmd.common.theory import Constants
 from byzmd.master.core.roster import Roster
-from byzmd.master.holding import SliceLost
-from byzmd.master.memory import log_memory
+from byzmd.master.holding import SliceLost, log_memory
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Waits
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.protocol.outputs import Ending, Status
-from byzmd.master.protocol.startup import GRACE
+from byzmd.master.protocol.stages import GRACE
 from byzmd.master.record.events import EventLog, log
 from byzmd.master.record.folder import RunFolder, new_run
 from byzmd.master.record.result import stored_result
@@ -176,15 +175,14 @@ class Master:
         self._holding.gather(self._driver.check)
         if self._supplies:
             self._prepare(self._supplies)
-        service = MasterService(self._driver, door.access, job.seats, self._status)
-        server, address = await listen(door, job.seats, service)
+        service = MasterService(self._driver, door, job.seats, self._status)
+        server = await listen(service, job.seats)
         ending = Ending(Status.UNAVAILABLE, "the master has stopped")
         try:
-            self._door = replace(door, address=address)  # Workers come back to the same port.
             self._keep_posting(None)
             if local and not self._launched:
                 self._launched = True
-                local.start_workers(address, self)
+                local.start_workers(door.address, self)
             if job.study == "train":
                 return await self._train()
             from byzmd.master.studies.survey import survey
@@ -212,7 +210,7 @@ class Master:
         outcome = stored_result(folder.path, self._job) if folder and core.finished else None
         if outcome is None:
             for seat in roster.seats:
-                if self._door.access.is_revoked(seat.name):  # Since the checkpoint.
+                if self._door.is_revoked(seat.name):  # Since the checkpoint.
                     self._driver.feed(machine.dismiss, seat.name, "lost its invite")
             if not roster.seats:
                 await decide(machine.gather)
@@ -255,7 +253,7 @@ class Master:
         return training
 
     def _status(self) -> dict[str, Any]:
-        job, invited = self._job, self._door.access.invited()
+        job, invited = self._job, self._door.invited()
         return status(job, self._machine, self._training, self._journal, invited)
 
     def _keep_posting(self, before: object) -> None:

@@ -19,8 +19,7 @@ from byzmd.worker.attacks import make_attack
 from byzmd.worker.attacks.coalition import Plan
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.link.client import Worker
-from byzmd.worker.link.connection import Link
-from byzmd.worker.link.proxies import check_proxy
+from byzmd.worker.link.connection import Link, check_proxy
 from byzmd.worker.runner import make_worker
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.policy import Policy

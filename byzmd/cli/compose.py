@@ -22,8 +22,7 @@ from byzmd.deploy.shards import deal_shards, supplies
 from byzmd.master.protocol.deadline import Waits
 from byzmd.master.record.folder import RESULT, new_folder, open_folder
 from byzmd.master.server import Local, Master
-from byzmd.master.transport.listener import Door
-from byzmd.master.transport.tls import TlsAccess
+from byzmd.master.transport.tls import TlsDoor
 
 log = logging.getLogger("byzmd")
 
@@ -77,7 +76,7 @@ def _serve(job: Job, desk: Desk) -> dict[str, Any]:
             desk.hand_out(shards.workers, partial(_miss, master))
 
         local = Local(supplies(job, shards), start, Waits(job.deadline), test=False)
-        master = Master(job, folder, Door(f"0.0.0.0:{PORT}", TlsAccess(desk.cluster)), local)
+        master = Master(job, folder, TlsDoor(f"0.0.0.0:{PORT}", desk.cluster), local)
         result = master.run()
         # As `run` does, add the true attackers once training is over.
         result["byzantine"] = [name for name in result["sites"] if attacks(name)]

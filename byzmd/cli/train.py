@@ -130,13 +130,13 @@ def master(
 def _door(listen: str | None, folder: Path | None, insecure: bool) -> "Door":
     from byzmd.cli.credentials import chosen_cluster
     from byzmd.master.transport.listener import Door
-    from byzmd.master.transport.tls import TlsAccess
+    from byzmd.master.transport.tls import TlsDoor
 
     if cluster := chosen_cluster(folder, insecure):
         host, port = split_address(cluster.address)
         if not is_loopback(cluster.address):
             host = "[::]" if ":" in host else "0.0.0.0"
-        return Door(listen or f"{host}:{port}", TlsAccess(cluster))
+        return TlsDoor(listen or f"{host}:{port}", cluster)
     listen = listen or DEFAULT_ADDRESS
     if not (insecure or is_loopback(listen)):
         raise InputError(

@@ -5,7 +5,7 @@ items:
   - apiVersion: v1
     kind: PersistentVolumeClaim
     metadata: {name: byzmd-runs}
-    spec:
+    spec: &claim
       accessModes: [ReadWriteOnce]
       resources: {requests: {storage: 1Gi}}
 
@@ -13,9 +13,7 @@ items:
   - apiVersion: v1
     kind: PersistentVolumeClaim
     metadata: {name: byzmd-ledgers}
-    spec:
-      accessModes: [ReadWriteOnce]
-      resources: {requests: {storage: 1Gi}}
+    spec: *claim
 
   - apiVersion: v1
     kind: Service
@@ -36,7 +34,7 @@ items:
       template:
         metadata:
           labels: {app.kubernetes.io/name: byzmd-master}
-        spec:
+        spec: &pod
           restartPolicy: Never
           automountServiceAccountToken: false
           enableServiceLinks: false
@@ -93,14 +91,11 @@ items:
         metadata: &member-labels
           labels: &with-ledger {app.kubernetes.io/name: byzmd-worker}
         spec: &member
+          <<: *pod
           affinity: # A ReadWriteOnce volume is on one node at a time.
             podAffinity:
               requiredDuringSchedulingIgnoredDuringExecution:
                 - {labelSelector: {matchLabels: *with-ledger}, topologyKey: kubernetes.io/hostname}
-          restartPolicy: Never
-          automountServiceAccountToken: false
-          enableServiceLinks: false
-          securityContext: *unprivileged
           containers:
             - &worker
               name: worker
@@ -162,11 +157,9 @@ items:
     metadata: {name: byzmd-results}
     spec:
       replicas: 0
-      selector:
-        matchLabels: {app.kubernetes.io/name: byzmd-results}
+      selector: {matchLabels: &results {app.kubernetes.io/name: byzmd-results}}
       template:
-        metadata:
-          labels: {app.kubernetes.io/name: byzmd-results}
+        metadata: {labels: *results}
         spec:
           automountServiceAccountToken: false
           terminationGracePeriodSeconds: 1

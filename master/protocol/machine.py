@@ -28,9 +28,16 @@ from byzmd.master.protocol.deadline import LONGEST, MARGIN, Deadline, Waits
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import AWAY, Members, Terms
 from byzmd.master.protocol.outputs import Accounts, Decision, Ending, Outputs, Status
-from byzmd.master.protocol.rounds import LINGER, Asking, Farewell
 from byzmd.master.protocol.session import Session
-from byzmd.master.protocol.startup import Stage, gathering, inquiry, regathering
+from byzmd.master.protocol.stages import (
+    LINGER,
+    Asking,
+    Farewell,
+    Stage,
+    gathering,
+    inquiry,
+    regathering,
+)
 
 
 class Machine:

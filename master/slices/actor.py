@@ -23,8 +23,8 @@ from byzmd.master.record.checkpoint import Part, read_checkpoint, read_columns, 
 from byzmd.master.record.folder import CHECKPOINT
 from byzmd.master.slices.meeting import Follower, Turn
 from byzmd.master.slices.service import SliceService
-from byzmd.master.transport.listener import Access, Door, listen
-from byzmd.master.transport.tls import TlsAccess
+from byzmd.master.transport.listener import Door, listen
+from byzmd.master.transport.tls import TlsDoor
 
 ADDRESS = "BYZMD_SLICE_ADDRESS"
 """On a node: the HOST:PORT at which workers reach it. Slice k listens on PORT + k."""
@@ -74,11 +74,11 @@ class Slice:
         if not self._local and (given := os.environ.get(ADDRESS)):
             host, port = wire.split_address(given)
             bound, port = "[::]" if ":" in host else "0.0.0.0", port and port + self._index
-        access = TlsAccess(Cluster(self._cluster)) if self._cluster else Access()
-        door = Door(f"{bound}:{port}", access)
-        self._service: SliceService = SliceService(access, self._index, seal)
-        self._server, address = await listen(door, self._seats, self._service)
-        return f"{host}:{wire.split_address(address)[1]}"
+        address = f"{bound}:{port}"
+        door = TlsDoor(address, Cluster(self._cluster)) if self._cluster else Door(address)
+        self._service: SliceService = SliceService(door, self._index, seal)
+        self._server = await listen(self._service, self._seats)
+        return f"{host}:{wire.split_address(door.address)[1]}"
 
     def _placed(self) -> Follower:
         if self._follower is None:

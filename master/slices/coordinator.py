@@ -34,7 +34,7 @@ from byzmd.master.record.events import log
 from byzmd.master.slices.actor import Slice
 from byzmd.master.slices.meeting import Leader, results, spans
 from byzmd.master.transport.listener import Door
-from byzmd.master.transport.tls import TlsAccess
+from byzmd.master.transport.tls import TlsDoor
 
 CPUS = 0.01
 """What a slice reserves: next to nothing, so that it always finds a place after a node has died,
@@ -50,8 +50,8 @@ class SlicedHolding(Holding):
     def __init__(self, job: Job, count: int, door: Door) -> None:
         assert job.out is not None
         self._job, self._folder = job, job.out.resolve()
-        access, host = door.access, wire.split_address(door.address)[0]
-        cluster = access.cluster.folder.resolve() if isinstance(access, TlsAccess) else None
+        host = wire.split_address(door.address)[0]
+        cluster = door.cluster.folder.resolve() if isinstance(door, TlsDoor) else None
         local = (host, socket.gethostname()) if wire.is_loopback(door.address) else None
         actor = ray.remote(num_cpus=CPUS, runtime_env=ONE_HEAP, **ANYWHERE)(Slice)
         post = job.seats, self._folder, cluster, local

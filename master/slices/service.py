@@ -10,7 +10,7 @@ from byzmd.common.wire import HOLDS, TICKET
 from byzmd.common.wire.chunks import Assembler, PeerError, decode
 from byzmd.master.protocol.broadcast import Broadcast, Seal, Ticket
 from byzmd.master.protocol.outputs import Accounts, Ending, Status
-from byzmd.master.transport.listener import Access, Context, Service
+from byzmd.master.transport.listener import Context, Door, Service
 
 
 class SliceService(Service):
@@ -22,8 +22,8 @@ class SliceService(Service):
 
     name, method = "byzmd.v1.Slice", "Exchange"
 
-    def __init__(self, access: Access, index: int, seal: Seal) -> None:
-        super().__init__(access)
+    def __init__(self, door: Door, index: int, seal: Seal) -> None:
+        super().__init__(door)
         self._index, self.accounts = index, Accounts()
         self._running: dict[int, asyncio.Timeout] = {}
         self.start_over(seal)
@@ -71,7 +71,7 @@ class SliceService(Service):
         return ticket, int(holds) if holds.isdecimal() else 0
 
     def _check_invite(self, ticket: Ticket, context: Context) -> None:
-        if self._access.worker_name(context, ticket.name) != ticket.name:
+        if self.door.worker_name(context, ticket.name) != ticket.name:
             raise Ending(Status.PERMISSION_DENIED, "the ticket is another worker's")
 
     def _is_current(self, ticket: Ticket) -> bool:

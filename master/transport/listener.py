@@ -4,7 +4,7 @@ import asyncio
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 import grpc
@@ -21,15 +21,16 @@ Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 SPARE_CONNECTIONS = 1024
 """Beyond two for each seat: operators, probes, and connections that have not said who they are."""
 SPARE_FILES = 256
-REVIEW_PERIOD = 10.0
-"""Seconds between two looks at the dates of the certificates."""
 STREAMS_PER_NAME = 4
 """An ended stream lingers until its peer reads, so each name may have only a few."""
 
 
-class Access:
+@dataclass
+class Door:
     """Plain text, and everyone is who they say they are: for loopback or a trusted network."""
 
+    address: str
+    """Once it listens, with the port that it got: workers come back to the same."""
     credentials: grpc.ServerCredentials | None = None
 
     def worker_name(self, context: Context, claimed: str) -> str:
@@ -54,15 +55,7 @@ class Access:
         """An Ending, unless the caller may see the status and dismiss workers."""
 
     def review(self) -> None:
-        """Warn of callers that would be cut off before they can say anything."""
-
-
-@dataclass(frozen=True)
-class Door:
-    """Where the master listens, and whom it lets in."""
-
-    address: str = wire.DEFAULT_ADDRESS
-    access: Access = field(default_factory=Access)
+        """From now on, warn of callers that would be cut off before they can say anything."""
 
 
 class Service(ABC):
@@ -71,8 +64,8 @@ class Service(ABC):
     name: str
     method: str
 
-    def __init__(self, access: Access) -> None:
-        self._access, self._open_streams = access, Counter[str]()
+    def __init__(self, door: Door) -> None:
+        self.door, self._open_streams = door, Counter[str]()
 
     @abstractmethod
     async def serve(self, context: Context) -> None:
@@ -106,9 +99,8 @@ async def abort(context: Context, ending: Ending) -> None:
         await context.abort(grpc.StatusCode[ending.status.name], str(ending))
 
 
-async def listen(door: Door, seats: int, service: Service) -> tuple[grpc.aio.Server, str]:
-    """A started server, and its address with the port that it got."""
-    connections = 2 * seats + SPARE_CONNECTIONS
+async def listen(service: Service, seats: int) -> grpc.aio.Server:
+    door, connections = service.door, 2 * seats + SPARE_CONNECTIONS
     _allow_files(connections + SPARE_FILES)
     server = grpc.aio.server(
         options=[
@@ -124,7 +116,7 @@ async def listen(door: Door, seats: int, service: Service) -> tuple[grpc.aio.Ser
     )
     service.add_to(server)
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
-    (host, port), credentials = wire.split_address(door.address), door.access.credentials
+    (host, port), credentials = wire.split_address(door.address), door.credentials
     try:
         if credentials is None:
             port = server.add_insecure_port(f"{host}:{port}")
@@ -136,14 +128,10 @@ async def listen(door: Door, seats: int, service: Service) -> tuple[grpc.aio.Ser
             "machine's. Choose another with --listen"
         ) from None
     await server.start()
-    log.info("listening on %s:%d%s", host, port, " (TLS)" if credentials else "")
-    _keep_reviewing(door.access)
-    return server, f"{host}:{port}"
-
-
-def _keep_reviewing(access: Access) -> None:
-    access.review()
-    asyncio.get_running_loop().call_later(REVIEW_PERIOD, _keep_reviewing, access)
+    door.address = f"{host}:{port}"
+    log.info("listening on %s%s", door.address, " (TLS)" if credentials else "")
+    door.review()
+    return server
 
 
 def _allow_files(wanted: int) -> None:

@@ -15,7 +15,7 @@ from byzmd.common.wire.chunks import PeerError, decode
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.session import Session
 from byzmd.master.transport.driver import Driver
-from byzmd.master.transport.listener import Access, Context, Service, abort
+from byzmd.master.transport.listener import Context, Door, Service, abort
 
 HELLO_SECONDS = 10.0
 SPARE_STREAMS = 64
@@ -30,9 +30,9 @@ class MasterService(Service, OperatorServicer):
     name, method = "byzmd.v1.Master", "Train"
 
     def __init__(
-        self, driver: Driver, access: Access, seats: int, status: Callable[[], dict[str, Any]]
+        self, driver: Driver, door: Door, seats: int, status: Callable[[], dict[str, Any]]
     ) -> None:
-        super().__init__(access)
+        super().__init__(door)
         self._driver, self._machine, self._status = driver, driver.machine, status
         self._most_greeting = SPARE_STREAMS + seats
         self._greeting: dict[asyncio.Timeout, None] = {}
@@ -59,8 +59,8 @@ class MasterService(Service, OperatorServicer):
             hello = await self._hello(context)
             if self._ending:
                 raise self._ending
-            self._count_stream(name := self._access.worker_name(context, hello.name))
-            mark = self._access.fingerprint(context)
+            self._count_stream(name := self.door.worker_name(context, hello.name))
+            mark = self.door.fingerprint(context)
             await self._hold(self._driver.feed(self._machine.connect, name, hello, mark), context)
         except Ending as ending:
             if ending.status not in (Status.OK, Status.UNAVAILABLE, Status.ABORTED):
@@ -111,7 +111,7 @@ class MasterService(Service, OperatorServicer):
 
     def _check_invite(self, session: Session, context: Context) -> None:
         try:
-            self._access.worker_name(context, session.name)
+            self.door.worker_name(context, session.name)
         except Ending as ending:
             self._driver.feed(self._machine.revoke, session, ending)
 
@@ -141,6 +141,6 @@ class MasterService(Service, OperatorServicer):
 
     async def _check_operator(self, context: Context) -> None:
         try:
-            self._access.check_operator(context)
+            self.door.check_operator(context)
         except Ending as ending:
             await abort(context, ending)

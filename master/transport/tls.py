@@ -1,5 +1,6 @@
 """Mutual TLS: a caller is its certificate, and has the rights that the register gives that one."""
 
+import asyncio
 import contextlib
 import functools
 
@@ -13,16 +14,17 @@ from byzmd.common.job import MAX_WORKERS
 from byzmd.common.names import printable
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.record.events import log
-from byzmd.master.transport.listener import Access, Context
+from byzmd.master.transport.listener import Context, Door
+
+REVIEW_PERIOD = 10.0
+"""Seconds between two looks at the dates of the certificates."""
 
 
-class TlsAccess(Access):
-    def __init__(self, cluster: Cluster) -> None:
-        self.cluster = cluster
-        master = cluster.pair("master")
-        self.credentials = grpc.ssl_server_credentials(
-            [master.pem], cluster.ca.encode(), require_client_auth=True
-        )
+class TlsDoor(Door):
+    def __init__(self, address: str, cluster: Cluster) -> None:
+        self.cluster, master, ca = cluster, cluster.pair("master"), cluster.ca.encode()
+        credentials = grpc.ssl_server_credentials([master.pem], ca, require_client_auth=True)
+        super().__init__(address, credentials)
         self._register, self._stamp = cluster.register(), (0, 0, 0)
         self._own, self._warned = master.chain, set[str]()
         log.info("credentials from %s; invites lead to %s", cluster.folder, cluster.address)
@@ -67,6 +69,7 @@ class TlsAccess(Access):
         for fault in filter(None, map(out_of_date, self._own)):
             advice = "Check this machine's clock, or start again with byzmd init"
             self._warn_once("", f"nobody can connect: the master's certificate {fault}. {advice}")
+        asyncio.get_running_loop().call_later(REVIEW_PERIOD, self.review)
 
     def _warn_once(self, name: str, text: str) -> None:
         if name not in self._warned:

@@ -21,9 +21,14 @@ from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.problems import Source
 from byzmd.deploy.operator import Operator
-from byzmd.master.transport.tls import TlsAccess
-from byzmd.worker.link.connection import Link
-from byzmd.worker.link.proxies import EXEMPTION_VARIABLES, PROXY_VARIABLES, check_proxy, proxy_for
+from byzmd.master.transport.tls import TlsDoor
+from byzmd.worker.link.connection import (
+    EXEMPTION_VARIABLES,
+    PROXY_VARIABLES,
+    Link,
+    check_proxy,
+    proxy_for,
+)
 from byzmd.worker.runner import make_worker
 
 
@@ -129,9 +134,12 @@ def test_a_master_whose_clock_is_past_its_own_certificate_says_so(tmp_path, monk
         def now(cls, zone):
             return datetime.now(zone) + timedelta(CA_DAYS + 1)
 
-    access = TlsAccess(Cluster.create(tmp_path / "cluster", "127.0.0.1:1"))
+    async def review_twice():
+        door.review(), door.review()
+
+    door = TlsDoor("127.0.0.1:0", Cluster.create(tmp_path / "cluster", "127.0.0.1:1"))
     monkeypatch.setattr("byzmd.common.credentials.certificates.datetime", Later)
-    access.review(), access.review()
+    asyncio.run(review_twice())
     assert caplog.text.count("nobody can connect: the master's certificate expired on") == 1
 
 
@@ -140,7 +148,7 @@ def test_a_master_whose_clock_is_past_its_own_certificate_says_so(tmp_path, monk
 )
 def test_every_spelling_of_a_host_makes_credentials_that_work(host, tmp_path):
     cluster = Cluster.create(tmp_path / "cluster", f"{host}:1")
-    credentials = TlsAccess(cluster).credentials
+    credentials = TlsDoor("127.0.0.1:0", cluster).credentials
 
     async def dial():
         server = grpc.aio.server()

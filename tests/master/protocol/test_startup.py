@@ -9,7 +9,7 @@ from byzmd.common.queries.columns import ColumnKinds
 from byzmd.common.queries.summaries import Summaries
 from byzmd.master.protocol.deadline import LONGEST, UNTIMED_CAP
 from byzmd.master.protocol.outputs import Ending
-from byzmd.master.protocol.startup import GRACE
+from byzmd.master.protocol.stages import GRACE
 
 
 def gathering(workers, ready, failing, **settings):

@@ -16,8 +16,8 @@ from byzmd.common.queries.gradient import Gradient
 from byzmd.common.wire.chunks import PeerError, encode
 from byzmd.master.protocol.broadcast import Broadcast, Seal, Tickets
 from byzmd.master.slices.service import SliceService
-from byzmd.master.transport.listener import Door, listen
-from byzmd.master.transport.tls import TlsAccess
+from byzmd.master.transport.listener import listen
+from byzmd.master.transport.tls import TlsDoor
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.slices import EXCHANGE
 
@@ -31,12 +31,12 @@ class Bench:
     async def start(self, stack, folder):
         self.cluster = Cluster.create(folder / "cluster", "127.0.0.1:1")
         invites = dict(zip("ab", self.cluster.invite(["a", "b"]), strict=True))
-        access, seal = TlsAccess(self.cluster), Seal(b"key")
-        self.service, self.rows = SliceService(access, 0, seal), np.zeros((2, DIM), np.float32)
-        server, address = await listen(Door("127.0.0.1:0", access), 2, self.service)
+        door, seal = TlsDoor("127.0.0.1:0", self.cluster), Seal(b"key")
+        self.service, self.rows = SliceService(door, 0, seal), np.zeros((2, DIM), np.float32)
+        server = await listen(self.service, 2)
         stack.push_async_callback(server.stop, 0)
         self.channels = {
-            name: await stack.enter_async_context(Link(address, invite).channel())
+            name: await stack.enter_async_context(Link(door.address, invite).channel())
             for name, invite in invites.items()
         }
         query = Gradient(1, np.zeros(1, np.float32))
