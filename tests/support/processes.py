@@ -10,6 +10,8 @@ import threading
 
 import psutil
 
+from byzmd.cli import make_app
+
 PATIENCE = 120
 """Seconds after which a test stops waiting for an event, and fails."""
 
@@ -103,3 +105,8 @@ def free_address():
     """For a master that must come back on the same port; otherwise listen on port 0."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def command(*words):
+    """Run a byzmd command in this process, where it raises its errors."""
+    make_app(words[:1])([str(word) for word in words], standalone_mode=False)

@@ -9,12 +9,11 @@ from urllib.parse import unquote
 import grpc
 import pytest
 from support.credentials import saved
-from support.processes import BYZMD, Process, free_address
+from support.processes import BYZMD, Process, command, free_address
 from support.proxy import proxy
 from support.relay import Relay
 
 from byzmd.cli.train import _door
-from byzmd.cli.worker import worker as worker_command
 from byzmd.common.credentials.certificates import CA_DAYS
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.credentials.invite import Invite
@@ -188,9 +187,9 @@ def test_plain_text_off_loopback_needs_insecure_on_both_sides(tmp_path, monkeypa
     with pytest.raises(InputError, match=r"not loopback.*--insecure"):
         _door("0.0.0.0:1", None, insecure=False)
     with pytest.raises(InputError, match=r"not loopback.*--insecure"):
-        worker_command("master.invalid:1")
-    assert _door("0.0.0.0:1", None, insecure=True).access.credentials is None
-    worker_command("master.invalid:1", insecure=True)
+        command("worker", "master.invalid:1")
+    assert _door("0.0.0.0:1", None, insecure=True).credentials is None
+    command("worker", "master.invalid:1", "--insecure")
     assert [worker._link.invite for worker in started] == [None]
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from support.credentials import authority
 from support.folders import contents
+from support.processes import command
 
-from byzmd.cli import credentials as command
 from byzmd.common.credentials.certificates import Pair, fingerprint, new_ca
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.credentials.invite import Invite
@@ -19,7 +19,7 @@ from byzmd.common.errors import InputError, RunError
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    command.init("127.0.0.1:1")
+    command("init", "--address", "127.0.0.1:1")
     return Cluster(Path("cluster"))
 
 
@@ -29,13 +29,13 @@ def mode(path):
 
 def test_only_the_owner_can_read_credentials(cluster):
     Path("north.invite").touch(0o644)
-    command.invite(["north"])
+    command("invite", "north")
     assert mode(cluster.folder) == 0o700
     assert {mode(path) for path in [*cluster.folder.iterdir(), Path("north.invite")]} == {0o600}
 
 
 def test_an_invite_holds_its_own_key_and_no_other(cluster):
-    command.invite(["north", "south"], out=Path("post"))
+    command("invite", "north", "south", "--out=post")
     north, south = (Invite.read(Path(f"post/{name}.invite")) for name in ("north", "south"))
     assert (north.name, north.address, north.ca) == ("north", "127.0.0.1:1", cluster.ca)
     assert north.text().count("BEGIN PRIVATE KEY") == 1
@@ -46,21 +46,21 @@ def test_an_invite_holds_its_own_key_and_no_other(cluster):
 def test_a_second_init_loses_nothing(cluster):
     before = contents(cluster.folder)
     with pytest.raises(InputError, match="already exists"):
-        command.init("127.0.0.1:2")
+        command("init", "--address", "127.0.0.1:2")
     assert contents(cluster.folder) == before
 
 
 @pytest.mark.parametrize("address", ["0.0.0.0:50051", "[::]:1", "host", "host:0", "https://a:1"])
 def test_init_refuses_an_address_that_nobody_can_dial(tmp_path, address):
     with pytest.raises(InputError, match=r"cannot dial|not an address"):
-        command.init(address, tmp_path / "cluster")
+        command("init", "--address", address, "--cluster", tmp_path / "cluster")
     assert not (tmp_path / "cluster").exists()
 
 
 @pytest.mark.parametrize("name", ["../up", "", "a b", "-x", "é", "x" * 65])
 def test_a_bad_name_invites_nobody(cluster, name):
     with pytest.raises(InputError, match="no worker's name"):
-        command.invite(["good", name])
+        command("invite", "--", "good", name)
     assert not cluster.register().invited
     assert not list(Path().glob("*.invite"))
 
@@ -68,7 +68,7 @@ def test_a_bad_name_invites_nobody(cluster, name):
 def test_a_folder_that_cannot_be_written_is_named(cluster):
     Path("post").touch()
     with pytest.raises(RunError, match="cannot write post"):
-        command.invite(["north"], out=Path("post"))
+        command("invite", "north", "--out=post")
 
 
 def test_revoking_withdraws_every_invite_of_a_name_but_not_a_later_one(cluster):
@@ -131,12 +131,12 @@ def test_a_spoilt_invite_names_its_fault(cluster, spoil, cause):
 def test_a_spoilt_cluster_folder_names_its_fault(cluster):
     (cluster.folder / "ca.key").unlink()
     with pytest.raises(InputError, match=r"ca\.key is missing"):
-        command.invite(["north"])
+        command("invite", "north")
     (cluster.folder / "cluster.json").write_text("[1]")
     with pytest.raises(InputError, match="damaged"):
-        command.revoke(["north"])
+        command("revoke", "north")
     with pytest.raises(InputError, match="make one with byzmd init"):
-        command.invite(["north"], Path("elsewhere"))
+        command("invite", "north", "--cluster=elsewhere")
 
 
 @pytest.mark.parametrize(
@@ -146,8 +146,9 @@ def test_an_unfit_ca_is_refused(tmp_path, fault, cause):
     ca, files = authority("Unfit", **fault), (tmp_path / "ca.pem", tmp_path / "key.pem")
     for path, text in zip(files, (ca.chain_text, ca.key_text), strict=True):
         path.write_text(text)
+    flags = "--ca-cert", files[0], "--ca-key", files[1]
     with pytest.raises(InputError, match=cause):
-        command.init("host:1", tmp_path / "cluster", *files)
+        command("init", "--address=host:1", "--cluster", tmp_path / "cluster", *flags)
     assert not (tmp_path / "cluster").exists()
 
 
