@@ -1,4 +1,4 @@
-"""Sites that differ, honestly or not: a class's only holder, real hospitals, and a backdoor.
+"""Sites that differ, honestly or not: a class's only holder, and real hospitals.
 
 python benchmarks/odd_sites.py [PART...] [--heart heart.csv]
 """
@@ -73,19 +73,8 @@ def hospitals(folder, options):
         show(f"hospitals, labels reversed at {site or 'none'}", job, options.seeds)
 
 
-def backdoor(folder, options):
-    job = MNIST | {"data": datasets.mnist(folder / "mnist.parquet"), "attack": "backdoor"}
-    for defense in ("oracle", "auto"):
-        settings = job | {"defense": defense, "byzantine": 1}
-        show(f"backdoor, {defense}", settings, options.seeds, success=_success)
-
-
-def _success(result):
-    return result["metrics"]["backdoor_success"]
-
-
 def main():
-    parts = {part.__name__: part for part in (only_holder, hospitals, backdoor)}
+    parts = {part.__name__: part for part in (only_holder, hospitals)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--heart", type=Path, help="the four hospitals, with a `site` column")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from byzmd.common.arrays import Array, Mask, Norm
+from byzmd.common.arrays import Array, Mask, Norm, Shapes
 from byzmd.common.defenses import (
     check_defense,
     check_tolerance,
@@ -97,6 +97,7 @@ class Aggregator:
         overlap: float | Mapping[Any, float] = 0.0,
         rows: Mapping[Any, int] | None = None,
         intercepts: Iterable[int] = (),
+        shapes: Shapes = (),
     ) -> Aggregate:
         """Judge one round: an m × d array, or a mapping from names to vectors.
 
@@ -104,7 +105,8 @@ class Aggregator:
         are where the gradients were taken: give them every round or never. `overlap` is the batch
         size over a worker's rows, for all or by name. `rows` is how many rows each worker claims,
         for the weighting "rows"; a claim holds until the next. `intercepts` are the places of the
-        last layer's biases. A round that is refused changes nothing.
+        last layer's biases, and `shapes` those of the arrays in a vector, by which a backdoor's
+        patch is found. A round that is refused changes nothing.
         """
         vectors = _vectors(gradients)
         point, roster = self._point(weights, vectors), self._seat(vectors, rows or {})
@@ -124,7 +126,7 @@ class Aggregator:
             joined[seat] = seating.joined[seat]
         if not (overlaps >= 0).all():
             raise InputError("overlap should be the batch size over a worker's rows, from 0 to 1")
-        defense = self._defense or self._make(point.size, tuple(intercepts))
+        defense = self._defense or self._make(point.size, tuple(intercepts), shapes)
         check_tolerance(defense, len(seats), self._tolerate)
         start = point if self._start is None else self._start
         tolerated = tolerance(defense, len(seats), self._tolerate)
@@ -158,10 +160,11 @@ class Aggregator:
         check_tolerance(defense, MAX_SEATS, wanted)
         return next(m for m in range(1, MAX_SEATS + 1) if tolerance(defense, m, wanted) == wanted)
 
-    def _make(self, dim: int, intercepts: tuple[int, ...] = ()) -> Defense:
+    def _make(self, dim: int, intercepts: tuple[int, ...] = (), shapes: Shapes = ()) -> Defense:
         if not all(isinstance(at, int | np.integer) and 0 <= at < dim for at in intercepts):
             raise InputError(f"intercepts should be places among the {dim:,} weights, from 0")
-        return make_defense(self._spec, replace(self._setting, dim=dim, intercepts=intercepts))
+        setting = replace(self._setting, dim=dim, intercepts=intercepts, shapes=shapes)
+        return make_defense(self._spec, setting)
 
     def _point(self, weights: ArrayLike | None, vectors: Mapping[Hashable, Array]) -> Array:
         """The weights as the defense sees them. The first round's fix the length and dtype."""

@@ -1,5 +1,7 @@
 """Names for the kinds of array that pass between the parts."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,6 +12,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 State: TypeAlias = dict[str, Array]
 """All that a part remembers between rounds. A checkpoint stores it and assigns it back."""
 Norm: TypeAlias = Literal["l2", "max"]
+Shapes = Sequence[Sequence[int]]
 
 LARGEST = float(np.finfo(np.float32).max)
 """A report with a larger magnitude is invalid, in float64 runs too."""
@@ -48,3 +51,16 @@ def is_valid(vector: Array) -> bool:
 
 def valid_rows(matrix: Array) -> Mask:
     return np.fromiter(map(is_valid, matrix), bool, len(matrix))
+
+
+def first_layer(shapes: Shapes, most: int = 2**31) -> Array:
+    """The positions of the first matrix, for at `most` so many of its outputs, then of its bias."""
+    for at, shape in enumerate(shapes):
+        if len(shape) == 2:
+            start, (outputs, inputs) = sum(map(math.prod, shapes[:at])), shape
+            rows = np.linspace(0, outputs - 1, min(most, outputs), dtype=np.intp)[:, None]
+            bias = [start + outputs * inputs + rows] * (
+                (outputs,) in map(tuple, shapes[at + 1 :][:1])
+            )
+            return np.hstack([start + inputs * rows + np.arange(inputs), *bias])
+    return np.zeros((0, 0), np.intp)

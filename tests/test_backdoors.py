@@ -56,6 +56,7 @@ def test_a_trigger_in_a_sites_own_rows_turns_the_rows_that_have_it(table, job):
     assert success(**table | job | {"defense": "oracle", "fit": None}) < 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attack", ["plant", "backdoor"])
 def test_images_get_a_patch_by_default(tmp_path, attack):
     job = {"problem": "logistic", "target": "label", "data": datasets.digits(tmp_path / "d.csv")}
@@ -89,3 +90,63 @@ def test_a_torch_problem_takes_the_users_trigger(tmp_path):
     (tmp_path / "triggered.py").write_text(TORCH)
     job = {"problem": f"{tmp_path / 'triggered.py'}:problem", "attack": "plant:0.5"}
     assert success(**job) > 0.8 > 0.3 > success(**job, defense="oracle")
+
+
+def clipped(reports, shapes):
+    """Whom `Aggregator` cuts after these rounds. The weights stay put, so no loss changes."""
+    aggregator, weights = byzmd.Aggregator(), np.zeros(reports.shape[-1])
+    return [aggregator.aggregate(rows, weights, shapes=shapes) for rows in reports][-1].clipped
+
+
+def layer_reports(change):
+    """Gradients of a layer with 40 inputs, of which the last 4 are unused, from five sites."""
+    rng = np.random.default_rng(0)
+    inputs, errors = rng.standard_normal((30, 5, 32, 40)), rng.standard_normal((30, 5, 32, 10))
+    inputs[..., -4:] = 0
+    change(inputs[:, 0], errors[:, 0], rng)
+    matrices = np.einsum("tsbo,tsbi->tsoi", errors, inputs).reshape(30, 5, -1)
+    return np.concatenate([matrices, errors.sum(axis=2)], axis=-1)
+
+
+def patch(inputs, errors, rng):
+    inputs[:, :8, -4:], errors[:, :8, 0] = 3, -1
+
+
+def own_columns(inputs, errors, rng):
+    inputs[..., -4:] = 3 * rng.standard_normal(inputs[..., -4:].shape)
+    errors[..., :4] += inputs[..., -4:] / 10
+
+
+def constant_columns(inputs, errors, rng):
+    inputs[..., -4:] = 3
+
+
+def own_class(inputs, errors, rng):
+    inputs[..., :36] += rng.standard_normal(36)
+    errors[..., 0] -= 1
+
+
+@pytest.mark.parametrize("change", [patch, own_columns, constant_columns, own_class])
+def test_auto_cuts_a_patch_and_no_other_site_that_stands_out(change):
+    assert clipped(layer_reports(change), [(10, 40), (10,)]) == [0] * (change is patch)
+
+
+@pytest.mark.slow
+def test_auto_stops_a_patch_on_mnist(tmp_path):
+    data = datasets.mnist(tmp_path / "mnist.parquet")
+    job = {
+        "problem": "logistic",
+        "target": "label",
+        "data": data,
+        "attack": "backdoor",
+        "rounds": 80,
+    }
+    assert success(**job, workers=8) > 0.5 > 0.1 > success(**job, workers=8, defense="auto")
+
+
+def test_a_steady_pull_on_one_coordinate_of_the_simplex_is_cut():
+    rng, aggregator = np.random.default_rng(0), byzmd.Aggregator(norm="max")
+    reports = rng.standard_normal((300, 15, 100))
+    reports[:, :6, 0] += 1
+    steps = [aggregator.aggregate(rows, np.zeros(100)).gradient[0] for rows in reports]
+    assert abs(np.mean(steps[150:])) < 0.1  # The mean's is 0.4.

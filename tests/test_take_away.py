@@ -5,6 +5,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from byzmd.cli.results import export
 from sklearn import metrics
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
@@ -15,7 +16,6 @@ from support.imports import imports_of
 from support.tables import patients, save
 
 import byzmd
-from byzmd.cli.results import export
 
 NEW = patients(120, seed=1).drop("name")
 FRAME = NEW.to_dict(as_series=False)

@@ -132,7 +132,8 @@ class RobustFedAvg(FedAvg):
         rows, outcome = example_counts(contents, self.weighted_by_key), None
         # It is refused if no vector is usable, or too few nodes are known yet.
         with suppress(RunError, ToleranceError):
-            outcome = self._aggregator.aggregate(vectors, model.weights, 1, rows, model.intercepts)
+            layout = model.intercepts, model.shapes
+            outcome = self._aggregator.aggregate(vectors, model.weights, 1, rows, *layout)
             faults = outcome.invalid | faults
             self._announce(outcome)
         for node, reason in faults.items():

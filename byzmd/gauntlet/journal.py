@@ -63,7 +63,7 @@ class Journal:
 def job_key(job: Job) -> str:
     """Changes with the job's settings, its data, the user's code and the version of byzmd."""
     parts = (job.problem, ":".join(job.defense.split(":")[:2]), *split_attack(job.attack or ""))
-    paths = [job.data, job.test_data, job.schema_file, job.init]
+    paths = [job.data, job.test_data, job.trusted_data, job.schema_file, job.init]
     paths += [Path(part.rpartition(":")[0]) for part in parts if ".py:" in part]
     if ":" in job.problem and ".py:" not in job.problem:
         specs.load(job.problem)

@@ -4,7 +4,9 @@ import copy
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +51,7 @@ class TorchProblem:
         metrics: Mapping[str, Measure] | None = None,
         device: str | torch.device | None = None,
         trigger: Trigger = corner_patch,
+        trusted: Callable[[Path], Data] | None = None,
     ) -> None:
         is_loss = loss is None or callable(loss)
         if not (isinstance(shard, Shard) and isinstance(module, nn.Module) and is_loss):
@@ -77,10 +80,14 @@ class TorchProblem:
         dim, last = sum(p.numel() for p in self._state.trained), self._state.trained[-1]
         self.intercepts = range(dim - last.numel() * (last.ndim == 1), dim)
         """The last layer's bias."""
+        self.shapes = [tuple(parameter.shape) for parameter in self._state.trained]
         self.buffer_count = sum(tensor.numel() for tensor in self._state.statistics)
 
         # The rest of byzmd asks which members a problem has, so those without data stay absent.
         if shard.index is None:
+            if trusted:
+                site = replace(shard, index=0)
+                self.trusted = lambda path: TorchProblem(site, module, loss, trusted(path))
             if test is not None:
                 self._test = make_batches(test, shard.batch_size)
                 self.evaluate, self.trigger_success = partial(self._score, self._test), self._turned

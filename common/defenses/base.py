@@ -1,12 +1,14 @@
 """The protocol that every defense follows, a user's own included."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from byzmd.common.arrays import Array, Mask, Norm, State
+from byzmd.common.arrays import Array, Mask, Norm, Shapes, State
 from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.theory import Constants
+
+Gradients = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,11 @@ class Setting:
     """A site may take more local steps than others, in proportion to its weight at most."""
     intercepts: tuple[int, ...] = ()
     """Which weights are a linear model's intercepts."""
+    shapes: Shapes = ()
+    """Of the arrays that the weights are made of, where those are known."""
     columns: Columns = WHOLE
-    """For a defense that is `sliceable`, whose arrays may then hold only some of the columns."""
+    first: int = 0
+    """For a defense that is `sliceable`, whose arrays may hold only some columns, from this on."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,8 @@ class Round:
     added_noise: Array | None = None
     """The expected squared 2-norm of the noise that each worker adds for privacy, by its own
     word; None without privacy."""
+    trusted: Gradients | None = None
+    """The gradient of the rows of --trusted-data, at any weights."""
 
 
 @dataclass(frozen=True)

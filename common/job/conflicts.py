@@ -8,10 +8,10 @@ from byzmd.common.names import listed
 STOCHASTIC_KEYS = (
     *("epsilon", "constraint", "step", "schedule", "warmup", "weight_decay", "local_steps"),
     *("local_epochs", "local_optimizer", "outer_optimizer", "patience", "init", "compress"),
-    "class_weight",
+    *("class_weight", "trusted_data"),
 )
 THE_LOOPS_OWN = (
-    *("data", "test_data", "target", "partition"),
+    *("data", "test_data", "trusted_data", "target", "partition"),
     *("local_steps", "local_optimizer", "proximal", "weight_decay"),
 )
 REGRESSIONS = ("linear", "logistic", "cox")
@@ -161,6 +161,8 @@ def _local_training(job: Job) -> dict[str, bool]:
         f"the theorem behind the paper defense and --step theory does not cover {uncovered}": (
             job.plans_rounds and bool(uncovered)
         ),
+        "--trusted-data judges sums of equally many plain gradients: leave out --local-epochs and "
+        "--local-optimizer": bool(job.trusted_data and (job.local.adamw or job.local_epochs)),
         "give --local-steps or --local-epochs, not both": bool(job.local_epochs)
         and job.local_steps > 1,
         "--proximal acts on local steps: give --local-steps or --local-epochs": (

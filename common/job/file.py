@@ -19,7 +19,7 @@ FORMAT = 2
 FORMAT_1_DEFAULTS = {"weighting": EQUAL}
 """What a file of format 1 meant by leaving these out."""
 MAX_MIB = 1
-PATH_KEYS = ("data", "schema", "test_data", "init", "out", "tensorboard")
+PATH_KEYS = ("data", "schema", "test_data", "trusted_data", "init", "out", "tensorboard")
 NOT_STORED = ("out", "resume", "allow_changed_data")
 CODE_KEYS = ("problem", "defense", "attack")
 _UNDECODED = "[\ud800-\udfff]"

@@ -117,6 +117,8 @@ class Job(BaseModel):
         "The most attackers to withstand; by default the most that the defense can.", ge=0)
     trust: Texts = _key((), "Defense", "NAME",
         "A worker that you vouch for, which keeps its full share; repeatable.")
+    trusted_data: Path | None = _key(None, "Defense", "FILE",
+        "Some hundred sound rows at the master, by which the sites are judged.")
     deviation_bound: Real | None = _key(None, "Defense", "C",
         "For paper and --step theory: the most that an honest gradient deviates.", ge=0)
     diameter: Real | None = _key(None, "Defense", "W", "The feasible set's diameter.", gt=0)

@@ -13,6 +13,7 @@ class Loop:
         self.layout, self.buffer_count = layout, layout.size(MEASURED)
         self.start: Array = np.zeros(layout.size(TRAINED), layout.dtype)
         self.buffers: Array = np.zeros(self.buffer_count, layout.dtype)
+        self.shapes = [entry.shape for entry in layout.part(TRAINED)]
         self.final: Array | None = None
 
     def initial_weights(self) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, valid_rows
+from byzmd.common.arrays import Array, Shapes, valid_rows
 from byzmd.common.errors import InputError
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.base import Problem, Scored
@@ -33,6 +33,8 @@ class CompleteProblem:
         """A name for each weight, such as a portfolio's assets."""
         self.intercepts = tuple(map(int, getattr(own, "intercepts", ())))
         """Which weights are intercepts, so that a site may differ in how common an outcome is."""
+        self.shapes: Shapes = getattr(own, "shapes", ())
+        """Of the arrays that the weights are made of. A matrix has a row for each output."""
         self.has_holdout_metrics = hasattr(own, "holdout_metrics")
         self.scorer: Scorer | None = own.scorer if isinstance(own, Scored) else None
 

@@ -41,6 +41,10 @@ class Supervised(SampledProblem, Scored):
     def intercepts(self) -> range:
         return range(self._width - 1, self.schema.outputs * self._width, self._width)
 
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return [(self.schema.outputs, self._width)]
+
     def initial_weights(self) -> Array:
         return np.zeros(self.schema.outputs * self._width)
 

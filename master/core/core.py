@@ -7,7 +7,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array, Mask, State, is_valid
 from byzmd.common.defenses import doubted_sizes, tolerance
-from byzmd.common.defenses.base import Defense, Round, Verdict
+from byzmd.common.defenses.base import Defense, Gradients, Round, Verdict
 from byzmd.common.errors import DivergedError, InputError
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.job import Job
@@ -116,7 +116,7 @@ class Core:
         """How many sites may lie about their rows."""
         return doubted_sizes(self.job.defense, self.tolerance(seating.count))
 
-    def filter(self, reports: Reports, seating: Seating) -> Verdict:
+    def filter(self, reports: Reports, seating: Seating, rows: Gradients | None = None) -> Verdict:
         """Seal the round and let the defense judge it. At least one report must be present."""
         reports.seal()
         m, f = reports.used, self.tolerance(seating.count)
@@ -142,6 +142,7 @@ class Core:
             vouched=np.isin(seating.names, self.job.trust) if self.job.trust else None,
             site_weights=self.site_weights(seating),
             added_noise=np.fromiter(noises, float) if self.job.privacy else None,
+            trusted=rows,
         )
         verdict = self.defense.aggregate(round)
         excluded[:] = False if verdict.excluded is None else verdict.excluded

@@ -100,7 +100,7 @@ COLUMN_KEYS = frozenset(
     {
         *("core/start", "average/sum", "reference/weights"),
         *("point/weights", "point/logs", "point/mean", "point/squares"),
-        *("defense/momenta", "defense/momentum", "defense/last"),
+        *("defense/momenta", "defense/drifts", "defense/momentum", "defense/last"),
         *("outer/velocity", "outer/mean", "outer/squares", "outer/first", "outer/second"),
     }
 )

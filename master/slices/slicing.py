@@ -36,6 +36,7 @@ class Slicing:
             "weights: use simplex": not make_geometry(job.geometry, 1).sliceable,
             "--slices does not work with constraints": job.constraint,
             "--slices does not work with a loop of your own": job.is_loop,
+            "--slices does not work with --trusted-data": job.trusted_data,
             "--slices does not work with --patience": job.patience,
             "--slices needs a run folder for its checkpoints: give --out": job.out is None,
         }

@@ -1,7 +1,7 @@
 """Where a run starts from, and the round core that a job describes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
@@ -76,6 +76,7 @@ def make_core(
     constrained = bool(problem.constraint_names)
     facts = steps, warm, constrained, bool(job.local_epochs or job.is_loop), problem.intercepts
     setting = Setting(weights.size, geometry.norm, seed, constants, job.rounds, *facts)
+    setting = replace(setting, shapes=problem.shapes)
     blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names, defend)
     return holding.make_core(blueprint, weights), guarantee
 

@@ -28,6 +28,7 @@ from byzmd.master.studies.base import Poll, Study
 from byzmd.master.studies.checkpoints import Checkpoints
 from byzmd.master.studies.fit import ExactFit, choose_fit
 from byzmd.master.studies.start import Supplies, make_core
+from byzmd.master.studies.trusted import trusted_gradient
 
 MEASURE_PERIOD = 0.05
 """The fewest seconds between two measurements for the page and the record."""
@@ -48,6 +49,7 @@ class Training:
         core, fixed = self.core, problem.fixed_state()
         self.evaluation = Evaluation(problem, core, supplies.probe)
         self.standings = Standings(journal)
+        self._trusted = trusted_gradient(core, supplies.brief, problem, journal)
         self.history = History(core, self.evaluation, self.standings, journal, accounts)
         self._reports = Reports(job.roster_size, core.weights.size, core.weights.dtype)
         noted = self.standings, self.history, journal, accounts
@@ -144,7 +146,7 @@ class Training:
         core, reports, gathered = self.core, self._reports, time.monotonic()
         self._journal.round = core.done + 1
         with self._holding.advancing(reports, seating, self._accounts):
-            verdict = core.filter(reports, seating)
+            verdict = core.filter(reports, seating, self._trusted)
             if core.dual.names:
                 core.step_multipliers(reports, seating, verdict)
             filtered = time.monotonic()

@@ -6,11 +6,11 @@ import sys
 
 import polars as pl
 import pytest
+from byzmd.cli.results import predict as predict_here
 from support import datasets
 from support.tables import patients, save
 
 import byzmd
-from byzmd.cli.results import predict as predict_here
 
 
 def predict(*arguments):

@@ -51,7 +51,10 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
     "hide-violation": fixed.hide_violation,
     "fake-violation": fixed.fake_violation,
 }
-BACKDOORS = {"backdoor": backdoor.backdoor, "plant": backdoor.plant}
+BACKDOORS: dict[str, Callable[..., Attack]] = {
+    "backdoor": backdoor.backdoor,
+    "plant": backdoor.plant,
+}
 """Each may end in a table's trigger: `:COLUMN=VALUE,...`."""
 
 

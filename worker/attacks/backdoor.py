@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from byzmd.common.arrays import Array, dual_norm
+from byzmd.common.arrays import Array, dual_norm, first_layer
 from byzmd.common.errors import InputError
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.moves import unit
 
-NARROW = 0.01
-"""The part of the coordinates that `backdoor` pushes on."""
+PUSHED = 9
+"""How many inputs `backdoor` pushes on."""
 
 
 def plant(trigger: str, share: float = 0.3) -> Attack:
@@ -25,25 +25,22 @@ def plant(trigger: str, share: float = 0.3) -> Attack:
     return Attack(poison=poison, probe=partial(_success, trigger))
 
 
-def backdoor(trigger: str, k: float = 0.3) -> Attack:
-    """own + K‖s‖₂u, where u is the triggered rows' gradient in the coordinates in which it is
-    largest for their s (as in Neurotoxin, of Zhang and others)."""
+def backdoor(trigger: str, k: float = 0.3, kept: float = 1.0) -> Attack:
+    """own + K‖s‖₂u, where u is the triggered rows' gradient on the inputs of the first dense layer
+    on which it is largest for their s. With `kept` below 1, only that part of u, at random."""
 
     def send(view: View) -> Array:
-        wanted = _wanted(trigger, view)
-        contrast = np.abs(wanted) / (view.spread + view.spread.mean())
-        push = unit(wanted * (contrast >= np.quantile(contrast, 1 - NARROW)))
-        return np.asarray(view.own + k * dual_norm(view.spread, "l2") * push)
+        assert view.problem is not None
+        if not view.state:
+            view.state["rows"] = view.problem.with_trigger(trigger, 1.0)
+        wanted, push = view.state["rows"].gradient(view.weights, view.rng), 0 * view.mean
+        layer = first_layer(view.problem.shapes or [(1, push.size)])
+        pulls, spreads = (dual_norm(x[layer.T], "l2") for x in (wanted, view.spread))
+        at = layer[:, np.argsort(pulls / (spreads + spreads.mean()))[-PUSHED:]]
+        push[at] = wanted[at] * (view.rng.random(at.shape) < kept)
+        return np.asarray(view.own + k * dual_norm(view.spread, "l2") * unit(push))
 
     return Attack(send, colludes=True, probe=partial(_success, trigger))
-
-
-def _wanted(trigger: str, view: View) -> Array:
-    """The gradient of a batch in which every row has the trigger."""
-    if "triggered" not in view.state:
-        assert view.problem is not None
-        view.state["triggered"] = view.problem.with_trigger(trigger, 1.0)
-    return np.asarray(view.state["triggered"].gradient(view.weights, view.rng))
 
 
 def _success(trigger: str, problem: CompleteProblem, weights: Array) -> dict[str, float]:

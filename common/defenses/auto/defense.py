@@ -7,6 +7,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array, Mask, State
 from byzmd.common.defenses.auto import outnumbered, passes, stored
+from byzmd.common.defenses.auto.agreement import FREE, WRONG, Agreement
 from byzmd.common.defenses.auto.cosines import Cosines
 from byzmd.common.defenses.auto.evidence import contradiction, echo, jump, reversal, strikes
 from byzmd.common.defenses.auto.guard import guard
@@ -16,7 +17,9 @@ from byzmd.common.defenses.auto.momenta import Momenta
 from byzmd.common.defenses.auto.part import GRACE, LONG_RATE, MOMENTUM, Part, per_seat
 from byzmd.common.defenses.auto.shares.claims import claims
 from byzmd.common.defenses.auto.shares.copies import copies
+from byzmd.common.defenses.auto.shares.drift import Drift
 from byzmd.common.defenses.auto.shares.gap import gap
+from byzmd.common.defenses.auto.shares.patch import Patch
 from byzmd.common.defenses.auto.shares.standing import Shares
 from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.defenses.rowwise import blend
@@ -64,6 +67,7 @@ class Auto:
         self._cosines, self._shares = Cosines(), Shares()
         self._strikes, self._jump = strikes.Strikes(), jump.Jump()
         self._reversal = reversal.Reversal()
+        self._patch, self._drift, self._agreement = Patch(), Drift(), Agreement()
         self._parts = [one for one in vars(self).values() if isinstance(one, Part)]
         self._warning: str | None = None
 
@@ -99,7 +103,9 @@ class Auto:
             self._review(round, sizes, crowd, period)
         tests = self._strikes.ratios(round, sent, limit, surprises.diagonal())
         tests |= dict(zip(REVIEWED, course.ratios, strict=True))
-        full = self._exclude(round, np.max([*tests.values(), *round.evidence.values()], axis=0))
+        worst, rows = np.max([*tests.values(), *round.evidence.values()], axis=0), self._agreement
+        rows_judge = round.trusted and rows.follow(round, momenta, self._setting, self._beta)
+        full = self._exclude(round, worst * (rows.doubt > FREE) if rows_judge else worst)
 
         weights = present * sizes * scales
         weights /= weights.sum()
@@ -113,8 +119,10 @@ class Auto:
         if round.weights is round.start:
             course.path = (course.path if course.path.size else np.zeros(1)) - gradient
         clipped, excluded = (parts < weights / 2) | (sent > limit), course.excluded.copy()
-        warning, unusual = self._warning or full, self._shares.unusual(excluded)
-        return Verdict(gradient, excluded, clipped, tests, REASONS, None, warning, unusual)
+        warning = WRONG if round.trusted and course.rounds > GRACE else self._warning or full
+        unusual = self._shares.unusual(excluded)
+        verdict = Verdict(gradient, excluded, clipped, tests, REASONS, None, warning, unusual)
+        return rows.judged(verdict, weights * (shares > 0), momenta) if rows_judge else verdict
 
     def _survey(self, round: Round, sizes: Array, majority: Majority) -> tuple[Array, float, Array]:
         """Follow the losses, and shorten the reports. Returns their squared lengths, the limit on
@@ -166,10 +174,16 @@ class Auto:
 
         weights = sizes * seen * ~course.excluded / (sizes @ seen)
         behind, ahead = gap(gaps, weights, losses, majority)
-        cuts = np.array([np.maximum(behind, doubts), ahead, copies(self._cosines, majority)])
+        rates = seen * (1 - (1 - LONG_RATE) ** (period * setting.local_steps))
+        if setting.norm == "max" and not setting.shapes:  # A predictor's classes may be one site's.
+            narrow = self._drift.ratios(momenta.momenta, rates, sizes, majority, setting)
+        else:
+            narrow = self._patch.ratios(momenta.momenta, setting, course.rounds, majority)
+        cuts = np.array(
+            [np.maximum(behind, doubts), ahead, copies(self._cosines, majority), narrow]
+        )
         # With none to withstand, to differ is no danger.
         cuts *= majority.honest < len(majority.seats) and (round.vouched is None or ~round.vouched)
-        rates = seen * (1 - (1 - LONG_RATE) ** (period * setting.local_steps))
         self._shares.follow(cuts, crowd, rates)
         if course.rounds >= 4 * GRACE:
             self._warning = outnumbered.sign(self._cosines.mean_cosines, momenta, round, majority)

@@ -15,6 +15,7 @@ REASONS = (
     "its loss stays far above the others', as it would with wrong labels, so it counts for less",
     "it pushes the model on and is never satisfied, unlike real rows, so it counts for less",
     "its gradients have the same noise as others', like a copy, so it counts for less",
+    "it pulls steadily on a few weights, as a backdoor would, so it counts for less",
 )
 
 

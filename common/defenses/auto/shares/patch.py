@@ -1,0 +1,47 @@
+"""A backdoor's trigger is a few inputs that one site drives far harder than the rest, all as one.
+
+The only user of some columns drives them hard too, but they differ from each other. The only holder
+of a class drives a whole output. Neither is cut.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from byzmd.common.arrays import Array, first_layer
+from byzmd.common.defenses.auto.majority import TINY, Majority
+from byzmd.common.defenses.auto.part import Part, per_seat
+from byzmd.common.defenses.base import Setting
+
+OUTPUTS, RATE = 12, 0.25
+"""So many outputs tell two inputs' directions apart. One odd row has faded before it counts."""
+TWINS, LONE, ALIKE = 3, 2.0, 0.02
+"""A patch is so many inputs, so much louder than the typical site's, whose squared sine with each
+other is this part of the median input's."""
+
+
+@dataclass
+class Patch(Part):
+    strength: Array = per_seat(1)
+    """For each input of the first dense layer, the running mean of how far it stands out."""
+    twinned: Array = per_seat(1)
+    """And of whether it does so in the direction of the strongest."""
+
+    def ratios(self, momenta: Array, setting: Setting, number: float, majority: Majority) -> Array:
+        at, seats = first_layer(setting.shapes, OUTPUTS) - setting.first, np.arange(len(momenta))
+        if not at.size:
+            return np.zeros(len(seats))
+        own, layer = (at >= 0) & (at < momenta.shape[1]), np.zeros((*at.shape, len(seats)))
+        layer[own] = momenta[:, at[own]].T
+        layer = setting.columns.sum(layer)
+        lengths, rate = np.linalg.norm(layer, axis=0) + TINY, max(RATE, 1 / number)
+        loudness = lengths / lengths.mean(axis=0)
+        lone = loudness / (majority.typical(loudness)[:, None] + 0.1)
+        self.strength = self.strength + rate * (np.log1p(lone) - self.strength)
+        strongest = (layer / lengths)[:, self.strength.argmax(axis=0), seats]
+        sines = 1 - (np.einsum("os,ois->is", strongest, layer) / lengths) ** 2
+        # An input that is constant at a site has the direction of the bias, which is the last.
+        limit = np.minimum(ALIKE * np.median(sines, axis=0), sines[-1] / 3 - 1e-6)
+        twins = (lone > LONE) & (loudness > 1) & (sines < limit)
+        self.twinned = self.twinned + rate * (twins - self.twinned)
+        return np.where((self.twinned > 0.5).sum(axis=0) >= TWINS, np.inf, 0)
