@@ -122,6 +122,7 @@ def _outputs(model: Model, table: Table) -> dict[str, pl.Series]:
 
 def _log_metrics(table: Table, schema: Schema, stored: StoredModel) -> None:
     """Those of --study validate, with the file as its one site."""
+    log.info("%s has the target, so the model is scored on it", table.source)
     settings = replace(stored.problem, constraints=())
     scores = Scores.model_construct(**score(table, schema, settings, stored.weights))
     for row in combine({str(table.source): scores}, schema, settings, 0, [])["table"]:

@@ -1,6 +1,6 @@
 """A stored model's metrics and calibration at the sites. See docs/study.md."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -103,7 +103,7 @@ def _moments(curve: Array, at: int) -> tuple[float, float]:
 
 def _calibrated(found: Figures, curve: Array, schema: Schema) -> Record:
     """With the line of the outcome on the score, which is the log-odds for two classes."""
-    metrics, intervals, points = dict(found.metrics), dict(found.intervals), []
+    metrics, intervals = dict(found.metrics), dict(found.intervals)
     if not len(curve):
         return {"metrics": metrics, "intervals": intervals, "curve": []}
     rows, scores, outcomes = curve.T
@@ -126,17 +126,20 @@ def _calibrated(found: Figures, curve: Array, schema: Schema) -> Record:
         if np.isfinite(error):
             metrics[f"calibration_{name}"] = value
             intervals[f"calibration_{name}"] = value - Z * error, value + Z * error
-    count = int(np.clip(rows.sum() // LEAST_IN_POINT, 1, CURVE_POINTS))
-    sizes = np.bincount(places, rows)  # Equal scores stay in one point.
-    places = ((sizes.cumsum() - sizes / 2) * count // sizes.sum())[places]
-    for own in (places == place for place in np.unique(places)):
-        predicted = _expected(scores[own], noise)
-        x, y = np.average([predicted, outcomes[own]], 1, rows[own]).tolist()
-        total = float(rows[own].sum())
-        half = Z * (noise or 0) / total**0.5
+    points = _points(rows, _expected(scores, noise), outcomes, noise)
+    return {"metrics": metrics, "intervals": intervals, "curve": list(points)}
+
+
+def _points(rows: Array, predicted: Array, truth: Array, noise: float | None) -> Iterator[Record]:
+    """Groups of about equal size, by prediction. Equal predictions stay together."""
+    order = np.unique(predicted, return_inverse=True)[1]
+    sizes, count = np.bincount(order, rows), np.clip(rows.sum() // LEAST_IN_POINT, 1, CURVE_POINTS)
+    groups = ((sizes.cumsum() - sizes / 2) * count // sizes.sum())[order]
+    for own in (groups == group for group in np.unique(groups)):
+        x, y = np.average([predicted[own], truth[own]], 1, rows[own]).tolist()
+        half = Z * (noise or 0) / (total := float(rows[own].sum())) ** 0.5
         low, high = wilson(y, total) if noise is None else (y - half, y + half)
-        points.append({"rows": total, "predicted": x, "observed": y, "low": low, "high": high})
-    return {"metrics": metrics, "intervals": intervals, "curve": points}
+        yield {"rows": round(total), "predicted": x, "observed": y, "low": low, "high": high}
 
 
 def _expected(scores: Array, noise: float | None) -> Array:
