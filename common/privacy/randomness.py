@@ -1,14 +1,18 @@
-"""The random numbers of the mechanisms. They come from the system, except in a simulation."""
+"""Secret random numbers, and the private gradient of Abadi and others (2016) that they serve."""
 
 import hashlib
 import math
 import os
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.privacy.settings import Release
 
+BLOCK = 2**23
+"""Numbers of per-row gradients that are held at a time."""
 Uniform = Callable[[int], Array]
 """Gives so many independent numbers from [0, 1)."""
 
@@ -52,3 +56,24 @@ def poisson_sample(uniform: Uniform, rows: int, rate: float) -> Array:
         reached = parts[-1][-1]
     positions = np.concatenate(parts)
     return positions[positions < rows].astype(np.intp)
+
+
+def private_gradient(
+    problem: Any, weights: Array, release: Release, clip_norm: float, uniform: Uniform
+) -> Array:
+    """(Σ clip(gᵢ) + N(0, (noise × clip_norm)² I)) / (rate × rows), over a Poisson sample.
+
+    The gᵢ are the `problem`'s `row_gradients`. One that is not finite adds nothing, or that would
+    give its row away.
+    """
+    total = release.noise * clip_norm * gaussian(uniform, weights.size)
+    sample = poisson_sample(uniform, problem.rows, release.rate)
+    step = max(1, BLOCK // weights.size)
+    for start in range(0, sample.size, step):
+        gradients = problem.row_gradients(weights, sample[start : start + step])
+        gradients = gradients.astype(np.float64, copy=False)
+        lengths = np.sqrt(np.einsum("ij,ij->i", gradients, gradients))
+        if not (finite := np.isfinite(lengths)).all():
+            gradients, lengths = gradients[finite], lengths[finite]
+        total += (clip_norm / np.maximum(lengths, clip_norm)) @ gradients
+    return np.asarray(total / (release.rate * problem.rows), weights.dtype)

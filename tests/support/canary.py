@@ -170,10 +170,10 @@ SIDE_DOORS = decimal_mark, only_value, blank_row, raising_row, copied_table
 
 
 def halve_the_noise(patch):
-    from byzmd.common.privacy import gradient
+    from byzmd.common.privacy import randomness
 
-    whole = gradient.gaussian
-    patch.setattr(gradient, "gaussian", lambda uniform, count: whole(uniform, count) / 2)
+    whole = randomness.gaussian
+    patch.setattr(randomness, "gaussian", lambda uniform, count: whole(uniform, count) / 2)
 
 
 def seed_the_noise(patch):

@@ -1,20 +1,21 @@
 """What an honest worker computes in a round."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common.arrays import Array, State
 from byzmd.common.brief import PLAIN_STEPS, Brief
 from byzmd.common.errors import InputError
-from byzmd.common.privacy.gradient import private_gradient
-from byzmd.common.privacy.randomness import keyed_rng, secret_uniform
+from byzmd.common.geometries import make_geometry
+from byzmd.common.geometries.adaptive import BETA1, BETA2, EPSILON, moments
+from byzmd.common.privacy.randomness import keyed_rng, private_gradient, secret_uniform
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Query
 from byzmd.common.queries.gradient import Gradient, Reply
 from byzmd.common.seeds import round_rng
-from byzmd.worker.compute.local_training import summed_steps
 
 if TYPE_CHECKING:
     from byzmd.common.queries.sums import RowSums
@@ -90,3 +91,26 @@ class Trainer:
         given = ~np.isnan(values)
         pull = np.array(order.multipliers)[given] @ jacobian[given]
         return Reply((gradient + pull).astype(weights.dtype), values)
+
+
+def summed_steps(
+    brief: Brief, order: Gradient, count: int, sample: Callable[[Array], Array]
+) -> Array:
+    """The sum of the directions of `count` steps. Times the step, it is the worker's progress."""
+    local, start = brief.local, order.weights
+    geometry = make_geometry(brief.geometry, start.size)
+    point, total = geometry.start(start), np.zeros_like(start)
+    adam: State = {}  # Afresh in every round, so a worker that restarts has lost nothing.
+    for _ in range(count):
+        weights = point["weights"]
+        direction = sample(weights)
+        if local.proximal:
+            direction = direction + local.proximal * (weights - start)
+        if local.adamw:
+            mean, scales = moments(adam, direction, BETA1, BETA2)
+            direction = mean / (scales + EPSILON)
+        if local.weight_decay:
+            direction = direction + local.weight_decay * weights
+        geometry.step(point, direction, order.step)
+        total += direction
+    return total
