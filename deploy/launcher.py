@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import IO, Any
 
@@ -22,9 +23,10 @@ from byzmd.common.names import listed
 from byzmd.common.seeds import sub_seed
 from byzmd.deploy.shards import attack_plan, deal_shards, supplies, write_orders
 from byzmd.master.protocol.deadline import LONGEST, Waits
-from byzmd.master.record.folder import LEDGERS, open_folder
+from byzmd.master.record.folder import LEDGERS, RunFolder, open_folder
 from byzmd.master.server import Local, Master
 from byzmd.master.slices.slicing import UNSLICED, Slicing
+from byzmd.master.studies.start import Supplies
 from byzmd.master.transport.listener import Door
 from byzmd.worker.launch import LAUNCHED, Orders
 
@@ -47,47 +49,23 @@ def launch(job: Job, door: Door | None = None, slicing: Slicing = UNSLICED) -> d
     least = LONGEST * (punctual and (colluding or job.is_loop))
     waits, door = Waits(job.deadline, least, for_excluded=punctual), door or Door("127.0.0.1:0")
     with open_folder(job) as folder, contextlib.ExitStack() as stack:
-        if job.script:
-            stack.callback((fleet := Fleet(job, None, None, colluding)).stop)
-            result = Master(job, folder, door, Local(None, fleet.start, waits)).run()
-            fleet.outlast()
-            return result
-        shards = deal_shards(job, folder)
-        with writing("the workers' rows to the temporary folder (TMPDIR)"):
-            # The file has no name, so the rows are gone with the processes, however those end.
-            rows = stack.enter_context(_nameless_file()) if shards.brief.schema else None
-            orders = write_orders(job.worker_names, shards.workers, rows)
-        if folder and job.privacy:
-            orders = replace(orders, ledgers=str(folder.path.resolve() / LEDGERS))
-        fleet = Fleet(job, orders, rows, colluding)
-        stack.callback(fleet.stop)
-        local = Local(supplies(job, shards), fleet.start, waits)
-        del shards
-        return Master(job, folder, door, local, slicing=slicing).run()
-
-
-@contextlib.contextmanager
-def _nameless_file() -> Any:
-    file = tempfile.TemporaryFile()  # noqa: SIM115
-    try:
-        yield file
-    finally:
-        with contextlib.suppress(OSError):  # A full disk has been reported already.
-            file.close()
+        fleet = Fleet(job, colluding, stack)
+        local = Local(None if job.script else fleet.deal(folder), fleet.start, waits)
+        result = Master(job, folder, door, local, slicing=slicing).run()
+        fleet.outlast()
+        return result
 
 
 class Fleet:
-    """The worker processes. Each leads a process group, so stopping it leaves nothing behind.
+    """The worker processes, or copies of the job's script, until the `stack` is closed.
 
-    Without `orders` they are copies of the job's script.
+    Each leads a process group, so stopping it leaves nothing behind.
     """
 
-    def __init__(
-        self, job: Job, orders: Orders | None, rows: IO[bytes] | None, colluding: bool
-    ) -> None:
-        self._job, self._orders, self._rows = job, orders, rows
-        self._honest = job.workers - job.byzantine
-        share = -(-job.workers // MOST_PROCESSES) if orders else 1
+    def __init__(self, job: Job, colluding: bool, stack: contextlib.ExitStack) -> None:
+        self._job, self._stack, self._honest = job, stack, job.workers - job.byzantine
+        self._rows: IO[bytes] | None = None
+        share = 1 if job.script else -(-job.workers // MOST_PROCESSES)
         if share > 1:  # More processes than cores would only take turns.
             share = -(-job.workers // min(MOST_PROCESSES, 2 * (os.cpu_count() or 1)))
         attackers = range(self._honest, job.workers)
@@ -96,7 +74,18 @@ class Fleet:
         self._running: dict[subprocess.Popen[bytes], range] = {}
         self._dead: list[str] = []
         self._stopping = threading.Event()
-        self._watcher: threading.Thread | None = None
+
+    def deal(self, folder: RunFolder | None) -> Supplies:
+        """Write down the workers' orders, and return what the master gets."""
+        job, shards = self._job, deal_shards(self._job, folder)
+        with writing("the workers' rows to the temporary folder (TMPDIR)"):
+            if shards.brief.schema:  # With no name, the file is gone however the processes end.
+                self._rows = tempfile.TemporaryFile()  # noqa: SIM115
+                self._stack.callback(_close, self._rows)
+            orders = write_orders(job.worker_names, shards.workers, self._rows)
+        ledgers = str(folder.path.resolve() / LEDGERS) if folder and job.privacy else None
+        self._orders = replace(orders, ledgers=ledgers)
+        return supplies(job, shards)
 
     def start(self, address: str, master: Master) -> None:
         threads = str(max(1, (os.cpu_count() or 1) // len(self._groups)))
@@ -104,6 +93,7 @@ class Fleet:
         # With this path, a user's module is found as it is here.
         environment |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
         shared = [self._rows.fileno()] if self._rows else []
+        self._stack.callback(_end, self._running)
         for group in self._groups:
             words = ["-P", "-m", "byzmd.worker", *map(str, shared)]
             if script := self._job.script:
@@ -118,8 +108,10 @@ class Fleet:
                 start_new_session=True,
             )
             self._running[process] = group
-        self._watcher = threading.Thread(target=self._watch, args=(address, master), daemon=True)
-        self._watcher.start()
+        watcher = threading.Thread(target=self._watch, args=(address, master), daemon=True)
+        watcher.start()
+        self._stack.callback(watcher.join)
+        self._stack.callback(self._stopping.set)
 
     def _script_environment(self, index: int, address: str) -> dict[str, str]:
         job = self._job
@@ -131,31 +123,22 @@ class Fleet:
 
     def outlast(self) -> None:
         """Let the honest scripts do what follows their loops, such as saving the model."""
-        while any(group[0] < self._honest for group in list(self._running.values())):
+        while self._job.script and any(x[0] < self._honest for x in list(self._running.values())):
             time.sleep(WATCH_PERIOD)
 
-    def stop(self) -> None:
-        self._stopping.set()
-        if self._watcher:
-            self._watcher.join()
-        _end(list(self._running))
-
     def _watch(self, address: str, master: Master) -> None:
-        for process, group in self._running.items() if self._orders else ():
+        for process, group in self._running.items() if not self._job.script else ():
             assert process.stdin is not None
             with contextlib.suppress(OSError):
                 process.stdin.write(self._orders_of(group, address, master).line())
                 process.stdin.flush()
-        handles = {process: psutil.Process(process.pid) for process in self._running}
         while not self._stopping.wait(WATCH_PERIOD):
-            for process in [
-                p for p in self._running if handles[p].status() == psutil.STATUS_ZOMBIE
-            ]:
-                _end([process])
-                self._miss(self._running.pop(process), process.returncode, master)
+            for process in list(self._running):
+                if psutil.Process(process.pid).status() == psutil.STATUS_ZOMBIE:
+                    _end([process])
+                    self._miss(self._running.pop(process), process.returncode, master)
 
     def _orders_of(self, group: range, address: str, master: Master) -> Orders:
-        assert self._orders is not None
         job, orders = self._job, replace(self._orders, address=address, indices=list(group))
         if group[0] < self._honest or not (plan := attack_plan(job, master.constants)):
             return orders
@@ -168,24 +151,26 @@ class Fleet:
         self._dead += job.worker_names[group.start : group.stop]
         too_few = job.workers - len(self._dead) < job.quorum_of(job.workers)
         broken_attack = group[0] >= self._honest and status > 0
-        if master.phase == "starting" or (
-            (too_few or broken_attack) and master.phase != "finished"
-        ):
+        if master.phase != "finished" and (too_few or broken_attack or master.phase == "starting"):
             cause = master.last_failure or f"exit status {status}"
             kind = InputError if status == InputError.exit_status else RunError
             master.stop(kind(f"cannot go on without {listed(self._dead)}: {cause}"))
 
 
-def _end(processes: list["subprocess.Popen[bytes]"]) -> None:
+def _end(processes: Collection["subprocess.Popen[bytes]"]) -> None:
     """Kill each one's group, and only then reap it: until it is reaped, its number is its own."""
     for process in processes:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
     for process in processes:
         process.wait()
-        assert process.stdin is not None
-        with contextlib.suppress(OSError):
-            process.stdin.close()
+        _close(process.stdin)
+
+
+def _close(file: IO[bytes] | None) -> None:
+    with contextlib.suppress(OSError):  # What could not be written has been reported already.
+        if file:
+            file.close()
 
 
 def _groups(indices: range, size: int) -> list[range]:
