@@ -5,7 +5,6 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from byzmd.cli.results import export
 from sklearn import metrics
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
@@ -16,6 +15,7 @@ from support.imports import imports_of
 from support.tables import patients, save
 
 import byzmd
+from byzmd.cli.files import export
 
 NEW = patients(120, seed=1).drop("name")
 FRAME = NEW.to_dict(as_series=False)
@@ -62,7 +62,7 @@ def test_onnx_runtime_gives_the_same_predictions_from_raw_columns(train, target)
     pytest.importorskip("onnx")
     problem = "linear" if target == "cost" else "logistic"
     folder = train(awkward(patients()), problem=problem, target=target)
-    export(folder)
+    export(folder, "onnx", None)
     sites = [" zÜRICH  (A+B) ", "STRASSE 1", "01.50", "unseen", None, "Zürich (aab)", "105", "NA"]
     new = awkward(NEW).with_columns(
         site=pl.Series(sites * 15),
@@ -85,11 +85,11 @@ def test_export_refuses_what_it_cannot_do_and_keeps_the_files(train, tmp_path):
     prices = pl.read_csv(datasets.prices(tmp_path / "p.csv", 50, 3, 0))
     folder = train(prices, problem="portfolio", target=None)
     with pytest.raises(byzmd.InputError, match="a portfolio is only its weights"):
-        export(folder)
+        export(folder, "onnx", None)
     with pytest.raises(byzmd.InputError, match="format"):
-        export(folder, "pmml")
+        export(folder, "pmml", None)
     with pytest.raises(byzmd.InputError, match=r"is no \.onnx file"):
-        export(folder, out=folder / "model.safetensors")
+        export(folder, "onnx", folder / "model.safetensors")
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import sys
 
 import polars as pl
 import pytest
-from byzmd.cli.results import predict as predict_here
 from support import datasets
 from support.tables import patients, save
 
 import byzmd
+from byzmd.cli.files import predict as predict_here
 
 
 def predict(*arguments):
@@ -104,10 +104,10 @@ def test_only_earlier_predictions_are_replaced(run, tmp_path):
     other = save(patients(), tmp_path / "site.csv")
     for out in (other, folder.parent / "train.csv", *folder.iterdir(), tmp_path / "p.xlsx"):
         with pytest.raises(byzmd.InputError, match=r"--out .* (would replace|should end in)"):
-            predict_here(folder, test, out)
+            predict_here(folder, test, out, None, None, False)
     for name in ("p.csv", "p.tsv", "p.parquet"):
         for file in (test, None, other):
-            predict_here(folder, file, tmp_path / name)
+            predict_here(folder, file, tmp_path / name, None, None, False)
     assert len(pl.read_parquet(tmp_path / "p.parquet")) == 300
 
 
@@ -115,7 +115,7 @@ def test_only_earlier_predictions_are_replaced(run, tmp_path):
 def test_control_characters_are_spelled_out(run, tmp_path, capsys, json_too):
     note = "\x1b[31mred\x07\x9b2J"
     new = save(patients(3).with_columns(pl.lit(note).alias(f"n{note}")), tmp_path / "new.csv")
-    predict_here(run[0], new, keep=[f"n{note}"], json=json_too)
+    predict_here(run[0], new, None, [f"n{note}"], None, json_too)
     printed = capsys.readouterr().out
     assert printed.replace("\n", "").isprintable()
     assert json.loads(printed)[0][f"n{note}"] == note if json_too else r"\x1b[31mred" in printed
