@@ -83,6 +83,7 @@ def run_view(run: Run) -> Record:
             part: _curve(curve) | {"value": curve.total / max(1, run.round)}
             for part, curve in run.times.items()
         },
+        "disagreement": _numbers(run.ratios.get("disagreement", np.zeros(0)), 2),
         "tests": run.sample.get("reasons", {}),
         "holdout": [
             {"name": name, "values": _numbers(run.by_row(values))}

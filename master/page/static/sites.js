@@ -5,13 +5,14 @@ const isPooled = ({ source, intervals, sites }) =>
   source === "workers" && (Object.keys(intervals ?? {}).length > 0 || sites.some(({ held_out }) => held_out));
 
 /** Each column that some site has a value for, as `{title, value, text}`. */
-function siteColumns({ sites, job, ratio }) {
+function siteColumns({ sites, job, ratio, workers, disagreement }) {
   const metrics = new Set(sites.flatMap((site) => Object.keys(site.metrics)));
   const columns = [
     { title: "rows", value: ({ rows }) => rows || null, text: whole },
     { title: "weight", value: ({ weight }) => weight, text: percent },
     { title: "held out", value: ({ held_out }) => (ratio === "hazard" ? null : held_out), text: whole },
     ...[...metrics].map((name) => ({ title: name, metric: true, value: (site) => entry(site.metrics, name), text: number })),
+    { title: "doubt", value: ({ name }) => disagreement[workers.indexOf(named(workers, name))], text: ratioText },
     { title: "ε", value: ({ privacy }) => privacy?.epsilon, text: (spent) => number(spent) + (job.epsilon ? ` of ${number(job.epsilon)}` : "") },
   ];
   return columns.filter(({ value }) => sites.some((site) => value(site) != null));
@@ -47,6 +48,7 @@ function sitesCard(run, choose) {
     el("div.scroll", { tabindex: "0" }, table("sites", titles, [...pooledRows(run, columns), ...run.sites.map(row)])),
     hint(
       "Rows and metrics are as each site reports them. Its weight is its share of a step, before the defense has judged it. ",
+      run.disagreement.length && "Doubt is how much less than others it agrees with the trusted rows: past 1×, it counts for under half. ",
       deltas.length && `ε is the privacy that it says it has spent, at δ ≤ ${number(Math.max(...deltas))}. `,
       run.sampled_round < run.round && el("span#sites-round", `The table is that of round ${whole(run.sampled_round)}.`),
     ),

@@ -77,7 +77,7 @@ function lead(run, { phase, trouble }) {
   if (run.fit === "exact") return "In each round every site sent sums over its rows. The master tested them against one another, and solved for the model that fits those of the trusted sites.";
   const then =
     !run.round || checksWorkers(run)
-      ? "The master tests them against one another, sets aside the workers that keep disagreeing, and learns from the rest."
+      ? `The master tests them against ${run.disagreement.length ? "its trusted rows" : "one another"}, sets aside the workers that keep disagreeing, and learns from the rest.`
       : `The defense ${run.job.defense} combines them, and keeps no evidence on who sent what.`;
   return `In each round every worker sends a gradient, its advice on how to improve the model. ${then}`;
 }

@@ -292,3 +292,13 @@ def test_an_exact_fit_and_its_validation_are_drawn_and_fit_a_phone(table, visit,
     expect(page.locator("#survey tr:has-text('rows') [data-title='(all)']")).to_have_text("2,000")
     expect(page.locator("#calibration canvas")).to_be_visible()
     assert page.evaluate("byId('survey').scrollWidth <= byId('survey').clientWidth")
+
+
+def test_the_table_by_site_shows_who_disagrees_with_trusted_rows(table, visit, report, tmp_path):
+    job = {"problem": "logistic", "data": table, "target": "sick", "ignore": "level", "seed": 0}
+    job |= {"workers": 3, "byzantine": 1, "attack": "label-flip", "rounds": 40}
+    byzmd.simulate(**job, trusted_data=table, out=tmp_path / "run")
+    doubts = visit(report(tmp_path / "run")).locator("#sites [data-title=doubt]")
+    expect(doubts).to_have_count(3)
+    ratios = [float(text.strip("<× ")) for text in doubts.all_inner_texts()]
+    assert max(ratios[:2]) < 1 < ratios[2]
