@@ -28,58 +28,56 @@ def conflict(job: Job) -> str | None:
 
 def against_exact(job: Job, by_default: bool = False) -> str | None:
     """What rules an exact fit out, or else `by_default` speaks for stochastic training."""
-    settings = job.model_dump(include=set(STOCHASTIC_KEYS), exclude_defaults=True)
     obstacles = {
         "it is for linear, logistic and cox": job.problem not in REGRESSIONS,
-        **{f"{flag(key)} is given": True for key in settings},
+        **{f"{given} is given": True for given in _given(job, STOCHASTIC_KEYS)},
         f"the geometry is {job.geometry}": job.geometry != "euclidean",
         f"the defense is {job.defense_name}": (
             job.defense_name not in (("auto",) if by_default else ("auto", "mean"))
         ),
-        "under --partition shared every row would count many times": job.partition.strip().lower()
-        == "shared",
+        "under --partition shared every row would count many times": job.partition == "shared",
         "the attack would begin after its end": by_default and job.attack_from > EXACT_ROUNDS,
     }
     return next((obstacle for obstacle, found in obstacles.items() if found), None)
 
 
-def _survey(job: Job) -> dict[str, bool]:
+def _given(job: Job, keys: tuple[str, ...]) -> list[str]:
+    return [flag(key) for key in job.model_dump(include=set(keys), exclude_defaults=True)]
+
+
+def _survey(job: Job) -> dict[str, object]:
     if job.study == "train":
         return {}
     given = [key for key in ("resume", "attack", "test_data", "constraint") if getattr(job, key)]
     return {
         f"--study {job.study} adds no noise, so --epsilon cannot cover it": job.epsilon is not None,
-        f"--study {job.study} trains nothing: leave out {', '.join(map(flag, given))}": bool(given),
+        f"--study {job.study} trains nothing: leave out {', '.join(map(flag, given))}": given,
         "--study validate needs --init DIR, the folder of a table's model with a target": (
             job.study == "validate" and not (job.init and job.target and not job.code)
         ),
     }
 
 
-def _loop(job: Job) -> dict[str, bool]:
+def _loop(job: Job) -> dict[str, object]:
     if not job.is_loop:
         return {"--script is for --problem loop": job.script is not None}
-    given = job.model_dump(include=set(THE_LOOPS_OWN), exclude_defaults=True)
+    given = listed(_given(job, THE_LOOPS_OWN))
     return {
         LOOP_PRIVACY: job.epsilon is not None,
         "the paper defense and --step theory do not cover a loop of your own": job.plans_rounds,
         "--patience needs a loss of the master's weights, and it cannot tell what a loop has "
-        "measured: choose --rounds": job.patience is not None,
-        f"a loop reads its data and trains as it likes: leave out {listed([*map(flag, given)])}": (
-            bool(given)
-        ),
+        "measured: choose --rounds": job.patience,
+        f"a loop reads its data and trains as it likes: leave out {given}": given,
     }
 
 
-def _general(job: Job) -> dict[str, bool]:
-    is_cox = job.problem == "cox"
+def _general(job: Job) -> dict[str, object]:
+    is_cox, balanced = job.problem == "cox", job.class_weight == "balanced"
     return {
         f"--byzantine {job.byzantine} leaves no honest worker among {job.workers}": (
             job.byzantine >= job.workers
         ),
-        "--byzantine needs --attack, such as --attack sign-flip": (
-            job.byzantine > 0 and job.attack is None
-        ),
+        "--byzantine needs --attack, such as --attack sign-flip": job.byzantine and not job.attack,
         "--attack needs --byzantine, the number of attackers": (
             job.attack is not None and "byzantine" not in job.model_fields_set
         ),
@@ -91,17 +89,15 @@ def _general(job: Job) -> dict[str, bool]:
         ),
         f"the {job.defense_name} defense counts every site alike: give --weighting equal, or "
         "choose auto or mean": job.weighting != EQUAL and not job.traits.weighs_sites,
-        "--class-weight is for --problem logistic": (
-            job.class_weight != "none" and job.problem != "logistic"
-        ),
+        "--class-weight is for --problem logistic": balanced and job.problem != "logistic",
         "--class-weight balanced changes the losses that a --constraint limits: choose one": (
-            job.class_weight != "none" and bool(job.constraint)
+            balanced and job.constraint
         ),
         "the paper defense and --step theory plan for all the rounds: leave out --patience": (
-            job.patience is not None and job.plans_rounds
+            job.patience and job.plans_rounds
         ),
         "--patience needs rows to judge by: give --holdout or --test-data": (
-            job.patience is not None and job.is_table and not (job.holdout or job.test_data)
+            job.patience and job.is_table and not (job.holdout or job.test_data)
         ),
         f"{job.target!r} is both the --target and in --ignore": (
             (job.target or "").casefold() in map(str.casefold, job.ignore)
@@ -113,18 +109,18 @@ def _general(job: Job) -> dict[str, bool]:
         ),
         "--problem cox needs --time, the column of times to the event": is_cox and not job.time,
         "--time and --by are for --problem cox": (
-            bool(job.time or job.by) and job.study == "train" and not is_cox
+            (job.time or job.by) and job.study == "train" and not is_cox
         ),
         "cox is fitted exactly, to all rows: leave out --fit and --holdout": (
             is_cox and (job.fit != "exact" or job.holdout > 0)
         ),
         "a table needs --problem linear, logistic, cox or portfolio, or a problem of your own": (
-            job.problem == "synthetic" and bool(job.data or job.target or job.test_data)
+            job.problem == "synthetic" and (job.data or job.target or job.test_data)
         ),
         "--constraint is for linear, logistic and portfolio; a problem of your own "
-        "has a constraints method": bool(job.constraint) and not job.is_table,
+        "has a constraints method": job.constraint and not job.is_table,
         "--ridge is for built-in table problems; --weight-decay works with any": (
-            job.ridge > 0 and not job.is_table
+            job.ridge and not job.is_table
         ),
         "a portfolio's --geometry is simplex or simplex-euclidean": (
             job.problem == "portfolio" and not job.geometry.startswith("simplex")
@@ -132,14 +128,13 @@ def _general(job: Job) -> dict[str, bool]:
     }
 
 
-def _privacy(job: Job) -> dict[str, bool]:
+def _privacy(job: Job) -> dict[str, object]:
     if job.privacy is None:
-        return {
-            "--delta and --clip-norm need --epsilon": (job.delta, job.clip_norm) != (None, None)
-        }
+        is_given = job.delta is not None or job.clip_norm is not None
+        return {"--delta and --clip-norm need --epsilon": is_given}
     return {
         "--epsilon protects rows, and synthetic has none": job.problem == "synthetic",
-        "--epsilon does not cover the values of a --constraint: choose one": bool(job.constraint),
+        "--epsilon does not cover the values of a --constraint: choose one": job.constraint,
         "--class-weight makes one row's part depend on the others', which --epsilon forbids": (
             job.class_weight != "none"
         ),
@@ -148,37 +143,34 @@ def _privacy(job: Job) -> dict[str, bool]:
     }
 
 
-def _local_training(job: Job) -> dict[str, bool]:
+def _local_training(job: Job) -> dict[str, object]:
+    adamw, outer = job.local.adamw, job.outer_optimizer != "none"
+    is_one_step = job.local_steps == 1 and not job.local_epochs
     beyond_theorem = {
-        "--local-optimizer adamw": job.local.adamw,
+        "--local-optimizer adamw": adamw,
         "--local-epochs": job.local_epochs,
         "--proximal": job.proximal,
-        "--outer-optimizer": job.outer_optimizer != "none",
+        "--outer-optimizer": outer,
         "--compress": job.codec,
     }
     uncovered = " and ".join(flag for flag, is_set in beyond_theorem.items() if is_set)
     return {
         f"the theorem behind the paper defense and --step theory does not cover {uncovered}": (
-            job.plans_rounds and bool(uncovered)
+            job.plans_rounds and uncovered
         ),
         "--trusted-data judges sums of equally many plain gradients: leave out --local-epochs and "
-        "--local-optimizer": bool(job.trusted_data and (job.local.adamw or job.local_epochs)),
-        "give --local-steps or --local-epochs, not both": bool(job.local_epochs)
-        and job.local_steps > 1,
+        "--local-optimizer": job.trusted_data and (adamw or job.local_epochs),
+        "give --local-steps or --local-epochs, not both": job.local_epochs and job.local_steps > 1,
         "--proximal acts on local steps: give --local-steps or --local-epochs": (
-            job.proximal > 0 and job.local_steps == 1 and not job.local_epochs
+            job.proximal and is_one_step
         ),
         "--local-optimizer adamw starts afresh in each round, so it needs --local-steps or "
-        "--local-epochs; for one gradient a round there is --geometry adam": (
-            job.local.adamw and job.local_steps == 1 and not job.local_epochs
-        ),
-        "--local-optimizer adamw needs --geometry euclidean": (
-            job.local.adamw and job.geometry != "euclidean"
-        ),
+        "--local-epochs; for one gradient a round there is --geometry adam": adamw and is_one_step,
+        "--local-optimizer adamw needs --geometry euclidean": adamw and job.geometry != "euclidean",
         "--outer-optimizer and an adaptive --geometry do the same job: choose one": (
-            job.outer_optimizer != "none" and job.geometry.startswith("ada")
+            outer and job.geometry.startswith("ada")
         ),
         "a --constraint's multiplier follows plain gradients: leave out --local-optimizer, "
-        "--local-epochs and --outer-optimizer": bool(job.constraint)
-        and (job.local.adamw or bool(job.local_epochs) or job.outer_optimizer != "none"),
+        "--local-epochs and --outer-optimizer": job.constraint
+        and (adamw or job.local_epochs or outer),
     }

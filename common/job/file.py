@@ -66,20 +66,16 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     def absolute(name: str) -> str:
         return str((folder / Path(name.strip()).expanduser()).resolve())
 
-    def absolute_code(spec: str) -> str:
+    def absolute_code(name: str) -> str:
         parts = []
-        for part in spec.split("+"):
+        for part in name.split("+"):
             file, found, rest = part.partition(".py:")
             parts.append(f"{absolute(file + '.py')}:{rest}" if found else part)
         return "+".join(parts)
 
-    result = dict(settings)
-    for key, value in settings.items():
-        if isinstance(value, str) and key in PATH_KEYS:
-            result[key] = absolute(value)
-        elif isinstance(value, str) and key in CODE_KEYS:
-            result[key] = absolute_code(value)
-    return result
+    ways = dict.fromkeys(PATH_KEYS, absolute) | dict.fromkeys(CODE_KEYS, absolute_code)
+    texts = {key: text for key, text in settings.items() if isinstance(text, str)}
+    return settings | {key: ways[key](texts[key]) for key in texts.keys() & ways}
 
 
 def stored_settings(job: Job) -> dict[str, Any]:

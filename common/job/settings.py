@@ -30,9 +30,12 @@ def word(value: object) -> object:
 
 def _name(value: object) -> object:
     """Built-in names take any letter case; the name of a user's file or function keeps its own."""
-    if not isinstance(value, str):
-        return value
-    return value.strip() if ":" in value and ".py:" in value else word(value)
+    return value.strip() if isinstance(value, str) and ".py:" in value else word(value)
+
+
+def _kind(value: object) -> object:
+    """What follows a colon, such as a column's name, keeps its letter case."""
+    return value if ":" in str(value) else word(value)
 
 
 def _list(value: object) -> object:
@@ -86,7 +89,7 @@ class Job(BaseModel):
     test_data: Path | None = _key(None, "Problem", "FILE", "Rows for the metrics.")
     holdout: Real = _key(0.2, "Problem", "FRACTION",
         "The share of its rows that each worker holds out; 0 with --test-data.", ge=0, lt=1)
-    partition: str = _key("iid", "Problem", "HOW",
+    partition: Annotated[str, BeforeValidator(_kind)] = _key("iid", "Problem", "HOW",
         "How rows are dealt: iid, dirichlet:ALPHA, column:NAME or shared.")
     constraint: Texts = _key((), "Problem", "TEXT",
         "A limit to train under, such as 'loss[label=malignant]<=0.03'; repeatable.")
@@ -216,13 +219,10 @@ class Job(BaseModel):
     @property
     def local(self) -> LocalTraining:
         """Where the master cannot know or undo the local steps, the workers decay the weights."""
-        adamw, epochs = (
-            self.local_optimizer == "adamw",
-            0.0 if self.is_loop else self.local_epochs or 0.0,
-        )
-        return LocalTraining(
-            adamw, epochs, self.proximal, self.weight_decay * (adamw or epochs > 0)
-        )
+        adamw = self.local_optimizer == "adamw"
+        epochs = 0.0 if self.is_loop else self.local_epochs or 0.0
+        decay = self.weight_decay if adamw or epochs else 0.0
+        return LocalTraining(adamw, epochs, self.proximal, decay)
 
     @property
     def codec(self) -> str:

@@ -14,6 +14,11 @@ def read(tmp_path, content):
     return make_job(**read_job_file(path))
 
 
+def test_a_partition_takes_any_letter_case_but_its_column_keeps_its_own():
+    assert make_job(partition=" Shared").partition == "shared"
+    assert make_job(partition="column:Site").partition == "column:Site"
+
+
 def test_defaults_follow_the_problem_and_the_defense():
     table = make_job(problem="logistic", target="y", test_data="test.csv")
     assert (table.geometry, table.batch_size, table.holdout, table.average) == (
