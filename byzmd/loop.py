@@ -102,7 +102,7 @@ def take_turns(
     atexit.register(leave)
     thread.start()
     try:
-        while asked := loop.turns.get():
+        while asked := loop.next_turn():
             turn, weights = asked
             loop.write(weights)
             yield turn

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Collection
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import IO, Any
 
 import psutil
@@ -97,7 +98,7 @@ class Fleet:
         for group in self._groups:
             words = ["-P", "-m", "byzmd.worker", *map(str, shared)]
             if script := self._job.script:
-                words = shlex.split(script.replace("{index}", str(group[0])))
+                words = _words(script.replace("{index}", str(group[0])))
                 environment |= self._script_environment(group[0], address)
             process = subprocess.Popen(
                 [sys.executable, *words],
@@ -155,6 +156,13 @@ class Fleet:
             cause = master.last_failure or f"exit status {status}"
             kind = InputError if status == InputError.exit_status else RunError
             master.stop(kind(f"cannot go on without {listed(self._dead)}: {cause}"))
+
+
+def _words(script: str) -> list[str]:
+    try:
+        return [script] if Path(script).is_file() else shlex.split(script)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read --script {script!r}: {error}") from None
 
 
 def _end(processes: Collection["subprocess.Popen[bytes]"]) -> None:

@@ -106,6 +106,13 @@ def test_run_starts_copies_of_a_script_of_which_one_attacks(spawn):
     assert len(finals) >= 4 and abs(finals[0][0][0] - fedavg(12, range(4))) < 0.3
 
 
+def test_ctrl_c_ends_a_site_that_waits_for_its_master(site):
+    waiting = site(0, free_address())
+    waiting.wait_for("connection refused")
+    waiting.signal(2)
+    assert "KeyboardInterrupt" in waiting.wait(None).log
+
+
 def test_a_start_keeps_what_a_majority_shares_and_no_direction_of_a_minoritys():
     rng = np.random.default_rng(0)
     layout = Layout(tuple(Entry((name,), (5000,), "float64", TRAINED) for name in ("base", "head")))

@@ -1,8 +1,9 @@
 """A user's own loop as a site's problem. The loop has the main thread, and the worker another."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, SupportsFloat
 
 import numpy as np
@@ -52,6 +53,11 @@ class SiteLoop(Loop):
 
     def write(self, weights: Array) -> None:
         self._write(self.layout.named(weights, self.buffers))
+
+    def next_turn(self) -> tuple[Turn, Array] | None:
+        while True:
+            with contextlib.suppress(Empty):  # Ctrl-C may not end a wait without a timeout.
+                return self.turns.get(timeout=0.1)
 
     def update(self, order: Gradient, rounds: int) -> Array:
         """Wait for a turn. A round that is asked again takes none, so a scheduler keeps in step."""

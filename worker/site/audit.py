@@ -54,7 +54,7 @@ class Audit:
             *([f"target {printable(settings.target)}"] if settings.target else []),
             *([f"time {printable(settings.time)}"] if settings.time else []),
             *([f"columns {printable(listed(columns, MOST_COLUMNS_LOGGED), 9999)}"] * bool(columns)),
-            f"batch size {settings.batch_size:,}",
+            *[f"batch size {settings.batch_size:,}"] * (not brief.is_loop),
             f"{brief.rounds:,} rounds",
             f"privacy {brief.privacy}" if brief.privacy else "no differential privacy",
         ]
