@@ -8,7 +8,7 @@ from byzmd.common.defenses import check_defense
 from byzmd.common.job import Job, make_job
 from byzmd.common.job.file import read_job_file
 from byzmd.common.job.settings import word
-from byzmd.master.core.outer import make_outer
+from byzmd.master.core.steps import make_outer
 from byzmd.master.record.folder import resumed_job
 from byzmd.master.record.result import latest_model
 

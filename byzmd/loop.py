@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import contextlib
 import inspect
 import json
 import logging
@@ -89,18 +90,21 @@ def take_turns(
         log.setLevel(logging.INFO)
         log.addHandler(logging.StreamHandler())
     loop = SiteLoop(layout, read, write, int(rows))
-    worker, events = configure(Source(loop=loop), address, **settings), asyncio.new_event_loop()
-    task = events.create_task(worker.run())
-    task.add_done_callback(lambda _: loop.turns.put(None))
-    work = asyncio.gather(task, return_exceptions=True)
-    thread = threading.Thread(target=events.run_until_complete, args=[work], daemon=True)
+    worker = configure(Source(loop=loop), address, **settings)
+    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    task = runner.get_loop().create_task(worker.run())
+
+    def work() -> None:
+        with runner, contextlib.suppress(BaseException):  # The main thread has the task's result.
+            runner.get_loop().run_until_complete(task)
+        loop.turns.put(None)
 
     def leave() -> None:
         loop.trained.put(None)
         thread.join(PARTING)
 
     atexit.register(leave)
-    thread.start()
+    (thread := threading.Thread(target=work, daemon=True)).start()
     try:
         while asked := loop.next_turn():
             turn, weights = asked
@@ -109,13 +113,11 @@ def take_turns(
             loop.trained.put(loop.read())
         task.result()
     except (KeyboardInterrupt, SystemExit):  # Between two turns; one within a turn ends it.
-        events.call_soon_threadsafe(task.cancel)
+        task.get_loop().call_soon_threadsafe(task.cancel)
         raise
     finally:
         atexit.unregister(leave)
         leave()
-        if not thread.is_alive():
-            events.close()
     if loop.final is None:
         raise RunError("the master has let this site go before the end, without the final weights")
     loop.write(loop.final)

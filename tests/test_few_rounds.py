@@ -12,7 +12,7 @@ from support.problems import HERE
 from support.relay import Relay
 
 import byzmd
-from byzmd.master.core.outer import make_outer
+from byzmd.master.core.steps import make_outer
 
 STEPS = {"problem": f"{HERE}:Pulled", "workers": 2, "defense": "mean", "average": "last"}
 

@@ -13,8 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from byzmd.common.errors import InputError
 from byzmd.torch import labels
-from byzmd.torch.devices import mapped
-from byzmd.torch.objective import Objective
+from byzmd.torch.objective import Objective, mapped
 
 Measure: TypeAlias = Callable[[Any, Any], Tensor | float]
 """From the outputs and the targets of a whole dataset to one number."""

@@ -9,7 +9,7 @@ from byzmd.common import specs
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import Problem, Shard
-from byzmd.common.problems.loop import Loop
+from byzmd.common.problems.layout import Loop
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
 

@@ -1,4 +1,4 @@
-"""Which named tensors a model has, and where each lies in the run's flat weights and buffers."""
+"""A model's named tensors in the run's flat weights and buffers: all that is known of a loop."""
 
 import json
 import math
@@ -86,3 +86,29 @@ class Layout:
                 "this module's frozen parameters differ from the run's: load the same ones at "
                 "every site, or set the same seed before you build it"
             )
+
+
+class Loop:
+    """A user's own loop as the master's problem. A site's copy can also take a turn."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.buffer_count = layout, layout.size(MEASURED)
+        self.start: Array = np.zeros(layout.size(TRAINED), layout.dtype)
+        self.buffers: Array = np.zeros(self.buffer_count, layout.dtype)
+        self.final: Array | None = None
+        self.shapes = [entry.shape for entry in layout.part(TRAINED)]
+
+    def initial_weights(self) -> Array:
+        return self.start
+
+    def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
+        raise NotImplementedError
+
+    def load_buffers(self, buffers: Array) -> None:
+        self.buffers = buffers
+
+    def fixed_state(self) -> bytes:
+        return self.layout.to_json()
+
+    def load_fixed_state(self, state: bytes) -> None:
+        self.layout.check(Layout.from_json(state))

@@ -14,7 +14,7 @@ from byzmd.common.brief import Brief
 from byzmd.common.errors import Refusal, RunError
 from byzmd.common.plain import typed
 from byzmd.common.privacy.settings import Floors, Release
-from byzmd.common.problems.loop import Loop
+from byzmd.common.problems.layout import Loop
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.wire.chunks import PeerError
 from byzmd.common.wire.packing import Packed

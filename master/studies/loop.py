@@ -9,8 +9,7 @@ from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.common.names import listed
 from byzmd.common.problems import Source
-from byzmd.common.problems.layout import TRAINED, Layout
-from byzmd.common.problems.loop import Loop
+from byzmd.common.problems.layout import TRAINED, Layout, Loop
 from byzmd.common.queries.buffers import Buffers
 from byzmd.common.queries.first_weights import FirstWeights
 from byzmd.common.queries.layout import ModelLayout

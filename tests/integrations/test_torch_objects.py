@@ -21,7 +21,7 @@ import byzmd
 from byzmd.common import specs
 from byzmd.common.problems.base import Shard
 from byzmd.torch import TorchProblem, loss_state_dict, state_dict
-from byzmd.torch.devices import moved
+from byzmd.torch.objective import moved
 
 MASTER, WORKER = Shard(None, 1, None, 240), Shard(0, 1, None, 240)
 JOB = {"workers": 1, "rounds": 5, "defense": "mean", "step": 0.001, "average": "last", "seed": 0}

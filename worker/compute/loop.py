@@ -10,8 +10,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import SiteDeclines
-from byzmd.common.problems.layout import MEASURED, TRAINED, Layout
-from byzmd.common.problems.loop import Loop
+from byzmd.common.problems.layout import MEASURED, TRAINED, Layout, Loop
 from byzmd.common.queries.gradient import Gradient
 from byzmd.common.wire.chunks import checksum
 

@@ -14,7 +14,7 @@ from byzmd.common.privacy.randomness import derive
 from byzmd.common.privacy.settings import Floors
 from byzmd.common.problems import Source, make_problem
 from byzmd.common.problems.blur import Blur
-from byzmd.common.problems.loop import Loop
+from byzmd.common.problems.layout import Loop
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Query
 from byzmd.common.queries.gradient import Gradient, Reply
