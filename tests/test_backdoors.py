@@ -80,7 +80,7 @@ def test_a_wrong_trigger_is_refused(table, attack, words):
 
 
 def test_a_problem_without_the_methods_is_refused():
-    with pytest.raises(InputError, match="with_trigger"):
+    with pytest.raises(InputError, match="trigger_success"):
         success(attack="plant")
 
 

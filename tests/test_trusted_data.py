@@ -113,5 +113,5 @@ def test_a_users_problem_needs_one_method(tmp_path):
     job["trusted_data"] = tmp_path / "centre"
     result = byzmd.simulate(**job, problem=f"{tmp_path / 'own_mean.py'}:Mean")
     assert result["metrics"]["error"] < 0.1
-    with pytest.raises(InputError, match=r"trusted\(path\)"):
+    with pytest.raises(InputError, match=r"trusted\(\)"):
         byzmd.simulate(**job)

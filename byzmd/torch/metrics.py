@@ -22,7 +22,6 @@ MOST_HELD = 2**28
 """Numbers kept for the user's metrics at a time: 1 GiB. A language model's logits can be more."""
 MOST_CLASSES = 30
 """With more, the recall of each would crowd out the other metrics."""
-PADDING = -100
 
 
 def score(
@@ -83,7 +82,7 @@ def _joined(*parts: Any) -> Any:
     if not parts[0].ndim:
         return torch.stack(parts).mean(dtype=torch.float32)
     longest = [max(sizes) for sizes in zip(*(part.shape[1:] for part in parts), strict=True)]
-    filler = 0 if parts[0].is_floating_point() or not parts[0].is_signed() else PADDING
+    filler = 0 if parts[0].is_floating_point() or not parts[0].is_signed() else labels.PADDING
     whole = parts[0].new_full((sum(map(len, parts)), *longest), filler)
     for place, part in zip(torch.split(whole, list(map(len, parts))), parts, strict=True):
         place[tuple(map(slice, part.shape))] = part

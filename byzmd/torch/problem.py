@@ -20,11 +20,11 @@ from byzmd.common.errors import InputError
 from byzmd.common.names import listed
 from byzmd.common.problems.base import Shard
 from byzmd.torch.batches import Data, Indexed, Stream, following, make_batches
+from byzmd.torch.labels import Trigger, corner_patch, triggered
 from byzmd.torch.metrics import Measure, score
 from byzmd.torch.objective import Loss, Objective, holder
 from byzmd.torch.rows import RowGradients
 from byzmd.torch.state import ModuleState
-from byzmd.torch.trigger import Trigger, corner_patch, triggered
 
 MEASURED_BATCHES = 8
 """How many batches a worker takes BatchNorm's statistics from."""

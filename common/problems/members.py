@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -141,27 +141,13 @@ class CompleteProblem:
             raise InputError(f"constraint_values() returned shape {values.shape}, not {shape}")
         return values
 
+    def needed(self, method: str, purpose: str) -> Any:
+        if not hasattr(self.own, method):
+            raise InputError(f"{purpose} needs a problem with a {method}() method")
+        return getattr(self.own, method)
+
     def flip_labels(self) -> "CompleteProblem":
-        """The same problem with wrong labels, for the `label-flip` attack."""
-        if not hasattr(self.own, "flip_labels"):
-            raise InputError("the label-flip attack needs a problem with a flip_labels() method")
-        return CompleteProblem(self.own.flip_labels())
-
-    def with_trigger(self, trigger: str, share: float) -> "CompleteProblem":
-        """The same problem with a backdoor's trigger and label in that share of its rows."""
-        return CompleteProblem(self._triggering("with_trigger", trigger)(share))
-
-    def trigger_success(self, trigger: str, weights: Array) -> float:
-        """The share of the rows for the metrics, of other labels, that the trigger turns."""
-        return float(self._triggering("trigger_success", trigger)(weights))
-
-    def _triggering(self, method: str, trigger: str) -> Any:
-        if not hasattr(self.own, method) or (trigger and not self.scorer):
-            raise InputError(
-                "a backdoor needs linear or logistic, or else no COLUMN=VALUE and a problem with "
-                "the methods with_trigger() and trigger_success()"
-            )
-        return partial(getattr(self.own, method), **({"trigger": trigger} if trigger else {}))
+        return CompleteProblem(self.needed("flip_labels", "the label-flip attack")())
 
     def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
         measured = self.own.measure_buffers(weights, rng) if self.buffer_count else ()
@@ -190,10 +176,8 @@ class CompleteProblem:
 
         C may fail for one of `samples` gradients with that probability.
         """
-        if not hasattr(self.own, "theory_constants"):
-            return None, None
-        bound, smoothness = self.own.theory_constants(geometry, samples, failure_probability)
-        return bound, smoothness
+        constants = getattr(self.own, "theory_constants", lambda *_: (None, None))
+        return constants(geometry, samples, failure_probability)
 
     def worst_risk(self, geometry: Geometry) -> float | None:
         """The largest excess risk on the feasible set: a bound above it says nothing."""

@@ -46,8 +46,8 @@ class SampledProblem(Problem):
         return self.held if len(self.held or ()) >= self.means.least_rows else None
 
     def flip_labels(self) -> Self:
-        flipped = type(self)(self._settings, self.schema, self._train, self.held)
-        flipped._flipped, flipped.means = True, self.means
+        flipped = copy.copy(self)
+        flipped._flipped = True
         return flipped
 
     def measured_on(self, rows: Rows) -> Self:

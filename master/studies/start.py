@@ -3,27 +3,31 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
 from byzmd.common.defenses import make_defense
-from byzmd.common.defenses.base import Setting
+from byzmd.common.defenses.base import Gradients, Setting
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
-from byzmd.common.problems import Probe, Source
+from byzmd.common.problems import Probe, Source, make_problem
 from byzmd.common.problems.members import CompleteProblem
-from byzmd.common.seeds import sub_seed
+from byzmd.common.seeds import round_rng, sub_seed
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.rows import Rows
 from byzmd.master.core.core import Core
 from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.holding import HERE, Blueprint, DefenseMaker, Holding
 from byzmd.master.protocol.members import LateCheck
+from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.record.result import latest_model
 
 EPOCH_STEPS = 20
 """What a defense is told under --local-epochs, where each site takes its own number of steps."""
+TRUSTED_BATCH = 128
 
 
 @dataclass(frozen=True)
@@ -95,3 +99,36 @@ def _first_weights(job: Job, problem: CompleteProblem) -> Array:
     if model.buffers is not None and model.buffers.size == problem.buffer_count:
         problem.load_buffers(model.buffers)
     return stored.astype(weights.dtype)
+
+
+def trusted_gradient(
+    core: Core, brief: Brief, problem: CompleteProblem, journal: EventLog
+) -> Gradients | None:
+    """None if there are no rows that can judge."""
+    job, why = core.job, ""
+    if (path := job.trusted_data) is None:
+        return None
+    if not path.exists():
+        raise InputError(f"--trusted-data {path}: no such file or folder")
+    if problem.constraint_names:
+        raise InputError("--trusted-data cannot judge a multiplier's pull: give no constraints")
+    if problem.scorer:
+        from byzmd.common.tables.reading.read import read_table
+        from byzmd.common.tables.rows.encode import encode
+
+        table = read_table(path, [job.target or ""], job.encoding)
+        train = encode(table, problem.own.schema, brief.problem, training=True)[0]
+        brief = replace(brief, problem=replace(brief.problem, batch_size=TRUSTED_BATCH))
+        rows = make_problem(brief, Source(train=train), 0)
+        if np.unique(train.target, return_counts=True)[1].max() > len(train) - 5:
+            why = "nearly all its rows have the commonest outcome"
+    else:
+        rows = CompleteProblem(problem.needed("trusted", "--trusted-data")(path))
+    if 0 < rows.rows < 30:
+        why = "it needs 30 rows: fewer mislead more than they tell"
+    if job.defense_name != "auto" and ".py" not in job.defense:
+        why = f"the {job.defense_name} defense has no use for it"
+    if why:
+        journal.warn("warning", f"--trusted-data {path} is set aside, since {why}")
+        return None
+    return lambda weights: rows.gradient(weights, round_rng(job.seed, core.done + 1))

@@ -27,8 +27,7 @@ from byzmd.master.record.standings import Standings, weighting_note, weighting_w
 from byzmd.master.studies.base import Poll, Study
 from byzmd.master.studies.checkpoints import Checkpoints
 from byzmd.master.studies.fit import ExactFit, choose_fit
-from byzmd.master.studies.start import Supplies, make_core
-from byzmd.master.studies.trusted import trusted_gradient
+from byzmd.master.studies.start import Supplies, make_core, trusted_gradient
 
 MEASURE_PERIOD = 0.05
 """The fewest seconds between two measurements for the page and the record."""

@@ -12,7 +12,8 @@ from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.options import split_own, with_options
 from byzmd.common.problems.members import CompleteProblem
-from byzmd.worker.attacks import adaptive, backdoor, fixed, framing, hiding
+from byzmd.worker.attacks import adaptive, fixed, framing, hiding
+from byzmd.worker.attacks.backdoor import backdoor, plant
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.faults import FAULTS
 
@@ -51,10 +52,7 @@ ATTACKS: dict[str, Callable[..., Attack]] = {
     "hide-violation": fixed.hide_violation,
     "fake-violation": fixed.fake_violation,
 }
-BACKDOORS: dict[str, Callable[..., Attack]] = {
-    "backdoor": backdoor.backdoor,
-    "plant": backdoor.plant,
-}
+BACKDOORS: dict[str, Callable[..., Attack]] = {"backdoor": backdoor, "plant": plant}
 """Each may end in a table's trigger: `:COLUMN=VALUE,...`."""
 
 
@@ -80,7 +78,7 @@ def make_attack(spec: str) -> Attack:
 def _build(text: str) -> Attack:
     registry = ATTACKS | {name: _fault(name, arg) for name, arg in FAULTS.items()}
     head, *rest = re.split(r":(?=[^:]*=)", text, maxsplit=1) if _name(text) in BACKDOORS else [text]
-    triggered = {name: partial(make, "".join(rest)) for name, make in BACKDOORS.items()}
+    triggered = {name: partial(make, rest) for name, make in BACKDOORS.items()}
     return specs.build("attack", head, registry | triggered)
 
 

@@ -13,35 +13,37 @@ from byzmd.common.problems.members import CompleteProblem
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.moves import unit
 
-PUSHED = 9
-"""How many inputs `backdoor` pushes on."""
 
-
-def plant(trigger: str, share: float = 0.3) -> Attack:
+def plant(trigger: list[str], share: float = 0.3) -> Attack:
     """Honest work on its own rows, of which this share has the trigger and its label."""
     if not 0 < share <= 1:
         raise InputError(f"plant:SHARE takes a share above 0 and at most 1, not {share:g}")
-    poison = partial(CompleteProblem.with_trigger, trigger=trigger, share=share)
-    return Attack(poison=poison, probe=partial(_success, trigger))
+    return Attack(poison=partial(_poisoned, trigger, share), probe=partial(_success, trigger))
 
 
-def backdoor(trigger: str, k: float = 0.3, kept: float = 1.0) -> Attack:
-    """own + K‖s‖₂u, where u is the triggered rows' gradient on the inputs of the first dense layer
-    on which it is largest for their s. With `kept` below 1, only that part of u, at random."""
+def backdoor(trigger: list[str], k: float = 0.3, kept: float = 1.0) -> Attack:
+    """own + K‖s‖₂u, where u is the triggered rows' gradient on the 9 inputs of the first dense
+    layer on which it is largest for their s. Only the `kept` part of u is sent, at random."""
 
     def send(view: View) -> Array:
         assert view.problem is not None
         if not view.state:
-            view.state["rows"] = view.problem.with_trigger(trigger, 1.0)
+            view.state["rows"] = _poisoned(trigger, 1.0, view.problem)
         wanted, push = view.state["rows"].gradient(view.weights, view.rng), 0 * view.mean
         layer = first_layer(view.problem.shapes or [(1, push.size)])
         pulls, spreads = (dual_norm(x[layer.T], "l2") for x in (wanted, view.spread))
-        at = layer[:, np.argsort(pulls / (spreads + spreads.mean()))[-PUSHED:]]
+        at = layer[:, np.argsort(pulls / (spreads + spreads.mean()))[-9:]]
         push[at] = wanted[at] * (view.rng.random(at.shape) < kept)
         return np.asarray(view.own + k * dual_norm(view.spread, "l2") * unit(push))
 
     return Attack(send, colludes=True, probe=partial(_success, trigger))
 
 
-def _success(trigger: str, problem: CompleteProblem, weights: Array) -> dict[str, float]:
-    return {"backdoor_success": problem.trigger_success(trigger, weights)}
+def _poisoned(trigger: list[str], share: float, problem: CompleteProblem) -> CompleteProblem:
+    return CompleteProblem(problem.needed("with_trigger", "a backdoor")(share, *trigger))
+
+
+def _success(trigger: list[str], problem: CompleteProblem, weights: Array) -> dict[str, float]:
+    if trigger and not problem.scorer:
+        raise InputError("COLUMN=VALUE is for linear and logistic; any other problem has a trigger")
+    return {"backdoor_success": problem.needed("trigger_success", "a backdoor")(weights, *trigger)}

@@ -17,9 +17,8 @@ from byzmd.common.defenses.auto.momenta import Momenta
 from byzmd.common.defenses.auto.part import GRACE, LONG_RATE, MOMENTUM, Part, per_seat
 from byzmd.common.defenses.auto.shares.claims import claims
 from byzmd.common.defenses.auto.shares.copies import copies
-from byzmd.common.defenses.auto.shares.drift import Drift
 from byzmd.common.defenses.auto.shares.gap import gap
-from byzmd.common.defenses.auto.shares.patch import Patch
+from byzmd.common.defenses.auto.shares.narrow import Narrow
 from byzmd.common.defenses.auto.shares.standing import Shares
 from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.defenses.rowwise import blend
@@ -67,7 +66,7 @@ class Auto:
         self._cosines, self._shares = Cosines(), Shares()
         self._strikes, self._jump = strikes.Strikes(), jump.Jump()
         self._reversal = reversal.Reversal()
-        self._patch, self._drift, self._agreement = Patch(), Drift(), Agreement()
+        self._narrow, self._agreement = Narrow(), Agreement()
         self._parts = [one for one in vars(self).values() if isinstance(one, Part)]
         self._warning: str | None = None
 
@@ -176,9 +175,9 @@ class Auto:
         behind, ahead = gap(gaps, weights, losses, majority)
         rates = seen * (1 - (1 - LONG_RATE) ** (period * setting.local_steps))
         if setting.norm == "max" and not setting.shapes:  # A predictor's classes may be one site's.
-            narrow = self._drift.ratios(momenta.momenta, rates, sizes, majority, setting)
+            narrow = self._narrow.drift(momenta.momenta, setting, rates, sizes, majority)
         else:
-            narrow = self._patch.ratios(momenta.momenta, setting, course.rounds, majority)
+            narrow = self._narrow.patch(momenta.momenta, setting, course.rounds, majority)
         cuts = np.array(
             [np.maximum(behind, doubts), ahead, copies(self._cosines, majority), narrow]
         )

@@ -1,15 +1,11 @@
-"""A backdoor's trigger is a few inputs that one site drives far harder than the rest, all as one.
+"""A steady pull on a few weights, to which the 2-norm leaves room in a large model."""
 
-The only user of some columns drives them hard too, but they differ from each other. The only holder
-of a class drives a whole output. Neither is cut.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from byzmd.common.arrays import Array, first_layer
-from byzmd.common.defenses.auto.majority import TINY, Majority
+from byzmd.common.defenses.auto.majority import TINY, Majority, ratio
 from byzmd.common.defenses.auto.part import Part, per_seat
 from byzmd.common.defenses.base import Setting
 
@@ -21,13 +17,17 @@ other is this part of the median input's."""
 
 
 @dataclass
-class Patch(Part):
+class Narrow(Part):
     strength: Array = per_seat(1)
     """For each input of the first dense layer, the running mean of how far it stands out."""
     twinned: Array = per_seat(1)
     """And of whether it does so in the direction of the strongest."""
+    drifts: Array = field(default_factory=lambda: np.zeros(0))
+    """A long running mean of each momentum less the median one, in which noise fades."""
 
-    def ratios(self, momenta: Array, setting: Setting, number: float, majority: Majority) -> Array:
+    def patch(self, momenta: Array, setting: Setting, number: float, majority: Majority) -> Array:
+        """A trigger is a few inputs that one site drives far harder than the rest, all as one.
+        The only user of some columns drives each in its own way, so it is not cut."""
         at, seats = first_layer(setting.shapes, OUTPUTS) - setting.first, np.arange(len(momenta))
         if not at.size:
             return np.zeros(len(seats))
@@ -45,3 +45,16 @@ class Patch(Part):
         twins = (lone > LONE) & (loudness > 1) & (sines < limit)
         self.twinned = self.twinned + rate * (twins - self.twinned)
         return np.where((self.twinned > 0.5).sum(axis=0) >= TWINS, np.inf, 0)
+
+    def drift(
+        self, momenta: Array, setting: Setting, rates: Array, sizes: Array, majority: Majority
+    ) -> Array:
+        """Under an entropic step, lasting offsets are compared in its dual, the max norm."""
+        if self.drifts.shape != momenta.shape:
+            self.drifts = np.zeros_like(momenta)
+        offsets = momenta / 4 - majority.median(momenta.T) / 4  # These cannot overflow.
+        self.drifts += (rates[:, None] / 2 * (offsets - self.drifts)).astype(momenta.dtype)
+        longest = setting.columns.max(np.abs(self.drifts).max(axis=1, initial=0))
+        longest = longest * np.sqrt(sizes / majority.median(sizes)).clip(0, 1)  # Few rows err more.
+        slack = 1 + 1.5 / np.log1p(setting.dim)  # The largest of many offsets varies less.
+        return np.asarray(ratio(longest, slack * majority.typical(longest)).clip(0, 1e6) ** 6)
