@@ -69,6 +69,7 @@ def test_without_the_rows_it_does_not(run):
     assert accuracy(run(**LIARS, trusted_data=None, fit="stochastic")) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words"),
     [
@@ -85,6 +86,7 @@ def test_poor_rows_are_named_and_do_no_harm(run, frame, change, words):
     assert words in str(result["warnings"]) if words else not result["warnings"]
 
 
+@pytest.mark.slow
 def test_a_resumed_run_is_the_same(run, tmp_path):
     job = LIARS | {"out": tmp_path / "run", "average": "last"}
     run(**job, rounds=30)
