@@ -133,7 +133,7 @@ def departure(name: str, run: dict[str, Any]) -> str:
 
 
 def speed(run: dict[str, Any]) -> str:
-    return f", {run['round_ms']:.3g} ms a round" if run["round_ms"] else ""
+    return f", {run['round_ms']:.3g} ms a round" if run.get("round_ms") else ""
 
 
 def aligned(columns: Iterable[Sequence[str]]) -> list[str]:
@@ -147,5 +147,6 @@ def aligned(columns: Iterable[Sequence[str]]) -> list[str]:
 
 
 def labelled(rows: list[tuple[str, str]]) -> list[str]:
-    width = max((len(label) for label, _ in rows), default=0)
-    return [f"  {label:<{width}}  {text}" for label, text in rows]
+    """A row without a text is left out."""
+    width = max((len(label) for label, text in rows if text), default=0)
+    return [f"  {label:<{width}}  {text}" for label, text in rows if text]

@@ -134,6 +134,7 @@ def _workers(run: Run) -> list[Record]:
         {
             **vars(member),
             "state": standings[name],
+            "gone": member.gone if standings[name] in ("left", "absent", "excluded") else None,
             "rounds": {state: n[member.row] for state, n in totals.items() if n[member.row]},
             "findings": findings[name],
             "cells": cells[:, member.row].tobytes().decode(),

@@ -25,6 +25,22 @@ from byzmd.common.files.formats import check_format
 FORMAT = 3
 PARTS = "parts"
 """The key of the notes that lists them."""
+FOLDER = "slices"
+COLUMN_KEYS = frozenset(
+    {
+        *("core/start", "average/sum", "reference/weights"),
+        *("point/weights", "point/logs", "point/mean", "point/squares"),
+        *("defense/momenta", "defense/drifts", "defense/momentum", "defense/last"),
+        *("outer/velocity", "outer/mean", "outer/squares", "outer/first", "outer/second"),
+    }
+)
+"""The arrays of a run that can be sliced whose last axis goes over the model's columns."""
+
+
+class Part(NamedTuple):
+    name: str
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
@@ -37,6 +53,11 @@ class Checkpoint:
     def done(self) -> int:
         """How many rounds were complete."""
         return int(self.arrays["core/done"][0])
+
+    @property
+    def parts(self) -> list[Part]:
+        """There are none if it is whole."""
+        return [Part(*part) for part in self.notes.get(PARTS, ())]
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -95,34 +116,6 @@ def _damaged(path: Path, why: str) -> InputError:
     )
 
 
-FOLDER = "slices"
-COLUMN_KEYS = frozenset(
-    {
-        *("core/start", "average/sum", "reference/weights"),
-        *("point/weights", "point/logs", "point/mean", "point/squares"),
-        *("defense/momenta", "defense/drifts", "defense/momentum", "defense/last"),
-        *("outer/velocity", "outer/mean", "outer/squares", "outer/first", "outer/second"),
-    }
-)
-"""The arrays of a run that can be sliced whose last axis goes over the model's columns."""
-
-
-class Part(NamedTuple):
-    name: str
-    start: int
-    stop: int
-
-
-def parts_of(checkpoint: Checkpoint) -> list[Part]:
-    """There are none if it is whole."""
-    return [Part(*part) for part in checkpoint.notes.get(PARTS, ())]
-
-
-def stored_dim(checkpoint: Checkpoint) -> int:
-    parts = parts_of(checkpoint)
-    return parts[-1].stop if parts else checkpoint.arrays["point/weights"].size
-
-
 def write_part(folder: Path, part: Part, state: State) -> None:
     arrays = {key: state[key] for key in COLUMN_KEYS & state.keys()}
     write_checkpoint(_path(folder, part), Checkpoint(arrays, {}))
@@ -138,7 +131,7 @@ def read_columns(
 
     Of a checkpoint in parts, only these `keys` get their columns.
     """
-    state, parts = dict(checkpoint.arrays), parts_of(checkpoint)
+    state, parts = dict(checkpoint.arrays), checkpoint.parts
     keys = state.keys() & keys
     if not parts:
         if span is not None:
@@ -162,7 +155,7 @@ def read_columns(
 
 def sweep(folder: Path, checkpoint: Checkpoint) -> None:
     """Remove the parts of earlier checkpoints, and of any that was never completed."""
-    kept = {_path(folder, part) for part in parts_of(checkpoint)}
+    kept = {_path(folder, part) for part in checkpoint.parts}
     if not kept:
         shutil.rmtree(folder / FOLDER, ignore_errors=True)
     for path in set((folder / FOLDER).glob("*")) - kept:

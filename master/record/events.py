@@ -36,6 +36,8 @@ class EventLog:
         self.round = 0
         self._warnings: dict[str, list[str]] = {}
         """For each one's text, its kind and its site."""
+        self._warned: dict[object, Allowance] = defaultdict(lambda: Allowance(100, 0.01))
+        """Or a site could fill the log by mending a fault again and again."""
         self._unlisted: Counter[str] = Counter()
         self._allowances: dict[str, Allowance] = defaultdict(lambda: Allowance(30, 0.2))
         self._early: list[dict[str, Any]] = []
@@ -110,7 +112,8 @@ class EventLog:
         """An event that the result repeats. Each site has its share, which no other can take."""
         site, is_new = fields.get("worker") or "", message not in self._warnings
         alike = countOf(self._warnings.values(), [kind, site])
-        if is_new and alike < SITE_WARNINGS and len(self._warnings) < MOST_WARNINGS:
+        has_room = alike < SITE_WARNINGS and len(self._warnings) < MOST_WARNINGS
+        if is_new and has_room and self._warned[kind, site].take(time.monotonic()):
             self._warnings[message] = [kind, site]
             self._store(event := self._event(kind, message, fields))
             log.warning("%s", message, extra={"fields": event})

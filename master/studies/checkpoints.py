@@ -9,7 +9,7 @@ from byzmd.master.core.core import Core
 from byzmd.master.core.roster import Roster
 from byzmd.master.holding import Holding
 from byzmd.master.metrics.evaluation import Evaluation
-from byzmd.master.record.checkpoint import PARTS, Checkpoint, stored_dim, upgraded
+from byzmd.master.record.checkpoint import PARTS, Checkpoint, upgraded
 from byzmd.master.record.folder import RunFolder
 
 PERIOD, FIRST = 2.0, 0.5
@@ -58,7 +58,8 @@ class Checkpoints:
         if folder is None or folder.checkpoint is None:
             return
         checkpoint = upgraded(folder.checkpoint, core.job.roster_size)
-        dim, dtype = stored_dim(checkpoint), checkpoint.arrays["point/weights"].dtype
+        weights, parts = checkpoint.arrays["point/weights"], checkpoint.parts
+        dim, dtype = parts[-1].stop if parts else weights.size, weights.dtype
         if (dim, dtype) != (core.dim, core.weights.dtype):
             raise InputError(
                 f"the problem has changed: the checkpoint holds {dim:,} {dtype} "
