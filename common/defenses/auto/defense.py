@@ -108,7 +108,9 @@ class Auto:
 
         weights = present * sizes * scales
         weights /= weights.sum()
-        shares = self._shares.shares * ~course.excluded
+        shares = (
+            self._shares.now(crowd, course.rounds * self._setting.local_steps) * ~course.excluded
+        )
         if round.added_noise is not None:
             shares *= claims(round.added_noise / scales**2, weights, majority)
         if not (present & ~course.excluded).any():
@@ -146,10 +148,8 @@ class Auto:
             earlier = math.sqrt(self._momenta.peak) * columns.length(start)
             self._losses.fall = self._losses.past_progress = earlier
         if course.rounds == 2 or (course.rounds < reversal.EARLY and self._losses.bend.min() < 0):
-            turns = (
-                rises
-                - scales * passes.survey(self._momenta.momenta, point, origins[1:], columns)[1]
-            )
+            before = passes.survey(self._momenta.momenta, point, origins[1:], columns)[1]
+            turns = rises - scales * before
             self._losses.turn += (1 - MOMENTUM) * round.present * (turns - self._losses.turn)
             rises -= turns / 2 * (course.rounds == 2)  # The first step is long, so both ends count.
         self._losses.follow(climbs, rises, course.rounds, majority)

@@ -35,9 +35,9 @@ class Losses(Part):
     turn: Array = per_seat()
     """The running mean of ⟨surprise, step⟩, which has the bend's sign and other errors."""
     fall: float = 0.0
-    """How far the median loss has fallen."""
+    """How far the median loss is below its highest."""
     progress: float = 0.0
-    """The most that it has."""
+    """The most that it has been."""
     past_progress: float = 0.0
     """Its mean over the run so far, in which a round counts by its number."""
 
@@ -52,7 +52,7 @@ class Losses(Part):
         self.bend += BEND_RATE * news
         self.bend_variance += BEND_RATE * here * (news**2 - self.bend_variance)
         self.variance += float(majority.typical((rises - usual) ** 2)) - LONG_RATE * self.variance
-        self.fall -= usual
+        self.fall = max(self.fall - usual, 0)
         self.progress = max(self.progress, self.fall)
         self.past_progress += 2 / (number + 1) * (self.progress - self.past_progress)
 

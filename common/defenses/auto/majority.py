@@ -43,3 +43,8 @@ class Crowd:
         self.anchor = np.zeros(len(products))
         """Each momentum's part in the mean of those q."""
         self.anchor[seats[gaps[best].argsort(kind="stable")[:q]]] = 1 / q
+
+    def offsets(self) -> Array:
+        """Each momentum's squared distance from the anchor."""
+        along = self.products @ self.anchor
+        return np.asarray(self.products.diagonal() - 2 * along + along @ self.anchor)

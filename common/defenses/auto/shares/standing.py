@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.defenses.auto.majority import Crowd
-from byzmd.common.defenses.auto.part import Part, per_seat
+from byzmd.common.defenses.auto.majority import TINY, Crowd, ratio
+from byzmd.common.defenses.auto.part import GRACE, Part, per_seat
 
 FAR = 2.0
-"""A worker stands out at so many ρ from the anchor. That costs it nothing."""
+"""A worker stands out at so many ρ from the anchor."""
 REASONS = (
     "its gradients differ much more from the others' than theirs do from each other",
     "its loss stays far above the others', as it would with wrong labels, so it counts for less",
@@ -29,11 +29,16 @@ class Shares(Part):
         """A share is at most 1/ratio, and grows by at most its rate."""
         earned = np.where(rates, 1 / ratios.max(axis=0).clip(1), 1)
         self.shares = np.minimum(earned, self.shares + rates)
-        along = crowd.products @ crowd.anchor
-        far = (
-            crowd.products.diagonal() - 2 * along + along @ crowd.anchor > (FAR * crowd.spread) ** 2
+        self.signs += rates * (
+            np.vstack([crowd.offsets() > (FAR * crowd.spread) ** 2, ratios > 1.5]) - self.signs
         )
-        self.signs += rates * (np.vstack([far, ratios > 1.5]) - self.signs)
+
+    def now(self, crowd: Crowd, steps: float) -> Array:
+        """The first steps are the longest, so a far worker's trial begins gradually."""
+        if steps > GRACE:
+            return self.shares
+        near = ratio((FAR * crowd.spread) ** 2, crowd.offsets()).clip((steps - 1) / GRACE + TINY, 1)
+        return np.minimum(self.shares, np.where(crowd.offsets() > 0, near, 1))
 
     def unusual(self, excluded: Mask) -> dict[int, str]:
         """Who has lately stood out in most rounds, each with the gravest reason."""
