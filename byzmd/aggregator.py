@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -48,7 +48,7 @@ class Aggregate:
     evidence: dict[Any, dict[str, float]]
     """For each worker, each test's ratio to its threshold: above 1 accuses."""
     warning: str | None
-    unusual: dict[Any, str] = field(default_factory=dict)
+    unusual: dict[Any, str]
     """The workers that differ from the others without being accused, each with the reason."""
 
 
@@ -195,17 +195,15 @@ class Aggregator:
         def names(mask: Mask | None) -> list[Hashable]:
             return [] if mask is None else [name for name, seat in seats.items() if mask[seat]]
 
-        def reason(name: Hashable) -> str:
-            when = f" in round {self._rounds}"
-            return str(accusation(evidence[name], verdict.reasons, when)["reason"])
-
         evidence = {
             name: {test: float(ratios[seat]) for test, ratios in verdict.evidence.items()}
             for name, seat in seats.items()
         }
         # A worker's evidence may fade while it is still out: keep the reason it was put out for.
         self._excluded = {
-            name: self._excluded.get(name) or reason(name) for name in names(verdict.excluded)
+            name: self._excluded.get(name)
+            or accusation(evidence[name], verdict.reasons, f" in round {self._rounds}")["reason"]
+            for name in names(verdict.excluded)
         }
         return Aggregate(
             gradient=verdict.gradient.copy(),

@@ -16,8 +16,7 @@ from byzmd.aggregator import Aggregate, Aggregator
 from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError, RunError, ToleranceError
 from byzmd.common.job.weighting import EQUAL, ROWS
-from byzmd.flower.arrays import GlobalModel, UnusableReply
-from byzmd.flower.metrics import combined, example_counts, medians
+from byzmd.flower.replies import GlobalModel, UnusableReply, combined, example_counts, medians
 from byzmd.flower.sampling import Sampler
 
 LOCAL_STEPS = 50

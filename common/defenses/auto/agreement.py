@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from byzmd.common.arrays import Array, dual_norm
-from byzmd.common.defenses.auto.majority import TINY
 from byzmd.common.defenses.auto.momenta import Momenta
-from byzmd.common.defenses.auto.part import LONG_RATE, Part, per_seat
+from byzmd.common.defenses.auto.part import LONG_RATE, TINY, Part, per_seat
 from byzmd.common.defenses.base import Round, Setting, Verdict
 from byzmd.common.defenses.rowwise import blend
 

@@ -5,25 +5,25 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State
-from byzmd.common.defenses.auto import outnumbered, passes, stored
+from byzmd.common.arrays import Array, Mask, State, dual_norm
+from byzmd.common.defenses.auto import part, passes
 from byzmd.common.defenses.auto.agreement import FREE, WRONG, Agreement
-from byzmd.common.defenses.auto.cosines import Cosines
 from byzmd.common.defenses.auto.evidence import contradiction, echo, jump, reversal, strikes
-from byzmd.common.defenses.auto.guard import guard
+from byzmd.common.defenses.auto.guard import Crowd, guard
 from byzmd.common.defenses.auto.losses import Losses
-from byzmd.common.defenses.auto.majority import Crowd, Majority, ratio
-from byzmd.common.defenses.auto.momenta import Momenta
-from byzmd.common.defenses.auto.part import GRACE, LONG_RATE, MOMENTUM, Part, per_seat
+from byzmd.common.defenses.auto.momenta import Cosines, Momenta
+from byzmd.common.defenses.auto.part import GRACE, Majority, Part, per_seat, ratio
 from byzmd.common.defenses.auto.shares.claims import claims
 from byzmd.common.defenses.auto.shares.copies import copies
 from byzmd.common.defenses.auto.shares.gap import gap
 from byzmd.common.defenses.auto.shares.narrow import Narrow
-from byzmd.common.defenses.auto.shares.standing import Shares
+from byzmd.common.defenses.auto.standing import Standing, outnumbered
 from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.defenses.rowwise import blend
 from byzmd.common.errors import InputError
 
+VERSION = 3
+"""Of the stored state. The first release's has none."""
 REVIEWED = {
     "reversal": reversal.REASON,
     "jump": jump.REASON,
@@ -36,7 +36,6 @@ REASONS = strikes.REASONS | REVIEWED
 @dataclass
 class Course(Part):
     rounds: float = 0.0
-    excluded: Mask = per_seat(start=False)
     seen: Mask = per_seat(start=False)
     """Who has reported since the last review, so that to be away is no way round it."""
     ratios: Array = per_seat(len(REVIEWED))
@@ -55,7 +54,7 @@ class Auto:
     traits = Traits(weighs_sites=True, sliceable=True, matrices=2)
 
     def __init__(self, setting: Setting, momentum: float | None = None, review: int = 4) -> None:
-        momentum = MOMENTUM**setting.local_steps if momentum is None else momentum
+        momentum = part.MOMENTUM**setting.local_steps if momentum is None else momentum
         if type(momentum) not in (int, float) or not 0 <= momentum < 1:
             raise InputError(f"momentum should be a number, at least 0 and below 1, not {momentum}")
         if review < 1:
@@ -63,7 +62,7 @@ class Auto:
         self._setting, self._beta = setting, momentum
         self._period = math.ceil(review / setting.local_steps)
         self._course, self._momenta, self._losses = Course(), Momenta(), Losses()
-        self._cosines, self._shares = Cosines(), Shares()
+        self._cosines, self._standing = Cosines(), Standing()
         self._strikes, self._jump = strikes.Strikes(), jump.Jump()
         self._reversal = reversal.Reversal()
         self._narrow, self._agreement = Narrow(), Agreement()
@@ -72,22 +71,24 @@ class Auto:
 
     @property
     def state(self) -> State:
-        values = (item for part in self._parts for item in vars(part).items())
-        return {name: np.atleast_1d(x) for name, x in (*values, ("version", stored.VERSION))}
+        values = (item for one in self._parts for item in vars(one).items())
+        return {name: np.atleast_1d(x) for name, x in (*values, ("version", VERSION))}
 
     @state.setter
     def state(self, state: State) -> None:
-        state = stored.upgraded(state, self._setting.columns)
-        for part in self._parts:
-            part.restore(state)
+        if state.get("version") != VERSION:
+            state = _upgraded(state, self._setting)
+        for one in self._parts:
+            one.restore(state)
 
     def aggregate(self, round: Round) -> Verdict:
         course, momenta, columns = self._course, self._momenta, self._setting.columns
-        present, majority = round.present, Majority(round.present, round.tolerance)
-        if round.joined.any() or len(present) > len(course.excluded):
+        present, standing = round.present, self._standing
+        majority = Majority(present, round.tolerance)
+        if round.joined.any() or len(present) > len(course.seen):
             momenta.make_room(round)
-            for part in self._parts:
-                part.seat(round.joined)
+            for one in self._parts:
+                one.seat(round.joined)
         course.rounds += 1
         course.seen |= present
         sizes = np.ones(len(present)) if round.site_weights is None else round.site_weights
@@ -104,32 +105,33 @@ class Auto:
         tests |= dict(zip(REVIEWED, course.ratios, strict=True))
         worst, rows = np.max([*tests.values(), *round.evidence.values()], axis=0), self._agreement
         rows_judge = round.trusted and rows.follow(round, momenta, self._setting, self._beta)
-        full = self._exclude(round, worst * (rows.doubt > FREE) if rows_judge else worst)
+        worst *= not rows_judge or rows.doubt > FREE
+        full = standing.exclude(round, worst, course.rounds)
 
         weights = present * sizes * scales
         weights /= weights.sum()
-        shares = (
-            self._shares.now(crowd, course.rounds * self._setting.local_steps) * ~course.excluded
-        )
+        shares = standing.now(crowd, course.rounds * self._setting.local_steps)
+        if round.tolerance:  # The exclusion for noise comes too late for the first steps.
+            shares *= tests["noise"] == 0
         if round.added_noise is not None:
             shares *= claims(round.added_noise / scales**2, weights, majority)
-        if not (present & ~course.excluded).any():
-            shares = 1.0 * present
+        shares = shares if weights @ shares else 1.0 * present
         parts = guard(weights, shares, round.vouched, crowd, majority)
         gradient = blend(columns.agreed(parts / (parts @ (1 / scales))), momenta.momenta)
         if round.weights is round.start:
             course.path = (course.path if course.path.size else np.zeros(1)) - gradient
-        clipped, excluded = (parts < weights / 2) | (sent > limit), course.excluded.copy()
+        clipped, excluded = (parts < weights / 2) | (sent > limit), standing.excluded.copy()
         warning = WRONG if round.trusted and course.rounds > GRACE else self._warning or full
-        unusual = self._shares.unusual(excluded)
-        verdict = Verdict(gradient, excluded, clipped, tests, REASONS, None, warning, unusual)
+        verdict = Verdict(
+            gradient, excluded, clipped, tests, REASONS, None, warning, standing.unusual()
+        )
         return rows.judged(verdict, weights * (shares > 0), momenta) if rows_judge else verdict
 
     def _survey(self, round: Round, sizes: Array, majority: Majority) -> tuple[Array, float, Array]:
         """Follow the losses, and shorten the reports. Returns their squared lengths, the limit on
         those, and the scales: a site that may take more steps than most is compared by its mean."""
         course, columns, rows = self._course, self._setting.columns, round.gradients
-        point, start = round.weights, round.start
+        point, start, losses = round.weights, round.start, self._losses
         if point is start and course.path.size:
             point, start = course.path, np.zeros_like(course.path)
         origins = start, course.last if course.last.size else point
@@ -146,13 +148,13 @@ class Auto:
         climbs, rises = kept * climbs, kept * rises
         if course.rounds == 1 and self._setting.warm_start:  # It stands for the earlier progress.
             earlier = math.sqrt(self._momenta.peak) * columns.length(start)
-            self._losses.fall = self._losses.past_progress = earlier
-        if course.rounds == 2 or (course.rounds < reversal.EARLY and self._losses.bend.min() < 0):
+            losses.fall = losses.past_progress = earlier
+        if course.rounds == 2 or (course.rounds < reversal.EARLY and losses.bend.min() < 0):
             before = passes.survey(self._momenta.momenta, point, origins[1:], columns)[1]
             turns = rises - scales * before
-            self._losses.turn += (1 - MOMENTUM) * round.present * (turns - self._losses.turn)
+            losses.turn += (1 - part.MOMENTUM) * round.present * (turns - losses.turn)
             rises -= turns / 2 * (course.rounds == 2)  # The first step is long, so both ends count.
-        self._losses.follow(climbs, rises, course.rounds, majority)
+        losses.follow(climbs, rises, course.rounds, majority)
         return squares, limit, scales
 
     def _review(self, round: Round, sizes: Array, crowd: Crowd, period: int) -> None:
@@ -171,33 +173,29 @@ class Auto:
         ratios[:3] *= not setting.constrained  # A rising multiplier steepens an honest loss.
         course.ratios = np.where(seen, ratios, course.ratios)
 
-        weights = sizes * seen * ~course.excluded / (sizes @ seen)
-        behind, ahead = gap(gaps, weights, losses, majority)
-        rates = seen * (1 - (1 - LONG_RATE) ** (period * setting.local_steps))
+        weights = sizes * seen * ~self._standing.excluded / (sizes @ seen)
+        behind, ahead = gap(gaps, weights, losses, crowd, majority)
+        rates = seen * (1 - (1 - part.LONG_RATE) ** (period * setting.local_steps))
         if setting.norm == "max" and not setting.shapes:  # A predictor's classes may be one site's.
             narrow = self._narrow.drift(momenta.momenta, setting, rates, sizes, majority)
         else:
             narrow = self._narrow.patch(momenta.momenta, setting, course.rounds, majority)
-        cuts = np.array(
-            [np.maximum(behind, doubts), ahead, copies(self._cosines, majority), narrow]
-        )
+        cuts = np.array([np.fmax(behind, doubts), ahead, copies(self._cosines, majority), narrow])
         # With none to withstand, to differ is no danger.
         cuts *= majority.honest < len(majority.seats) and (round.vouched is None or ~round.vouched)
-        self._shares.follow(cuts, crowd, rates)
+        self._standing.follow(cuts, crowd, rates)
         if course.rounds >= 4 * GRACE:
-            self._warning = outnumbered.sign(self._cosines.mean_cosines, momenta, round, majority)
+            self._warning = outnumbered(self._cosines.mean_cosines, momenta, round, majority)
 
-    def _exclude(self, round: Round, worst: Array) -> str | None:
-        """Exclude the accused, worst first, up to the tolerance. Warns if they fill it.
 
-        A worker that is away keeps its standing, and takes no place from one that is here.
-        """
-        excluded, here = self._course.excluded, round.present | round.invalid
-        liable = here & (self._course.rounds > GRACE)
-        if round.vouched is not None:
-            liable &= ~round.vouched
-            excluded &= ~round.vouched
-        accused = (liable & (worst > np.where(excluded, 0.5, 1))).nonzero()[0]
-        excluded[here] = False
-        excluded[accused[np.argsort(-worst[accused], kind="stable")[: round.tolerance]]] = True
-        return outnumbered.FULL if 0 < round.tolerance <= len(accused) else None
+def _upgraded(state: State, setting: Setting) -> State:
+    """The momenta go on. An excluded worker stays out until the new tests have had time."""
+    reports = np.full(len(state["excluded"]), float(state["rounds"][0]))
+    progress = state.get("progress", np.zeros(1))
+    return {name: state[name] for name in ("momenta", "rounds", "excluded", "peak")} | {
+        "mass": state.get("mass", reports.clip(0, 1 / (1 - part.MOMENTUM))),
+        "reports": reports,
+        "momentum_squares": setting.columns.sum(dual_norm(state["momenta"], "l2") ** 2),
+        "strikes": np.outer([0, 0, 4.0 * strikes.STRIKES], state["excluded"]),
+        **dict.fromkeys(("fall", "progress", "past_progress"), progress),
+    }

@@ -9,13 +9,34 @@ import math
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.defenses.auto.majority import Crowd, Majority
+from byzmd.common.defenses.auto.part import Majority, ratio
+from byzmd.common.defenses.rowwise import squared_distances
 
 GUARD = 3.0
 """The radius, in units of what would just admit the plain mean of n honest workers. At 2, two of
 five sites that alone hold half of the classes are held back."""
 ROUNDING = 1e-5
 """Of a squared length: what sums of float32 products can be off by."""
+
+
+class Crowd:
+    """Where the workers' momenta lie, from their inner `products` about any one point."""
+
+    def __init__(self, products: Array, majority: Majority) -> None:
+        self.products, seats, q = products, majority.seats, majority.honest
+        gaps = squared_distances(products)[seats][:, seats]
+        spreads = np.sort(gaps)[:, :q].sum(axis=1)
+        best = spreads.argmin()
+        self.founder, self.spread = int(seats[best]), float(spreads[best] / q) ** 0.5
+        """The worker whose q nearest are nearest, and ρ, their root mean squared distance."""
+        self.anchor = np.zeros(len(products))
+        """Each momentum's part in the mean of those q."""
+        self.anchor[seats[gaps[best].argsort(kind="stable")[:q]]] = 1 / q
+
+    def farness(self) -> Array:
+        """Each momentum's squared distance from the anchor, over (2ρ)². Above 1 it stands out."""
+        along = self.products @ self.anchor
+        return ratio(self.products.diagonal() - 2 * along + along @ self.anchor, 4 * self.spread**2)
 
 
 def guard(

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.defenses.auto.majority import Majority
-from byzmd.common.defenses.auto.part import LONG_RATE, Part, per_seat
+from byzmd.common.defenses.auto.part import LONG_RATE, Majority, Part, per_seat
 
 BEND_RATE = 0.25
 """Quick enough to name a reversed sign in the first dozen rounds."""

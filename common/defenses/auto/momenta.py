@@ -1,16 +1,18 @@
-"""Each worker's momentum: the mean of its reports, each weighted by β to the power of its age."""
+"""Each worker's momentum: the mean of its reports, each weighted by β to the power of its age.
+
+A surprise is a report less its sender's last momentum.
+"""
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common.arrays import Array, Mask
 from byzmd.common.columns import Columns
 from byzmd.common.defenses import rowwise
 from byzmd.common.defenses.auto import passes
-from byzmd.common.defenses.auto.guard import ROUNDING
-from byzmd.common.defenses.auto.majority import Crowd, Majority
-from byzmd.common.defenses.auto.part import MOMENTUM, Part, per_seat
+from byzmd.common.defenses.auto.guard import ROUNDING, Crowd
+from byzmd.common.defenses.auto.part import LONG_RATE, MOMENTUM, TINY, Majority, Part, per_seat
 from byzmd.common.defenses.base import Round
 
 OVERSIZE = 1000.0
@@ -63,3 +65,27 @@ class Momenta(Part):
         if (centre := int(columns.agreed(np.array(crowd.founder if coarse else -1)))) >= 0:
             crowd = Crowd(columns.sum(rowwise.gram(self.momenta, centre)), majority)
         return crowd, surprises
+
+
+@dataclass
+class Cosines(Part):
+    """Running means for each pair of workers' surprises, over the rounds in which they met."""
+
+    met: Array = per_seat(axes=2)
+    mean_cosines: Array = per_seat(axes=2)
+    squared_cosines: Array = per_seat(axes=2)
+
+    def follow(self, products: Array, present: Mask) -> None:
+        both, lengths = present[:, None] & present, np.sqrt(products.diagonal() + TINY)
+        self.met += both
+        rates, cosines = (
+            both / self.met.clip(1, 1 / LONG_RATE),
+            products / lengths / lengths[:, None],
+        )
+        self.mean_cosines += rates * (cosines - self.mean_cosines)
+        self.squared_cosines += rates * (cosines**2 - self.squared_cosines)
+
+    def errors(self, majority: Majority) -> Array:
+        """The standard errors of the means, from a typical pair's cosines."""
+        variance = majority.typical(majority.median(self.squared_cosines))
+        return np.asarray(np.sqrt(variance / self.met.clip(1, 2 / LONG_RATE)))

@@ -1,11 +1,12 @@
-"""What the parts of `auto` have in common: a state that is stored, and grows with the seats."""
+"""What the parts of `auto` have in common: order statistics that a tolerated minority cannot move
+outside the honest workers' values, and a state that is stored and grows with the seats."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Mask, State
+from byzmd.common.arrays import Array, Mask, State
 
 MOMENTUM = 0.9
 """β for one local step. It divides the variance, which attackers hide in, by 19."""
@@ -15,6 +16,29 @@ GRACE = 5
 """Rounds before the first exclusion. Four times as many are all reviewed."""
 ERRORS = 5.0
 """Standard errors that accuse: one chance in three million at each look."""
+TINY = 1e-150
+"""Stands for a limit of zero. No product of valid numbers overflows when divided by it."""
+
+
+def ratio(value: Array | float, limit: Array | float) -> Array:
+    return np.asarray(np.maximum(value, 0) / np.maximum(limit, TINY))
+
+
+class Majority:
+    """The workers that are `present`. An exclusion takes no vote away, so none can rig it."""
+
+    def __init__(self, present: Mask, tolerance: int) -> None:
+        self.present, self.seats = present, present.nonzero()[0]
+        self.honest = len(self.seats) - min(tolerance, (len(self.seats) - 1) // 2)
+        """q: so many of them are honest, at least. That is always more than half."""
+
+    def typical(self, values: Array) -> Array:
+        """The q-th smallest of the seats' values, on the last axis. It lies between honest ones."""
+        return np.sort(values.take(self.seats, -1))[..., self.honest - 1]
+
+    def median(self, values: Array) -> Array:
+        """The lower one. Unlike the q-th smallest, it stays put when the tolerance is low."""
+        return np.sort(values.take(self.seats, -1))[..., (len(self.seats) - 1) // 2]
 
 
 def per_seat(*lines: int, start: float = 0.0, axes: int = 1) -> Any:

@@ -201,3 +201,27 @@ def test_a_coordinate_that_has_died_leaves_no_subnormal_numbers():
     matrices[1:, :, 0] = 0
     play(matrices, defense)
     assert not defense.state["momenta"][:, 0].any()
+
+
+def test_when_nobody_stands_out_the_step_is_exactly_the_weighted_mean_of_the_momenta():
+    sizes, defense = np.array([30, 12, 5, 2, 1.0]), make_defense("auto", Setting(DIM))
+    for number, matrix in enumerate(draw(100, 5).astype(float), 1):
+        verdict = defense.aggregate(replace(make_round(matrix, 2, number), site_weights=sizes))
+        mean = np.average(defense.state["momenta"], axis=0, weights=sizes)
+        np.testing.assert_allclose(verdict.gradient, mean, atol=1e-12)
+
+
+def test_wild_noise_and_a_far_lie_do_not_set_the_first_steps():
+    plain, wild, lying = draw(5), draw(5), draw(1)
+    wild[:, LIARS] *= 1000
+    lying[:, LIARS] -= 8
+    usual = [np.linalg.norm(verdict.gradient) for verdict in play(plain)]
+    assert all(np.linalg.norm(v.gradient) < 2 * u for v, u in zip(play(wild), usual, strict=True))
+    assert play(lying)[0].gradient.mean() > -0.3
+
+
+def test_no_tolerance_means_no_exclusion_and_no_warning():
+    matrices, defense = draw(30), make_defense("auto", Setting(DIM))
+    far(matrices)
+    verdicts = [defense.aggregate(make_round(rows, 0, n)) for n, rows in enumerate(matrices, 1)]
+    assert ever_excluded(verdicts) == [] and not any(verdict.warning for verdict in verdicts)

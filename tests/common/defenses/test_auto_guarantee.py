@@ -16,7 +16,8 @@ from support.by_hand import make_round
 from byzmd.common.arrays import LARGEST
 from byzmd.common.defenses import make_defense
 from byzmd.common.defenses.auto import guard
-from byzmd.common.defenses.auto.majority import Crowd, Majority
+from byzmd.common.defenses.auto.guard import Crowd
+from byzmd.common.defenses.auto.part import Majority
 from byzmd.common.defenses.base import Setting
 
 pytestmark = pytest.mark.filterwarnings("error")

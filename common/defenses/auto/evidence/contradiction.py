@@ -6,8 +6,7 @@ is rare everywhere else up to 7. Most false labels stay under that too, and only
 
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto.losses import Gaps, Losses
-from byzmd.common.defenses.auto.majority import Majority, ratio
-from byzmd.common.defenses.auto.part import ERRORS
+from byzmd.common.defenses.auto.part import ERRORS, Majority, ratio
 
 OUTRIGHT = 8.0
 REASON = "its gradients keep asking to undo many times what the others have learned"

@@ -1,9 +1,8 @@
 """A worker's surprises point against those of more workers than can be attackers."""
 
 from byzmd.common.arrays import Array
-from byzmd.common.defenses.auto.cosines import Cosines
-from byzmd.common.defenses.auto.majority import Majority, ratio
-from byzmd.common.defenses.auto.part import ERRORS
+from byzmd.common.defenses.auto.momenta import Cosines
+from byzmd.common.defenses.auto.part import ERRORS, Majority, ratio
 
 ECHO = 0.25
 """Of the cosine, −1/√n, that a worker has with each of n others if it reverses their mean."""

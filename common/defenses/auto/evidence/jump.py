@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.defenses.auto.majority import TINY, Majority
-from byzmd.common.defenses.auto.part import ERRORS, Part, per_seat
+from byzmd.common.defenses.auto.part import ERRORS, TINY, Majority, Part, per_seat
 
 LOUD = math.log(2)
 SPAN = 64

@@ -9,8 +9,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto.losses import Losses
-from byzmd.common.defenses.auto.majority import Majority, ratio
-from byzmd.common.defenses.auto.part import GRACE, Part, per_seat
+from byzmd.common.defenses.auto.part import GRACE, Majority, Part, per_seat, ratio
 
 EARLY = 64
 """The rounds in which the model moves far enough to show a bend. What they find holds for good."""

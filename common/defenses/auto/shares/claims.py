@@ -3,7 +3,7 @@
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.defenses.auto.majority import Majority, ratio
+from byzmd.common.defenses.auto.part import Majority, ratio
 
 
 def claims(claimed: Array, weights: Array, majority: Majority) -> Array:

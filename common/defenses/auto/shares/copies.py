@@ -3,8 +3,8 @@
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.defenses.auto.cosines import Cosines
-from byzmd.common.defenses.auto.majority import Majority, ratio
+from byzmd.common.defenses.auto.momenta import Cosines
+from byzmd.common.defenses.auto.part import Majority, ratio
 
 
 def copies(cosines: Cosines, majority: Majority) -> Array:

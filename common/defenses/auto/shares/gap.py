@@ -7,8 +7,9 @@ with false labels stays behind, and one that pushes without end gains more than 
 import numpy as np
 
 from byzmd.common.arrays import Array
+from byzmd.common.defenses.auto.guard import Crowd
 from byzmd.common.defenses.auto.losses import Gaps, Losses
-from byzmd.common.defenses.auto.majority import Majority, ratio
+from byzmd.common.defenses.auto.part import ERRORS, Majority, ratio
 
 BEHIND, AHEAD = 0.015, 0.1
 """Of the progress: the weighted gaps that are let pass once training has settled."""
@@ -19,11 +20,15 @@ PRIOR = 4.0
 """So many more times its intercepts' part may a loss be behind: a network's other weights help."""
 
 
-def gap(gaps: Gaps, weights: Array, losses: Losses, majority: Majority) -> tuple[Array, Array]:
+def gap(
+    gaps: Gaps, weights: Array, losses: Losses, crowd: Crowd, majority: Majority
+) -> tuple[Array, Array]:
     """The ratios for being behind and for being ahead."""
     n, progress = len(majority.seats), losses.progress
     weights = np.minimum(weights, 1 / n)  # A large site's weight is its due.
-    sides = np.maximum(gaps.behind - PRIOR * gaps.excuse, 0), gaps.ahead
+    # The gap of a site that does not stand out must be far beyond the noise.
+    doubt = ERRORS * losses.variance**0.5 * (crowd.farness() < 1)
+    sides = (np.array([gaps.behind - PRIOR * gaps.excuse, gaps.ahead]) - doubt).clip(0)
     # Many sites with a small gap do as much harm as one with a large one.
     behind, ahead = (np.minimum(side[:, None], side) @ weights for side in sides)
     chance = gaps.width / n + (losses.variance / n) ** 0.5

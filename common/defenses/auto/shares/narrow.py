@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from byzmd.common.arrays import Array, first_layer
-from byzmd.common.defenses.auto.majority import TINY, Majority, ratio
-from byzmd.common.defenses.auto.part import Part, per_seat
+from byzmd.common.defenses.auto.part import TINY, Majority, Part, per_seat, ratio
 from byzmd.common.defenses.base import Setting
 
 OUTPUTS, RATE = 12, 0.25
