@@ -29,4 +29,4 @@ class Reversal(Part):
         against = -losses.bend * ((losses.turn < 0) & (reports > 0.8 * number))
         found = ratio(against, usual / 4 + errors) * (number > GRACE and clarity > 1.5)
         self.reversed = np.maximum(self.reversed * (self.reversed > 1), found)
-        return self.reversed, ratio(against, usual / 4).clip(0, 10) ** 2 * (clarity > 0.5)
+        return self.reversed, ratio(against, usual / 4).clip(0, 10) ** 2 * (clarity > 1)
