@@ -30,23 +30,9 @@ _MODULES = {
     "loop": ("join",),
     "model": ("load",),
 }
-__all__ = [
-    "Aggregate",
-    "Aggregator",
-    "ByzmdError",
-    "Constants",
-    "InputError",
-    "Round",
-    "RunError",
-    "Setting",
-    "Shard",
-    "Verdict",
-    "__version__",
-    "join",
-    "load",
-    "run",
-    "simulate",
-]
+__all__ = ["__version__", "join", "load", "run", "simulate"]
+__all__ += ["Aggregate", "Aggregator", "Constants", "Round", "Setting", "Shard", "Verdict"]
+__all__ += ["ByzmdError", "InputError", "RunError"]
 
 logging.getLogger("byzmd").addHandler(logging.NullHandler())
 

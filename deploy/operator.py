@@ -22,17 +22,17 @@ class Operator:
         self.link = Link(address, cluster.operator() if cluster else None)
 
     def status(self) -> dict[str, Any]:
-        reply = asyncio.run(self._call("Status", pb.StatusRequest()))
-        return dict(json.loads(reply.json))
+        return self.dismiss(())
 
-    def dismiss(self, names: Sequence[str]) -> list[str]:
-        """Free these workers' seats. Returns those that were there."""
-        return list(asyncio.run(self._call("Dismiss", pb.Names(names=names))).names)
+    def dismiss(self, names: Sequence[str]) -> dict[str, Any]:
+        """Free these workers' seats, and return the status."""
+        return dict(json.loads(asyncio.run(self._call(pb.Instruction(dismiss=names))).json))
 
-    async def _call(self, method: str, request: object) -> Any:
+    async def _call(self, instruction: pb.Instruction) -> Any:
         try:
             async with self.link.channel() as channel:
-                return await getattr(OperatorStub(channel), method)(request, timeout=self.patience)
+                stub: Any = OperatorStub(channel)
+                return await stub.Operate(instruction, timeout=self.patience)
         except grpc.aio.AioRpcError as error:
             if error.code() == StatusCode.PERMISSION_DENIED:
                 why = printable(error.details() or "")

@@ -108,8 +108,10 @@ def memory_need(job: Job, weights: Array, workers: int) -> int:
 
 
 def check_memory(job: Job, weights: Array) -> None:
-    need, free = memory_need(job, weights, job.workers), _available()
-    if need > free:
+    # A container's limit is invisible to psutil.
+    limits = (path.read_text().strip() for path in map(Path, CGROUP_LIMITS) if path.exists())
+    free = min([psutil.virtual_memory().available, *(int(n) for n in limits if n.isdigit())])
+    if (need := memory_need(job, weights, job.workers)) > free:
         raise InputError(
             f"{job.workers:,} workers with {weights.size:,} weights need about {size(need)} of "
             f"memory at the master, and {size(free)} is available"
@@ -124,9 +126,3 @@ def log_memory(job: Job, weights: Array) -> None:
 
 def size(count: int) -> str:
     return f"{count / MIB:,.0f} MiB" if count < 10_000 * MIB else f"{count / 2**30:,.1f} GiB"
-
-
-def _available() -> int:
-    """A container's limit is invisible to psutil."""
-    limits = (path.read_text().strip() for path in map(Path, CGROUP_LIMITS) if path.exists())
-    return min([psutil.virtual_memory().available, *(int(n) for n in limits if n.isdigit())])

@@ -622,14 +622,22 @@ class Leave(google.protobuf.message.Message):
 global___Leave = Leave
 
 @typing.final
-class StatusRequest(google.protobuf.message.Message):
+class Instruction(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DISMISS_FIELD_NUMBER: builtins.int
+    @property
+    def dismiss(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Workers whose seats are to be freed, and their streams ended. With none it only asks."""
 
     def __init__(
         self,
+        *,
+        dismiss: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dismiss", b"dismiss"]) -> None: ...
 
-global___StatusRequest = StatusRequest
+global___Instruction = Instruction
 
 @typing.final
 class StatusReply(google.protobuf.message.Message):
@@ -646,19 +654,3 @@ class StatusReply(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["json", b"json"]) -> None: ...
 
 global___StatusReply = StatusReply
-
-@typing.final
-class Names(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    NAMES_FIELD_NUMBER: builtins.int
-    @property
-    def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
-    def __init__(
-        self,
-        *,
-        names: collections.abc.Iterable[builtins.str] | None = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["names", b"names"]) -> None: ...
-
-global___Names = Names

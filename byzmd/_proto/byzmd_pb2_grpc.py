@@ -181,15 +181,10 @@ class OperatorStub(object):
         Args:
             channel: A grpc.Channel.
         """
-        self.Status = channel.unary_unary(
-                '/byzmd.v1.Operator/Status',
-                request_serializer=byzmd_dot___proto_dot_byzmd__pb2.StatusRequest.SerializeToString,
+        self.Operate = channel.unary_unary(
+                '/byzmd.v1.Operator/Operate',
+                request_serializer=byzmd_dot___proto_dot_byzmd__pb2.Instruction.SerializeToString,
                 response_deserializer=byzmd_dot___proto_dot_byzmd__pb2.StatusReply.FromString,
-                _registered_method=True)
-        self.Dismiss = channel.unary_unary(
-                '/byzmd.v1.Operator/Dismiss',
-                request_serializer=byzmd_dot___proto_dot_byzmd__pb2.Names.SerializeToString,
-                response_deserializer=byzmd_dot___proto_dot_byzmd__pb2.Names.FromString,
                 _registered_method=True)
 
 
@@ -197,15 +192,8 @@ class OperatorServicer(object):
     """For the cluster's operator. Under TLS it needs the operator's certificate.
     """
 
-    def Status(self, request, context):
+    def Operate(self, request, context):
         """Missing associated documentation comment in .proto file."""
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def Dismiss(self, request, context):
-        """Frees the seats of these workers and ends their streams. Returns those that were there.
-        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -213,15 +201,10 @@ class OperatorServicer(object):
 
 def add_OperatorServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'Status': grpc.unary_unary_rpc_method_handler(
-                    servicer.Status,
-                    request_deserializer=byzmd_dot___proto_dot_byzmd__pb2.StatusRequest.FromString,
+            'Operate': grpc.unary_unary_rpc_method_handler(
+                    servicer.Operate,
+                    request_deserializer=byzmd_dot___proto_dot_byzmd__pb2.Instruction.FromString,
                     response_serializer=byzmd_dot___proto_dot_byzmd__pb2.StatusReply.SerializeToString,
-            ),
-            'Dismiss': grpc.unary_unary_rpc_method_handler(
-                    servicer.Dismiss,
-                    request_deserializer=byzmd_dot___proto_dot_byzmd__pb2.Names.FromString,
-                    response_serializer=byzmd_dot___proto_dot_byzmd__pb2.Names.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -236,7 +219,7 @@ class Operator(object):
     """
 
     @staticmethod
-    def Status(request,
+    def Operate(request,
             target,
             options=(),
             channel_credentials=None,
@@ -249,36 +232,9 @@ class Operator(object):
         return grpc.experimental.unary_unary(
             request,
             target,
-            '/byzmd.v1.Operator/Status',
-            byzmd_dot___proto_dot_byzmd__pb2.StatusRequest.SerializeToString,
+            '/byzmd.v1.Operator/Operate',
+            byzmd_dot___proto_dot_byzmd__pb2.Instruction.SerializeToString,
             byzmd_dot___proto_dot_byzmd__pb2.StatusReply.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def Dismiss(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/byzmd.v1.Operator/Dismiss',
-            byzmd_dot___proto_dot_byzmd__pb2.Names.SerializeToString,
-            byzmd_dot___proto_dot_byzmd__pb2.Names.FromString,
             options,
             channel_credentials,
             insecure,

@@ -120,47 +120,27 @@ class OperatorStub:
     """For the cluster's operator. Under TLS it needs the operator's certificate."""
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
-    Status: grpc.UnaryUnaryMultiCallable[
-        byzmd._proto.byzmd_pb2.StatusRequest,
+    Operate: grpc.UnaryUnaryMultiCallable[
+        byzmd._proto.byzmd_pb2.Instruction,
         byzmd._proto.byzmd_pb2.StatusReply,
     ]
-
-    Dismiss: grpc.UnaryUnaryMultiCallable[
-        byzmd._proto.byzmd_pb2.Names,
-        byzmd._proto.byzmd_pb2.Names,
-    ]
-    """Frees the seats of these workers and ends their streams. Returns those that were there."""
 
 class OperatorAsyncStub:
     """For the cluster's operator. Under TLS it needs the operator's certificate."""
 
-    Status: grpc.aio.UnaryUnaryMultiCallable[
-        byzmd._proto.byzmd_pb2.StatusRequest,
+    Operate: grpc.aio.UnaryUnaryMultiCallable[
+        byzmd._proto.byzmd_pb2.Instruction,
         byzmd._proto.byzmd_pb2.StatusReply,
     ]
-
-    Dismiss: grpc.aio.UnaryUnaryMultiCallable[
-        byzmd._proto.byzmd_pb2.Names,
-        byzmd._proto.byzmd_pb2.Names,
-    ]
-    """Frees the seats of these workers and ends their streams. Returns those that were there."""
 
 class OperatorServicer(metaclass=abc.ABCMeta):
     """For the cluster's operator. Under TLS it needs the operator's certificate."""
 
     @abc.abstractmethod
-    def Status(
+    def Operate(
         self,
-        request: byzmd._proto.byzmd_pb2.StatusRequest,
+        request: byzmd._proto.byzmd_pb2.Instruction,
         context: _ServicerContext,
     ) -> typing.Union[byzmd._proto.byzmd_pb2.StatusReply, collections.abc.Awaitable[byzmd._proto.byzmd_pb2.StatusReply]]: ...
-
-    @abc.abstractmethod
-    def Dismiss(
-        self,
-        request: byzmd._proto.byzmd_pb2.Names,
-        context: _ServicerContext,
-    ) -> typing.Union[byzmd._proto.byzmd_pb2.Names, collections.abc.Awaitable[byzmd._proto.byzmd_pb2.Names]]:
-        """Frees the seats of these workers and ends their streams. Returns those that were there."""
 
 def add_OperatorServicer_to_server(servicer: OperatorServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -5,8 +5,7 @@ model, which for a convex constraint errs on the high side. The master measures 
 if it has rows for the metrics.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,8 +42,7 @@ def current_violation(core: Core, problem: CompleteProblem) -> Metrics:
     return violation(np.where(np.isnan(own), core.dual.values, own))
 
 
-@dataclass(frozen=True)
-class Feasibility:
+class Feasibility(NamedTuple):
     constraints: list[dict[str, Any]]
     metrics: Metrics
     failure: str | None
@@ -106,13 +104,9 @@ def assess(core: Core, problem: CompleteProblem, model: Array) -> Feasibility:
         }
         for j, name in enumerate(dual.names)
     ]
-    failure = "; ".join(text for text, which in failures.items() if which.any())
-    return Feasibility(
-        constraints,
-        violation(excess),
-        f"training {failure}" if failure else None,
-        [text for text, which in warnings.items() if which.any()],
-    )
+    failure = "; ".join(f"training {text}" for text, which in failures.items() if which.any())
+    unmet = [text for text, which in warnings.items() if which.any()]
+    return Feasibility(constraints, violation(excess), failure or None, unmet)
 
 
 def _tolerance(core: Core, error: Array) -> Array:

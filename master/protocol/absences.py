@@ -37,7 +37,6 @@ class Absences:
     def __init__(self, seats: int, outputs: Outputs) -> None:
         self._outputs = outputs
         self._lateness, self._starved = np.zeros(seats), np.zeros(seats, bool)
-        self._thinnest: int | None = None
         self._last_missing, self._last_eaten, self._waited = 0, 0, 0.0
         self._slowness: dict[int, dict[str, _Slowness]] = defaultdict(dict)
 
@@ -51,10 +50,8 @@ class Absences:
             if len(exchange.times) < seating.count:
                 self._last_missing = number
                 self._check_margin(exchange, seating, tolerance)
-            elif number - self._last_missing > WINDOW:
-                self._thinnest = None
             if self._last_eaten and number - self._last_eaten >= WINDOW:
-                self._last_eaten, self._thinnest = 0, None
+                self._last_eaten = 0
                 self._outputs.tell("margin_back", f"round {number}: there is a margin again")
             if self._last_missing and number - self._last_missing < 5 * WINDOW:
                 self._check_starved(exchange, seating)
@@ -88,21 +85,16 @@ class Absences:
     def _check_margin(self, exchange: Exchange, seating: Seating, tolerance: int) -> None:
         taken, excluded = set(np.flatnonzero(seating.taken).tolist()), exchange.excluded
         missing, out = sorted(taken - exchange.times.keys() - excluded), len(taken & excluded)
-        margin = tolerance - len(missing) - out
-        if missing and margin <= 0:
+        if missing and len(missing) + out >= tolerance:
+            if not self._last_eaten:
+                names = listed([seating.names[seat] for seat in missing])
+                self._outputs.warn(
+                    "margin",
+                    f"round {exchange.number}: no valid report from {names}, and {out} excluded: "
+                    f"absences have eaten the margin that the tolerance of {tolerance} gave, so "
+                    "one more faulty worker may get past the defense",
+                )
             self._last_eaten = exchange.number
-        if not missing or (self._thinnest is not None and margin >= self._thinnest):
-            return
-        self._thinnest = margin
-        names = listed([seating.names[seat] for seat in missing])
-        used = f"round {exchange.number}: no valid report from {names}, and {out} excluded"
-        if margin > 0:
-            text = f"{used}: the tolerance of {tolerance} leaves a margin of {margin} attackers"
-            self._outputs.tell("margin", text, margin=margin)
-        else:
-            text = f"{used}: absences have eaten the margin that the tolerance of {tolerance} gave"
-            text += ", so one more faulty worker may get past the defense"
-            self._outputs.warn("margin", text, margin=margin)
 
     def _check_starved(self, exchange: Exchange, seating: Seating) -> None:
         m, excluded = seating.taken.size, exchange.excluded

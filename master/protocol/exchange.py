@@ -35,7 +35,6 @@ class Exchange:
         self._on_credit = frozenset() if deadline.waits.for_excluded else excluded
         self._usual = deadline.usual(majority)
         self._majority_time: float | None = None
-        self._slowest = 0.0
         self._quorum_at: float | None = None
         self._trusted_at: float | None = None
         """Since when the round has been open for the excluded alone."""
@@ -87,9 +86,8 @@ class Exchange:
         finite = self._request.is_finite_elsewhere(seat, report)
         self.reports.admit(seat, self._request.query, report.facts, finite)
         self.times[seat] = seconds
-        if self._majority_time is None:
-            self._slowest = max(self._slowest, seconds)
-            self._majority_time = self._slowest if len(self.times) >= self._majority else None
+        if self._majority_time is None and len(self.times) >= self._majority:
+            self._majority_time = max(self.times.values())
 
     def reject(self, now: float, seat: int) -> None:
         """The seat's report is invalid."""
@@ -122,9 +120,8 @@ class Exchange:
             return False
         if self._quorum_at is None:
             self._quorum_at = now
-        for seat in self.owed:
-            if seat not in self._on_credit and now < self._limit(seat):
-                return False
+        if any(seat not in self._on_credit and now < self._limit(seat) for seat in self.owed):
+            return False
         if self._trusted_at is None:
             self._trusted_at = now
         return all(now >= self._limit(seat) for seat in self.owed)

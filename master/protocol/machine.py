@@ -24,20 +24,12 @@ from byzmd.master.core.roster import Roster
 from byzmd.master.core.seating import Seating, Standing
 from byzmd.master.protocol.absences import Absences
 from byzmd.master.protocol.broadcast import Broadcast
-from byzmd.master.protocol.deadline import LONGEST, MARGIN, Deadline, Waits
+from byzmd.master.protocol.deadline import Deadline, Waits
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.members import AWAY, Members, Terms
 from byzmd.master.protocol.outputs import Accounts, Decision, Ending, Outputs, Status
 from byzmd.master.protocol.session import Session
-from byzmd.master.protocol.stages import (
-    LINGER,
-    Asking,
-    Farewell,
-    Stage,
-    gathering,
-    inquiry,
-    regathering,
-)
+from byzmd.master.protocol.stages import Asking, Farewell, Stage, gathering, inquiry, regathering
 
 
 class Machine:
@@ -100,16 +92,14 @@ class Machine:
         self._end(now, session, AWAY)
         self._poll_round(now)
 
-    def dismiss(self, now: float, name: str, why: str, ending: Ending | None = None) -> bool:
-        """End a worker's stream and free its seat. False if there is no such worker."""
-        session, seated = self._members.sessions.get(name), self.roster.holds_seat(name)
+    def dismiss(self, now: float, name: str, why: str, ending: Ending | None = None) -> None:
+        """End a worker's stream and free its seat."""
         seat = self._members.vacate(name, why)
-        if session:
+        if session := self._members.sessions.get(name):
             self._end(now, session, ending or Ending(Status.OK))
         if seat is not None and self._asking:
             self._asking.exchange.withdraw(now, seat)
         self._poll_round(now)
-        return seated or session is not None
 
     def revoke(self, now: float, session: Session, ending: Ending) -> None:
         """The stream's invite no longer holds. A later stream of that name has one of its own."""
@@ -162,12 +152,8 @@ class Machine:
         self, now: float, number: int, model: Array, standing: Standing, serve_for: float
     ) -> None:
         """Hand out the model: briefly to those around, or `serve_for` seconds to every seat."""
-        expected = {name for name, since in self._members.lost.items() if now - since < LINGER}
-        if serve_for:
-            expected = {seat.name for seat in self.roster.seats if seat.taken}
-        linger = LINGER + min(LONGEST, MARGIN * self._deadline.slowest)
         self._farewell = Farewell(self._members, number, model, standing)
-        self._start(now, self._farewell.until_gone(expected, serve_for or linger))
+        self._start(now, self._farewell.until_gone(serve_for, self._deadline.slowest))
 
     def shut_down(self, now: float, ending: Ending) -> None:
         """End every stream. Only those that were sent the whole final model end well."""
@@ -234,7 +220,9 @@ class Machine:
             case "failure":
                 self._take_failure(now, session, message.failure)
             case "heartbeat" if session.strays.take(now):
-                self._take_heartbeat(now, session, message.heartbeat)
+                if (beat := message.heartbeat).done:
+                    session.downloading_at = now
+                    self._members.tell("transfer", session, f"has received {wire.progress(beat)}")
             case "leave":
                 self.dismiss(now, session.name, "left")
             case kind:
@@ -251,12 +239,6 @@ class Machine:
         if failure.leaves:
             self.dismiss(now, name, "left")
         raise Ending(Status.OK)
-
-    def _take_heartbeat(self, now: float, session: Session, beat: pb.Heartbeat) -> None:
-        if beat.done:
-            self._members.tell("transfer", session, f"has received {wire.progress(beat)}")
-            if self._farewell:
-                self._farewell.note_download(now)
 
     def _take_ready(self, now: float, session: Session, ready: pb.Ready) -> None:
         members = self._members

@@ -46,6 +46,8 @@ class Session:
         """The facts of its reply to the latest query about its table."""
         self.opened_in = math.inf
         """The seconds that it took to open its table, once it has."""
+        self.downloading_at = -math.inf
+        """When it last said that it was receiving a tensor."""
         self.ending: Ending | None = None
         self._question: str | None = None
         self._debt: _Debt | None = None

@@ -216,7 +216,6 @@ class Farewell:
         )
         self._members, self._model, self._notices = members, model, standing.notices
         self._offered: set[str] = set()
-        self._downloading_at = -math.inf
 
     def offer(self, session: Session) -> None:
         if session.ready:
@@ -224,21 +223,19 @@ class Farewell:
             session.tell_standing(self._notices.get(session.name, ""))
             session.send(*self._messages(0 if session.ready.declines_model else self._model.size))
 
-    def note_download(self, now: float) -> None:
-        self._downloading_at = now
-
-    def until_gone(self, expected: set[str], seconds: float) -> Stage:
-        """Until the `expected` have taken it and gone, or `seconds` pass.
-
-        A download that goes on may take longer, as long as it keeps up the slowest rate.
-        """
+    def until_gone(self, serve_for: float, slowest: float) -> Stage:
+        """A download that goes on may take longer, as long as it keeps up the slowest rate."""
         members, now = self._members, (yield)
         for session in members.sessions.values():
             self.offer(session)
-        end = now + seconds
+        expected = {name for name, since in members.lost.items() if now - since < LINGER}
+        if serve_for:
+            expected = {seat.name for seat in members.roster.seats if seat.taken}
+        end = now + (serve_for or LINGER + min(LONGEST, MARGIN * slowest))
         latest = end + min(self._model.nbytes / SLOWEST_RATE, members.job.wait)
-        while members.sessions or not expected <= self._offered:
-            if now >= max(end, min(self._downloading_at + 3 * HEARTBEAT, latest)):
+        while (left := members.sessions.values()) or not expected <= self._offered:
+            is_downloading = any(now < one.downloading_at + 3 * HEARTBEAT for one in left)
+            if now >= (latest if is_downloading else end):
                 break
             now = yield
         return None

@@ -24,6 +24,16 @@ PRIVATE = {
     # A head would still report that its statistics are off. What is no URL opens no connection.
     "RAY_USAGE_STATS_REPORT_URL": "nowhere",
 }
+REAPER = """
+import contextlib, psutil, sys
+processes = [one for one in psutil.process_iter() if str(one.pid) in sys.argv]
+sys.stdin.read()
+for process in processes:
+    with contextlib.suppress(psutil.Error):
+        process.kill()
+"""
+"""Kills those processes once its input closes, and no later one that has the same id. When the
+master is killed, two of Ray's agents would stay, to tell the dead head that their node has died."""
 
 
 @contextlib.contextmanager
@@ -64,14 +74,9 @@ def _connect(address: str | None, stack: contextlib.ExitStack) -> None:
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         raise RunError(f"cannot reach Ray at {address or 'this machine'}: {error}") from None
     if not address:
-        stack.enter_context(_reaper(set(psutil.Process().children(recursive=True)) - others))
+        ids = [str(one.pid) for one in set(psutil.Process().children(recursive=True)) - others]
+        reaper = [sys.executable, "-P", "-c", REAPER, *ids]
+        stack.enter_context(subprocess.Popen(reaper, stdin=subprocess.PIPE, start_new_session=True))
     stack.callback(ray.shutdown)
     with contextlib.suppress(ValueError):  # Not the main thread, so Ray has not changed it either.
         signal.signal(signal.SIGTERM, on_term)  # Ray's would exit without saving.
-
-
-def _reaper(processes: set[psutil.Process]) -> "subprocess.Popen[bytes]":
-    """It is run as a script, so that it starts at once and needs no path to byzmd."""
-    script, ids = Path(__file__).with_name("reaper.py"), [str(one.pid) for one in processes]
-    command = [sys.executable, "-P", str(script), *ids]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)

@@ -130,17 +130,11 @@ class MasterService(Service, OperatorServicer):
                     await context.write(self._driver.feed(self._machine.next_message, session))
                 await has_mail.wait()
 
-    async def Status(self, request: object, context: Any) -> pb.StatusReply:
-        await self._check_operator(context)
-        return pb.StatusReply(json=json.dumps(self._status()))
-
-    async def Dismiss(self, request: pb.Names, context: Any) -> pb.Names:
-        await self._check_operator(context)
-        feed, dismiss = self._driver.feed, self._machine.dismiss
-        return pb.Names(names=[one for one in request.names if feed(dismiss, one, "was dismissed")])
-
-    async def _check_operator(self, context: Context) -> None:
+    async def Operate(self, request: pb.Instruction, context: Any) -> pb.StatusReply:
         try:
             self.door.check_operator(context)
         except Ending as ending:
             await abort(context, ending)
+        for name in request.dismiss:
+            self._driver.feed(self._machine.dismiss, name, "was dismissed")
+        return pb.StatusReply(json=json.dumps(self._status()))

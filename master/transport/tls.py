@@ -58,14 +58,12 @@ class TlsDoor(Door):
     def review(self) -> None:
         """TLS hangs up on a certificate that is out of date, and gRPC tells the master nothing."""
         register = self._current_register()
-        faults: dict[str, list[str | None]] = {}
+        faults = {mark: date_fault(*dates) for mark, dates in register.dates.items()}
+        able = {name for mark, name in register.invited.items() if not faults.get(mark)}
         for mark, name in register.invited.items():
-            dates = register.dates.get(mark)
-            faults.setdefault(name, []).append(date_fault(*dates) if dates else None)
-        for name, found in faults.items():
-            if all(found):
+            if name not in able:
                 advice = f"Check this machine's clock, or run byzmd invite {name}"
-                self._warn_once(name, f"{name} cannot connect: its invite {found[-1]}. {advice}")
+                self._warn_once(name, f"{name} cannot connect: its invite {faults[mark]}. {advice}")
         for fault in filter(None, map(out_of_date, self._own)):
             advice = "Check this machine's clock, or start again with byzmd init"
             self._warn_once("", f"nobody can connect: the master's certificate {fault}. {advice}")

@@ -64,9 +64,8 @@ def test_a_certificate_has_one_name_one_seat_and_only_its_own_rights(cluster, sp
 
     posing = replace(north, bearer=issue(cluster.pair("ca"), "byzmd operator"))
     for stub in OperatorStub(dial(north)), OperatorStub(dial(posing)):
-        for call in (stub.Status, pb.StatusRequest()), (stub.Dismiss, pb.Names()):
-            with pytest.raises(grpc.RpcError, match="a worker's are not enough"):
-                call[0](call[1])
+        with pytest.raises(grpc.RpcError, match="a worker's are not enough"):
+            stub.Operate(pb.Instruction(dismiss=["north"]))
     assert list(workers(cluster)) == ["north"]
 
     (cluster.folder / "cluster.json").rename(away := cluster.folder / "away")
