@@ -167,6 +167,9 @@ class Auto:
             units = np.array([units[0], sizes / majority.median(sizes)])
         gaps = losses.gaps(units, setting.columns.sum(prior), majority)
         signs, doubts = self._reversal.ratios(losses, momenta.reports, majority)
+        if setting.uneven_steps and setting.dim >= reversal.NETWORK:
+            squares = momenta.momentum_squares
+            doubts += self._reversal.opening(crowd, squares, course.rounds, majority)
         jumps = self._jump.ratios(momenta.reports, majority)
         echoes = echo.echo(self._cosines, majority)
         ratios = np.array([signs, jumps, contradiction.ratios(gaps, losses, majority), echoes])

@@ -184,3 +184,12 @@ def test_a_site_that_takes_more_steps_because_it_is_larger_is_not_cut():
     )
     np.testing.assert_allclose(uneven, np.average(updates, axis=0, weights=rows))
     assert even.mean() < uneven.mean() / 2
+
+
+def test_a_large_site_whose_first_update_is_reversed_does_not_lead_a_network():
+    optima = sites(5, unlike=2, dim=2000)
+    setting, sizes = {"local_steps": 20, "uneven_steps": True}, np.array([1.0, 1, 1, 1, 3])
+    for lie, counted in (None, slice(5)), (flip_last(1, 1), slice(4)):
+        _, (first,) = train(optima, lie=lie, noise=0, rounds=1, given=setting, site_weights=sizes)
+        fair = np.average(-optima[counted], 0, sizes[counted])
+        assert np.linalg.norm(first.gradient - fair) < 0.1 * np.linalg.norm(fair)

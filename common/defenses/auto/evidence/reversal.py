@@ -9,16 +9,30 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto.losses import Losses
-from byzmd.common.defenses.auto.part import GRACE, Majority, Part, per_seat, ratio
+from byzmd.common.defenses.auto.part import GRACE, TINY, Crowd, Majority, Part, per_seat, ratio
+from byzmd.common.defenses.rowwise import squared_distances
 
 EARLY = 64
 """The rounds in which the model moves far enough to show a bend. What they find holds for good."""
+NETWORK = 1000
+"""Weights. In fewer dimensions, honest reports may well be opposed to each other."""
 REASON = "its gradients change the wrong way as the model moves, as if reversed in sign"
 
 
 @dataclass
 class Reversal(Part):
     reversed: Array = per_seat()
+    opposed: Array = per_seat()
+
+    def opening(self, crowd: Crowd, squares: Array, number: float, majority: Majority) -> Array:
+        """After many local steps, a large reversed site would lead the model, and hide its bend. So
+        for some rounds a site loses its share if its first report was opposed to most."""
+        if number == 1:
+            products = (squares[:, None] + squares - squared_distances(crowd.products)) / 2
+            cosines = majority.median(products / np.sqrt(np.outer(squares, squares) + TINY))
+            usual = majority.median(cosines)
+            self.opposed = ratio(-cosines, usual / 3).clip(0, 10) ** 4 * (usual > 0)
+        return self.opposed * (number <= 2 * GRACE)
 
     def ratios(self, losses: Losses, reports: Array, majority: Majority) -> tuple[Array, Array]:
         """−bend over a quarter of the median bend: with its deviation added, which accuses; and
