@@ -33,6 +33,8 @@ SIZES, SKEW = np.array([8, 5, 3.5, 2, 1.5]), 0.5
 SMALL = {"widths": [64], "rate": 3e-3, "rounds": 30}
 WIDE, ACCURACY = {"widths": [1024, 256], "rate": 1e-3, "rounds": 25, "norm": False, "seed": 0}, 0.93
 
+BEST = "--compress int8 --outer-optimizer nesterov"
+
 
 class Run(NamedTuple):
     seconds: float
@@ -63,7 +65,9 @@ def run(
     sites, address = sites or {index: [] for index in range(len(SIZES))}, free_address()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        (folder / "plan.json").write_text(json.dumps({"sites": len(sites), "evaluates": 1} | plan))
+        (folder / "plan.json").write_text(
+            json.dumps({"sites": len(sites), "first": min(sites), "evaluates": 1} | plan)
+        )
         torch.save(deal(plan["seed"]), folder / "data.pt")
         script = [sys.executable, HERE / "loop_sides.py", folder]
         job = (
@@ -105,7 +109,7 @@ def accuracy(seeds: int, norm: bool) -> None:
     """Each seed has another liar. The oracle is FedAvg over the other four sites."""
     show("seed", "rows", "Flower", "byzmd", "liar", "oracle", "byzmd with the liar", "excluded")
     for seed in range(seeds):
-        plan, liar = SMALL | {"seed": seed, "norm": norm}, 1 + seed % (len(SIZES) - 1)
+        plan, liar = SMALL | {"seed": seed, "norm": norm}, (1 + seed) % len(SIZES)
         honest = {index: [] for index in range(len(SIZES)) if index != liar}
         theirs, ours = run("flower", plan), run("byzmd", plan)
         oracle = run("byzmd", plan, honest, "--defense mean")
@@ -115,24 +119,27 @@ def accuracy(seeds: int, norm: bool) -> None:
         show(seed, rows, *last[:2], f"site-{liar}", *last[2:], ours.excluded + attacked.excluded)
 
 
+def until_accurate(side: str, flags: str = "") -> dict[str, Any]:
+    """The plan with as many rounds as a run on loopback needs."""
+    reached = np.array(run(side, WIDE, flags=flags).accuracies) >= ACCURACY
+    return WIDE | {"rounds": 1 + int(np.flatnonzero(reached)[0])}
+
+
 def race(repeats: int) -> None:
-    """A run on loopback finds after how many rounds each side has the accuracy."""
-    plans = {}
-    for side in "flower", "byzmd":
-        reached = np.array(run(side, WIDE).accuracies) >= ACCURACY
-        plans[side] = WIDE | {"rounds": 1 + int(np.flatnonzero(reached)[0])}
     contenders = {
-        "Flower": ("flower", plans["flower"]),
-        "Flower without evaluation": ("flower", plans["flower"] | {"evaluates": 0}),
-        "byzmd": ("byzmd", plans["byzmd"]),
+        "Flower": ("flower", until_accurate("flower"), None, ""),
+        "byzmd": ("byzmd", until_accurate("byzmd", BEST), None, BEST),
+        "byzmd, no flags": ("byzmd", until_accurate("byzmd"), None, ""),
     }
+    frugal = contenders["Flower"][1] | {"evaluates": 0}
+    contenders["Flower, no evaluation"] = "flower", frugal, None, ""
     turns = []
     for _ in range(repeats):
         order = random.sample([*contenders], len(contenders))
         turns.append({name: run(*contenders[name], slow=True) for name in order})
         assert all(turns[-1][name].accuracies[-1] >= ACCURACY for name in ("Flower", "byzmd"))
     show("contender", "rounds", "seconds", "times byzmd's")
-    for name, (_, plan) in contenders.items():
+    for name, (_, plan, *_) in contenders.items():
         seconds = statistics.median(turn[name].seconds for turn in turns)
         ratios = [turn[name].seconds / turn["byzmd"].seconds for turn in turns]
         show(name, plan["rounds"], f"{seconds:.1f}", spread(ratios))
@@ -141,7 +148,7 @@ def race(repeats: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["accuracy", "race"])
-    parser.add_argument("--seeds", type=int, default=4)
+    parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--norm", action="store_true", help="with BatchNorm")
     parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()

@@ -48,7 +48,7 @@ class Site:
 
     def validate(self) -> float:
         accuracy = (self.model.eval()(self.test[0]).argmax(1) == self.test[1]).double().mean()
-        if self.index == 0:
+        if self.index == plan["first"]:
             with (folder / "accuracies").open("a") as file:
                 print(accuracy.item(), file=file)
         return accuracy.item()

@@ -9,26 +9,17 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.utils.data import (
-    BatchSampler,
-    DataLoader,
-    Dataset,
-    IterableDataset,
-    RandomSampler,
-    SequentialSampler,
-    Subset,
-    TensorDataset,
-    default_collate,
-)
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, sampler
 
 from byzmd.common.errors import InputError
 from byzmd.common.problems.base import Shard
 
 Data: TypeAlias = Dataset[Any] | DataLoader[Any]
-Order: TypeAlias = list[tuple[Any, int]]
-"""Samples to load: for each, its index and the seed of its augmentation."""
+Part: TypeAlias = tuple[Sequence[Any], int]
+"""The indices of some samples, and the seed of their augmentation."""
 
+PART = 8
+"""Samples that share a seed, since seeding takes longer than loading a small one."""
 SEEDS = 2**32
 START_METHOD = "spawn"
 """gRPC does not survive a fork, which is DataLoader's default on Linux."""
@@ -59,46 +50,43 @@ class Indexed:
 
     def __init__(self, loader: DataLoader[Any]) -> None:
         self.loader, self.batch_size = loader, loader.batch_size
-        self._all_alike = type(loader.sampler) in (SequentialSampler, RandomSampler)
+        self._all_alike = type(loader.sampler) in (sampler.SequentialSampler, sampler.RandomSampler)
         counted = loader.sampler if isinstance(loader.sampler, Sized) else loader.dataset
         self.rows = len(cast(Sized, loader.dataset if self._all_alike else counted))
         if self.rows == 0:
             raise InputError("the dataset is empty")
-        self._plain = loader.collate_fn is default_collate and _holds_tensors(loader.dataset)
-        """Then a batch is one look-up: taking samples singly costs more than a small network."""
         # The next batch is not known before its round, so subprocesses cannot load ahead.
-        # They share the work of one batch instead, and `_orders` is how they are told.
-        self._orders: list[Order] = []
-        self._samples = _Samples(loader.dataset)
-        self._subprocesses = loader.num_workers and DataLoader(
-            self._samples,
+        # They share the work of one batch instead, and `_parts` is how they are told.
+        self._parts: list[Part] = []
+        self._fetcher = DataLoader(
+            _Samples(loader.dataset),
             batch_size=None,
-            sampler=self._orders,
+            sampler=self._parts,
             num_workers=loader.num_workers,
             collate_fn=list,
             timeout=loader.timeout,
             worker_init_fn=loader.worker_init_fn,
-            multiprocessing_context=START_METHOD,
-            persistent_workers=True,
+            multiprocessing_context=START_METHOD if loader.num_workers else None,
+            persistent_workers=loader.num_workers > 0,
+            generator=torch.Generator(),
         )
 
     def draw(self, rng: np.random.Generator) -> Any:
-        return self._load(self._choose(rng), rng)
+        if self.batch_size is None:
+            batches = list(self.loader.batch_sampler or ())
+            indices = batches[rng.integers(len(batches))]
+        else:
+            pool = range(self.rows) if self._all_alike else list(self.loader.sampler)
+            places = rng.choice(len(pool), min(self.batch_size, len(pool)), replace=False)
+            indices = [pool[place] for place in places]
+        return self.loader.collate_fn(self._fetch(indices, rng))
 
     def sweep(self, rng: np.random.Generator) -> Iterator[Any]:
         """Every sample once."""
         batches = self.loader.batch_sampler
         if self.batch_size:
-            batches = BatchSampler(self.loader.sampler, self.batch_size, drop_last=False)
-        return (self._load(indices, rng) for indices in batches or ())
-
-    def _choose(self, rng: np.random.Generator) -> Sequence[Any]:
-        if self.batch_size is None:
-            batches = list(self.loader.batch_sampler or ())
-            return batches[rng.integers(len(batches))]
-        pool = range(self.rows) if self._all_alike else list(self.loader.sampler)
-        places = rng.choice(len(pool), min(self.batch_size, len(pool)), replace=False)
-        return [pool[place] for place in places]
+            batches = sampler.BatchSampler(self.loader.sampler, self.batch_size, drop_last=False)
+        return (self.loader.collate_fn(self._fetch(indices, rng)) for indices in batches or ())
 
     def singles(self, rows: Sequence[int], rng: np.random.Generator) -> list[Any]:
         """Each of these rows of the dataset, collated as a batch of its own."""
@@ -107,57 +95,23 @@ class Indexed:
                 "privacy draws its own rows from the whole dataset, so the DataLoader can have "
                 "no sampler or batch_sampler; choose rows with torch.utils.data.Subset"
             )
-        if self._plain:
-            columns = (tensor.split(1) for tensor in self._load(rows, rng))
-            return [list(single) for single in zip(*columns, strict=True)]
         return [self.loader.collate_fn([sample]) for sample in self._fetch(rows, rng)]
 
-    def _load(self, indices: Sequence[Any], rng: np.random.Generator) -> Any:
-        if not self._plain:
-            return self.loader.collate_fn(self._fetch(indices, rng))
-        reseed(_seeds(len(indices), rng)[-1])
-        dataset: Any = self.loader.dataset
-        return list(dataset[[int(index) for index in indices]])
-
     def _fetch(self, indices: Sequence[Any], rng: np.random.Generator) -> list[Any]:
-        *seeds, after = _seeds(len(indices), rng)
-        order = list(zip(indices, seeds, strict=True))
-        if isinstance(self._subprocesses, DataLoader):
-            size = -(-len(order) // self.loader.num_workers)
-            self._orders[:] = [order[at : at + size] for at in range(0, len(order), size)]
-            with _starting_subprocesses():
-                parts = iter(self._subprocesses)
-            samples = [sample for part in parts for sample in part]
-        else:
-            samples = self._samples[order]
-        reseed(after)  # What follows draws the same numbers, wherever the samples were loaded.
+        starts = range(0, len(indices), PART)
+        self._parts[:] = [(indices[i : i + PART], int(rng.integers(SEEDS))) for i in starts]
+        samples = [sample for part in _started(self._fetcher) for sample in part]
+        reseed(int(rng.integers(SEEDS)))  # What follows is the same wherever they were loaded.
         return samples
-
-
-def _seeds(samples: int, rng: np.random.Generator) -> list[int]:
-    """One for each sample, and one for what follows."""
-    return cast(list[int], rng.integers(SEEDS, size=samples + 1).tolist())
-
-
-def _holds_tensors(dataset: Dataset[Any]) -> bool:
-    """Whether it is nothing but dense tensors. A subclass may do anything to a sample."""
-    if type(dataset) is Subset:
-        return _holds_tensors(dataset.dataset)
-    return type(dataset) is TensorDataset and all(
-        type(tensor) is Tensor and tensor.layout == torch.strided for tensor in dataset.tensors
-    )
 
 
 class _Samples(Dataset[list[Any]]):
     def __init__(self, dataset: Dataset[Any]) -> None:
         self.dataset = dataset
 
-    def __getitem__(self, order: Order) -> list[Any]:
-        samples = []
-        for index, seed in order:
-            reseed(seed)
-            samples.append(self.dataset[index])
-        return samples
+    def __getitem__(self, part: Part) -> list[Any]:
+        reseed(part[1])
+        return [self.dataset[index] for index in part[0]]
 
 
 class Stream:
@@ -172,23 +126,19 @@ class Stream:
         self._rest: Iterator[Any] = iter(())
 
     def draw(self, rng: np.random.Generator) -> Any:
-        batch = next(self._rest, None)
-        if batch is None:
+        if (batch := next(self._rest, None)) is None:
             self._rest = self.sweep(rng)
-            batch = next(self._rest, None)
-        if batch is None:
-            raise InputError("the dataset is empty")
+            if (batch := next(self._rest, None)) is None:
+                raise InputError("the dataset is empty")
         return batch
 
     def sweep(self, rng: np.random.Generator) -> Iterator[Any]:
-        with _starting_subprocesses():
-            return iter(self.loader)
+        return _started(self.loader)
 
 
-@contextmanager
-def _starting_subprocesses() -> Iterator[None]:
+def _started(loader: DataLoader[Any]) -> Iterator[Any]:
     try:
-        yield
+        return iter(loader)
     except (AttributeError, TypeError, pickle.PicklingError) as error:
         if "pickle" not in str(error) and "local object" not in str(error):
             raise

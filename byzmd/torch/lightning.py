@@ -35,4 +35,4 @@ class Join(Callback):  # type: ignore[misc]
 
     def on_exception(self, *_: Any) -> None:
         if self._epochs:
-            self._epochs.leave()
+            self._epochs.turns.close()

@@ -53,7 +53,7 @@ class Epochs:
     """The turns of a trainer, which has to know beforehand how many epochs are `left`."""
 
     def __init__(self, turns: Turns) -> None:
-        self._turns, self._turn = turns, next(turns, None)
+        self.turns, self._turn = turns, next(turns, None)
         self.left = self._turn.rounds - self._turn.number + 1 if self._turn else 0
 
     def report(self, metrics: Mapping[str, Tensor | float]) -> None:
@@ -62,17 +62,14 @@ class Epochs:
 
     def send(self) -> bool:
         """End an epoch, and take the master's next weights. False once they are the final ones."""
-        self.left, self._turn = self.left - 1, next(self._turns, None)
+        self.left, self._turn = self.left - 1, next(self.turns, None)
         while self._turn and not self.left:  # A master that was resumed repeats some rounds.
-            self._turn = next(self._turns, None)
+            self._turn = next(self.turns, None)
         return self._turn is not None
-
-    def leave(self) -> None:
-        self._turns.close()
 
     def check_finished(self) -> None:
         if self._turn:
-            self.leave()
+            self.turns.close()
             raise RunError(
                 f"the trainer has stopped in round {self._turn.number} of {self._turn.rounds}, so "
                 "this site has left without the final weights: switch off its early stopping"

@@ -258,15 +258,6 @@ def test_dataloader_subprocesses_load_the_batches_that_this_process_would(tmp_pa
     assert len({path.name for path in tmp_path.iterdir()} - {str(os.getpid())}) == 2
 
 
-def test_tensors_looked_up_at_once_give_the_batches_of_single_samples():
-    model, share = network(), split(split(blobs(), Shard(1, 2, None, 9)), Shard(0, 2, None, 9))
-    at_once, singly = (
-        TorchProblem(Shard(0, 1, None, 9), model, cross_entropy, data)
-        for data in (share, list(share))
-    )
-    assert gradient(at_once).tobytes() == gradient(singly).tobytes()
-
-
 class Counting(IterableDataset):
     def __iter__(self):
         return iter(numbers(5))
