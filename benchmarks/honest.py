@@ -22,7 +22,7 @@ UNTUNED_SEED = 100
 def outcome(case, defense, seed, options):
     settings = consortia.settings(case, seed, options.out)
     grid = Grid(settings, [defense], [NO_ATTACK], [0], [settings.pop("step", "auto")], [seed])
-    [found] = run_grid(grid, Journal(options.out / "runs.jsonl"), 1, lambda *_: None).values()
+    [found] = run_grid(grid, Journal(options.out / "runs.jsonl"), 1).values()
     assert found.status == "ok", found.message
     return found
 

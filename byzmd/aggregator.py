@@ -4,33 +4,25 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import count, filterfalse
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from byzmd.common import defenses
 from byzmd.common.arrays import Array, Mask, Norm, Shapes
-from byzmd.common.defenses import (
-    check_defense,
-    check_tolerance,
-    doubted_sizes,
-    make_defense,
-    tolerance,
-    traits,
-)
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import InputError, RunError
-from byzmd.common.job.weighting import EQUAL, spell_weighting
+from byzmd.common.job.weighting import EQUAL, site_weights, spell_weighting
 from byzmd.common.queries.gradient import Gradient
 from byzmd.common.theory import Constants
 from byzmd.common.verdicts import accusation
 from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Claim, Roster
 
 MAX_SEATS = 20_000
-MOST_ROWS = 1e18
 
 Vectors = Mapping[Any, ArrayLike | None] | Iterable[ArrayLike | None]
 
@@ -77,17 +69,18 @@ class Aggregator:
             raise InputError(f"tolerate should be a number of workers, not {tolerate!r}")
         if not (isinstance(local_steps, int | np.integer) and local_steps >= 1):
             raise InputError(f"local_steps should be a whole number above 0, not {local_steps!r}")
-        check_defense(defense)
+        defenses.check_defense(defense)
         self._weighting = spell_weighting(weighting)
-        if self._weighting != EQUAL and not traits(defense).weighs_sites:
+        traits = defenses.traits(defense)
+        if self._weighting != EQUAL and not traits.weighs_sites:
             raise InputError(f"the {defense} defense counts every worker alike: no weighting")
-        self._fixed_seats = constants.workers if traits(defense).fixed_roster and constants else 0
-        self._roster: Roster[Hashable] = Roster(self._fixed_seats or MAX_SEATS)
+        self._fixed_seats = constants.workers if traits.fixed_roster and constants else 0
         self._spec, self._tolerate, steps = defense, tolerate, int(local_steps)
         self._setting = Setting(0, norm, seed, constants, local_steps=steps, uneven_steps=steps > 1)
         self._defense: Defense | None = None
-        self._start: Array | None = None
-        self._rounds = 0
+        self._last: Round | None = None
+        self._seats: dict[Hashable, int] = {}
+        self._rows: dict[Hashable, float] = {}
         self._excluded: dict[Hashable, str] = {}
 
     def aggregate(
@@ -96,7 +89,6 @@ class Aggregator:
         weights: ArrayLike | None = None,
         overlap: float | Mapping[Any, float] = 0.0,
         rows: Mapping[Any, int] | None = None,
-        intercepts: Iterable[int] = (),
         shapes: Shapes = (),
     ) -> Aggregate:
         """Judge one round: an m × d array, or a mapping from names to vectors.
@@ -104,116 +96,96 @@ class Aggregator:
         A known name that is left out, or maps to None, is absent; a new name joins. `weights`
         are where the gradients were taken: give them every round or never. `overlap` is the batch
         size over a worker's rows, for all or by name. `rows` is how many rows each worker claims,
-        for the weighting "rows"; a claim holds until the next. `intercepts` are the places of the
-        last layer's biases, and `shapes` those of the arrays in a vector, by which a backdoor's
-        patch is found. A round that is refused changes nothing.
+        for the weighting "rows"; a claim holds until the next. `shapes` are those of the arrays in
+        a vector. A round that is refused changes nothing.
         """
-        vectors = _vectors(gradients)
-        point, roster = self._point(weights, vectors), self._seat(vectors, rows or {})
-        seating = roster.seating()
-        seats = {name: seat for seat, name in enumerate(seating.names) if seating.taken[seat]}
-        reports = Reports(max(len(seating.names), self._fixed_seats), point.size, point.dtype)
-        reports.open(len(reports.rows))
-        faults = {name: _admit(reports, seats[name], vector) for name, vector in vectors.items()}
-        invalid = {name: fault for name, fault in faults.items() if fault}
+        vectors, last = _vectors(gradients), self._last
+        point = _point(weights, vectors, last.start if last else None)
+        taken, most = set(self._seats.values()), self._fixed_seats or MAX_SEATS
+        new = [name for name in vectors if name not in self._seats]
+        seats = self._seats | dict(zip(new, filterfalse(taken.__contains__, count()), strict=False))
+        if len(seats) > most:
+            raise InputError(f"{len(seats):,} workers, but there are seats for {most:,}")
+        size = max(len(seats), self._fixed_seats, len(last.present) if last else 0)
+        reports, names = Reports(size, point.size, point.dtype), {at: n for n, at in seats.items()}
+        reports.open(size)
+        invalid = {n: why for n in vectors if (why := _admit(reports, seats[n], vectors[n]))}
         if len(invalid) == len(vectors):
             name, fault = next(iter(invalid.items()))
             raise RunError(f"no worker sent a usable vector; for one, {name!r}: {fault}")
         reports.seal()
-        overlaps, joined = np.zeros(reports.used), np.zeros(reports.used, bool)
-        for name, seat in seats.items():
-            overlaps[seat] = overlap.get(name, 0.0) if isinstance(overlap, Mapping) else overlap
-            joined[seat] = seating.joined[seat]
-        if not (overlaps >= 0).all():
+        order = [names.get(at) for at in range(size)]
+        overlaps = [overlap.get(n, 0) if isinstance(overlap, Mapping) else overlap for n in order]
+        if not all(share >= 0 for share in overlaps):
             raise InputError("overlap should be the batch size over a worker's rows, from 0 to 1")
-        defense = self._defense or self._make(point.size, tuple(intercepts), shapes)
-        check_tolerance(defense, len(seats), self._tolerate)
-        start = point if self._start is None else self._start
-        tolerated = tolerance(defense, len(seats), self._tolerate)
+        defense = self._make(point.size, shapes)
+        defenses.check_tolerance(defense, len(seats), self._tolerate)
+        tolerated = defenses.tolerance(defense, len(seats), self._tolerate)
+        # A claim is a worker's own word, so one that is no count must not end the round.
+        for name, claim in (rows or {}).items():
+            self._rows[name] = min(claim, 2**60) if isinstance(claim, Real) and claim > 1 else 1
+        claims = np.array([self._rows.get(name, 0) for name in order], float)
+        doubted = defenses.doubted_sizes(self._spec, tolerated)
+        sizes = site_weights(self._weighting, order, claims, doubted)
         round = Round(
-            number=self._rounds + 1,
+            number=last.number + 1 if last else 1,
             gradients=reports.rows,
             present=reports.present,
             invalid=reports.invalid,
-            joined=joined,
+            joined=np.isin(range(size), [seats[name] for name in new]),
             tolerance=tolerated,
             weights=point,
-            start=start,
-            overlap=overlaps.clip(0, 1),
-            site_weights=seating.weights(self._weighting, doubted_sizes(self._spec, tolerated)),
+            start=last.start if last else point,
+            overlap=np.minimum(overlaps, 1.0),
+            site_weights=sizes if np.ptp(sizes[list(names)]) else None,
         )
         verdict = defense.aggregate(round)
-        self._defense, self._start, self._rounds = defense, start, round.number
-        self._roster = roster
-        roster.introduce()
-        return self._outcome(verdict, seats, invalid)
+        self._defense, self._seats, self._last = defense, seats, replace(round, gradients=point)
+        return self._outcome(verdict, invalid, round.number)
 
     def forget(self, name: Hashable) -> None:
         """Free the seat, and its memory, of a worker that has left for good."""
-        if self._roster.holds_seat(name):
-            self._roster.forget(name)
-        self._excluded.pop(name, None)
+        for memory in self._seats, self._rows, self._excluded:
+            memory.pop(name, None)
 
     def least_workers(self, dim: int) -> int:
         """The fewest workers among whom the defense withstands `tolerate`, for `dim` weights."""
-        defense, wanted = self._defense or self._make(dim), self._tolerate or 0
-        check_tolerance(defense, MAX_SEATS, wanted)
-        return next(m for m in range(1, MAX_SEATS + 1) if tolerance(defense, m, wanted) == wanted)
+        defense, wanted = self._make(dim), self._tolerate or 0
+        defenses.check_tolerance(defense, MAX_SEATS, wanted)
+        return next(m for m in count(1) if defenses.tolerance(defense, m, wanted) == wanted)
 
-    def _make(self, dim: int, intercepts: tuple[int, ...] = (), shapes: Shapes = ()) -> Defense:
-        if not all(isinstance(at, int | np.integer) and 0 <= at < dim for at in intercepts):
-            raise InputError(f"intercepts should be places among the {dim:,} weights, from 0")
-        setting = replace(self._setting, dim=dim, intercepts=intercepts, shapes=shapes)
-        return make_defense(self._spec, setting)
+    def _make(self, dim: int, shapes: Shapes = ()) -> Defense:
+        setting = replace(self._setting, dim=dim, shapes=shapes)
+        return self._defense or defenses.make_defense(self._spec, setting)
 
-    def _point(self, weights: ArrayLike | None, vectors: Mapping[Hashable, Array]) -> Array:
-        """The weights as the defense sees them. The first round's fix the length and dtype."""
-        if weights is None:
-            return _zeros_like_most(vectors) if self._start is None else self._start
-        point = np.asarray(weights)
-        size = point.size if self._start is None else self._start.size
-        if fault := _fault(point, size or 1):
-            raise InputError(f"weights: {fault}")
-        if not np.isfinite(point).all():
-            raise InputError("weights: it holds NaN or infinity")
-        return point.astype(_float(point) if self._start is None else self._start.dtype)
-
-    def _seat(self, names: Iterable[Hashable], rows: Mapping[Any, int]) -> Roster[Hashable]:
-        """A copy of the roster, with this round's newcomers and claims."""
-        roster = self._roster.copy()
-        count = roster.taken + sum(not roster.holds_seat(name) for name in names)
-        if count > roster.capacity:
-            raise InputError(f"{count:,} workers, but there are seats for {roster.capacity:,}")
-        for name in names:
-            if name in rows or not roster.holds_seat(name):
-                roster.seat(name, Claim(_row_count(rows[name]) if name in rows else 0), late=True)
-        return roster
-
-    def _outcome(
-        self, verdict: Verdict, seats: Mapping[Hashable, int], invalid: dict[Hashable, str]
-    ) -> Aggregate:
+    def _outcome(self, verdict: Verdict, invalid: dict[Hashable, str], number: int) -> Aggregate:
         def names(mask: Mask | None) -> list[Hashable]:
-            return [] if mask is None else [name for name, seat in seats.items() if mask[seat]]
+            return [] if mask is None else [name for name, seat in seats if mask[seat]]
 
-        evidence = {
-            name: {test: float(ratios[seat]) for test, ratios in verdict.evidence.items()}
-            for name, seat in seats.items()
-        }
+        seats, tests = self._seats.items(), verdict.evidence.items()
+        evidence = {name: {test: float(x[at]) for test, x in tests} for name, at in seats}
         # A worker's evidence may fade while it is still out: keep the reason it was put out for.
         self._excluded = {
             name: self._excluded.get(name)
-            or accusation(evidence[name], verdict.reasons, f" in round {self._rounds}")["reason"]
+            or accusation(evidence[name], verdict.reasons, f" in round {number}")["reason"]
             for name in names(verdict.excluded)
         }
-        return Aggregate(
-            gradient=verdict.gradient.copy(),
-            excluded=dict(self._excluded),
-            invalid=invalid,
-            clipped=names(verdict.clipped),
-            evidence=evidence,
-            warning=verdict.warning,
-            unusual={n: verdict.unusual[at] for n, at in seats.items() if at in verdict.unusual},
-        )
+        unusual = {name: verdict.unusual[at] for name, at in seats if at in verdict.unusual}
+        findings = dict(self._excluded), invalid, names(verdict.clipped), evidence
+        return Aggregate(verdict.gradient.copy(), *findings, verdict.warning, unusual)
+
+
+def _point(weights: ArrayLike | None, vectors: dict[Hashable, Array], start: Array | None) -> Array:
+    """The weights as the defense sees them. The first round's fix the length and dtype."""
+    if weights is None:
+        return _zeros_like_most(vectors) if start is None else start
+    point = np.asarray(weights)
+    like = point if start is None else start
+    if fault := _fault(point, like.size or 1):
+        raise InputError(f"weights: {fault}")
+    if not np.isfinite(point).all():
+        raise InputError("weights: it holds NaN or infinity")
+    return point.astype(_float(like))
 
 
 def _vectors(gradients: Vectors) -> dict[Hashable, Array]:
@@ -262,8 +234,3 @@ def _admit(reports: Reports, seat: int, vector: Array) -> str | None:
         reports.admit(seat, Gradient())
         return None
     return "it holds NaN, infinity or a value beyond float32's range"
-
-
-def _row_count(claim: object) -> int:
-    """A claim is a worker's own word, so one that is no count must not end the round."""
-    return int(min(float(claim), MOST_ROWS)) if isinstance(claim, Real) and float(claim) >= 1 else 1

@@ -109,7 +109,7 @@ class Simulation:
         given = replace(supplies(job, shards), defend=self._defend)
         self._training = Training(job, given, journal, self._accounts, HERE)
         self._plan = attack_plan(job, self._training.guarantee.constants)
-        self._roster: Roster[str] = Roster(job.roster_size)
+        self._roster = Roster(job.roster_size)
         self._sites: list[tuple[Gate, pb.Ready]] = []
         workloads = self._workloads(shards.workers)
         for seat, name in enumerate(job.worker_names):

@@ -50,10 +50,7 @@ class Blueprint:
         check_memory(job, weights)
         # A loop has its own optimizer, and with no attacker its round is to be FedAvg's.
         spec = "auto:momentum=0" if job.is_loop and job.defense == "auto" else job.defense
-        own = tuple(at - first for at in self.setting.intercepts if 0 <= at - first < weights.size)
-        defense = self.defend(
-            spec, replace(self.setting, columns=columns, intercepts=own, first=first)
-        )
+        defense = self.defend(spec, replace(self.setting, columns=columns, first=first))
         check_tolerance(defense, job.workers, job.tolerate)
         geometry = make_geometry(job.geometry, dim, columns)
         return Core(job, dim, weights, geometry, defense, self.fixed_step, self.constraints)

@@ -80,7 +80,7 @@ class Master:
     def _start_over(self) -> None:
         """From what the folder holds."""
         job, folder, local = self._job, self._folder, self._local
-        roster: Roster[str] = Roster(job.roster_size, folder.roster if folder else None)
+        roster = Roster(job.roster_size, folder.roster if folder else None)
         least = LONGEST * (job.is_loop and not job.deadline)  # Its turns may differ in length.
         waits = local.waits if local else Waits(job.deadline, least)
         self._machine = Machine(job, folder.run if folder else new_run(), roster, waits)

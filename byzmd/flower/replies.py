@@ -44,10 +44,7 @@ class GlobalModel:
             raise InputError("initial_arrays should hold the model's floating-point weights")
         self._dtype = np.result_type(np.float32, *{self.arrays[k].dtype for k in self._trained})
         self.weights = self._flatten(self.arrays)
-        last, size = self.arrays[self._trained[-1]], self.weights.size
         self.shapes = [self.arrays[key].shape for key in self._trained]
-        self.intercepts = range(size - last.size * (last.ndim == 1 and last.size < size), size)
-        """The last layer's bias."""
 
     def read(self, reply: RecordDict) -> tuple[Array, dict[str, Array]]:
         """The weights sent less the weights returned, and the statistics."""

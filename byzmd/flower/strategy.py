@@ -131,8 +131,7 @@ class RobustFedAvg(FedAvg):
         rows, outcome = example_counts(contents, self.weighted_by_key), None
         # It is refused if no vector is usable, or too few nodes are known yet.
         with suppress(RunError, ToleranceError):
-            layout = model.intercepts, model.shapes
-            outcome = self._aggregator.aggregate(vectors, model.weights, 1, rows, *layout)
+            outcome = self._aggregator.aggregate(vectors, model.weights, 1, rows, model.shapes)
             faults = outcome.invalid | faults
             self._announce(outcome)
         for node, reason in faults.items():

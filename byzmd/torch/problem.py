@@ -77,9 +77,6 @@ class TorchProblem:
         self._norms = [layer for layer in norms if layer not in self._held]
         self._device, self._flipped, self._tried = self._state.trained[0].device, False, False
         self._objective = Objective(module, loss, self._device)
-        dim, last = sum(p.numel() for p in self._state.trained), self._state.trained[-1]
-        self.intercepts = range(dim - last.numel() * (last.ndim == 1), dim)
-        """The last layer's bias."""
         self.shapes = [tuple(parameter.shape) for parameter in self._state.trained]
         self.buffer_count = sum(tensor.numel() for tensor in self._state.statistics)
 

@@ -32,13 +32,22 @@ class Setting:
     """The gradients include the constraints', under multipliers that change."""
     uneven_steps: bool = False
     """A site may take more local steps than others, in proportion to its weight at most."""
-    intercepts: tuple[int, ...] = ()
-    """Which weights are a linear model's intercepts."""
     shapes: Shapes = ()
     """Of the arrays that the weights are made of, where those are known."""
     columns: Columns = WHOLE
     first: int = 0
     """For a defense that is `sliceable`, whose arrays may hold only some columns, from this on."""
+
+    def intercepts(self, width: int) -> list[int]:
+        """Which of its `width` columns are a lone matrix's last, or else the last layer's bias."""
+        match self.shapes:
+            case [(_, inputs)]:
+                places = range(inputs - 1, self.dim, inputs)
+            case [_, *_, (outputs,)]:
+                places = range(self.dim - outputs, self.dim)
+            case _:
+                places = range(0)
+        return [at - self.first for at in places if 0 <= at - self.first < width]
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,6 @@ class CompleteProblem:
         """How many statistics are measured and not trained, such as BatchNorm's."""
         self.weight_names: Sequence[str] | None = getattr(own, "weight_names", None)
         """A name for each weight, such as a portfolio's assets."""
-        self.intercepts = tuple(map(int, getattr(own, "intercepts", ())))
-        """Which weights are intercepts, so that a site may differ in how common an outcome is."""
         self.shapes: Shapes = getattr(own, "shapes", ())
         """Of the arrays that the weights are made of. A matrix has a row for each output."""
         self.has_holdout_metrics = hasattr(own, "holdout_metrics")

@@ -38,10 +38,6 @@ class Supervised(SampledProblem, Scored):
         return self.schema.target.scale**2 if self.schema.target else 1.0
 
     @property
-    def intercepts(self) -> range:
-        return range(self._width - 1, self.schema.outputs * self._width, self._width)
-
-    @property
     def shapes(self) -> list[tuple[int, int]]:
         return [(self.schema.outputs, self._width)]
 

@@ -1,15 +1,11 @@
 """Who has which seat. A seat is a row of the round's matrix, and carries its worker's evidence."""
 
-import copy
-from collections.abc import Hashable
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from byzmd.master.core.seating import Seating
-
-Name = TypeVar("Name", bound=Hashable)
 
 
 class Claim(NamedTuple):
@@ -26,8 +22,8 @@ class Claim(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Seat(Generic[Name]):
-    name: Name
+class Seat:
+    name: str
     rows: int
     taken: bool = True
     joined: bool = False
@@ -37,47 +33,39 @@ class Seat(Generic[Name]):
     """Its worker has made its name up, and cannot come back as another process."""
 
 
-class Roster(Generic[Name]):
-    """A worker that leaves keeps its seat's evidence, until the seat is forgotten."""
+class Roster:
+    """A worker that leaves keeps its seat's evidence, until the seat is handed over."""
 
     def __init__(self, capacity: int, stored: list[dict[str, Any]] | None = None) -> None:
         self.capacity = capacity
-        self.seats: list[Seat[Name]] = [Seat(**seat) for seat in stored or []]
+        self.seats: list[Seat] = [Seat(**seat) for seat in stored or []]
         self.taken = sum(seat.taken for seat in self.seats)
         self._numbers = {seat.name: number for number, seat in enumerate(self.seats)}
-        self._forgotten: list[int] = []
         self._seating: Seating | None = None
 
-    def find(self, name: Name) -> int | None:
+    def find(self, name: str) -> int | None:
         return self._numbers.get(name)
 
-    def holds_seat(self, name: Name) -> bool:
+    def holds_seat(self, name: str) -> bool:
         number = self.find(name)
         return number is not None and self.seats[number].taken
 
-    def claim(self, name: Name) -> Claim | None:
+    def claim(self, name: str) -> Claim | None:
         seat = self.seats[self._numbers[name]] if name in self._numbers else None
         return Claim(seat.rows, seat.checksum) if seat else None
 
-    def seat(self, name: Name, claim: Claim, late: bool = False, unnamed: bool = False) -> int:
-        """Give `name` its old seat, or else a forgotten or a new one. There must be one."""
-        number = self.find(name)
-        if number is None:
-            number = self._forgotten.pop() if self._forgotten else len(self.seats)
-            self.seats[number : number + 1] = [Seat(name, 0, taken=False, joined=late)]
-            self._numbers[name] = number
+    def seat(self, name: str, claim: Claim, late: bool = False, unnamed: bool = False) -> int:
+        """Give `name` its old seat, or else a new one. There must be one."""
+        if (number := self.find(name)) is None:
+            number = self._numbers[name] = len(self.seats)
+            self.seats.append(Seat(name, 0, taken=False, joined=late))
         self._change(number, taken=True, rows=claim.rows, checksum=claim.checksum, unnamed=unnamed)
         return number
 
-    def vacate(self, name: Name) -> None:
+    def vacate(self, name: str) -> None:
         self._change(self._numbers[name], taken=False)
 
-    def forget(self, name: Name) -> None:
-        """Vacate a seat for good: the next newcomer gets it."""
-        self.vacate(name)
-        self._forgotten.append(self._numbers.pop(name))
-
-    def hand_over(self, number: int, name: Name) -> None:
+    def hand_over(self, number: int, name: str) -> None:
         """Keep a vacant seat for a newcomer. Its evidence starts afresh."""
         del self._numbers[self.seats[number].name]
         self._numbers[name] = number
@@ -102,12 +90,6 @@ class Roster(Generic[Name]):
 
     def stored(self) -> list[dict[str, Any]]:
         return [asdict(seat) for seat in self.seats]
-
-    def copy(self) -> "Roster[Name]":
-        twin = copy.copy(self)
-        twin.seats = list(self.seats)
-        twin._numbers, twin._forgotten = dict(self._numbers), list(self._forgotten)
-        return twin
 
     def _change(self, number: int, **fields: Any) -> None:
         old = self.seats[number]

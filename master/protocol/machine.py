@@ -33,7 +33,7 @@ from byzmd.master.protocol.stages import Asking, Farewell, Stage, gathering, inq
 
 
 class Machine:
-    def __init__(self, job: Job, run: str, roster: Roster[str], waits: Waits) -> None:
+    def __init__(self, job: Job, run: str, roster: Roster, waits: Waits) -> None:
         self._job, self.roster, self.outputs = job, roster, Outputs()
         self._members = Members(job, run, roster, self.outputs)
         # One that is late for another query misses rounds, so --deadline can only add to its time.

@@ -59,7 +59,7 @@ class Terms:
 
 
 class Members:
-    def __init__(self, job: Job, run: str, roster: Roster[str], outputs: Outputs) -> None:
+    def __init__(self, job: Job, run: str, roster: Roster, outputs: Outputs) -> None:
         self.job, self.roster, self.outputs = job, roster, outputs
         self._brief = replace(job.brief(None), run=run)
         self.terms: Terms | None = None

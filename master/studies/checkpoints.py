@@ -42,7 +42,7 @@ class Checkpoints:
         """Under privacy after every round, since the sites pay for one that is done again."""
         return self._chore.due or self._core.finished or bool(self._core.job.privacy)
 
-    def save(self, roster: Roster[str]) -> None:
+    def save(self, roster: Roster) -> None:
         if self._folder is None:
             return
         with self._chore.doing():

@@ -74,7 +74,7 @@ class LoopTraining(Training):
         loop: Loop = self.evaluation.problem.own
         return loop
 
-    def _rounds(self, roster: Roster[str]) -> Study[None]:
+    def _rounds(self, roster: Roster) -> Study[None]:
         if not (self.core.done or self._job.init):
             yield from self._take_start()
         yield from self._hand_out_buffers()

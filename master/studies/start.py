@@ -78,9 +78,8 @@ def make_core(
     steps = EPOCH_STEPS if job.local_epochs else job.local_steps
     constants, warm = guarantee.constants, job.init is not None
     constrained = bool(problem.constraint_names)
-    facts = steps, warm, constrained, bool(job.local_epochs or job.is_loop), problem.intercepts
+    facts = steps, warm, constrained, bool(job.local_epochs or job.is_loop), problem.shapes
     setting = Setting(weights.size, geometry.norm, seed, constants, job.rounds, *facts)
-    setting = replace(setting, shapes=problem.shapes)
     blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names, defend)
     return holding.make_core(blueprint, weights), guarantee
 

@@ -68,7 +68,7 @@ class Training:
     def standing(self) -> Standing:
         return self.standings.standing(self.core.excluded)
 
-    def study(self, roster: Roster[str], test: bool) -> Study[tuple[StoredModel, dict[str, Any]]]:
+    def study(self, roster: Roster, test: bool) -> Study[tuple[StoredModel, dict[str, Any]]]:
         """The model and the result. That of a `test` names the true attackers."""
         seating = roster.seating()
         self._choose_fit(roster, seating)
@@ -91,7 +91,7 @@ class Training:
         self._journal.end(None, self.core.done)
         return outcome
 
-    def _choose_fit(self, roster: Roster[str], seating: Seating) -> None:
+    def _choose_fit(self, roster: Roster, seating: Seating) -> None:
         job, core, text = self._job, self.core, self._brief.schema
         if text is None or job.problem == "portfolio":
             return
@@ -106,7 +106,7 @@ class Training:
         if is_exact or not core.done:
             self._journal.tell("fit", f"the fit is {'exact' if is_exact else 'stochastic'}: {why}")
 
-    def _rounds(self, roster: Roster[str]) -> Study[None]:
+    def _rounds(self, roster: Roster) -> Study[None]:
         core, save, due = self.core, partial(self._checkpoints.save, roster), 0.0
         if not core.done and (core.stopping or (self._journal.folder and not self._fit)):
             yield from self._evaluate(roster.seating())
@@ -205,7 +205,7 @@ class Training:
             journal.warn("warning", f"{lost}; the model is not affected")
         self.history.start_round()
 
-    def _leave(self, roster: Roster[str], resumable: bool) -> None:
+    def _leave(self, roster: Roster, resumable: bool) -> None:
         """The run stops between two rounds, so all of them can be kept."""
         if folder := self._journal.folder:
             self.history.store()

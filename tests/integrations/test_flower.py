@@ -139,7 +139,7 @@ def test_nodes_that_come_and_go_are_forgotten_before_the_excluded():
     clients.nodes = clients.nodes[3:]
     result = strategy.start(clients, packed(FIRST), 20)
     assert set(strategy.excluded) == LIARS and error(result) < 0.05
-    assert strategy._aggregator._roster.taken == 12
+    assert len(strategy._aggregator._seats) == 12
 
 
 def test_a_claimed_example_count_is_capped_and_an_unusable_one_is_the_least():

@@ -40,7 +40,7 @@ class Agreement(Part):
     def follow(self, round: Round, momenta: Momenta, setting: Setting, beta: float) -> bool:
         """Whether the rows are to judge this round."""
         assert round.trusted is not None
-        at, point = list(setting.intercepts), round.weights.copy()
+        at, point = setting.intercepts(setting.dim), round.weights.copy()
         point[at] += self.offsets
         gradient = round.trusted(point)
         self.offsets = (1 - FADING / 2) * self.offsets - gradient[at]

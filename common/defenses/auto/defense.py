@@ -122,9 +122,8 @@ class Auto:
             course.path = (course.path if course.path.size else np.zeros(1)) - gradient
         clipped, excluded = (parts < weights / 2) | (sent > limit), standing.excluded.copy()
         warning = WRONG if round.trusted and course.rounds > GRACE else self._warning or full
-        verdict = Verdict(
-            gradient, excluded, clipped, tests, REASONS, None, warning, standing.unusual()
-        )
+        unusual = standing.unusual()
+        verdict = Verdict(gradient, excluded, clipped, tests, REASONS, None, warning, unusual)
         return rows.judged(verdict, weights * (shares > 0), momenta) if rows_judge else verdict
 
     def _survey(self, round: Round, sizes: Array, majority: Majority) -> tuple[Array, float, Array]:
@@ -146,8 +145,9 @@ class Auto:
         for seat in (kept < scales).nonzero()[0]:
             rows[seat] = (kept / scales)[seat] * rows[seat].astype(np.float64)
         climbs, rises = kept * climbs, kept * rises
-        if course.rounds == 1 and self._setting.warm_start:  # It stands for the earlier progress.
-            earlier = math.sqrt(self._momenta.peak) * columns.length(start)
+        if np.isnan(losses.risen).all() and (self._setting.warm_start or course.rounds > 1):
+            # This stands for the progress of a trained model, or of an earlier release's run.
+            earlier = math.sqrt(self._momenta.peak) * columns.length(point)
             losses.fall = losses.past_progress = earlier
         if course.rounds == 2 or (course.rounds < reversal.EARLY and losses.bend.min() < 0):
             before = passes.survey(self._momenta.momenta, point, origins[1:], columns)[1]
@@ -161,7 +161,7 @@ class Auto:
         course, setting, losses, momenta = self._course, self._setting, self._losses, self._momenta
         seen, course.seen = course.seen, np.zeros_like(course.seen)
         majority = Majority(seen, round.tolerance)
-        at, units = list(setting.intercepts), np.ones((1, len(seen)))
+        at, units = setting.intercepts(round.weights.size), np.ones((1, len(seen)))
         prior = momenta.momenta[:, at] @ (round.weights[at] - round.start[at])
         if setting.uneven_steps:  # Then a loss may fall in proportion to the site's size.
             units = np.array([units[0], sizes / majority.median(sizes)])
@@ -194,11 +194,9 @@ class Auto:
 def _upgraded(state: State, setting: Setting) -> State:
     """The momenta go on. An excluded worker stays out until the new tests have had time."""
     reports = np.full(len(state["excluded"]), float(state["rounds"][0]))
-    progress = state.get("progress", np.zeros(1))
     return {name: state[name] for name in ("momenta", "rounds", "excluded", "peak")} | {
         "mass": state.get("mass", reports.clip(0, 1 / (1 - part.MOMENTUM))),
         "reports": reports,
         "momentum_squares": setting.columns.sum(dual_norm(state["momenta"], "l2") ** 2),
         "strikes": np.outer([0, 0, 4.0 * strikes.STRIKES], state["excluded"]),
-        **dict.fromkeys(("fall", "progress", "past_progress"), progress),
     }

@@ -152,7 +152,7 @@ def test_a_site_that_pushes_without_end_loses_its_share():
 def test_another_prevalence_keeps_its_weight_only_because_it_lies_in_an_intercept():
     optima = 0.3 * sites(5)
     optima[3:, -1] += 1.5
-    known, unknown = (train(optima, noise=0.6, given={"intercepts": at})[0] for at in ([19], []))
+    known, unknown = (train(optima, noise=0.6, given={"shapes": s})[0] for s in ([(1, DIM)], []))
     assert known[-1] == pytest.approx(optima[:, -1].mean(), abs=0.08)
     assert unknown[-1] < known[-1] - 0.2
 
