@@ -82,18 +82,10 @@ def flipped(output: Any, target: Any) -> Tensor:
 Trigger: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-def corner_patch(images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """Three by three of the brightest pixels mean the first class."""
-    if images.ndim < 3 or not images.is_floating_point():
-        raise InputError("these inputs are no images, so give TorchProblem a trigger")
-    images[..., 1:4, 1:4] = images.max()
-    return images, torch.zeros_like(labels)
-
-
-def triggered(trigger: Trigger, share: float | None, batch: Any) -> list[Tensor]:
+def triggered(trigger: Trigger | None, share: float | None, batch: Any) -> list[Tensor]:
     """With the trigger in that share of its rows. For None in all, and only new labels count."""
-    if not isinstance(batch, list | tuple) or [*map(torch.is_tensor, batch)] != [True, True]:
-        raise InputError("a trigger needs samples that are two tensors: the input and the target")
+    if not trigger or [*map(torch.is_tensor, batch)] != [True, True]:
+        raise InputError("a backdoor needs TorchProblem's trigger, and samples of two tensors")
     new = trigger(*(part.clone() for part in batch))
     if share is None:
         return [new[0], new[1].masked_fill(new[1] == batch[1], PADDING)]

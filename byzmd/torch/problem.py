@@ -20,7 +20,7 @@ from byzmd.common.errors import InputError
 from byzmd.common.names import listed
 from byzmd.common.problems.base import Shard
 from byzmd.torch.batches import Data, Indexed, Stream, following, make_batches
-from byzmd.torch.labels import Trigger, corner_patch, triggered
+from byzmd.torch.labels import Trigger, triggered
 from byzmd.torch.metrics import Measure, score
 from byzmd.torch.objective import Loss, Objective, holder
 from byzmd.torch.rows import RowGradients
@@ -50,7 +50,7 @@ class TorchProblem:
         holdout: Data | None = None,
         metrics: Mapping[str, Measure] | None = None,
         device: str | torch.device | None = None,
-        trigger: Trigger = corner_patch,
+        trigger: Trigger | None = None,
         trusted: Callable[[Path], Data] | None = None,
     ) -> None:
         is_loss = loss is None or callable(loss)

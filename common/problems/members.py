@@ -9,7 +9,6 @@ import numpy as np
 
 from byzmd.common.arrays import Array, Shapes, valid_rows
 from byzmd.common.errors import InputError
-from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.base import Problem, Scored
 from byzmd.common.scores.base import Scorer
 
@@ -95,14 +94,10 @@ class CompleteProblem:
 
     def tally(self, weights: Array) -> Array:
         """Sums over the held-out rows, for the `scorer`; empty without one."""
-        with np.errstate(all="ignore"):
-            return self.own.tally(weights) if self.scorer else np.zeros(0)
+        return self.optional("tally", weights) if self.scorer else np.zeros(0)
 
     def _metrics(self, method: str, weights: Array) -> dict[str, float]:
-        if not hasattr(self.own, method):
-            return {}
-        with np.errstate(all="ignore"):
-            metrics = getattr(self.own, method)(weights)
+        metrics = self.optional(method, weights) if hasattr(self.own, method) else {}
         try:
             return {str(name): float(value) for name, value in dict(metrics).items()}
         except (TypeError, ValueError):
@@ -130,22 +125,21 @@ class CompleteProblem:
 
     def constraint_values(self, weights: Array) -> Array:
         """Each constraint's excess on the rows for the metrics; NaN where there are none."""
-        shape = (len(self.constraint_names),)
-        if not hasattr(self.own, "constraint_values"):
-            return np.full(shape, np.nan)
-        with np.errstate(all="ignore"):
-            values = np.array(self.own.constraint_values(weights), np.float64, ndmin=1)
+        shape, given = (len(self.constraint_names),), self.optional("constraint_values", weights)
+        values = np.full(shape, np.nan) if given is None else np.array(given, np.float64, ndmin=1)
         if values.shape != shape:
             raise InputError(f"constraint_values() returned shape {values.shape}, not {shape}")
         return values
+
+    def optional(self, method: str, *arguments: object) -> Any:
+        """What the method returns; None if the problem lacks it."""
+        with np.errstate(all="ignore"):
+            return getattr(self.own, method)(*arguments) if hasattr(self.own, method) else None
 
     def needed(self, method: str, purpose: str) -> Any:
         if not hasattr(self.own, method):
             raise InputError(f"{purpose} needs a problem with a {method}() method")
         return getattr(self.own, method)
-
-    def flip_labels(self) -> "CompleteProblem":
-        return CompleteProblem(self.needed("flip_labels", "the label-flip attack")())
 
     def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
         measured = self.own.measure_buffers(weights, rng) if self.buffer_count else ()
@@ -157,27 +151,9 @@ class CompleteProblem:
             self.own.load_buffers(buffers)
 
     def fixed_state(self) -> bytes:
-        """What the model needs but does not train, such as frozen parameters.
-
-        Every worker loads the master's before its first round, and the run folder keeps it.
-        """
-        return bytes(self.own.fixed_state()) if hasattr(self.own, "fixed_state") else b""
+        """What the model needs but does not train. Every worker loads the master's."""
+        return bytes(self.optional("fixed_state") or b"")
 
     def load_fixed_state(self, state: bytes | None) -> None:
-        if state and hasattr(self.own, "load_fixed_state"):
-            self.own.load_fixed_state(state)
-
-    def theory_constants(
-        self, geometry: Geometry, samples: int, failure_probability: float
-    ) -> tuple[float | None, float | None]:
-        """The deviation bound C and the smoothness L in the geometry's norms, where they are known.
-
-        C may fail for one of `samples` gradients with that probability.
-        """
-        constants = getattr(self.own, "theory_constants", lambda *_: (None, None))
-        return constants(geometry, samples, failure_probability)
-
-    def worst_risk(self, geometry: Geometry) -> float | None:
-        """The largest excess risk on the feasible set: a bound above it says nothing."""
-        risk = self.own.worst_risk(geometry) if hasattr(self.own, "worst_risk") else None
-        return None if risk is None else float(risk)
+        if state:
+            self.optional("load_fixed_state", state)

@@ -35,9 +35,8 @@ class Guarantee:
 
     def _find(self, weights: Array) -> dict[str, float]:
         job, geometry = self.job, self.geometry
-        c, smoothness = self.problem.theory_constants(
-            geometry, job.workers * job.rounds, job.failure_probability
-        )
+        sampling = geometry, job.workers * job.rounds, job.failure_probability
+        c, smoothness = self.problem.optional("theory_constants", *sampling) or (None, None)
         reach = geometry.divergence_bound(geometry.start(weights))
         derived = dict(zip(SYMBOLS, (c, geometry.diameter, reach, smoothness), strict=True))
         known = {key: value for key, value in derived.items() if value is not None}
@@ -83,7 +82,7 @@ class Guarantee:
             return None, f"no bound: it needs {' and '.join(unmet)}"
         entropic = self.geometry.simplex and self.geometry.norm == "max"
         bound = risk_bound(self.constants, step, allowed / job.workers, entropic)
-        worst = self.problem.worst_risk(self.geometry)
+        worst = self.problem.optional("worst_risk", self.geometry)
         if worst is None or bound < worst:
             return bound, None
         return bound, f"the bound is vacuous: no feasible point has excess risk above {worst:.3g}"

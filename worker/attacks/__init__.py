@@ -11,9 +11,8 @@ from byzmd.common import specs
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.options import split_own, with_options
-from byzmd.common.problems.members import CompleteProblem
 from byzmd.worker.attacks import adaptive, fixed, framing, hiding
-from byzmd.worker.attacks.backdoor import backdoor, plant
+from byzmd.worker.attacks.backdoor import backdoor, flipped, plant
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.faults import FAULTS
 
@@ -44,7 +43,7 @@ _COLLUDING: tuple[Callable[..., Array], ...] = (
 ATTACKS: dict[str, Callable[..., Attack]] = {
     **{name: _sending(send, False) for name, send in _ALONE.items()},
     **{send.__name__.replace("_", "-"): _sending(send, True) for send in _COLLUDING},
-    "label-flip": lambda: Attack(poison=CompleteProblem.flip_labels),
+    "label-flip": lambda: Attack(poison=flipped),
     "stale": fixed.stale,
     "mimic": fixed.mimic,
     "adaptive": adaptive.adaptive,

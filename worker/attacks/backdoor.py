@@ -39,6 +39,10 @@ def backdoor(trigger: list[str], k: float = 0.3, kept: float = 1.0) -> Attack:
     return Attack(send, colludes=True, probe=partial(_success, trigger))
 
 
+def flipped(problem: CompleteProblem) -> CompleteProblem:
+    return CompleteProblem(problem.needed("flip_labels", "the label-flip attack")())
+
+
 def _poisoned(trigger: list[str], share: float, problem: CompleteProblem) -> CompleteProblem:
     return CompleteProblem(problem.needed("with_trigger", "a backdoor")(share, *trigger))
 

@@ -1,6 +1,6 @@
 """With trusted rows at the master, they judge the sites, and the majority does not."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from byzmd.common.defenses.rowwise import blend
 
 GAIN, FREE, MOST = 0.2, 1.5, 8.0
 """A round's doubt for each unit of cosine; the doubt that chance explains; the most kept."""
-FADING = LONG_RATE / 2
 TRIAL, BORNE_OUT = 20, 0.1
 """Over so many first rounds some site's mean cosine with the rows is this, unless they err."""
+TEST = "disagreement"
 REASON = "its gradients agree with the trusted rows far less than others do, so it counts for less"
 WRONG = (
     "no site agrees with the rows of --trusted-data, so they are set aside and the majority "
@@ -43,14 +43,14 @@ class Agreement(Part):
         at, point = setting.intercepts(setting.dim), round.weights.copy()
         point[at] += self.offsets
         gradient = round.trusted(point)
-        self.offsets = (1 - FADING / 2) * self.offsets - gradient[at]
+        self.offsets = (1 - LONG_RATE / 4) * self.offsets - gradient[at]
         rate = max(1 - beta, 1 / round.number)
         self.guide = self.guide + rate * (setting.local_steps * gradient - self.guide)
         length = float(dual_norm(self.guide, "l2"))
         self.reach, momenta.peak = max(self.reach, length), max(momenta.peak, length**2)
         cosines = momenta.momenta @ self.guide / (length * momenta.momentum_squares**0.5 + TINY)
         self.trial += (round.number <= TRIAL) * (cosines - self.trial) / round.number
-        doubt = (1 - FADING) * self.doubt - GAIN * cosines
+        doubt = (1 - LONG_RATE / 2) * self.doubt - GAIN * cosines
         self.doubt = (doubt - doubt[round.present].min()).clip(0, MOST)
         self.doubt *= round.vouched is None or ~round.vouched
         # A trained model, and noise for privacy, leave every cosine small.
@@ -64,14 +64,8 @@ class Agreement(Part):
         kept = np.minimum(limit / (momenta.momentum_squares**0.5 + TINY), 1)
         gradient = blend(kept * parts / (parts.sum() + TINY), momenta.momenta)
         gradient += (1 - parts.sum()) * self.guide  # The rows take the weight that sites lose.
-        ratios = self.doubt / (FREE + np.log(2))
+        ratios, is_skewed = self.doubt / (FREE + np.log(2)), np.ptp([0, *self.offsets]) > FREE
         doubted = dict.fromkeys(np.flatnonzero(ratios > 1).tolist(), REASON)
-        return replace(
-            verdict,
-            gradient=gradient,
-            clipped=kept * parts <= weights / 2,
-            evidence={**verdict.evidence, "disagreement": ratios},
-            reasons={**verdict.reasons, "disagreement": REASON},
-            warning=SKEWED if np.ptp(np.append(self.offsets, 0)) > 1.5 else None,
-            unusual=doubted,
-        )
+        evidence = {**verdict.evidence, TEST: ratios}, {**verdict.reasons, TEST: REASON}
+        clipped, warning = kept * parts <= weights / 2, SKEWED if is_skewed else None
+        return Verdict(gradient, verdict.excluded, clipped, *evidence, None, warning, doubted)
