@@ -182,7 +182,7 @@ class Auto:
         if setting.norm == "max" and not setting.shapes:  # A predictor's classes may be one site's.
             narrow = self._narrow.drift(momenta.momenta, setting, rates, sizes, majority)
         else:
-            narrow = self._narrow.patch(momenta.momenta, setting, course.rounds, majority)
+            narrow = self._narrow.patch(momenta.momenta, setting, round.gradients, majority)
         cuts = np.array([np.fmax(behind, doubts), ahead, copies(self._cosines, majority), narrow])
         # With none to withstand, to differ is no danger.
         cuts *= majority.honest < len(majority.seats) and (round.vouched is None or ~round.vouched)

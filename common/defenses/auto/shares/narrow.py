@@ -8,11 +8,12 @@ from byzmd.common.arrays import Array, first_layer
 from byzmd.common.defenses.auto.part import TINY, Majority, Part, per_seat, ratio
 from byzmd.common.defenses.base import Setting
 
-OUTPUTS, RATE = 12, 0.25
-"""So many outputs tell two inputs' directions apart. One odd row has faded before it counts."""
+OUTPUTS, RATE, AT_ONCE = 12, 0.25, 16.0
+"""So many outputs tell two inputs' directions apart. A twin counts after three looks, or at once
+if it is half so many times as loud as the mean input."""
 TWINS, LONE, ALIKE = 3, 2.0, 0.02
 """A patch is so many inputs, so much louder than the typical site's, whose squared sine with each
-other is this part of the median input's."""
+other is this part of the square of the median input's."""
 
 
 @dataclass
@@ -24,25 +25,27 @@ class Narrow(Part):
     drifts: Array = field(default_factory=lambda: np.zeros(0))
     """A long running mean of each momentum less the median one, in which noise fades."""
 
-    def patch(self, momenta: Array, setting: Setting, number: float, majority: Majority) -> Array:
+    def patch(self, momenta: Array, setting: Setting, reports: Array, majority: Majority) -> Array:
         """A trigger is a few inputs that one site drives far harder than the rest, all as one.
         The only user of some columns drives each in its own way, so it is not cut."""
         at, seats = first_layer(setting.shapes, OUTPUTS) - setting.first, np.arange(len(momenta))
         if not at.size:
             return np.zeros(len(seats))
-        own, layer = (at >= 0) & (at < momenta.shape[1]), np.zeros((*at.shape, len(seats)))
-        layer[own] = momenta[:, at[own]].T
-        layer = setting.columns.sum(layer)
-        lengths, rate = np.linalg.norm(layer, axis=0) + TINY, max(RATE, 1 / number)
+        own, both = (at >= 0) & (at < momenta.shape[1]), np.zeros((2, *at.shape, len(seats)))
+        both[:, own] = momenta[:, at[own]].T, reports[:, at[own]].T
+        layer, latest = setting.columns.sum(both)
+        lengths = np.linalg.norm(layer, axis=0) + TINY
         loudness = lengths / lengths.mean(axis=0)
         lone = loudness / (majority.typical(loudness)[:, None] + 0.1)
-        self.strength = self.strength + rate * (np.log1p(lone) - self.strength)
+        self.strength = self.strength + RATE * (np.log1p(lone) - self.strength)
         strongest = (layer / lengths)[:, self.strength.argmax(axis=0), seats]
         sines = 1 - (np.einsum("os,ois->is", strongest, layer) / lengths) ** 2
         # An input that is constant at a site has the direction of the bias, which is the last.
-        limit = np.minimum(ALIKE * np.median(sines, axis=0), sines[-1] / 3 - 1e-6)
+        limit = np.minimum(ALIKE * np.median(sines, axis=0) ** 2, sines[-1] / 3 - 1e-6)
         twins = (lone > LONE) & (loudness > 1) & (sines < limit)
-        self.twinned = self.twinned + rate * (twins - self.twinned)
+        twins &= (latest * layer).sum(axis=0) > RATE * lengths**2  # An odd row is seldom drawn.
+        rates = (twins * loudness / AT_ONCE).clip(RATE, 1)
+        self.twinned = self.twinned + rates * (twins - self.twinned)
         return np.where((self.twinned > 0.5).sum(axis=0) >= TWINS, np.inf, 0)
 
     def drift(
