@@ -162,7 +162,7 @@ def summed(sites, result, schema):
     for name in kept.keys() & result["withheld"].keys():
         table = as_table(kept[name], list(kept[name]), None)
         settings = ProblemSettings(schema.problem, 32, target="y", time="time" * ("time" in table))
-        rows = encode(table, schema, settings, training=True)[0]
+        rows = encode(table, schema, settings)[0]
         kept[name] = kept[name][withhold(rows, schema, 5)[0]]
     assert sum(map(len, kept.values())) == result["rows_fitted"]
     return kept

@@ -16,8 +16,8 @@ from byzmd.common.brief import LOOP, TABLE_PROBLEMS
 from byzmd.common.errors import InputError
 from byzmd.common.files.model_folder import SCHEMA, StoredModel
 from byzmd.common.problems.layout import Layout
-from byzmd.common.problems.logistic import class_scores, softmax
 from byzmd.common.problems.supervised import all_scores
+from byzmd.common.problems.table import class_scores, softmax
 from byzmd.common.tables.names import listing
 from byzmd.common.tables.reading.read import as_table
 from byzmd.common.tables.reading.returns import returns

@@ -12,7 +12,7 @@ import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from byzmd.common.errors import InputError
-from byzmd.common.problems.logistic import class_scores
+from byzmd.common.problems.table import class_scores
 from byzmd.common.tables.names import key, label_key
 from byzmd.common.tables.schema import Column
 from byzmd.common.version import VERSION

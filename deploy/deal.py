@@ -51,7 +51,7 @@ def deal(job: Job, inherited: Schema | None = None) -> Dealt:
     parse_constraints(settings := job.problem_settings())
     table = _read(job)
     schema, findings = (fit_schema(inherited, job), []) if inherited else _agree(job, table)
-    rows, positions = encode(table, schema, settings, training=False)
+    rows, positions = encode(table, schema, settings)
     strays = rows.records[is_stray := (rows.target < 0) & bool(schema.classes)]
     if strays.size:  # Of a class that the schema lacks. They can only be got wrong.
         rows, positions = Rows(rows.records[~is_stray]), positions[~is_stray]

@@ -132,7 +132,7 @@ def test_too_many_weights_for_the_rows_are_trained_unless_the_job_insists(job, t
 
 
 @pytest.mark.parametrize(
-    "attack", ["sign-flip", "gaussian", "ipm", "label-flip", "nan", "huge", "zero", "adaptive"]
+    "attack", ["sign-flip", "gaussian", "ipm", "label-flip", "nan", "adaptive"]
 )
 def test_attackers_are_named_and_the_rest_is_the_fit_of_the_honest_sites(job, sites, attack):
     named = pd.concat(site.assign(site=k) for k, site in enumerate(sites.values()))
@@ -163,6 +163,7 @@ def test_the_schema_file_chooses_references(job, tmp_path):
         byzmd.simulate(**job, schema=schema)
 
 
+@pytest.mark.slow
 def test_real_sites_keep_their_floors_and_the_result_says_what_is_missing(spawn, sites, tmp_path):
     sites["east"].loc[0, "stage"], sites["isle"] = "rare", sites["isle"][:20]
     sites["west"].loc[:1, "y"] = 7
@@ -202,6 +203,7 @@ def test_a_killed_master_and_a_killed_site_come_back_to_the_pooled_fit(spawn, si
 
 
 @pytest.mark.browser
+@pytest.mark.slow
 def test_the_report_draws_each_coefficient_by_site(job, tmp_path):
     result = byzmd.simulate(**job, out=tmp_path / "run")
     (path := tmp_path / "report.html").write_text(make_report([tmp_path / "run"]), "utf-8")

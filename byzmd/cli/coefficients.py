@@ -54,14 +54,14 @@ def _cells(row: Row) -> list[str]:
 
 def _notes(result: Row) -> list[tuple[str, str]]:
     rows, sites = result["rows_fitted"], len(result["shares"])
-    filled = [f"{name} {number(value)}" for name, value in result["filled"].items()]
+    filled, unseen = _listed(result["filled"]), result["left_out"].items()
     notes = [
         ("fit", f"{rows:,} rows of {sites} sites, in {result['rounds']} rounds"),
         ("rests on", "a site without which the interval would include zero, or the estimate"),
         ("", "would move by over two standard errors"),
-        *((f"without {name}", _scores(name, own)) for name, own in result["left_out"].items()),
+        *(("left out", f"{name}, under the others' model: {_listed(x)}") for name, x in unseen),
         *(("survival", _median(**curve)) for curve in result["survival"]),
-        ("empty cells", f"count as {', '.join(filled)}" if filled else ""),
+        ("empty cells", filled and f"count as {filled}"),
         *(("excluded", f"{name}: {why['reason']}") for name, why in result["exclusions"].items()),
         *(("unusual", f"{name}: {why}") for name, why in result["unusual"].items()),
         *(("warning", warning) for warning in result["warnings"]),
@@ -69,9 +69,8 @@ def _notes(result: Row) -> list[tuple[str, str]]:
     return [(label, visible(text)) for label, text in notes if text]
 
 
-def _scores(site: str, metrics: dict[str, float]) -> str:
-    scores = ", ".join(f"{name} {value:.3g}" for name, value in metrics.items())
-    return f"the other sites' model has {scores} at {site}"
+def _listed(values: dict[str, float]) -> str:
+    return ", ".join(f"{name} {number(value)}" for name, value in values.items())
 
 
 def _median(name: str, times: list[float], at_risk: list[float], survival: list[float]) -> str:

@@ -23,11 +23,6 @@ from byzmd.common.tables.schema import Schema
 ROUNDING = 1e-4
 """Relative to the sums. Whitening a table with collinear columns magnifies their last digits."""
 
-REASONS = {
-    "curvature": "its Hessian is not that of any table of its size",
-    "consistency": "its loss, gradient and Hessian do not fit each other from round to round",
-}
-
 Point = tuple[Array, Sums]
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.exact import consistency
 from byzmd.common.exact.consistency import Witness
 from byzmd.common.exact.shares import SCARCE, Panel
 from byzmd.common.exact.sums import Report, Sums, damped
@@ -14,9 +13,12 @@ from byzmd.common.exact.terms import terms
 from byzmd.common.job.weighting import ROWS, site_weights
 from byzmd.common.tables.schema import Schema
 
-REASONS = consistency.REASONS | {
+REASONS = {
+    "curvature": "its Hessian is not that of any table of its size",
+    "consistency": "its loss, gradient and Hessian do not fit each other from round to round",
     "slopes": "its slopes contradict the other sites'",
     "confounding": "its outcome rate and case mix together move a coefficient far",
+    "invalid": "its replies are malformed or not finite",
 }
 NOISIEST = 9.0
 """A site's residual variance counts up to so many times the (f + 1)-th largest."""
@@ -139,14 +141,9 @@ class Jury:
         vouched, plain = np.isin(pool.names, self.rules.vouched), pool.sums.scaled(pool.caps)
         curvatures = [one.shifted.hessian.diagonal()[self.intercepts] for one in pool.reports]
         odd, lopsided = self._case_mix(pool)
-        panel = Panel(
-            pool.slopes.scaled(pool.caps),
-            pool.caps * pool.rows,
-            pool.caps[:, None] * np.maximum(curvatures, 1e-9),
-            self._dispersions(pool),
-            contrasts,
-            SLIGHT * (odd > pool.tolerance),
-        )
+        sizes = pool.caps * pool.rows, pool.caps[:, None] * np.maximum(curvatures, 1e-9)
+        own, slight = pool.slopes.scaled(pool.caps), SLIGHT * (odd > pool.tolerance)
+        panel = Panel(own, *sizes, self._dispersions(pool), contrasts, slight)
         pool.shares[:], slopes = panel.shares(pool.tolerance, vouched)
         confounding = np.zeros(slopes.size)
         # With intercepts of their own, the few holders of a class would take it out of the model.

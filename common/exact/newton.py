@@ -102,8 +102,7 @@ class Newton:
             while True:
                 if not self._left:
                     return Estimate(at.weights + step, at, penalty)
-                trial = yield from self._ask(at.weights + step)
-                if trial is None:
+                if (trial := (yield from self._ask(at.weights + step))) is None:
                     return replace(estimate, separated=basis)
                 if not self._is_worse(trial, at, penalty):
                     break
@@ -151,12 +150,9 @@ class Newton:
 def objective(point: Point, pool: Pool, penalty: float) -> Sums:
     """The sums at a point, as the sites count in `pool`."""
     loss, gradient, hessian = point.pool.sums_in(pool).total(pool.factors)
-    weights = point.weights
-    return Sums(
-        loss + penalty / 2 * weights @ weights,
-        gradient + penalty * weights,
-        hessian + penalty * np.eye(weights.size),
-    )
+    pull = penalty * point.weights
+    curvature = hessian + penalty * np.eye(pull.size)
+    return Sums(loss + pull @ point.weights / 2, gradient + pull, curvature)
 
 
 def _flattening(before: Point, at: Point) -> Array | None:

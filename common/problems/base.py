@@ -1,14 +1,12 @@
 """The protocol that every problem follows, a user's own included."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.scores.base import Scorer
 
 
 @dataclass(frozen=True)
@@ -32,13 +30,7 @@ class Problem(Protocol):
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array: ...
 
 
-class Scored(ABC):
-    """A built-in problem whose metrics can be pooled over sites."""
+class Scored:
+    """A built-in problem whose `tally` of held-out rows can be pooled over sites."""
 
-    @property
-    @abstractmethod
-    def scorer(self) -> Scorer: ...
-
-    @abstractmethod
-    def tally(self, weights: Array) -> Array:
-        """Empty if there are no held-out rows."""
+    scorer: Any

@@ -1,6 +1,5 @@
 """What every problem on rows shares: batches, metrics and constraints."""
 
-import copy
 from abc import abstractmethod
 from typing import Self
 
@@ -14,6 +13,8 @@ from byzmd.common.problems.blur import Plain
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Extent, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
+
+Bounds = tuple[float | None, float]
 
 
 class SampledProblem(Problem):
@@ -45,15 +46,14 @@ class SampledProblem(Problem):
     def _measurable(self) -> Rows | None:
         return self.held if len(self.held or ()) >= self.means.least_rows else None
 
-    def flip_labels(self) -> Self:
-        flipped = copy.copy(self)
-        flipped._flipped = True
-        return flipped
-
-    def measured_on(self, rows: Rows) -> Self:
-        twin = copy.copy(self)
-        twin.held = rows
+    def on(self, train: Rows | None, held: Rows | None, flipped: bool = False) -> Self:
+        """The same problem, under the same floors, on other rows."""
+        twin = type(self)(self._settings, self.schema, train, held)
+        twin._flipped, twin.means = flipped, self.means
         return twin
+
+    def flip_labels(self) -> Self:
+        return self.on(self._train, self.held, flipped=True)
 
     def theory_constants(
         self, geometry: Geometry, samples: int, failure_probability: float
@@ -87,7 +87,5 @@ class SampledProblem(Problem):
     def _metrics(self, weights: Array, rows: Rows) -> dict[str, float]: ...
 
     @abstractmethod
-    def _bounds(
-        self, geometry: Geometry, longest: float, extent: Extent
-    ) -> tuple[float | None, float]:
+    def _bounds(self, geometry: Geometry, longest: float, extent: Extent) -> Bounds:
         """The most that a row's gradient and its curvature can be, given the longest features."""

@@ -5,6 +5,7 @@ from abc import abstractmethod
 from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
 from byzmd.common.arrays import Array, Mask
 from byzmd.common.problems.base import Scored
@@ -44,7 +45,7 @@ class Supervised(SampledProblem, Scored):
     def initial_weights(self) -> Array:
         return np.zeros(self.schema.outputs * self._width)
 
-    def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
+    def gradient(self, weights: Array, rng: Generator) -> Array:
         matrix = weights.reshape(-1, self._width)
         among = self._objective_positions
         if among is not None and len(among) < self.means.least_rows:
@@ -83,10 +84,7 @@ class Supervised(SampledProblem, Scored):
 
     def with_trigger(self, share: float, trigger: str = "") -> Self:
         assert self._train is not None
-        train = triggered(self._train, self.schema, trigger, share)
-        poisoned = type(self)(self._settings, self.schema, train, self.held)
-        poisoned.means = self.means
-        return poisoned
+        return self.on(triggered(self._train, self.schema, trigger, share), self.held)
 
     def trigger_success(self, weights: Array, trigger: str = "") -> float:
         """A number counts as turned if it is predicted nearer to the trigger's than to its own."""
@@ -98,9 +96,7 @@ class Supervised(SampledProblem, Scored):
         turned = self._losses(scores, wanted) < self._losses(scores, true)
         return float(np.mean(turned[true != wanted]))
 
-    def _weighed_batch(
-        self, rng: np.random.Generator, among: Array | None
-    ) -> tuple[Rows, Array | float]:
+    def _weighed_batch(self, rng: Generator, among: Array | None) -> tuple[Rows, Array | float]:
         """And how much each row counts. To balance, a class is drawn and then a row of it, which
         has less noise than weights. Under floors no row may be drawn twice, so there they serve."""
         if not self._settings.balanced:
@@ -127,7 +123,7 @@ class Supervised(SampledProblem, Scored):
         scores, losses = self._measure(weights, rows, rng)
         return self._tally(scores, rows.target, losses, rng)
 
-    def _measure(self, weights: Array, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _measure(self, weights: Array, rows: Rows, rng: Generator) -> tuple[Array, Array]:
         """The scores and the weighed losses, from which all figures are made."""
         scores = self.means.scores(all_scores(weights, rows, self._width), rng)
         losses, known = self._losses(scores, rows.target), self._has_loss(rows)
@@ -135,7 +131,7 @@ class Supervised(SampledProblem, Scored):
             losses[known] *= _balancing(rows.target[known])
         return scores, self.means.parts(losses, rng)
 
-    def _constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _constraints(self, weights: Array, rng: Generator) -> tuple[Array, Array]:
         batch, means, count = self._batch(rng), self.means, len(self._limits)
         features, target = batch.features(self._width), self.outcomes(batch)
         scores = weights.reshape(-1, self._width) @ features.T
@@ -201,9 +197,7 @@ class Supervised(SampledProblem, Scored):
     def _curvatures(self, scores: Array) -> Array: ...
 
     @abstractmethod
-    def _tally(
-        self, scores: Array, target: Array, losses: Array, rng: np.random.Generator
-    ) -> Array: ...
+    def _tally(self, scores: Array, target: Array, losses: Array, rng: Generator) -> Array: ...
 
     @abstractmethod
     def _quality(self, scores: Array, target: Array, loss: float) -> dict[str, float]: ...

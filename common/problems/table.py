@@ -1,22 +1,139 @@
-"""The problems that train on a user's table."""
+"""The problems that train on a user's table, each with its loss."""
 
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.errors import InputError
+from byzmd.common.errors import InputError, Refusal
+from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.base import Problem
-from byzmd.common.problems.cox import Cox
-from byzmd.common.problems.linear import Linear
-from byzmd.common.problems.logistic import Logistic
 from byzmd.common.problems.portfolio import Portfolio
+from byzmd.common.problems.sampled import Bounds
+from byzmd.common.problems.supervised import Supervised, all_scores
+from byzmd.common.scores.classes import ClassScorer
+from byzmd.common.scores.numbers import ConcordanceScorer, NumberScorer
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.schema import Schema
+from byzmd.common.tables.schema import Extent, Schema
 
-_PROBLEMS = {kind.__name__.lower(): kind for kind in (Linear, Logistic, Cox, Portfolio)}
+
+class Linear(Supervised):
+    """½ (prediction − target)², on the scaled target. It reports in the target's own units."""
+
+    @cached_property
+    def scorer(self) -> NumberScorer:
+        return NumberScorer(self._unit)
+
+    def _tally(self, scores: Array, target: Array, losses: Array, rng: Generator) -> Array:
+        return self.scorer.tally(target, losses)
+
+    def outcomes(self, batch: Rows) -> Array:
+        return -batch.target if self._flipped else batch.target
+
+    def _losses(self, scores: Array, target: Array) -> Array:
+        return np.asarray((scores[0] - target) ** 2 / 2)
+
+    def _slopes(self, scores: Array, target: Array) -> Array:
+        return np.asarray(scores - target)
+
+    def _curvatures(self, scores: Array) -> Array:
+        return np.ones((1, *scores.shape))
+
+    def _quality(self, scores: Array, target: Array, loss: float) -> dict[str, float]:
+        return self.scorer.figures(self.scorer.tally(target, np.full(len(target), loss))).metrics
+
+    def _bounds(self, geometry: Geometry, longest: float, extent: Extent) -> Bounds:
+        if geometry.radius is None:
+            return None, longest**2
+        return longest * (longest * geometry.radius + extent.outcome), longest**2
+
+
+def class_scores(scores: Array) -> Array:
+    """A line for each class. With two classes the one score is the second's, against 0."""
+    return np.vstack([np.zeros_like(scores), scores]) if len(scores) == 1 else scores
+
+
+def softmax(scores: Array) -> Array:
+    odds: Array = np.exp(scores - scores.max(0))
+    odds /= odds.sum(0)
+    return odds
+
+
+class Logistic(Supervised):
+    """−log of the probability given to the row's class."""
+
+    @cached_property
+    def scorer(self) -> ClassScorer:
+        return ClassScorer(self.schema.classes)
+
+    def _tally(self, scores: Array, target: Array, losses: Array, rng: Generator) -> Array:
+        chances, classes = softmax(class_scores(scores)), target.astype(np.intp)
+        return self.scorer.tally(chances, classes, losses, self.means.least_rows, rng)
+
+    def outcomes(self, batch: Rows) -> Array:
+        return len(self.schema.classes) - 1 - batch.target if self._flipped else batch.target
+
+    def _losses(self, scores: Array, target: Array) -> Array:
+        if len(scores) == 1:
+            return np.asarray(np.logaddexp(0, (1 - 2 * target) * scores[0]))
+        shifted = scores - scores.max(0)
+        own = shifted[target.astype(np.intp), np.arange(len(target))]
+        return np.asarray(np.log(np.exp(shifted).sum(0)) - own)
+
+    def _slopes(self, scores: Array, target: Array) -> Array:
+        if len(scores) == 1:
+            return np.asarray(0.5 * np.tanh(0.5 * scores) + (0.5 - target))  # Cannot overflow.
+        slopes = softmax(scores)
+        slopes[target.astype(np.intp), np.arange(len(target))] -= 1
+        return slopes
+
+    def _curvatures(self, scores: Array) -> Array:
+        chances = softmax(class_scores(scores))
+        curvatures, own = -chances[:, None] * chances, np.arange(len(chances))
+        curvatures[own, own] = 0
+        curvatures[own, own] = -curvatures.sum(1)  # p(1 − p) would lose its digits near p = 1.
+        return curvatures[-len(scores) :, -len(scores) :]
+
+    def _quality(self, scores: Array, target: Array, loss: float) -> dict[str, float]:
+        return {"accuracy": np.mean(class_scores(scores).argmax(0) == target)}
+
+    def _bounds(self, geometry: Geometry, longest: float, extent: Extent) -> tuple[float, float]:
+        if self.schema.outputs > 1 and geometry.norm == "l2":
+            return math.sqrt(2) * longest, longest**2 / 2
+        return longest, longest**2 / 4
+
+
+class Cox(Logistic):
+    """Proportional hazards, whose event is the second class. `exact.hazards` has the loss."""
+
+    scorer = ConcordanceScorer()  # type: ignore[assignment]
+
+    def gradient(self, weights: Array, rng: Generator) -> Array:
+        raise Refusal("cox has only the exact fit")
+
+    def trigger_success(self, weights: Array, trigger: str = "") -> float:
+        raise InputError("a backdoor needs linear or logistic")
+
+    def tally(self, weights: Array) -> Array:
+        """No row is held out, so a site scores those of the fit."""
+        rows = self.held or self._train
+        if not rows or np.sum(rows.target == 1) < self.means.least_rows:
+            return np.zeros(0)
+        rows = self.with_loss(rows)
+        return self.scorer.tally(all_scores(weights, rows, self._width)[0], rows.time, rows.target)
+
+    def evaluate(self, weights: Array) -> dict[str, float]:
+        return self.scorer.figures(tally).metrics if (tally := self.tally(weights)).size else {}
+
+    holdout_metrics = evaluate
 
 
 def make_table_problem(
     settings: ProblemSettings, schema: Schema, train: Rows | None, held: Rows | None
 ) -> Problem:
     """A worker's copy has `train`; the copy for the metrics has only `held`, or neither."""
-    if settings.name != schema.problem:
-        raise InputError(f"the schema is for {schema.problem}, not {settings.name}")
-    return _PROBLEMS[schema.problem](settings, schema, train, held)
+    kinds = {"linear": Linear, "logistic": Logistic, "cox": Cox, "portfolio": Portfolio}
+    return kinds[schema.problem](settings, schema, train, held)  # type: ignore[abstract]

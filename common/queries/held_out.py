@@ -34,7 +34,7 @@ class HeldOut(Measurement):
         dim, kept = own.initial_weights().size, kept_rows(own, data.floors.least_rows)[0]
         fit = self.weights[:dim], self.weights[dim:].reshape(dim, dim)
         tally, metrics = Measurement(0, without(own, [own.held or kept[:0]], *fit)).answer(data)
-        whole, weights = own.measured_on(own.all_rows()), without(own, [kept], *fit)
+        whole, weights = own.on(None, own.all_rows()), without(own, [kept], *fit)
         found = whole.evaluate(weights)
         if (counted := whole.tally(weights)).size:
             found |= own.scorer.figures(counted).metrics

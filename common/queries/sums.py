@@ -131,11 +131,8 @@ def kept_rows(problem: Supervised, least_rows: int) -> tuple[Rows, int, list[str
         kept, columns = withhold(rows, problem.schema, least_rows)
         _KEPT[problem] = rows[np.flatnonzero(kept)], len(rows), columns
         if not kept.all():
-            log.warning(
-                "%d rows stay out of this site's sums, which would show fewer than %d rows "
-                "(least_rows) by %s",
-                np.sum(~kept), least_rows, withheld_for(columns),
-            )  # fmt: skip
+            why = withheld_for(columns)
+            log.warning("%d rows stay out of the sums, to hide %s (least_rows)", sum(~kept), why)
     return _KEPT[problem]
 
 

@@ -66,7 +66,7 @@ def score(
     table: Table, schema: Schema, settings: ProblemSettings, weights: Array, least: int = 1
 ) -> dict[str, Any]:
     """The fields of `Scores`. Too few rows have no tally, and over two classes no curve."""
-    rows = encode(table, schema, settings, training=False)[0]
+    rows = encode(table, schema, settings)[0]
     problem: Any = make_table_problem(settings, schema, None, rows)
     if least > 1:
         problem.means = _Coarse(settings.batch_size)

@@ -71,7 +71,7 @@ class LocalTable:
         if private := self.own.row_wise:
             rows = encode_every_row(self.own, schema)
         else:
-            rows, _ = encode(self.own, schema, self._settings, training=False)
+            rows, _ = encode(self.own, schema, self._settings)
         for doubt in doubts(self.own, schema) if schema.target else ():
             log.warning("%s", doubt)  # Only here can the values be named.
         # Under privacy no row may decide which others are held out.

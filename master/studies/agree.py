@@ -101,7 +101,7 @@ def test_rows(job: Job, schema: Schema) -> Rows | None:
     """The rows of --test-data, if the job has any."""
     if job.test_data is None:
         return None
-    return encode(_test_table(job).own, schema, job.problem_settings(), training=False)[0]
+    return encode(_test_table(job).own, schema, job.problem_settings())[0]
 
 
 def _test_table(job: Job) -> LocalTable:

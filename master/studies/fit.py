@@ -1,8 +1,7 @@
 """The exact fit of a table, round by round. `byzmd.common.exact` has the method."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from itertools import compress
 from typing import Any
 
@@ -21,7 +20,7 @@ from byzmd.common.exact.sums import Report
 from byzmd.common.job import Job
 from byzmd.common.job.conflicts import against_exact
 from byzmd.common.job.weighting import capped
-from byzmd.common.names import listed, printable
+from byzmd.common.names import listed
 from byzmd.common.privacy.settings import Floors
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.held_out import LEFT_OUT, HeldOut, without
@@ -46,7 +45,6 @@ RATIOS = {"logistic": "odds", "cox": "hazard"}
 MOST_ROUNDS = 100
 ABSENT_PAUSE = 3.0
 """Seconds before a finished fit asks again for a site that is away."""
-INVALID = {"invalid": "its replies are malformed or not finite"}
 
 
 def choose_fit(
@@ -84,11 +82,9 @@ class ExactFit:
         job, defends = core.job, core.job.defense_name == "auto"
         self._core, self._schema, self._journal = core, schema, journal
         self.reports = Reports(job.roster_size, RowSums.size(schema), np.float64)
-        tolerance: Callable[[int], int] = core.tolerance if defends else lambda _: 0
-        rules = Rules(job.weighting, tolerance, job.trust, defends)
+        rules = Rules(job.weighting, core.tolerance if defends else lambda _: 0, job.trust, defends)
         self.newton = Newton(schema, rules, job.ridge, min(job.rounds, MOST_ROUNDS))
-        self._survival = Survival(by=job.by or "")
-        self._survival.groups(schema)  # A wrong --by shows before the rounds.
+        Survival(by=job.by or "").groups(schema)  # A wrong --by shows before the rounds.
         self._asking = self.newton.fit()
         self._weights = next(self._asking)
         core.begin_exact_fit()
@@ -125,10 +121,7 @@ class ExactFit:
             raise DivergedError("the sites' sums give no finite step; choose --defense auto")
         away = seating.taken & ~(reports.present | reports.invalid)[: seating.taken.size]
         self.pause = ABSENT_PAUSE * (newton.is_waiting and away.any())
-        verdict, estimate = self._verdict(seating), self.estimate
-        assert verdict.excluded is not None
-        self._core.move_to(self._weights, verdict.excluded, is_last=estimate is not None)
-        return verdict
+        return self._verdict(seating)
 
     def training_loss(self) -> dict[str, float]:
         """At the round's weights, in the units of the `loss`."""
@@ -154,9 +147,8 @@ class ExactFit:
                 unusual[names.index(name)] = REASONS["confounding"] + "; its intercept is its own"
             for seat in np.flatnonzero((share > 0) & (share < 1)).tolist():
                 unusual[seat] = f"its slopes differ from the others', so its share is {share[seat]}"
-        return Verdict(
-            np.zeros(0), excluded, share < 1, evidence, REASONS | INVALID, unusual=unusual
-        )
+        self._core.move_to(self._weights, excluded, is_last=self.estimate is not None)
+        return Verdict(np.zeros(0), excluded, share < 1, evidence, REASONS, unusual=unusual)
 
     def result(self, seating: Seating, measured: Reports, standing: Standing) -> Study[Record]:
         """What an exact fit adds to the result. Its warnings go to the journal."""
@@ -175,7 +167,7 @@ class ExactFit:
             "reference_class": schema.target.reference or next(iter(schema.classes), None),
             "rows_fitted": int(pool.rows[pool.shares > 0].sum()),
             "shares": shares,
-            "left_out": self._left_out(measured, seating),
+            "left_out": self._left_out(pool, measured, seating),
             "withheld": {
                 name: told.rows - sum(told.counts)
                 for name, told in self._told.items()
@@ -186,7 +178,7 @@ class ExactFit:
 
     def _curves(self, pool: Pool, standing: Standing) -> Study[list[Record]]:
         reports = Reports(self._core.job.roster_size, math.prod(SHAPE), np.float64)
-        query = replace(self._survival, weights=self._weights)
+        query = Survival(0, self._weights, self._core.job.by or "")
         names, seats = (yield Poll(query, reports, standing)).names, [*reports.facts]
         rows = dict(zip(pool.names, pool.shares * pool.caps * pool.rows, strict=True))
         most = np.array([rows.get(names[seat], 0) for seat in seats])
@@ -205,10 +197,7 @@ class ExactFit:
             if name in self.newton.jury.excluded:
                 continue
             if told.needed:
-                lines.append(
-                    f"{out}: its floors ask for {printable(str(told.needed), 20)} rows that it can "
-                    f"sum ({ROWS_PER_WEIGHT} for each feature, and least_batch), and it has fewer"
-                )
+                lines.append(f"{out}: its floors ask for {told.needed:,} rows that it can sum")
             elif name in self.newton.steep:
                 lines.append(f"{out}: the weights single out fewer of its rows than its least_rows")
             elif pool is None or name not in pool.names:
@@ -246,15 +235,12 @@ class ExactFit:
         query = HeldOut(self._core.done, np.append(weights, hessian))
         return query, without(own, parts, weights, hessian)
 
-    def _left_out(self, measured: Reports, seating: Seating) -> dict[str, dict[str, float]]:
-        """Take each site's score under the fit without it from among its metrics.
-
-        A site takes out its rows as they are, which is right only if they have counted so.
-        """
-        pool, scores = self.newton.pool, {}
-        assert pool
-        for seat, metrics in measured.facts.items():
-            own = {name: metrics.pop(key) for key, name in LEFT_OUT.items() if key in metrics}
-            scores[seating.names[seat]] = own
+    def _left_out(self, pool: Pool, measured: Reports, seating: Seating) -> Record:
+        """Take each site's score under the fit without it from among its metrics. A site takes out
+        its rows as they are, which is right only if they have counted so."""
+        scores = {
+            seating.names[seat]: {x: own.pop(key) for key, x in LEFT_OUT.items() if key in own}
+            for seat, own in measured.facts.items()
+        }
         in_full = compress(pool.names, np.isclose(pool.factors, 1, rtol=0.05))
         return {name: scores[name] for name in in_full if scores.get(name) and len(pool.names) > 1}

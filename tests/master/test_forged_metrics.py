@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import byzmd
-from byzmd.common.problems.logistic import Logistic
+from byzmd.common.problems.table import Logistic
 from byzmd.common.queries.base import Answer
 from byzmd.common.queries.measurement import Measurement
 from byzmd.worker.site.gate import Gate

@@ -55,7 +55,7 @@ def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, seed=0, **more
     settings = ProblemSettings(problem, 32, target="y")
     model, own, kept = make_table_problem(settings, schema, None, None), {}, {}
     for name, frame in sites.items():
-        rows = encode(as_table(frame, list(frame), None), schema, settings, training=True)[0]
+        rows = encode(as_table(frame, list(frame), None), schema, settings)[0]
         kept[name] = withhold(rows, schema, least)[0]
         own[name] = rows[np.flatnonzero(kept[name])]
     newton = Newton(schema, Rules(**more), ridge, 100)

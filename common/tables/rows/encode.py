@@ -49,9 +49,7 @@ def encode_features(table: Table, schema: Schema, groups: int = 0, times: int = 
     return rows
 
 
-def encode(
-    table: Table, schema: Schema, settings: ProblemSettings, *, training: bool
-) -> tuple[Rows, Array]:
+def encode(table: Table, schema: Schema, settings: ProblemSettings) -> tuple[Rows, Array]:
     """The rows that have a target, and their positions in the table.
 
     A row of a class that the schema lacks cannot be trained on, but it can be got wrong.
@@ -61,7 +59,7 @@ def encode(
         rows = Rows.blank(len(values), schema.width, 0, 0)
         rows.records["numbers"] = values
         return rows, positions
-    target, usable = encode_target(table, schema.target, training)
+    target, usable = encode_target(table, schema.target, training=False)
     constraints = parse_constraints(settings)
     rows = encode_features(table, schema, len(constraints), 1 if settings.time else 0)
     rows.target[:] = target

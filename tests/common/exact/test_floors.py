@@ -26,7 +26,7 @@ RARITIES = {
 
 def encoded(site):
     schema = schema_of(site, "logistic")
-    return encode(as_table(site, list(site), None), schema, SETTINGS, training=True)[0], schema
+    return encode(as_table(site, list(site), None), schema, SETTINGS)[0], schema
 
 
 @pytest.mark.parametrize("rarity", RARITIES)

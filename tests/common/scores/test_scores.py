@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from byzmd.common.problems.logistic import softmax
+from byzmd.common.problems.table import softmax
 from byzmd.common.scores.base import wilson
 from byzmd.common.scores.classes import ClassScorer
 from byzmd.common.scores.numbers import NumberScorer
