@@ -116,7 +116,7 @@ def trusted_gradient(
         from byzmd.common.tables.rows.encode import encode
 
         table = read_table(path, [job.target or ""], job.encoding)
-        train = encode(table, problem.own.schema, brief.problem, training=True)[0]
+        train = problem.own.with_loss(encode(table, problem.own.schema, brief.problem)[0])
         brief = replace(brief, problem=replace(brief.problem, batch_size=TRUSTED_BATCH))
         rows = make_problem(brief, Source(train=train), 0)
         if np.unique(train.target, return_counts=True)[1].max() > len(train) - 5:
