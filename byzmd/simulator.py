@@ -26,7 +26,7 @@ from byzmd.common.wire.chunks import PeerError
 from byzmd.common.wire.packing import Packed, unpack
 from byzmd.deploy.shards import attack_plan, deal_shards, supplies
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Claim, Roster
+from byzmd.master.core.roster import Roster, Seat
 from byzmd.master.core.seating import Seating
 from byzmd.master.holding import HERE
 from byzmd.master.protocol.outputs import Accounts
@@ -109,7 +109,7 @@ class Simulation:
         given = replace(supplies(job, shards), defend=self._defend)
         self._training = Training(job, given, journal, self._accounts, HERE)
         self._plan = attack_plan(job, self._training.guarantee.constants)
-        self._roster = Roster(job.roster_size)
+        self._roster = Roster()
         self._sites: list[tuple[Gate, pb.Ready]] = []
         workloads = self._workloads(shards.workers)
         for seat, name in enumerate(job.worker_names):
@@ -119,7 +119,7 @@ class Simulation:
             gate.load_fixed_state(self._training.terms.fixed)
             self._sites.append((gate, ready))
             rows = 0 if job.partition == "shared" else ready.rows
-            self._roster.seat(name, Claim(rows, ready.rows_checksum))
+            self._roster.seat(Seat(name, rows, checksum=ready.rows_checksum))
         if job.privacy:
             journal.warn("warning", SEEDED_NOISE)
 

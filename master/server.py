@@ -80,7 +80,7 @@ class Master:
     def _start_over(self) -> None:
         """From what the folder holds."""
         job, folder, local = self._job, self._folder, self._local
-        roster = Roster(job.roster_size, folder.roster if folder else None)
+        roster = Roster(folder.roster if folder else None)
         least = LONGEST * (job.is_loop and not job.deadline)  # Its turns may differ in length.
         waits = local.waits if local else Waits(job.deadline, least)
         self._machine = Machine(job, folder.run if folder else new_run(), roster, waits)
@@ -222,10 +222,8 @@ class Master:
             study = training.study(roster, test=bool(local and local.test))
             outcome = await self._driver.conduct(study)
         elif serve_for := self._serve_for:
-            log.info(
-                "the run has finished; a worker that missed the model can fetch it for the next "
-                "%g s (--wait)", serve_for,
-            )  # fmt: skip
+            fetch = "a worker that missed the model can fetch it"
+            log.info("the run has finished; %s for the next %g s (--wait)", fetch, serve_for)
         self._holding.release()
         model, result = outcome
         with contextlib.suppress(KeyboardInterrupt, ByzmdError):  # The result is safe already.
@@ -246,11 +244,10 @@ class Master:
     def _prepare(self, supplies: Supplies) -> Training:
         job, machine, self._supplies = self._job, self._machine, supplies
         kind = LoopTraining if job.is_loop else Training
-        training = kind(job, supplies, self._journal, machine.accounts, self._holding)
-        self._training = training
-        log_memory(job, training.core.weights)
-        self._driver.feed(machine.prepare, training.terms)
-        return training
+        self._training = kind(job, supplies, self._journal, machine.accounts, self._holding)
+        log_memory(job, self._training.core.weights)
+        self._driver.feed(machine.prepare, self._training.terms)
+        return self._training
 
     def _status(self) -> dict[str, Any]:
         job, invited = self._job, self._door.invited()

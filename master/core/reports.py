@@ -1,6 +1,5 @@
 """One round's reports: a preallocated row for each seat, and what became of it."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -51,10 +50,8 @@ class Reports:
         self._masks[:, seat] = False
         self.facts.pop(seat, None)
 
-    def close(self, used: int, late: Sequence[int]) -> None:
-        self.used = used
-        for seat in late:
-            self.late[seat] = True
+    def close(self, used: int, late: list[int]) -> None:
+        self.used, self.late[late] = used, True
 
     def follow(self, other: "Reports") -> None:
         """Count what `other` counts, which has other columns of the same round."""

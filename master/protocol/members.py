@@ -21,7 +21,7 @@ from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.wire.chunks import checksum, encode
 from byzmd.master.core.core import Core
-from byzmd.master.core.roster import Claim, Roster
+from byzmd.master.core.roster import Roster, Seat
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Ending, Outputs, Status
 from byzmd.master.protocol.session import Session
@@ -103,11 +103,11 @@ class Members:
     def look_at_table(self, now: float, session: Session) -> None:
         """Of a worker that is ready. What was found in an earlier table of its own is void."""
         assert self.terms and session.ready
-        name, check, known = session.name, self.terms.late_check, self.roster.claim(session.name)
+        name, check, known = session.name, self.terms.late_check, self.roster.known(session.name)
         has_agreed = session.answer is not None and (not check or name in check.compared)
         if has_agreed or not self.terms.schema:
             return
-        is_new = not known or known.differs_from(self._claim(session))
+        is_new = not known or known.has_other_rows(self._claim(session))
         if is_new and (check or self.started) and self._checks[name].take(now):
             self._advice = [finding for finding in self._advice if finding.site != name]
             self.tell("table", session, "brings a table that is new to this run")
@@ -172,7 +172,7 @@ class Members:
         roster, terms = self.roster, self.terms
         assert terms is not None
         coming = sum(roster.find(other) is None for other in self.sessions)
-        is_full = len(roster.seats) + coming >= roster.capacity
+        is_full = len(roster.seats) + coming >= self.job.roster_size
         vacant = (n for n, x in enumerate(roster.seats) if not (x.taken or x.name in self.sessions))
         for seat in chain([] if lost is None else [lost], vacant if is_full else []):
             if not terms.core.excluded[seat]:
@@ -197,9 +197,9 @@ class Members:
     def vacate(self, name: str, why: str) -> int | None:
         """Free a worker's seat, and return it. None if it has none, or the roster is fixed."""
         seat = self.roster.find(name)
-        if not self.roster.holds_seat(name) or self.job.traits.fixed_roster:
+        if seat is None or not self.roster.seats[seat].taken or self.job.traits.fixed_roster:
             return None
-        self.roster.vacate(name)
+        self.roster.vacate(seat)
         self.lost.pop(name, None)
         self.outputs.tell("vacated", f"{name} {why}", worker=name, seat=seat)
         return seat
@@ -236,18 +236,18 @@ class Members:
         ready = [name for name, session in self.sessions.items() if session.ready]
         for name in sorted(ready, key=natural_order):
             session = self.sessions[name]
-            session.seat = self.roster.seat(name, self._claim(session), False, session.unnamed)
+            session.seat = self.roster.seat(self._claim(session))
             if self.job.code and session.index != session.seat % self.job.workers:
                 self._set_up(session)
 
     def seat_late(self, session: Session) -> int:
         """Seat a worker that returns, or joins a run under way."""
         name, claim = session.name, self._claim(session)
-        returns, known = self.roster.holds_seat(name), self.roster.claim(name)
-        seat = session.seat = self.roster.seat(name, claim, True, session.unnamed)
+        returns, known = self.roster.holds_seat(name), self.roster.known(name)
+        seat = session.seat = self.roster.seat(claim, late=True)
         kind, what = ("reconnected", "is back") if returns else ("seated", "joined")
         self.tell(kind, session, what, fingerprint=session.fingerprint)
-        if known and known.differs_from(claim) and not self.roster.seats[seat].joined:
+        if known and known.has_other_rows(claim) and not self.roster.seats[seat].joined:
             counts = f"{known.rows:,} rows before, {claim.rows:,} now"
             how = counts if known.rows != claim.rows else "as many rows, with other values"
             self.outputs.warn("data", f"the data of {name} has changed: {how}", worker=name)
@@ -259,12 +259,13 @@ class Members:
         name = session.name
         self.outputs.tell(kind, f"{name} {what}", level, worker=name, seat=session.seat, **more)
 
-    def _claim(self, session: Session) -> Claim:
+    def _claim(self, session: Session) -> Seat:
         assert session.ready is not None
         rows = 0 if self.job.partition == "shared" else session.ready.rows
         # With a table, only a site under privacy has neither a checksum nor metrics.
         is_open = self.job.is_table and session.ready.has_metrics
-        return Claim(rows, session.ready.rows_checksum or int(is_open))
+        digest = session.ready.rows_checksum or int(is_open)
+        return Seat(session.name, rows, checksum=digest, unnamed=session.unnamed)
 
     def _set_up(self, session: Session) -> None:
         """Its seat is a guess until the order is known, so that a misfit hears of it at once."""

@@ -1,6 +1,7 @@
 """Saving a run between two rounds, and going on from what was saved."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from byzmd.common.allowance import Chore
@@ -23,38 +24,35 @@ class Noted(Protocol):
     def restore(self, notes: dict[str, Any]) -> None: ...
 
 
+@dataclass
 class Checkpoints:
     """A run without a `folder` has none."""
 
-    def __init__(
-        self,
-        folder: RunFolder | None,
-        holding: Holding,
-        core: Core,
-        evaluation: Evaluation,
-        noted: Sequence[Noted],
-    ) -> None:
-        self._folder, self._holding, self._chore = folder, holding, Chore(PERIOD, FIRST)
-        self._core, self._evaluation, self._noted = core, evaluation, noted
+    folder: RunFolder | None
+    holding: Holding
+    core: Core
+    evaluation: Evaluation
+    noted: Sequence[Noted]
+    chore: Chore = field(default_factory=lambda: Chore(PERIOD, FIRST))
 
     @property
     def due(self) -> bool:
         """Under privacy after every round, since the sites pay for one that is done again."""
-        return self._chore.due or self._core.finished or bool(self._core.job.privacy)
+        return self.chore.due or self.core.finished or bool(self.core.job.privacy)
 
     def save(self, roster: Roster) -> None:
-        if self._folder is None:
+        if self.folder is None:
             return
-        with self._chore.doing():
-            notes = {"roster": roster.stored(), PARTS: self._holding.save(self._core.done)}
-            for part in self._noted:
+        with self.chore.doing():
+            notes = {"roster": roster.stored(), PARTS: self.holding.save(self.core.done)}
+            for part in self.noted:
                 notes |= part.notes()
-            buffers = {} if (held := self._evaluation.buffers) is None else {"buffers": held}
-            arrays = self._core.snapshot() | buffers | self._evaluation.kept
-            self._folder.save(Checkpoint(arrays, notes))
+            buffers = {} if (held := self.evaluation.buffers) is None else {"buffers": held}
+            arrays = self.core.snapshot() | buffers | self.evaluation.kept
+            self.folder.save(Checkpoint(arrays, notes))
 
     def restore(self) -> None:
-        core, folder = self._core, self._folder
+        core, folder = self.core, self.folder
         if folder is None or folder.checkpoint is None:
             return
         checkpoint = upgraded(folder.checkpoint, core.job.roster_size)
@@ -65,8 +63,8 @@ class Checkpoints:
                 f"the problem has changed: the checkpoint holds {dim:,} {dtype} "
                 f"weights, and the problem now has {core.dim:,} {core.weights.dtype}"
             )
-        self._holding.restore(core, folder.path, checkpoint)
-        self._evaluation.load_buffers(checkpoint.arrays.get("buffers"))
-        self._evaluation.kept = {k: x for k, x in checkpoint.arrays.items() if "kept/" in k}
-        for part in self._noted:
+        self.holding.restore(core, folder.path, checkpoint)
+        self.evaluation.load_buffers(checkpoint.arrays.get("buffers"))
+        self.evaluation.kept = {k: x for k, x in checkpoint.arrays.items() if "kept/" in k}
+        for part in self.noted:
             part.restore(checkpoint.notes)

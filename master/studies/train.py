@@ -235,9 +235,8 @@ class Training:
             core, evaluation, self.standings, self.guarantee, model, seating, journal.warnings, test
         )
         result |= fitted | {"round_ms": self.history.round_ms} | self._accounts.stated()
-        stored = StoredModel(
-            brief.problem, model, evaluation.buffers, brief.schema, self.terms.fixed
-        )
+        buffers, fixed = evaluation.buffers, self.terms.fixed
+        stored = StoredModel(brief.problem, model, buffers, brief.schema, fixed)
         self.history.sample(model)
         store_result(journal, stored, result)
         return stored, result

@@ -26,7 +26,7 @@ class Rig:
     def __init__(self, workers, prepared=True, **settings):
         job = self.job = make_job(workers=workers, dim=DIM, seed=0, **settings)
         self.roster, self.reports = (
-            Roster(job.roster_size),
+            Roster(),
             Reports(job.roster_size, DIM, np.float32),
         )
         self.machine = Machine(job, "1" * 16, self.roster, Waits(job.deadline))

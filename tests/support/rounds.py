@@ -10,7 +10,7 @@ from byzmd.common.problems.synthetic import Synthetic
 from byzmd.common.queries.gradient import Gradient
 from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Claim, Roster
+from byzmd.master.core.roster import Roster, Seat
 from byzmd.master.studies.start import make_core
 
 
@@ -22,9 +22,9 @@ class Bench:
         self.problem = Synthetic(job.dim, job.noise, job.batch_size)
         self.core, self.guarantee = make_core(job, CompleteProblem(self.problem))
         self.reports = Reports(job.seats, job.dim, self.core.weights.dtype)
-        roster = Roster(job.seats)
+        roster = Roster()
         for name in job.worker_names:
-            roster.seat(name, Claim())
+            roster.seat(Seat(name))
         self.seating = roster.seating()
 
     def gradients(self, rng):

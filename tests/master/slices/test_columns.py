@@ -13,7 +13,7 @@ from byzmd.common.geometries import make_geometry
 from byzmd.common.job import make_job
 from byzmd.common.wire.packing import CODECS, pack, part_of, unpack
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Claim, Roster
+from byzmd.master.core.roster import Roster, Seat
 from byzmd.master.holding import Blueprint
 from byzmd.master.record.checkpoint import (
     COLUMN_KEYS,
@@ -57,9 +57,9 @@ def train(job, span, columns, rounds, state=None):
     core = Blueprint(job, setting, None, []).core(first, columns)
     if state:
         core.restore(state(span))
-    roster, reports = Roster(job.seats), Reports(job.seats, len(span), np.float32)
+    roster, reports = Roster(), Reports(job.seats, len(span), np.float32)
     for seat in range(WORKERS):
-        roster.seat(f"worker-{seat}", Claim(100 + seat))
+        roster.seat(Seat(f"worker-{seat}", 100 + seat))
     while core.done < rounds:
         noise = np.random.default_rng(core.done).normal(1, 1, (WORKERS, DIM))
         noise[-1] *= 30
