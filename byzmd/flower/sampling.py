@@ -49,17 +49,13 @@ def _risk(size: int, connected: int) -> str | None:
             "number of nodes that you expect, and tolerate to the most attackers among them"
         )
     attackers = int(SUPPOSED_SHARE * connected)
-    if size < AMPLE and (chance := majority_chance(size, connected, attackers)) > NEGLIGIBLE:
-        return (
-            f"If {attackers} of the {connected} nodes attack, they are half or more of 1 in "
-            f"{1 / chance:,.0f} samples of {size}, and can then spoil the model. Set tolerate to "
-            "the most attackers that you expect, and the sample is sized for them"
-        )
-    return None
-
-
-def majority_chance(size: int, connected: int, attackers: int) -> float:
-    """That attackers are half or more of a sample: the hypergeometric distribution's tail."""
-    counts = range((size + 1) // 2, min(size, attackers) + 1)
+    # The hypergeometric distribution's tail.
+    counts = range((size + 1) // 2, min(size, attackers) + 1) if size < AMPLE else ()
     ways = sum(math.comb(attackers, k) * math.comb(connected - attackers, size - k) for k in counts)
-    return ways / math.comb(connected, size)
+    if not ways or (chance := ways / math.comb(connected, size)) <= NEGLIGIBLE:
+        return None
+    return (
+        f"If {attackers} of the {connected} nodes attack, they are half or more of 1 in "
+        f"{1 / chance:,.0f} samples of {size}, and can then spoil the model. Set tolerate to "
+        "the most attackers that you expect, and the sample is sized for them"
+    )

@@ -75,10 +75,11 @@ def make_core(
     geometry = make_geometry(job.geometry, weights.size)
     guarantee = Guarantee(job, problem, geometry, weights)
     seed = sub_seed(job.seed, "/defense")
-    steps = EPOCH_STEPS if job.local_epochs else job.local_steps
+    uneven = bool(job.local_epochs or job.is_loop)
+    steps = EPOCH_STEPS if uneven else job.local_steps
     constants, warm = guarantee.constants, job.init is not None
     constrained = bool(problem.constraint_names)
-    facts = steps, warm, constrained, bool(job.local_epochs or job.is_loop), problem.shapes
+    facts = steps, warm, constrained, uneven, problem.shapes
     setting = Setting(weights.size, geometry.norm, seed, constants, job.rounds, *facts)
     blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names, defend)
     return holding.make_core(blueprint, weights), guarantee

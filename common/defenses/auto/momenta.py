@@ -78,10 +78,8 @@ class Cosines(Part):
     def follow(self, products: Array, present: Mask) -> None:
         both, lengths = present[:, None] & present, np.sqrt(products.diagonal() + TINY)
         self.met += both
-        rates, cosines = (
-            both / self.met.clip(1, 1 / LONG_RATE),
-            products / lengths / lengths[:, None],
-        )
+        rates = both / self.met.clip(1, 1 / LONG_RATE)
+        cosines = products / lengths / lengths[:, None]
         self.mean_cosines += rates * (cosines - self.mean_cosines)
         self.squared_cosines += rates * (cosines**2 - self.squared_cosines)
 

@@ -225,3 +225,11 @@ def test_no_tolerance_means_no_exclusion_and_no_warning():
     far(matrices)
     verdicts = [defense.aggregate(make_round(rows, 0, n)) for n, rows in enumerate(matrices, 1)]
     assert ever_excluded(verdicts) == [] and not any(verdict.warning for verdict in verdicts)
+
+
+@pytest.mark.parametrize("was_loud", [True, False])
+def test_a_site_that_started_loud_may_become_so_again(was_loud):
+    matrices = draw(260)
+    matrices[180:, 0] *= 3
+    matrices[: 70 * was_loud, 0] *= 3
+    assert ever_excluded(play(matrices)) == ([] if was_loud else [0])

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from support import datasets
 from support.by_hand import make_round
@@ -193,3 +194,36 @@ def test_a_large_site_whose_first_update_is_reversed_does_not_lead_a_network():
         _, (first,) = train(optima, lie=lie, noise=0, rounds=1, given=setting, site_weights=sizes)
         fair = np.average(-optima[counted], 0, sizes[counted])
         assert np.linalg.norm(first.gradient - fair) < 0.1 * np.linalg.norm(fair)
+
+
+def test_a_reversed_sign_is_cut_before_it_is_named():
+    def share_before_the_exclusion(seed):
+        verdicts = train(sites(5), lie=flip_last(1, 1), rounds=40, seed=seed)[1]
+        named = next(at for at, verdict in enumerate(verdicts) if verdict.excluded[4])
+        return verdicts[named - 1].clipped[4]
+
+    assert all(map(share_before_the_exclusion, range(3)))
+
+
+def test_a_steep_site_that_makes_the_model_swing_is_not_accused():
+    def steep(rows, number):
+        rows[0, :2] *= 55
+
+    for seed in range(4):
+        optima = sites(3, seed=seed) * (np.arange(DIM) > 1)
+        verdicts = train(optima, "auto:momentum=0", steep, [0.1, 1, 1], 200, seed)[1]
+        assert ever_excluded(verdicts) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("holder", [0, 4], ids=["the largest", "the smallest"])
+def test_a_site_that_alone_holds_a_class_gets_what_the_mean_gives_it(holder, tmp_path):
+    table = pl.read_parquet(datasets.digits(tmp_path / "all.parquet"))
+    site = np.random.default_rng(0).choice(4, len(table), p=[0.55, 0.25, 0.12, 0.08])
+    site[table["label"].to_numpy() == 9] = holder
+    table.with_columns(site=site).write_parquet(data := tmp_path / "sites.parquet")
+    job = {"problem": "logistic", "fit": "stochastic", "data": data, "target": "label", "seed": 0}
+    job |= {"partition": "column:site", "workers": int(site.max()) + 1, "rounds": 200}
+    auto, mean = (byzmd.simulate(**job, defense=defense) for defense in ("auto", "mean"))
+    assert not auto["exclusions"] | auto["lifted"]
+    assert auto["metrics"]["accuracy"] > mean["metrics"]["accuracy"] - 0.02

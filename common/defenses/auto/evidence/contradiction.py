@@ -4,6 +4,8 @@ A class that the model has not learned leaves a loss up to 4 such falls behind, 
 is rare everywhere else up to 7. Most false labels stay under that too, and only lose their share.
 """
 
+import numpy as np
+
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto.losses import Gaps, Losses
 from byzmd.common.defenses.auto.part import ERRORS, Majority, ratio
@@ -14,4 +16,5 @@ REASON = "its gradients keep asking to undo many times what the others have lear
 
 def ratios(gaps: Gaps, losses: Losses, majority: Majority) -> Array:
     scale = max(losses.progress, abs(float(majority.median(losses.bend))), gaps.width)
-    return ratio(gaps.behind, OUTRIGHT * scale + ERRORS * losses.variance**0.5)
+    behind = gaps.behind + np.minimum(losses.bend, 0)  # Errors in a steep loss's rise show there.
+    return ratio(behind, OUTRIGHT * scale + ERRORS * losses.variance**0.5)

@@ -1,5 +1,5 @@
-"""A table does not change by itself. This worker was like the rest, and at once its gradients
-became twice as long and as noisy. That accuses it for as long as they stay so."""
+"""A table does not change by itself. This worker was always like the rest, and at once its
+gradients became twice as long and as noisy. That accuses it for as long as they stay so."""
 
 import math
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ class Jump(Part):
     logs: Array = per_seat(2 * SPAN, 3)
     """Newest first, in units of LOUD: the logarithms of a surprise's and a report's length less
     the median's, and the report's as it is."""
+    loudest: Array = per_seat(2)
+    """Before a jump, for each span. A class's only holder starts loud, and then comes and goes."""
     jumped: Mask = per_seat(start=False)
 
     def follow(self, noise: Array, squares: Array, majority: Majority) -> None:
@@ -29,7 +31,7 @@ class Jump(Part):
 
     def ratios(self, reports: Array, majority: Majority) -> Array:
         loud = np.zeros(len(reports))
-        for span in SPAN // 2, SPAN:
+        for span, loudest in zip((SPAN // 2, SPAN), self.loudest, strict=True):
             parts = self.logs[: 2 * span].reshape(8, -1, *self.logs.shape[1:]).mean(axis=1)
             before = parts[4:].mean(axis=0) * span / (reports - span).clip(span / 2, span)
             means = np.array([parts[:4].mean(axis=0), before, parts[3] - parts[4]])
@@ -37,7 +39,7 @@ class Jump(Part):
             after, before, (_, sudden, own) = means
             size, error = (after - before)[:2].min(axis=0), self.logs[:span, 1].std(axis=0)
             found = (size > np.maximum(1, ERRORS * error / span**0.5)) & (reports > 1.5 * span)
-            found &= (sudden > 1) & (own > 0.5) & (before[1] < 1)
+            found &= (sudden > 1) & (own > 0.5) & (np.fmax(loudest, before[1], out=loudest) < 1)
             self.jumped |= found
             loud = np.max([loud, after[:2].min(axis=0), found * size], axis=0)
         self.jumped &= loud > 0.5
