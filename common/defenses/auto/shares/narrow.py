@@ -11,9 +11,8 @@ from byzmd.common.defenses.base import Setting
 OUTPUTS, RATE, AT_ONCE = 12, 0.25, 16.0
 """So many outputs tell two inputs' directions apart. A twin counts after three looks, or at once
 if it is half so many times as loud as the mean input."""
-TWINS, LONE, ALIKE = 3, 2.0, 0.02
-"""A patch is so many inputs, so much louder than the typical site's, whose squared sine with each
-other is this part of the square of the median input's."""
+TWINS, LONE, ALIKE = 3, 3.0, 0.01
+"""A patch is so many inputs, so much louder than the typical site's, within this squared sine."""
 
 
 @dataclass
@@ -40,10 +39,11 @@ class Narrow(Part):
         self.strength = self.strength + RATE * (np.log1p(lone) - self.strength)
         strongest = (layer / lengths)[:, self.strength.argmax(axis=0), seats]
         sines = 1 - (np.einsum("os,ois->is", strongest, layer) / lengths) ** 2
-        # An input that is constant at a site has the direction of the bias, which is the last.
-        limit = np.minimum(ALIKE * np.median(sines, axis=0) ** 2, sines[-1] / 3 - 1e-6)
-        twins = (lone > LONE) & (loudness > 1) & (sines < limit)
-        twins &= (latest * layer).sum(axis=0) > RATE * lengths**2  # An odd row is seldom drawn.
+        # A sole holder's gradient has one direction throughout, and a constant input the bias's.
+        limit = np.minimum(np.median(sines, axis=0) / 3, sines[-1] / 2 - 1e-6)
+        twins = (sines < limit) & (sines < ALIKE / setting.local_steps)
+        twins &= (lone > LONE) & (loudness > 0.7)
+        twins &= (latest * layer).sum(axis=0) > lengths**2 / 2  # One odd row is seldom drawn.
         rates = (twins * loudness / AT_ONCE).clip(RATE, 1)
         self.twinned = self.twinned + rates * (twins - self.twinned)
         return np.where((self.twinned > 0.5).sum(axis=0) >= TWINS, np.inf, 0)
