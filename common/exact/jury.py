@@ -1,7 +1,7 @@
 """What the master makes of one round of reports: who counts, how much, and why."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,6 +26,8 @@ UNEVEN = 3.0
 """Standard errors by which a site's rate of a feature is not the median site's."""
 SLIGHT = 0.1
 """A partial correlation by which the slopes of sites with unlike patients may always differ."""
+LEAST_CURVATURE = 0.3
+"""For each coefficient. With less, as near separation, a few rows decide a move: shares stay."""
 SETTLED = 12
 """After so many rounds a share can only fall, so that the shares cannot go round in a circle."""
 
@@ -95,7 +97,7 @@ class Jury:
     excluded: set[str] = field(default_factory=set)
     """For good: the sites whose sums no table gives."""
     _standing: dict[str, tuple[float, bool]] = field(default_factory=dict)
-    _rounds: int = 0
+    rounds: int = 0
 
     @property
     def intercepts(self) -> Array:
@@ -108,7 +110,7 @@ class Jury:
 
     def judge(self, weights: Array, reports: Mapping[str, Report]) -> Pool | None:
         """None if no report is left."""
-        self._rounds += 1
+        self.rounds += 1
         for name in reports.keys() - self.excluded:
             self.evidence[name] = ratios = self.witnesses[name].examine(weights, reports[name])
             if max(ratios.values()) > 1 and self.rules.defends:
@@ -130,10 +132,10 @@ class Jury:
             tolerance=tolerance,
         )  # fmt: skip
         if tolerance:
-            self._share(pool)
+            self._share(pool, weights)
         return pool
 
-    def _share(self, pool: Pool) -> None:
+    def _share(self, pool: Pool, weights: Array) -> None:
         lines = terms(self.schema, pool.gram(pool.caps))[1][:, 1:]
         contrasts = lines[lines.any(axis=-1)]
         if not contrasts.size:
@@ -144,7 +146,11 @@ class Jury:
         sizes = pool.caps * pool.rows, pool.caps[:, None] * np.maximum(curvatures, 1e-9)
         own, slight = pool.slopes.scaled(pool.caps), SLIGHT * (odd > pool.tolerance)
         panel = Panel(own, *sizes, self._dispersions(pool), contrasts, slight)
-        pool.shares[:], slopes = panel.shares(pool.tolerance, vouched)
+        # The slope of the whole score too: among collinear columns it shows in no one coefficient.
+        along = own.hessian.sum(0) @ weights
+        along /= max(abs(along @ weights) * sizes[1].sum(), 1e-9) ** 0.5
+        wider = replace(panel, contrasts=np.vstack([contrasts, along])) if along.any() else panel
+        pool.shares[:], slopes = wider.shares(pool.tolerance, vouched)
         confounding = np.zeros(slopes.size)
         # With intercepts of their own, the few holders of a class would take it out of the model.
         holders = np.count_nonzero([report.counts for report in pool.reports], axis=0)
@@ -154,7 +160,9 @@ class Jury:
             pool.apart[confounding.argmax()] = confounding.max() > 1
         for at, name in enumerate(pool.names):
             self.evidence[name] |= {"slopes": slopes[at], "confounding": confounding[at]}
-            if self._rounds > SETTLED and name in self._standing:
+            if sizes[1].sum() < LEAST_CURVATURE * len(contrasts) and name in self._standing:
+                pool.shares[at], pool.apart[at] = self._standing[name]
+            elif self.rounds > SETTLED and name in self._standing:
                 pool.shares[at] = min(pool.shares[at], self._standing[name][0])
                 pool.apart[at] |= self._standing[name][1]
             self._standing[name] = pool.shares[at], pool.apart[at]

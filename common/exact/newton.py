@@ -77,7 +77,7 @@ class Newton:
         flat, at, penalty = np.linalg.qr(estimate.separated)[0], estimate.at, estimate.penalty
         weights = estimate.weights - flat @ (flat.T @ estimate.weights)
         for prior in PRIORS:
-            self.steep.clear()
+            self.steep, self.jury.rounds = set(), 0
             if self._left and (start := (yield from self._ask(weights))):
                 finite = yield from self._descend(start, flat, prior, PREDICTS)
                 if finite.separated is None:

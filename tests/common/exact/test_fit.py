@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
 from support.exact import design, distance, fit, pooled, schema_of, trial
 
@@ -123,6 +124,16 @@ def test_wholly_separated_classes_get_a_penalized_model_and_no_estimates(least):
     assert {row["note"] for row in fitted.table.values()} == {SEPARATED}
     assert fitted.estimate.converged and np.abs(fitted.estimate.weights).max() < 10
     assert np.mean((scores(fitted, everything)[0] > 0) == everything.y) > 0.98
+
+
+@pytest.mark.slow
+def test_on_the_way_to_separation_only_a_site_with_reversed_labels_loses_its_share():
+    cancer = load_breast_cancer(as_frame=True)
+    rows = cancer.data.assign(y=cancer.target).iloc[np.random.default_rng(9).permutation(569)]
+    sites = {f"s{k}": rows.iloc[k::5] for k in range(5)}
+    assert fit(sites).newton.pool.shares.min() == 1
+    sites["s0"] = sites["s0"].assign(y=1 - sites["s0"].y)
+    assert fit(sites).newton.pool.shares.tolist() == [0, 1, 1, 1, 1]
 
 
 def test_a_column_that_names_the_site_is_adjusted_for():
