@@ -21,6 +21,6 @@ def test_a_new_query_is_one_file(tmp_path, monkeypatch, caplog):
     site = TableSite(path, job())
     counts = conduct(ask(query), lambda poll: {"north": site(poll.query), "liar": "[]"})
     assert counts == {"north": 250}
-    assert "disclosed its number of rows, rounded down to 50" in caplog.text
+    assert "disclosed its number of rows, rounded down" in caplog.text
     with pytest.raises(Refusal, match="privacy does not cover the query row_count"):
         TableSite(path, job(epsilon=1))(query)

@@ -1,6 +1,5 @@
 """What the queries about a table share: their replies are facts alone, of a declared shape."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, cast
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -32,7 +31,6 @@ class Shape(BaseModel):
 S = TypeVar("S", bound=Shape)
 
 
-@dataclass(frozen=True)
 class TableQuery(Query[S], Generic[S]):
     needs_setup = False
     most_facts = MAX_FACTS

@@ -2,7 +2,9 @@
 
 import functools
 import json
+import typing
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
@@ -39,21 +41,17 @@ class Answer(NamedTuple):
 class Data(Protocol):
     """What a site has to answer from. Before its setup that is only the `table` or the `loop`."""
 
-    @property
-    def brief(self) -> Brief: ...
-    @property
-    def floors(self) -> Floors: ...
+    brief: Brief
+    floors: Floors
+    problem: CompleteProblem
+    rng: Callable[["Query[Any]", int], np.random.Generator]
+    train: Callable[[Any], Any]
+    """What the site makes of a round. An attacker's lie begins here."""
+
     @property
     def table(self) -> "LocalTable": ...
     @property
     def loop(self) -> Loop: ...
-    @property
-    def problem(self) -> CompleteProblem: ...
-
-    def rng(self, query: "Query[Any]", stream: int) -> np.random.Generator: ...
-
-    def train(self, query: Any) -> Any:
-        """What the site makes of a round. An attacker's lie begins here."""
 
 
 class Purse(Protocol):
@@ -67,12 +65,15 @@ class Purse(Protocol):
         budget. None, at no cost, if that is over `most_noise`."""
 
 
+@typing.dataclass_transform(frozen_default=True, field_specifiers=(field,))
 @dataclass(frozen=True)
 class Query(ABC, Generic[Facts]):
-    """The fields that a query adds are its settings, which travel as JSON."""
+    """Each is a frozen dataclass. The fields that it adds are its settings, and travel as JSON."""
 
     kinds: ClassVar[dict[str, type["Query[Any]"]]] = {}
     name: ClassVar[str]
+    discloses: ClassVar[str]
+    """What an answer gives away, for the site's audit."""
     is_round: ClassVar[bool] = False
     """It is numbered as a round, needs a quorum, and its tensor may be compressed."""
     needs_quorum: ClassVar[bool] = False
@@ -92,6 +93,7 @@ class Query(ABC, Generic[Facts]):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        dataclass(frozen=True)(cls)
         if Generic not in cls.__bases__:  # One that leaves its facts open is only a base.
             cls.name = cls.__module__.rpartition(".")[2]
             Query.kinds[cls.name] = cls
@@ -108,10 +110,6 @@ class Query(ABC, Generic[Facts]):
     def answer_privately(self, data: Data, purse: Purse) -> Answer:
         """In its place under differential privacy."""
         raise Refusal(f"privacy does not cover the query {self.name}")
-
-    @abstractmethod
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        """What the answer gives away, for the site's audit."""
 
     def check(self, text: str) -> Facts:
         """At the master: the facts in `text`, or else a ValueError. A query may have none."""

@@ -1,6 +1,6 @@
 """A site's part of a paper's first table: each column's counts, moments and distribution."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.brief import DESCRIBE, Brief
+from byzmd.common.brief import DESCRIBE
 from byzmd.common.errors import Refusal
 from byzmd.common.privacy import cells
 from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, Text
@@ -50,10 +50,10 @@ class Description(Shape):
     columns: dict[str, Annotated[dict[Text, Cells], Field(max_length=MOST_GROUPS + 1)]]
 
 
-@dataclass(frozen=True)
 class Cohort(TableQuery[Description]):
     """The site makes the levels and groups, so a master cannot cut its rows in ways of its own."""
 
+    discloses = "each column's counts, mean, spread and distribution, also by any target"
     shape, is_once = Description, True
 
     is_text: dict[str, bool] = field(default_factory=dict)
@@ -77,11 +77,6 @@ class Cohort(TableQuery[Description]):
                 values = survey.measurements(table, name, survey.codes(table, name))
                 columns[name] = _numbers(values, parts, least)
         return Answer(facts={"columns": columns})
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        by = f", also by {brief.problem.target}" * bool(brief.problem.target)
-        count = len((answer.facts or {})["columns"])
-        return f"the counts, means, spreads and distributions of {count} columns{by}"
 
 
 def _counts(names: list[str], codes: Array, parts: dict[str, Mask], least: int) -> dict[str, Any]:

@@ -3,12 +3,10 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import Field
 
-from byzmd.common.brief import Brief
 from byzmd.common.queries.about_table import Shape, TableQuery, Text, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
@@ -23,8 +21,8 @@ class Header(Shape):
     """Those of the job's `ignore` that the table has."""
 
 
-@dataclass(frozen=True)
 class ColumnKinds(TableQuery[Header]):
+    discloses = "the names and kinds of its columns"
     shape = Header
 
     def answer(self, data: Data) -> Answer:
@@ -37,9 +35,6 @@ class ColumnKinds(TableQuery[Header]):
     def _with(self, data: Data, kinds: dict[str, Kind]) -> Answer:
         ignored = [name for name in data.brief.problem.ignore if name in data.table.own]
         return Answer(facts={"kinds": kinds, "ignored": ignored})
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        return f"the names and kinds of {len((answer.facts or {})['kinds'])} columns"
 
     @staticmethod
     def combine(headers: Collection[Header], tolerance: int) -> dict[str, str]:

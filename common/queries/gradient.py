@@ -5,11 +5,10 @@ The master's defense combines the replies.
 
 import json
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from byzmd.common.arrays import LARGEST, Array
-from byzmd.common.brief import Brief
 from byzmd.common.plain import typed
 from byzmd.common.privacy.settings import Release
 from byzmd.common.queries.base import Answer, Data, Purse, Query
@@ -34,8 +33,8 @@ class Beside(NamedTuple):
     """The expected squared length of the noise for privacy, by the site's own word."""
 
 
-@dataclass(frozen=True)
 class Gradient(Query[Beside]):
+    discloses = "each round's gradient or change of the weights, and any constraints' values"
     is_round = True
 
     step: float = 0.0
@@ -60,13 +59,6 @@ class Gradient(Query[Beside]):
         # AdamW leaves no noise that stands out.
         noise = 0.0 if brief.local.adamw else brief.steps(rows) * gradient.size * deviation**2
         return Answer(gradient, {"noise": noise})
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        if brief.is_loop:
-            return "the change that each turn of its loop makes to the weights"
-        kind = "private gradients" if brief.privacy else "gradients"
-        values = ", and the values of constraints" * bool(self.multipliers)
-        return f"{kind} with a batch size of {brief.problem.batch_size:,}{values}"
 
     def check(self, text: str) -> Beside:
         if not (text or self.multipliers):

@@ -7,12 +7,10 @@ site's rows, under the model without any of them.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.base import Answer, Data
@@ -23,8 +21,9 @@ from byzmd.common.tables.rows import Rows
 LEFT_OUT = {f"left out: {x}": x for x in ("loss", "accuracy", "auc", "r2", "rmse", "concordance")}
 
 
-@dataclass(frozen=True)
 class HeldOut(Measurement):
+    discloses = "metrics on its held-out rows, and on all its rows"
+
     @staticmethod
     def tensor_size(dim: int) -> int:
         return dim + dim**2 * (dim <= MOST_WEIGHTS)
@@ -40,9 +39,6 @@ class HeldOut(Measurement):
             found |= own.scorer.figures(counted).metrics
         left_out = {key: found[name] for key, name in LEFT_OUT.items() if name in found}
         return Answer(tally, within_limits(left_out) | (metrics or {}))
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        return "metrics on its held-out rows, and on all its rows"
 
 
 def without(problem: Supervised, parts: Iterable[Rows], weights: Array, hessian: Array) -> Array:

@@ -5,13 +5,11 @@ The tensor is the buffers followed by the tally, which is all zeros without held
 """
 
 import json
-from dataclasses import dataclass
 
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import LARGEST, is_valid
-from byzmd.common.brief import Brief
 from byzmd.common.plain import typed
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Answer, Data, Query
@@ -22,8 +20,9 @@ MEASURING = 1
 --patience compares models and not samples."""
 
 
-@dataclass(frozen=True)
 class Measurement(Query[dict[str, float]]):
+    discloses = "metrics on held-out rows, and any buffers of the model"
+
     @staticmethod
     def size(problem: CompleteProblem) -> int:
         return problem.buffer_count + (problem.scorer.size if problem.scorer else 0)
@@ -42,9 +41,6 @@ class Measurement(Query[dict[str, float]]):
         tensor = np.zeros(self.size(problem), weights.dtype)
         tensor[: buffers.size + tally.size] = np.concatenate([buffers, tally])
         return Answer(tensor, metrics)
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        return "metrics on held-out rows, and any buffers of the model"
 
     def check(self, text: str) -> dict[str, float]:
         return within_limits(typed(json.loads(text or "{}"), dict[str, float]))

@@ -1,13 +1,10 @@
 """The first query of a job on tables or loops. A site answers once it has read its file."""
 
-from dataclasses import dataclass
-
-from byzmd.common.brief import Brief
 from byzmd.common.queries.base import Answer, Data, Purse, Query
 
 
-@dataclass(frozen=True)
 class Opening(Query[None]):
+    discloses = "that it can take part in this job"
     needs_setup = False
 
     def answer(self, data: Data) -> Answer:
@@ -15,6 +12,3 @@ class Opening(Query[None]):
 
     def answer_privately(self, data: Data, purse: Purse) -> Answer:
         return Answer()
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        return "that it can take part in this job"

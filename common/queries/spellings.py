@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated
 
-from byzmd.common.brief import Brief
 from byzmd.common.queries.about_table import Shape, TableQuery, Text, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
@@ -18,8 +17,8 @@ class Words(Shape):
     spellings: dict[Text, Annotated[list[Text], at_most(MAX_CATEGORIES)]]
 
 
-@dataclass(frozen=True)
 class Spellings(TableQuery[Words]):
+    discloses = "classes and categories in words"
     shape = Words
 
     wanted: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -41,10 +40,6 @@ class Spellings(TableQuery[Words]):
             for name, own in values.items()
         }
         return Answer(facts={"spellings": spellings})
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        count = sum(map(len, (answer.facts or {})["spellings"].values()))
-        return f"{count} classes and categories in words"
 
     def combine(self, replies: Collection[Words], name: str) -> list[str]:
         """The wanted values of a column, each as most sites spell it. None can be made up."""

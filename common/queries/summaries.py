@@ -2,13 +2,11 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from byzmd.common.brief import Brief
 from byzmd.common.job.weighting import EQUAL, site_weights
 from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
@@ -42,8 +40,10 @@ class Summary(Shape):
     codes: Annotated[dict[str, Codes], Field(max_length=MAX_COLUMNS + 1)] = Field({})
 
 
-@dataclass(frozen=True)
 class Summaries(TableQuery[Summary]):
+    discloses = (
+        "its number of rows, and its columns' centres, spreads, hashed values and faults"
+    )
     shape = Summary
 
     numbers: tuple[str, ...] = ()
@@ -88,18 +88,6 @@ class Summaries(TableQuery[Summary]):
 
     def _digests(self, columns: list[list[str]]) -> list[list[str]]:
         return [[digest(self.salt, text) for text in values[: self.most]] for values in columns]
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        facts = answer.facts or {}
-        how = (
-            "with noise, charged to its budget"
-            if brief.privacy
-            else "and signs of faults in columns"
-        )
-        return (
-            f"its number of rows; the centre and spread of {sum(map(bool, facts['numbers']))} "
-            f"columns, and hashes of {sum(map(len, facts['texts']))} classes and categories, {how}"
-        )
 
     def check(self, text: str) -> Summary:
         summary, asked = super().check(text), (len(self.numbers), len(self.texts))

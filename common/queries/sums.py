@@ -6,14 +6,13 @@ The tensor holds them twice: at the weights, and with the site's own intercepts.
 
 import json
 import logging
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief
 from byzmd.common.errors import Refusal
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT, blurred, grain, withhold
@@ -45,8 +44,8 @@ class Told(NamedTuple):
     """The rows that the site would need to send any sums, where it has fewer."""
 
 
-@dataclass(frozen=True)
 class RowSums(Query[Told]):
+    discloses = "the loss, gradient and Hessian summed over its rows, and its rows of each class"
     is_round = True
     patience = 60.0
     multipliers: ClassVar[tuple[float, ...]] = ()
@@ -87,9 +86,6 @@ class RowSums(Query[Told]):
         report = summand(own, kept).report(self.weights, rows, self.least_rows)
         mean = report.sums.gradient / len(kept) if report else np.zeros(self.weights.size)
         return Reply(mean, np.zeros(0), report)
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        return "the loss, gradient and Hessian summed over its rows, and its rows of each class"
 
     def check(self, text: str) -> Told:
         told: Told = typed(json.loads(text), Told)

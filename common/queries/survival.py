@@ -5,13 +5,11 @@ censored rows likewise. The tensor has each run's rows, and its mean time to two
 picks this grid itself, since counts on two grids of the master's choice could differ by one row.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
 from byzmd.common.privacy import cells
 from byzmd.common.queries.base import Answer, Data, Query
@@ -23,8 +21,9 @@ MOST_CURVES = 12
 SHAPE = (MOST_CURVES + 1, 2, cells.MOST_RUNS, 2)
 
 
-@dataclass(frozen=True)
 class Survival(Query[None]):
+    discloses = "how many rows had an event or were censored, in runs with their rounded mean time"
+
     by: str = ""
 
     def groups(self, schema: Schema) -> tuple[list[str], int, Column | None]:
@@ -55,12 +54,6 @@ class Survival(Query[None]):
                     for at, run in enumerate(cells.runs(own_times, least)):
                         side[at] = len(run), float(f"{own_times[run].mean():.2g}")
         return Answer(runs.ravel())
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        return "how many rows had an event or were censored, in runs with their rounded mean time"
-
-    def check(self, text: str) -> None:
-        return None
 
     def curves(self, schema: Schema, replies: Array, most_rows: Array) -> list[dict[str, Any]]:
         """At the master. Each site's runs count for its `most_rows` at most."""

@@ -1,13 +1,12 @@
 """How a stored model does on all of a site's rows."""
 
 import logging
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.brief import Brief, ProblemSettings
+from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import Refusal
 from byzmd.common.privacy import cells
 from byzmd.common.problems.blur import Plain
@@ -33,8 +32,8 @@ class Scores(Shape):
     scores, and by how much the outcome rises over one such spread."""
 
 
-@dataclass(frozen=True)
 class Validation(TableQuery[Scores]):
+    discloses = "a model's errors on all its rows, and its scores and outcomes in runs of rows"
     shape, is_once = Scores, True
 
     schema: str = ""
@@ -49,9 +48,6 @@ class Validation(TableQuery[Scores]):
             logging.getLogger("byzmd").warning("%s", doubt)
         weights, least = np.array(self.model), data.floors.least_rows
         return Answer(facts=score(data.table.own, schema, settings, weights, least))
-
-    def disclosure(self, answer: Answer, brief: Brief) -> str:
-        return "a model's errors on all its rows, and its scores and outcomes in runs of rows"
 
 
 class _Coarse(Plain):

@@ -51,7 +51,9 @@ class Workload:
 
     floors: Floors
     brief: Brief
+    problem: CompleteProblem
     trainer: Trainer
+    rng: Callable[[Query[Any], int], np.random.Generator]
     train: Callable[[Gradient], Reply]
 
     def __init__(
@@ -79,13 +81,6 @@ class Workload:
         if self.source.loop is None:
             raise PeerError("a query about a loop, in a job that has none")
         return self.source.loop
-
-    @property
-    def problem(self) -> CompleteProblem:
-        return self.trainer.problem
-
-    def rng(self, query: Query[Any], stream: int) -> np.random.Generator:
-        return self.trainer.rng(query, stream)
 
     def check_kind(self, brief: Brief) -> None:
         if brief.is_loop and not self.source.loop:
@@ -127,7 +122,8 @@ class Workload:
                 size, least = brief.problem.batch_size, self.floors.least_rows
                 means = Blur(source.train, schema, size, trainer.steps, least, trainer.key)
                 problem.own.means = means
-        self.brief, self.train = brief, self._conduct(trainer)
+        self.brief, self.problem = brief, problem
+        self.rng, self.train = trainer.rng, self._conduct(trainer)
 
     def _rows(self, brief: Brief, schema: Schema | None, seed: int) -> Source:
         if schema is None or self.source.train is not None:

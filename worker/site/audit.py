@@ -76,13 +76,13 @@ class Audit:
             message = f"disclosed that it trains on {ready.rows:,} rows{more}"
             self.tell("disclosed", message, rows=ready.rows)
 
-    def note_answer(self, query: Query[Any], answer: Answer, brief: Brief) -> None:
+    def note_answer(self, query: Query[Any], answer: Answer) -> None:
         """An answer about the table is kept whole. One that comes in every round is noted once."""
-        what = query.disclosure(answer, brief)
         if query.needs_setup:
-            self.tell("disclosed", f"discloses {what}", query=query.name)
+            self.tell("disclosed", f"discloses {query.discloses}", query=query.name)
         else:
-            self.tell("disclosed", f"disclosed {what}", query=query.name, answer=answer.facts or {})
+            facts = answer.facts or {}
+            self.tell("disclosed", f"disclosed {query.discloses}", query=query.name, answer=facts)
 
     def note_join(self, run: str, address: str) -> None:
         if self._finished[0] != run:

@@ -85,7 +85,7 @@ class Gate:
         if budget and brief.privacy:
             report.spent.epsilon, report.spent.delta = budget.spent(), brief.privacy.delta
         if not (query.needs_setup and self._answered[query.name]):
-            self.site.audit.note_answer(query, answer, brief)
+            self.site.audit.note_answer(query, answer)
         self._answered[query.name] += 1
         packer = self._feedback if query.is_round and self._packs else None
         return report, packer.pack(answer.tensor) if packer else answer.tensor
