@@ -199,6 +199,16 @@ def test_a_site_with_reversed_labels_is_named_and_counts_less(study, models):
     assert result["sites"]["s1"]["metrics"]["auc"] < 0.1
 
 
+def test_a_false_curve_beside_a_true_tally_cannot_set_the_auc_unnamed(study, models):
+    def lie(facts):
+        return facts | {"curve": [[n, x, 1 - y, *rest] for n, x, y, *rest in facts["curve"]]}
+
+    sites, job = dict(reversed(SITES.items())), {"study": "validate", "init": models / "label"}
+    honest, result = study(sites, **job), study(sites, lie, **job)
+    assert result["warnings"][0].startswith("s0 moves the auc from")
+    assert result["metrics"]["auc"] == pytest.approx(honest["metrics"]["auc"], abs=0.03)
+
+
 def test_a_site_with_few_of_a_class_sends_nothing(study, models):
     few = SITES["s4"].sort("label")[-len(SITES["s4"].filter(label="well")) - 3 :]
     said = []

@@ -26,8 +26,13 @@ FAR_OUT = ""
 """Stands for a column's name where no one column singles a row out."""
 
 
-def withhold(rows: Rows, schema: Schema, least_rows: int) -> tuple[Mask, list[str]]:
-    """Which rows may be summed, and the columns for whose sake the others may not."""
+def withhold(
+    rows: Rows, schema: Schema, least_rows: int, absent: int = 0
+) -> tuple[Mask, list[str]]:
+    """Which rows may be summed, and the columns for whose sake the others may not.
+
+    The schema has already left out `absent` rows, as of a class that it lacks.
+    """
     kept = np.ones(len(rows), bool)
     columns: dict[str, None] = {}
     while least_rows > 1 and kept.sum() >= least_rows:
@@ -39,12 +44,12 @@ def withhold(rows: Rows, schema: Schema, least_rows: int) -> tuple[Mask, list[st
         if (found := np.any(list(exposed.values()), axis=0)).any():
             kept[positions[found]] = False
             columns |= dict.fromkeys(exposed)
-        elif 0 < (~kept).sum() < least_rows:
+        elif 0 < (out := absent + (~kept).sum()) < least_rows:
             # The columns' means, or another job's sums, less these sums would be the few rows.
             # The draw follows from the rows' values, so it is secret, and the same in every run.
             order = np.lexsort([*rows.records["numbers"].T, *rows.records["codes"].T, rows.target])
-            rng = np.random.default_rng(rows[order[~kept[order]]].checksum)
-            kept[rng.choice(order[kept[order]], least_rows - (~kept).sum(), replace=False)] = False
+            rng = np.random.default_rng(rows[order].checksum)
+            kept[rng.choice(order[kept[order]], least_rows - out, replace=False)] = False
         else:
             break
     return kept, list(columns)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -28,9 +28,3 @@ class Problem(Protocol):
         ...
 
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array: ...
-
-
-class Scored:
-    """A built-in problem whose `tally` of held-out rows can be pooled over sites."""
-
-    scorer: Any

@@ -29,6 +29,8 @@ class Plain:
     """For rows whose owner has read them all."""
 
     least_rows = 1
+    described = 0
+    """The rows behind the centres and spreads that the site has given."""
 
     def __init__(self, batch_size: int) -> None:
         self._batch_size = batch_size

@@ -9,7 +9,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array, Shapes, valid_rows
 from byzmd.common.errors import InputError
-from byzmd.common.problems.base import Problem, Scored
+from byzmd.common.problems.base import Problem
 from byzmd.common.scores.base import Scorer
 
 
@@ -33,7 +33,8 @@ class CompleteProblem:
         self.shapes: Shapes = getattr(own, "shapes", ())
         """Of the arrays that the weights are made of. A matrix has a row for each output."""
         self.has_holdout_metrics = hasattr(own, "holdout_metrics")
-        self.scorer: Scorer | None = own.scorer if isinstance(own, Scored) else None
+        self.scorer = one if isinstance(one := getattr(own, "scorer", None), Scorer) else None
+        """Of a built-in problem whose `tally` of held-out rows can be pooled over sites."""
 
     def initial_weights(self) -> Array:
         weights = np.asarray(self.own.initial_weights())

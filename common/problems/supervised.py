@@ -2,13 +2,12 @@
 
 import functools
 from abc import abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.random import Generator
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.problems.base import Scored
 from byzmd.common.problems.sampled import SampledProblem
 from byzmd.common.problems.trigger import triggered
 from byzmd.common.tables.names import key
@@ -27,11 +26,13 @@ def _balancing(classes: Array) -> Array:
     return np.asarray(counts.mean() / counts[which])
 
 
-class Supervised(SampledProblem, Scored):
+class Supervised(SampledProblem):
     """Minimize the mean loss + ridge/2 × ‖w‖², over all weights.
 
     The weights are a line of `width` for each output, with the intercept last.
     """
+
+    scorer: Any
 
     @property
     def _unit(self) -> float:

@@ -30,7 +30,7 @@ class HeldOut(Measurement):
 
     def answer(self, data: Data) -> Answer:
         own = supervised(data.problem)
-        dim, kept = own.initial_weights().size, kept_rows(own, data.floors.least_rows)[0]
+        dim, kept = own.initial_weights().size, kept_rows(own)[0]
         fit = self.weights[:dim], self.weights[dim:].reshape(dim, dim)
         tally, metrics = Measurement(0, without(own, [own.held or kept[:0]], *fit)).answer(data)
         whole, weights = own.on(None, own.all_rows()), without(own, [kept], *fit)

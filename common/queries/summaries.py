@@ -41,9 +41,7 @@ class Summary(Shape):
 
 
 class Summaries(TableQuery[Summary]):
-    discloses = (
-        "its number of rows, and its columns' centres, spreads, hashed values and faults"
-    )
+    discloses = "its number of rows, and its columns' centres, spreads, hashed values and faults"
     shape = Summary
 
     numbers: tuple[str, ...] = ()
@@ -68,7 +66,7 @@ class Summaries(TableQuery[Summary]):
             values, counts = symptoms.tally(table.own.numbers(name))
             if found := symptoms.missing_codes(values, counts):
                 codes[name] = found
-            scalings.append(survey.center_and_spread(table.own, name, found, least))
+            scalings.append(survey.center_and_spread(table.own, name, found, least, table.usable))
             is_id = key(name) != target and symptoms.looks_like_id(name, values, counts)
             varieties.append("id" if is_id else symptoms.variety(counts))
         varieties += [

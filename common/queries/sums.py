@@ -6,7 +6,6 @@ The tensor holds them twice: at the weights, and with the site's own intercepts.
 
 import json
 import logging
-from dataclasses import field, replace
 from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -50,8 +49,6 @@ class RowSums(Query[Told]):
     patience = 60.0
     multipliers: ClassVar[tuple[float, ...]] = ()
 
-    least_rows: int = field(default=0, kw_only=True)
-
     @staticmethod
     def size(schema: Schema) -> int:
         dim = schema.outputs * schema.width
@@ -59,13 +56,13 @@ class RowSums(Query[Told]):
 
     def answer(self, data: Data) -> Answer:
         own, floors = supervised(data.problem), data.floors
-        kept, rows, columns = kept_rows(own, floors.least_rows)
+        kept, rows, columns = kept_rows(own)
         by_weights = ROWS_PER_WEIGHT * own.schema.width * (floors.least_rows > 1)
         nothing = np.zeros(self.size(own.schema))
         if len(kept) < (needed := max(by_weights, floors.least_batch, 1)):
             log.warning("no sums: this site's floors ask for %d rows, not %d", needed, len(kept))
             return Answer(nothing, Told(rows, needed=needed)._asdict())
-        gradient, _, report = data.train(replace(self, least_rows=floors.least_rows))
+        gradient, _, report = data.train(self)
         if report is None:
             log.warning("no sums: the weights single out too few of this site's rows (least_rows)")
             return Answer(nothing, Told(rows)._asdict())
@@ -82,8 +79,8 @@ class RowSums(Query[Told]):
 
     def summed(self, problem: CompleteProblem) -> Reply:
         """An honest site's reply. Its mean gradient is what an attack sees, and changes."""
-        kept, rows, _ = kept_rows(own := supervised(problem), self.least_rows)
-        report = summand(own, kept).report(self.weights, rows, self.least_rows)
+        kept, rows, _ = kept_rows(own := supervised(problem))
+        report = summand(own, kept).report(self.weights, rows, own.means.least_rows)
         mean = report.sums.gradient / len(kept) if report else np.zeros(self.weights.size)
         return Reply(mean, np.zeros(0), report)
 
@@ -120,14 +117,15 @@ def summand(problem: Supervised, rows: Rows) -> Summand:
     return (Hazards if problem.schema.problem == "cox" else Summand)(problem, rows)
 
 
-def kept_rows(problem: Supervised, least_rows: int) -> tuple[Rows, int, list[str]]:
+def kept_rows(problem: Supervised) -> tuple[Rows, int, list[str]]:
     """The rows to sum, how many there are in all, and the columns that keep the others out."""
     if problem not in _KEPT:
         rows = problem.with_loss(problem.all_rows())
-        kept, columns = withhold(rows, problem.schema, least_rows)
+        absent = max(0, problem.means.described - len(rows))
+        kept, columns = withhold(rows, problem.schema, problem.means.least_rows, absent)
         _KEPT[problem] = rows[np.flatnonzero(kept)], len(rows), columns
         if not kept.all():
-            why = withheld_for(columns)
+            why = withheld_for(columns) or "those of a rare target"
             log.warning("%d rows stay out of the sums, to hide %s (least_rows)", sum(~kept), why)
     return _KEPT[problem]
 

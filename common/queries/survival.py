@@ -42,7 +42,7 @@ class Survival(Query[None]):
 
     def answer(self, data: Data) -> Answer:
         own, least, runs = supervised(data.problem), data.floors.least_rows, np.zeros(SHAPE)
-        rows, (names, first, column) = kept_rows(own, least)[0], self.groups(own.schema)
+        rows, (names, first, column) = kept_rows(own)[0], self.groups(own.schema)
         values = rows.features(own.schema.width)[:, first : first + len(names) - 1]
         if column and not column.categories:
             values = values[:, :1] * [-1, 1]

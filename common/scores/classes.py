@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, are_counts, limit_means, wilson
+from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, Scorer, are_counts, wilson
 
 MOST_BINS, FEWEST_BINS, ALL_BINS = 512, 16, 4096
 """Bins in one class's histogram of scores, and in all together. 512 give the AUC to about 1e-4."""
@@ -27,7 +27,7 @@ class _Parts(NamedTuple):
     """For each scored class: the scores of the other rows, then of its own."""
 
 
-class ClassScorer:
+class ClassScorer(Scorer):
     """Two classes have one score, the second's. More have one each, against the rest."""
 
     def __init__(self, classes: tuple[str, ...]) -> None:
@@ -69,9 +69,7 @@ class ClassScorer:
         parts.calibration[:] = [np.bincount(bins, w, PROBABILITY_BINS) for w in (None, claim, true)]
         for histogram, index in zip(parts.histograms, self._scored, strict=True):
             own = probabilities[index].clip(1e-300, 1 - 1e-16)
-            odds = np.log(own * (count - 1) / (1 - own))
-            # Fine near even odds, where an untrained model has all its scores, and without an end.
-            places = 0.5 + odds / (2 + 2 * np.abs(odds))
+            places = _places(np.log(own * (count - 1) / (1 - own)))
             for counts, side in zip(histogram, (target != index, target == index), strict=True):
                 bins = _bin(_in_runs(places[side], least_rows, rng), self._bins)
                 counts[:] = np.bincount(bins, minlength=self._bins)
@@ -91,10 +89,11 @@ class ClassScorer:
             and np.array_equal(histograms.sum(2), np.c_[total - own, own])
         )
 
-    def bounded(self, tallies: Array, tolerance: int) -> Array:
-        tallies = tallies.copy()
-        limit_means(tallies, LOSS, tolerance)
-        return tallies
+    def rescore(self, tally: Array, rows: Array, odds: Array, outcomes: Array) -> None:
+        """For two classes: make the histograms anew, from so many rows at each of the log-odds."""
+        bins = _bin(_places(odds), self._bins)
+        for side, counts in enumerate(self._parts(tally).histograms[0]):
+            counts[:] = np.bincount(bins, rows * (outcomes == side), self._bins)
 
     def figures(self, tally: Array, positive: str | None = None) -> Figures:
         """With more than two classes, the AUC, recall and precision are means over the classes."""
@@ -106,7 +105,7 @@ class ClassScorer:
         has_rows = actual[chosen].any()
         shares = {
             "accuracy": (correct.sum() / tally[ROWS], tally[ROWS]),
-            "auc": auc_of(histograms),
+            "auc": _auc(histograms),
             "recall": _mean_share(correct[chosen], actual[chosen]) if has_rows else None,
             "precision": _mean_share(correct[chosen], predicted[chosen]) if chosen.size else None,
         }
@@ -132,6 +131,11 @@ def _in_runs(values: Array, length: int, rng: np.random.Generator) -> Array:
     return np.asarray(shared[np.argsort(order) * runs // count])
 
 
+def _places(odds: Array) -> Array:
+    """Fine near even odds, where an untrained model has all its scores, and without an end."""
+    return np.asarray(0.5 + odds / (2 + 2 * np.abs(odds)))
+
+
 def _bin(shares: Array, count: int) -> Array:
     return np.asarray((np.nan_to_num(shares) * count).astype(np.intp).clip(0, count - 1))
 
@@ -143,7 +147,7 @@ def _mean_share(hits: Array, trials: Array) -> tuple[float, float]:
     return float(shares.mean()), float(tried.size**2 / (1 / tried).sum()) if tried.size else 0.0
 
 
-def auc_of(histograms: Array) -> tuple[float, float] | None:
+def _auc(histograms: Array) -> tuple[float, float] | None:
     """The AUC, and the number of trials that has its variance by DeLong's formula."""
     histograms = histograms[(histograms.sum(2) > 0).all(1)]
     if not len(histograms):

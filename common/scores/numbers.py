@@ -6,15 +6,15 @@ from bisect import bisect_left, bisect_right, insort
 import numpy as np
 
 from byzmd.common.arrays import Array
-from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, are_counts, limit_means
+from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, Scorer, are_counts
 
 TARGETS, SQUARES = 3, 4
 
 
-class NumberScorer:
+class NumberScorer(Scorer):
     """A tally ends with the sum and the squares of the scaled targets. `unit` is their scale²."""
 
-    size = 5
+    size, unbounded = 5, (LOSS, SQUARES)
 
     def __init__(self, unit: float) -> None:
         self._unit = unit
@@ -27,9 +27,7 @@ class NumberScorer:
         return bool(counted and tally[LOSS] >= 0 and tally[SQUARES] >= 0)
 
     def bounded(self, tallies: Array, tolerance: int) -> Array:
-        tallies = tallies.copy()
-        for entry in LOSS, SQUARES:
-            limit_means(tallies, entry, tolerance)
+        tallies = super().bounded(tallies, tolerance)
         most = np.sqrt(tallies[:, ROWS] * tallies[:, SQUARES])
         tallies[:, TARGETS] = tallies[:, TARGETS].clip(-most, most)
         return tallies
@@ -42,7 +40,7 @@ class NumberScorer:
         return Figures(metrics | {"rmse": math.sqrt(2 * self._unit * loss)})
 
 
-class ConcordanceScorer:
+class ConcordanceScorer(Scorer):
     """Harrell's: how often, of two rows, the one with the earlier event scores higher.
 
     A tally is the rows, the events, and the events times that share.
@@ -65,9 +63,6 @@ class ConcordanceScorer:
 
     def is_consistent(self, tally: Array) -> bool:
         return are_counts(tally[:LOSS]) and bool(0 <= tally[LOSS] <= tally[SCORED] <= tally[ROWS])
-
-    def bounded(self, tallies: Array, tolerance: int) -> Array:
-        return tallies
 
     def figures(self, tally: Array, positive: str | None = None) -> Figures:
         return Figures({"concordance": float(tally[LOSS] / max(tally[SCORED], 1e-9))})

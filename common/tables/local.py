@@ -2,12 +2,14 @@
 
 import functools
 import logging
+from contextlib import suppress
 
 import numpy as np
 
+from byzmd.common.arrays import Mask
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.privacy.randomness import keyed_rng
+from byzmd.common.privacy.randomness import derive, keyed_rng
 from byzmd.common.tables.names import key
 from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
 from byzmd.common.tables.reading.kinds import Kind
@@ -42,6 +44,27 @@ class LocalTable:
         """Of the columns that could be features or assets."""
         return survey.kinds(self.own, self._settings)
 
+    @functools.cached_property
+    def usable(self) -> Mask:
+        """The rows with a target and a time. Wider means, less a fit's sums, would be the rest."""
+        own, settings, usable = self.own, self._settings, np.ones(len(self.own), bool)
+        if settings.name in ("logistic", "cox"):
+            usable &= own.labels(settings.target).codes >= 0
+        if number := settings.target if settings.name == "linear" else settings.time:
+            usable &= ~np.isnan(own.numbers(number))
+        return usable
+
+    @functools.cached_property
+    def secret(self) -> bytes:
+        """Of the values as read. Once encoded, a schema could blank them until they are guessed."""
+        own, digests = self.own, []
+        for name in own.names:
+            with suppress(InputError):  # A fault shows if the column is used.
+                if (kind := own.kind(name)) != "empty" and not survey.is_index(own, name):
+                    values = own.numbers(name) if kind == "number" else own.labels(name).codes
+                    digests.append(derive(b"", np.nan_to_num(values).astype(np.float32).tobytes()))
+        return derive(b"", *sorted(digests))
+
     def describes(self, name: str) -> bool:
         """A column that this file lacks is an error only if it ends up in the schema."""
         return name in self.own and key(name) not in self._ignored
@@ -75,7 +98,9 @@ class LocalTable:
         for doubt in doubts(self.own, schema) if schema.target else ():
             log.warning("%s", doubt)  # Only here can the values be named.
         # Under privacy no row may decide which others are held out.
-        rng = keyed_rng(b"", seed, "holdout", secret and not private and rows.checksum)
+        # Otherwise each share has its own draw, or two that are a row apart would show that row.
+        hidden = secret and not private and (self.secret, rows.checksum, self._settings.holdout)
+        rng = keyed_rng(b"", seed, "holdout", hidden)
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
         if schema.classes and not private:  # A class that the schema lacks can only be got wrong.
             train = train[rows.target[train] >= 0]

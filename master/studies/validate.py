@@ -12,7 +12,7 @@ from byzmd.common.problems.table import make_table_problem
 from byzmd.common.queries.cohort import ALL
 from byzmd.common.queries.validation import Scores, Validation
 from byzmd.common.scores.base import ROWS, Figures, Scorer, Z, wilson
-from byzmd.common.scores.classes import PROBABILITY_BINS, auc_of
+from byzmd.common.scores.classes import PROBABILITY_BINS, ClassScorer
 from byzmd.common.scores.pooling import is_usable, judge, pool
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.schema import Schema
@@ -51,6 +51,9 @@ def combine(
         return {"sites": {}}
     tallies = np.array([one.tally for one in replies.values()])
     curves = {site: _spread_out(one) for site, one in replies.items()}
+    if isinstance(scorer, ClassScorer) and len(schema.classes) == 2:
+        for tally, curve in zip(tallies, curves.values(), strict=True):
+            scorer.rescore(tally, *curve.T)  # The curve is finer, so its AUC is the one to judge.
     lines = {"mean score": 1} | ({} if schema.classes else {"mean scaled target": 2})
     drawn = {site: curve for site, curve in curves.items() if len(curve)}
     claims = {what: {s: _moments(x, at) for s, x in drawn.items()} for what, at in lines.items()}
@@ -112,10 +115,7 @@ def _calibrated(found: Figures, curve: Array, schema: Schema) -> Record:
         scores, outcomes = -scores, 1 - outcomes
     elif schema.target and not schema.classes:
         scores, outcomes = schema.target.center + schema.target.scale * np.array([scores, outcomes])
-    places = np.unique(scores, return_inverse=True)[1]
-    histograms = np.array([[np.bincount(places, rows * (outcomes == y)) for y in (0, 1)]])
-    if schema.classes and (auc := auc_of(histograms)):  # A tally's runs blur these two.
-        metrics["auc"], intervals["auc"] = auc[0], wilson(*auc)
+    if schema.classes:  # A tally's runs blur it.
         chances = _expected(scores, None)
         gaps = np.bincount((chances * PROBABILITY_BINS).astype(int), rows * (chances - outcomes))
         metrics["calibration"] = float(np.abs(gaps).sum() / rows.sum())

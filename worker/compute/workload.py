@@ -33,16 +33,6 @@ def honest(trainer: Trainer) -> Callable[[Gradient], Reply]:
     return trainer.reply
 
 
-def _secret(source: Source) -> bytes:
-    """It follows from the data where that is one file, so that a run follows from its seed."""
-    if source.train is not None:
-        return derive(b"", source.train.checksum, source.held and source.held.checksum)
-    if source.data is None or not source.data.is_file():
-        return stored_secret()
-    with source.data.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
 class Workload:
     """The `Data` of the queries. It outlives each connection, so nothing is loaded twice.
 
@@ -114,16 +104,29 @@ class Workload:
         self.trainer = trainer = Trainer(brief, problem, seed, self._seeded_noise)
         if self.floors.apply and (problem.rows or source.data):
             self.floors.check_rows(problem.rows, trainer.drawn)
-            secret = b"" if brief.privacy else _secret(source)
-            self.checksum = self.checksum and int.from_bytes(derive(secret, "checksum")[:8])
-            job = replace(brief, rounds=0, workers=0, run="")
-            trainer.key = secret and derive(secret, seed, job)
-            if secret and schema and source.train:
-                size, least = brief.problem.batch_size, self.floors.least_rows
-                means = Blur(source.train, schema, size, trainer.steps, least, trainer.key)
-                problem.own.means = means
+            if not brief.privacy:
+                self._hide(trainer, source, schema)
         self.brief, self.problem = brief, problem
         self.rng, self.train = trainer.rng, self._conduct(trainer)
+
+    def _hide(self, trainer: Trainer, source: Source, schema: Schema | None) -> None:
+        """Make the draws secret, and blur a table's means."""
+        brief, table = trainer.brief, self._table
+        # The secret follows from the data where that is one file, so a run follows from its seed.
+        if source.train:
+            secret = derive(table.secret if table else b"", self.checksum)
+        elif source.data and source.data.is_file():
+            with source.data.open("rb") as file:
+                secret = hashlib.file_digest(file, "sha256").digest()
+        else:
+            secret = stored_secret()
+        self.checksum = self.checksum and int.from_bytes(derive(secret, "checksum")[:8])
+        trainer.key = derive(secret, trainer.seed, replace(brief, rounds=0, workers=0, run=""))
+        if schema and source.train:
+            size, least = brief.problem.batch_size, self.floors.least_rows
+            means = Blur(source.train, schema, size, trainer.steps, least, trainer.key)
+            means.described = int(table.usable.sum()) if table else 0
+            trainer.problem.own.means = means
 
     def _rows(self, brief: Brief, schema: Schema | None, seed: int) -> Source:
         if schema is None or self.source.train is not None:

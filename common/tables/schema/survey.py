@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from byzmd.common.arrays import Array
+from byzmd.common.arrays import Array, Mask
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.tables.checks import symptoms
@@ -44,7 +44,7 @@ def features(table: Table, others: list[str]) -> list[str]:
     """The columns apart from the `others` and a saved index."""
     left_out = set(map(key, others))
     names = [name for name in table.names if key(name) not in left_out]
-    if indexes := [name for name in names if _is_index(table, name)]:
+    if indexes := [name for name in names if is_index(table, name)]:
         log.info(
             "%s: left out %s, as a saved index; to use such a column, rename it",
             table.source, listing(indexes),
@@ -111,7 +111,7 @@ def classes(table: Table, name: str, least: int) -> list[str]:
     return [text for text in values if key(text) not in gaps]
 
 
-def _is_index(table: Table, name: str) -> bool:
+def is_index(table: Table, name: str) -> bool:
     if key(name) in _RESET_INDEX and not table.row_wise:
         numbers = table.text(name).str.strip_chars().cast(pl.UInt64, strict=False)
         return numbers.drop_nulls().n_unique() == len(table)
@@ -119,14 +119,14 @@ def _is_index(table: Table, name: str) -> bool:
 
 
 def center_and_spread(
-    table: Table, name: str, codes: tuple[float, ...], least: int
+    table: Table, name: str, codes: tuple[float, ...], least: int, rows: Mask | slice = np.s_[:]
 ) -> tuple[float, float] | None:
     """The mean and the standard deviation, of `least` values or more that differ from the rest.
 
     That of a nearly constant column is widened, or a pixel that is lit in one image of 5,000
     would stand 70 deviations out.
     """
-    values, counts = symptoms.tally(measurements(table, name, codes))
+    values, counts = symptoms.tally(measurements(table, name, codes)[rows])
     if counts.sum() < max(least, RARE):
         return None
     usual, others = values[counts.argmax()], counts.sum() - counts.max()

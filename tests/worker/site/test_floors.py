@@ -131,3 +131,30 @@ def test_the_schema_stays_as_it_was_when_the_site_first_trained(start):
     with pytest.raises(SiteDeclines, match="columns differ"):
         job = make_job(problem="logistic", target="y").brief(other).to_json()
         gate.set_up(pb.Setup(job=job, seed=5))
+
+
+@pytest.mark.parametrize("label", [None, 7])
+def test_the_means_less_the_sums_are_no_row_that_the_fit_leaves_out(start, label):
+    frame = patients(200)
+    frame[0, "y"] = label
+    facts = start(frame, columns=None).answer(Summaries(numbers=("x", "z")))[0].facts
+    means = np.array(json.loads(facts)["numbers"])[:, 0]
+    report, tensor = start(frame).answer(RowSums(1, np.zeros(3)))
+    sums = 4 * tensor[4:13].reshape(3, 3)[2, :2]
+    for rows in 199, 200:
+        assert np.abs(rows * means - sums - frame.row(0)[:2]).max() > 0.01
+    assert sum(json.loads(report.facts)["counts"]) == (195 if label else 199)
+
+
+def test_a_schema_that_blanks_the_rows_does_not_make_the_secret_guessable(start):
+    blank = (Column("x", None, -99.0, 0.0), Column("z", None, -99.0, 0.0))
+    frame = patients(100).sort("y")
+    real, guess = (start(x, columns=blank) for x in (frame, frame.with_columns(x=1.5, z=1.5)))
+    assert real._ready.rows_checksum != guess._ready.rows_checksum
+    assert real.answer(Gradient(1, WEIGHTS))[1][2] != guess.answer(Gradient(1, WEIGHTS))[1][2]
+
+
+def test_a_holdout_that_is_one_row_larger_has_other_rows(start):
+    gates = (start(patients(200), holdout=rows / 200) for rows in (20, 21))
+    fewer, more = ({*gate._workload.problem.own.held.records["numbers"][:, 0]} for gate in gates)
+    assert len(more - fewer) >= 5
