@@ -21,7 +21,7 @@ from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.schema.survey import rows_apart
 from byzmd.common.tables.writing import delimited
-from byzmd.master.page.survey import with_interval
+from byzmd.master.page.tables import with_interval
 from byzmd.master.record.folder import JOB
 from byzmd.master.record.result import latest_model
 from byzmd.master.studies.validate import combine

@@ -171,4 +171,4 @@ def test_the_report_draws_the_curves_and_the_hazard_ratios(job, tmp_path):
         assert "Hazard" in page.locator("#forest-card h2").inner_text()
         assert page.locator("#survival-legend li").count() == 2
         page.locator("#survival").hover()
-        assert "drug > " in page.locator("#tip").inner_text()
+        assert "drug > " in page.locator("#survival").get_attribute("data-tip")

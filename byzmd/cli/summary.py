@@ -7,12 +7,12 @@ from rich.filesize import decimal
 
 from byzmd.cli.console import aligned, departure, excess, labelled, number, speed
 from byzmd.common.names import listed, printable
-from byzmd.master.page.survey import grid
+from byzmd.master.page.tables import by_site, grid, metric_notes, most_spent
 
 MOST_REASONS = 20
 MOST_SITES = 20
 """A longer table would push the rest off the screen. result.json has every site."""
-NEWER = ("intervals", "uncapped", "sites", "privacy", "bytes", "lifted", "unusual", "left")
+NEWER = ("intervals", "bytes", "lifted", "unusual", "left")
 """A result that an earlier release stored lacks these."""
 
 Result = dict[str, Any]
@@ -38,22 +38,10 @@ def summary(result: Result) -> str:
 
 
 def _metrics(result: Result) -> Rows:
-    intervals, positive = result["intervals"], result.get("positive_class")
     for name, value in result["metrics"].items():
-        ends = intervals.get(name)
+        ends = result["intervals"].get(name)
         yield name, number(value) + (f"  (95%: {' to '.join(map(number, ends))})" if ends else "")
-    if positive is not None:
-        yield "", f"(recall and precision are of the class {printable(str(positive))})"
-    if result.get("metrics_source") == "workers":
-        used = "fitted" if result.get("ratio") == "hazard" else "held out"
-        if intervals or any(site["held_out"] for site in result["sites"].values()):
-            yield "", f"(over the rows that the trusted sites {used}, with a cap on any one site)"
-        else:
-            yield "", "(medians of what the trusted workers report on rows they held out)"
-    yield from (("", f"({note})") for note in result.get("metrics_notes", ()))
-    yield "no cap", ", ".join(f"{name} {number(x)}" for name, x in result["uncapped"].items())
-    if best := result.get("best_round"):
-        yield "model", f"that of round {best:,}, the best"
+    yield from (("", note) for note in metric_notes(result))
 
 
 def _terms(result: Result) -> Rows:
@@ -61,13 +49,9 @@ def _terms(result: Result) -> Rows:
     yield from (("constraint", _constraint(one)) for one in result["constraints"])
     if result["constraints"]:
         yield "feasible", "yes" if result["feasible"] else "NO"
-    if "bound" in result:
-        yield "bound", f"excess risk ≤ {number(result['bound'])}"
-    yield "", result.get("bound_note", "")
     yield "weights", result.get("weighting_note", "")
-    if spent := result["privacy"].values():
-        epsilon, delta = (max(one[key] for one in spent) for key in ("epsilon", "delta"))
-        yield "privacy", f"no site has spent more than ε = {epsilon:.3g}, δ = {delta:.3g}"
+    if spent := most_spent(result):
+        yield "privacy", "no site has spent over ε = {epsilon:.3g}, δ = {delta:.3g}".format(**spent)
     if any((sent := result["bytes"]).values()):
         yield "traffic", f"{decimal(sent['up'])} from the workers, {decimal(sent['down'])} to them"
 
@@ -92,29 +76,11 @@ def _workers(result: Result) -> Rows:
 
 
 def _sites(result: Result) -> list[str]:
-    """The table by site. Workers that only stream samples have nothing to put in one."""
-    sites, privacy = result["sites"], result["privacy"]
-    if not privacy and not any(site["rows"] or site["metrics"] for site in sites.values()):
-        return []
-    shown = dict(list(sites.items())[:MOST_SITES])
-    metrics = dict.fromkeys(name for site in shown.values() for name in site["metrics"])
-    scored = "scored" if result.get("ratio") == "hazard" else "held out"
-    columns = [
-        ["rows", *(site["rows"] and f"{site['rows']:,}" for site in shown.values())],
-        ["weight", *(f"{site['weight']:.1%}" for site in shown.values())],
-        [scored, *(site["held_out"] and f"{site['held_out']:,}" for site in shown.values())],
-        *([name, *(_cell(s["metrics"].get(name)) for s in shown.values())] for name in metrics),
-        ["ε", *(_cell(privacy.get(name, {}).get("epsilon")) for name in shown)],
-    ]
-    filled = ([cell or "-" for cell in cells] for cells in columns if any(cells[1:]))
-    lines = aligned([["site", *shown], *filled])
-    if len(sites) > len(shown):
-        lines.append(f"  and {len(sites) - len(shown):,} more, in result.json")
-    return ["", *lines, ""]
-
-
-def _cell(value: float | None) -> str:
-    return "" if value is None else number(value)
+    table = by_site(result)
+    lines = aligned(zip(*table[: MOST_SITES + 1], strict=True))
+    if len(table) > len(lines):
+        lines.append(f"  and {len(table) - len(lines):,} more, in result.json")
+    return ["", *lines, ""] if lines else []
 
 
 def _constraint(one: dict[str, Any]) -> str:

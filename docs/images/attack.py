@@ -21,7 +21,7 @@ JOB["ignore"] = ["pixel_0_0", "pixel_4_0", "pixel_4_7"]  # Always blank.
 ATTACK = {"byzantine": 3, "attack": "sign-flip:20", "attack_from": 50}
 RUNS = {"with byzmd": "auto", "with a plain average": "mean"}
 LEFT_OUT = (
-    "header, #comparison, #facts, #time-card, #exclusions-card, #events-card, "
+    "header, #comparison, #facts, #time-card, #exclusions-card, "
     "#sites-card, #metrics > :not(:nth-child(2)), #tests .hint, #map-hint, #metrics-hint, "
     "#holdout, .actions, details, #verdict p:not(:first-child, :nth-last-child(2))"
 )

@@ -21,12 +21,12 @@ class Buckets:
         self.combine, self.empty, self.width = combine, empty, 1
         self._table = np.full((count + count % 2, 0), empty, dtype)
 
-    def add(self, rounds: Array, values: Array, places: Array | None = None) -> None:
+    def add(self, rounds: Array, values: Array, places: list[int] | None = None) -> None:
         """Take a row of `values` for each of the ascending `rounds`, into the vector's `places`."""
-        places = np.arange(values.shape[1]) if places is None else places
-        self._fit(int(rounds[-1]), int(places.max(initial=-1)) + 1)
+        places = list(range(values.shape[1])) if places is None else places
+        self._fit(int(rounds[-1]), max(places, default=-1) + 1)
         buckets, starts = np.unique(np.maximum(rounds - 1, 0) // self.width, return_index=True)
-        cells = np.ix_(buckets, places)
+        cells = np.ix_(buckets, np.array(places, int))
         with np.errstate(over="ignore", invalid="ignore"):
             combined = self.combine.reduceat(values, starts, axis=0, dtype=self._table.dtype)
             self._table[cells] = self.combine(self._table[cells], combined)
@@ -62,10 +62,6 @@ class Curve:
             rows = np.array(finite, float)
             self._sums.add(rows[:, 0].astype(int), rows)
             self.last_round = finite[-1][0]
-
-    @property
-    def total(self) -> float:
-        return float(self._sums.table(self.last_round, 3)[:, 1].sum())
 
     def means(self) -> tuple[Array, Array]:
         """The mean round and the mean value of each bucket that holds any."""

@@ -3,9 +3,6 @@
 from bisect import bisect_left
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from byzmd.common.arrays import Array
 from byzmd.master.page.tail import Record
 
 SPELL = ("round", "test", "ratio", "reason", "evidence")
@@ -32,9 +29,8 @@ class Members:
         self.overflowed = False
         """Whether more than `most` names came and went, and the rest were left out."""
         self._most = most
-        self._since: list[int] = []
-        self._rows: list[Array] = []
-        """After round `_since[k]`, the row of each seat is `_rows[k]`: -1 where none is known."""
+        self._seatings: list[tuple[int, int, int]] = []
+        """After which round a seat went to which row: -1 for one that is left out."""
 
     def __len__(self) -> int:
         return len(self.by_name)
@@ -43,9 +39,10 @@ class Members:
         member = self.by_name.get(event.get("worker", ""))
         match event["event"]:
             case "started" | "resumed":
-                self._seat(event["round"], dict(enumerate(event["workers"])))
+                for seat, name in enumerate(event["workers"]):
+                    self._seatings.append((event["round"], seat, self._row(name)))
             case "seated":
-                self._seat(event["round"], {event["seat"]: event["worker"]})
+                self._seatings.append((event["round"], event["seat"], self._row(event["worker"])))
             case "excluded" if member:
                 member.exclusions += 1
                 member.spells.append({key: event.get(key) for key in SPELL} | {"until": None})
@@ -60,17 +57,6 @@ class Members:
         if member and event["event"] in ("seated", "reconnected"):
             member.gone = None
 
-    def _seat(self, after: int, names: dict[int, str]) -> None:
-        before = self._rows[-1] if self._rows else np.zeros(0, np.int32)
-        missing = max(0, max(names) + 1 - before.size)
-        rows = np.pad(before, (0, missing), constant_values=-1)
-        rows[list(names)] = [self._row(name) for name in names.values()]
-        if self._since and self._since[-1] == after:
-            self._rows[-1] = rows
-        elif not np.array_equal(rows, before):
-            self._since.append(after)
-            self._rows.append(rows)
-
     def _row(self, name: str) -> int:
         if name not in self.by_name:
             if len(self) == self._most:
@@ -81,11 +67,9 @@ class Members:
 
     def era(self, number: int) -> int:
         """A number that stays the same over rounds in which no seat changes hands."""
-        return bisect_left(self._since, number)
+        return bisect_left(self._seatings, (number,))
 
-    def seats(self, number: int, count: int) -> tuple[Array, Array]:
-        """Those of the first `count` seats whose worker in this round is known, and their rows."""
-        era = self.era(number)
-        rows = self._rows[era - 1][:count] if era else np.zeros(0, np.int32)
-        known = np.flatnonzero(rows >= 0)
-        return known, rows[known]
+    def seats(self, number: int, count: int) -> dict[int, int]:
+        """The row of each of the first `count` seats whose worker in this round is known."""
+        rows = {seat: row for _, seat, row in self._seatings[: self.era(number)]}
+        return {seat: row for seat, row in rows.items() if seat < count and row >= 0}

@@ -18,7 +18,7 @@ def exposition(run: Run) -> bytes:
     members, standings = run.members.by_name, run.standings()
     seated = {name: members[name].row for name, state in standings.items() if state != "left"}
     phases = {phase: phase == run.state.name for phase in RUN_STATES}
-    seconds = {part: curve.total / 1e3 for part, curve in run.times.items()}
+    seconds = {part: total / 1e3 for part, total in run.milliseconds.items()}
     states = dict.fromkeys(STATES.values(), 0) | Counter(standings.values())
     spent = {STATES[k]: int(table.sum()) for k, table in run.counts().items() if k != "-"}
     exclusions = sum(member.exclusions for member in members.values())

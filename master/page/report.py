@@ -12,7 +12,7 @@ from byzmd.common.errors import InputError
 from byzmd.common.job import Job, flag
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record
-from byzmd.master.page.view import evidence_view, run_view, without_folders
+from byzmd.master.page.view import run_view, without_folders
 from byzmd.master.record.folder import JOB
 
 MOST_RUNS = 40
@@ -32,39 +32,37 @@ def make_report(folders: list[Path]) -> str:
             hint = f"did you mean {inside.parent}?" if inside else "no round was run there"
             raise InputError(f"{folder} is not a run folder, since it has no {JOB}; {hint}")
     names = _names(folders)
-    views, jobs = zip(*map(_read, names), strict=True)
+    views, jobs, bases = zip(*map(_read, names), strict=True)
     if len(jobs) > 1 and any(job.study != "train" for job in jobs):
         raise InputError("a study that trains nothing has a report of its own")
-    bases, differences = list(map(_basis, jobs, views)), _differences(jobs)
+    differences = _differences(jobs)
     for view, name, own, basis in zip(views, names.values(), differences, bases, strict=True):
         view |= {"name": name, "differences": own, "basis": bases.index(basis)}
     return document(list(views))
 
 
-def _read(folder: Path) -> tuple[Record, Job]:
+def _read(folder: Path) -> tuple[Record, Job, object]:
     try:
         run = Run.read(folder)
-        view = run_view(run)
-        for worker in view["workers"]:
-            worker["evidence"] = evidence_view(run, worker["name"])
+        return run_view(run), run.job, _basis(run.job, run.latest)
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{folder} holds a damaged run: {error!r}") from None
-    return view, run.job
 
 
-def _basis(job: Job, view: Record) -> object:
+def _basis(job: Job, latest: Record) -> object:
     """What a run's metrics are measured on. Only runs that share it can be ranked."""
     keys = ["problem", "target", "time", "test_data", "dim", "noise", "class_weight", "ridge"]
     if job.test_data or job.problem == "synthetic":
         return [getattr(job, key) for key in keys]
-    is_pooled = view["source"] == "workers"
+    is_pooled = latest.get("source") == "workers"
     keys += ["data", *(("seed", "holdout", "partition", "workers") * (job.is_table or is_pooled))]
-    counted = [site for site in view["sites"] if site.get("weight") or not is_pooled]
-    return [getattr(job, key) for key in keys], [(one["name"], one.get("rows")) for one in counted]
+    sites = latest.get("sites") or {}
+    rows = {name: site["rows"] for name, site in sites.items() if site["weight"] or not is_pooled}
+    return [getattr(job, key) for key in keys], rows
 
 
 def _differences(jobs: Sequence[Job]) -> list[Record]:

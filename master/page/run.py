@@ -1,6 +1,6 @@
 """What a run folder holds, summed up in bounded memory and kept up to date as it grows."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import chain, groupby
@@ -22,11 +22,10 @@ from byzmd.master.record.state import RunState, age_of, read_state
 
 PARTS = ("wait", "filter", "step")
 """The parts of a round's time."""
-MAP_CELLS, EVIDENCE_CELLS = 500_000, 100_000
+MAP_CELLS, EVIDENCE_CELLS = 500_000, 10_000
 """With many workers there are fewer columns, so that a table keeps to about this size."""
 FORMER_WORKERS = 1000
 """How many more names than seats are followed."""
-RECENT_EVENTS = 50
 WARNINGS = ("warning", "slow", "unfit", "data", "column", "margin")
 
 
@@ -35,7 +34,8 @@ class Run:
         self.folder, self.job = folder, job
         self.members = Members(job.seats + FORMER_WORKERS)
         self.state = RunState("starting")
-        self.events: deque[Record] = deque(maxlen=RECENT_EVENTS)
+        self.time: str | None = None
+        """Of the latest event."""
         self.told: dict[str, Record] = defaultdict(dict)
         """The latest event of each kind. One that says `resumed` counts as `started`."""
         self.alerts: dict[str, Record] = {}
@@ -49,7 +49,7 @@ class Run:
         self.result_damage = ""
 
         self.metrics: dict[str, Curve] = defaultdict(Curve)
-        self.times = {part: Curve() for part in PARTS}
+        self.milliseconds = dict.fromkeys(PARTS, 0.0)
         self.excesses: dict[int, Curve] = defaultdict(Curve)
         self.multipliers: dict[int, Curve] = defaultdict(Curve)
         columns = _columns(MAP_CELLS, job.workers)
@@ -57,8 +57,7 @@ class Run:
         """For each state, how many rounds of each bucket each worker spent in it."""
         peaks = partial(Buckets, _columns(EVIDENCE_CELLS, job.workers), np.fmax, np.nan)
         self.evidence: dict[str, Buckets] = defaultdict(peaks)
-        self.sampled = peaks()
-        """For each test, each worker's highest ratio in each bucket; and the bucket's round."""
+        """For each test, each worker's highest ratio in each bucket."""
         self.history = Tail(folder / HISTORY, "seconds", "states", *(f"{x}_ms" for x in PARTS))
         events = Tail(folder / EVENTS, "event", "message")
         self.tails = self.history, Tail(folder / EVIDENCE, "evidence"), events
@@ -81,7 +80,8 @@ class Run:
     @property
     def latest(self) -> Record:
         """What is known of the run as a whole: from the result, or else from the latest sample."""
-        return {"bound": self.told["started"].get("bound")} | self.sample | (self.result or {})
+        result = self.result if self.job.study == "train" else None
+        return {"bound": self.told["started"].get("bound")} | self.sample | (result or {})
 
     def catch_up(self) -> None:
         """Read what is new. The master writes a seat's event first, and the result and the state
@@ -105,7 +105,7 @@ class Run:
     def _take_event(self, event: Record) -> None:
         kind, worker = event["event"], event.get("worker")
         self.members.take(event)
-        self.events.append(event)
+        self.time = event.get("time")
         self.told["started" if kind == "resumed" else kind] = event
         if kind == "resumed":  # The new master says these again, if they still hold.
             self._drop_alerts(lambda one: one["event"] in ("slow", "margin"))
@@ -118,8 +118,8 @@ class Run:
         self.alerts = {text: event for text, event in self.alerts.items() if not is_over(event)}
 
     def _take_curves(self, lines: list[Record]) -> None:
-        for part, curve in self.times.items():
-            curve.add([(line["round"], line[f"{part}_ms"]) for line in lines])
+        for part in PARTS:
+            self.milliseconds[part] += sum(line[f"{part}_ms"] for line in lines)
         for key, curves in ("constraint_values", self.excesses), ("multipliers", self.multipliers):
             for j in range(len(lines[0].get(key, ()))):
                 curves[j].add([(line["round"], line[key][j]) for line in lines])
@@ -135,30 +135,30 @@ class Run:
             alike = list(group)
             rounds = np.array([line["round"] for line in alike])
             text = "".join(line["states"] for line in alike).encode("ascii")
-            seats, rows = self.members.seats(rounds[0], count)
-            letters = np.frombuffer(text, np.uint8).reshape(len(alike), count)[:, seats]
+            rows = self.members.seats(rounds[0], count)
+            letters = np.frombuffer(text, np.uint8).reshape(len(alike), count)[:, list(rows)]
             for letter, buckets in self.states.items():
                 if letter.encode() in text:
-                    buckets.add(rounds, letters == ord(letter), rows)
+                    buckets.add(rounds, letters == ord(letter), list(rows.values()))
 
     def _take_sample(self, sample: Record) -> None:
-        self.sample, number = sample, np.array([sample["round"]])
-        self.sampled.add(number, number[:, None])
-        self.ratios = {test: self.by_row(ratios) for test, ratios in sample["evidence"].items()}
+        self.sample, self.ratios = sample, self.by_row(sample, "evidence")
         for test, ratios in self.ratios.items():
-            self.evidence[test].add(number, ratios[None])
+            self.evidence[test].add(np.array([sample["round"]]), ratios[None])
 
-    def by_row(self, values: list[float | None]) -> Array:
-        """The latest sample's value for each seat, as a value for each worker, or NaN."""
-        seats, rows = self.members.seats(self.sample["round"], len(values))
-        placed = np.full(len(self.members), np.nan)
-        placed[rows] = np.array(values, float)[seats]
+    def by_row(self, sample: Record, key: str) -> dict[str, Array]:
+        """A sample's lists with a value for each seat, with one for each worker instead, or NaN."""
+        lists = sample.get(key, {})
+        rows = self.members.seats(sample["round"], min(map(len, lists.values()), default=0))
+        placed = {name: np.full(len(self.members), np.nan) for name in lists}
+        for name, values in lists.items():
+            placed[name][list(rows.values())] = np.array(values, float)[list(rows)]
         return placed
 
     def standings(self) -> dict[str, str]:
         """Each worker's state in the latest round, or in the one that could not be done."""
         states, letters = self.last["states"], ["-"] * len(self.members)
-        for seat, row in zip(*self.members.seats(self.round, len(states)), strict=True):
+        for seat, row in self.members.seats(self.round, len(states)).items():
             letters[row] = states[seat]
         for member in self.members.by_name.values():
             # It may have reported for one more round before it went.

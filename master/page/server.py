@@ -14,13 +14,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 from byzmd.common.job import Job, make_job
 from byzmd.master.page.metrics import exposition
 from byzmd.master.page.report import document, to_json
 from byzmd.master.page.run import Run
-from byzmd.master.page.view import evidence_view, run_view
+from byzmd.master.page.view import run_view
 from byzmd.master.record.state import ENDED, VANISHED, RunState
 
 FRESH = 0.5
@@ -30,28 +30,24 @@ LAST_LOOK = 2.5
 """Seconds that an open page is given to fetch the run's end. It asks once a second."""
 HOLD = 1.0
 """Seconds that /run.json?later takes. It sets a page's pace, as a hidden tab's timers cannot."""
-JSON, TEXT = "application/json", "text/plain"
-KINDS = {"/": "text/html", "/metrics": "text/plain; version=0.0.4"}
-"""The content type of each path that is not JSON."""
+TEXT = "text/plain"
+KINDS = {"/": "text/html", "/run.json": "application/json", "/metrics": f"{TEXT}; version=0.0.4"}
 
 
 class Live:
     """Follows a run folder for any number of readers, and reads it only when asked."""
 
     def __init__(self, folder: Path, job: Job) -> None:
-        self._run, self._lock = Run(folder, job), threading.Lock()
+        self._run, self._lock, self._page = Run(folder, job), threading.Lock(), document().encode()
         self._answers: dict[str, tuple[RunState, float, bytes]] = {}
         self.ending: RunState | None = None
         """How the master says that the run has ended. The folder may tell of an earlier master."""
 
-    def answer(self, path: str, worker: str = "") -> bytes | None:
-        """None if there is no such path, or no such worker."""
+    def answer(self, path: str) -> bytes:
+        if path == "/":
+            return self._page
         with self._lock:
             run = self._catch_up()
-            if path == "/evidence.json" and worker in run.members.by_name:
-                return to_json(evidence_view(run, worker)).encode()
-            if path not in ("/run.json", "/metrics"):
-                return None
             then, expiry, answer = self._answers.get(path, (run.state, 0.0, b""))
             if then != run.state or time.monotonic() > expiry:
                 answer = exposition(run) if path == "/metrics" else to_json(run_view(run)).encode()
@@ -74,7 +70,7 @@ class PageServer(ThreadingHTTPServer):
     def __init__(self, listener: socket.socket, live: Live) -> None:
         super().__init__(listener.getsockname()[:2], Handler, bind_and_activate=False)
         self.socket.close()
-        self.socket, self.live, self.page = listener, live, document().encode()
+        self.socket, self.live = listener, live
         self.loopback = ip_address(listener.getsockname()[0]).is_loopback
         self.looked = -LAST_LOOK
         """When a page last asked for the run."""
@@ -115,10 +111,9 @@ class Handler(BaseHTTPRequestHandler):
         if path == "/run.json":
             self.server.looked = time.monotonic()
             time.sleep(HOLD * (query == "later"))
-        worker = parse_qs(query).get("worker", [""])[0]
-        if body := self.server.page if path == "/" else self.server.live.answer(path, worker):
-            return HTTPStatus.OK, KINDS.get(path, JSON), body
-        return HTTPStatus.NOT_FOUND, TEXT, b"Not found.\n"
+        if path not in KINDS:
+            return HTTPStatus.NOT_FOUND, TEXT, b"Not found.\n"
+        return HTTPStatus.OK, KINDS[path], self.server.live.answer(path)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Standard error is the run's log, which requests have no place in."""

@@ -7,6 +7,7 @@ master's paths are not among them.
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from byzmd.common.arrays import Array
 from byzmd.master.page.buckets import Curve
 from byzmd.master.page.notices import BETTER, decline, trouble, warnings
 from byzmd.master.page.run import Run
-from byzmd.master.page.survey import grid
+from byzmd.master.page.tables import by_site, grid, metric_notes, most_spent
 from byzmd.master.page.tail import Record
 from byzmd.master.record.folder import stored_run
 from byzmd.master.record.standings import STATES
@@ -23,34 +24,27 @@ TROUBLES = "XIALUC"
 """The states other than trusted, gravest first."""
 SHADES = 4
 MOST_CONSTRAINTS = 24
-PRIVATE_EVENTS = {
-    "started": "training started",
-    "resumed": "training resumed from the checkpoint",
-    "failure": "{worker} failed; the master's log has its message",
-    "stopped": "the run stopped",
-    "failed": "the run failed",
-}
-"""What is shown for the events whose own message may name a file."""
-DETAILS = (
-    *("intervals", "uncapped", "positive_class", "bytes", "source", "heaviest", "metrics_notes"),
-    *("best_round", "bound", "bound_note", "stopped_early", "fit", "ratio", "survival"),
-)
+RATIO_RANGE = 0.01, 1000
+"""That of the chart of a worker's evidence."""
+DETAILS = ("bytes", "heaviest", "best_round", "bound", "stopped_early", "fit", "ratio", "survival")
 """What a result and a sample of evidence may say of the run as a whole. Older runs lack some."""
 SETTINGS = ("study", "target", "geometry", "rounds", "pace", "patience", "epsilon", "attack_from")
 
 
 def run_view(run: Run) -> Record:
     job, result, held = run.job, run.result or {}, warnings(run)
-    latest = run.latest if job.study == "train" else {}
+    latest = run.latest
     # A figure must be of the same round as its interval and the table by site.
-    sampled = latest.get("metrics", {}) if latest.get("intervals") else {}
-    figures = run.latest_metrics() | sampled
+    intervals = latest.get("intervals") or {}
+    figures = run.latest_metrics() | (latest["metrics"] if intervals else {})
     # Where there are too many to chart, those whose multipliers have been highest.
-    constraints = sorted(range(len(run.constraints)), key=lambda j: -run.multipliers[j].total)
+    heights = [run.multipliers[j].means()[1].sum() for j in range(len(run.constraints))]
+    charted = sorted(np.argsort(np.negative(heights), kind="stable")[:MOST_CONSTRAINTS])
+    doubts = zip(run.members.by_name, _numbers(run.ratios.get("disagreement", ())), strict=False)
     return {
         "name": run.folder.name,
         "id": stored_run(run.folder),
-        "time": run.events[-1].get("time") if run.events else None,
+        "time": run.time,
         "phase": run.state.name,
         "trouble": trouble(run),
         "declining": bool(decline(run)),
@@ -62,13 +56,14 @@ def run_view(run: Run) -> Record:
         "warnings": len(held),
         "metrics": [
             {"name": name, **_curve(run.metrics.get(name, Curve()))}
-            | {"value": figures[name], "better": BETTER.get(name)}
+            | {"value": figures[name], "interval": intervals.get(name), "better": BETTER.get(name)}
             for name in sorted(figures, key=lambda name: name != "loss")
         ],
-        "figures_round": run.sample.get("measured_round") if sampled and not result else None,
+        "notes": [*_figures_note(run), *metric_notes(latest)],
         "sampled_round": run.sample["round"],
         **{key: latest.get(key) for key in DETAILS},
-        "sites": _sites(latest.get("sites") or {}, latest.get("privacy") or {}),
+        "sites": by_site(latest | {"doubts": dict(doubts)}, job.epsilon),
+        "spent": most_spent(latest),
         "coefficients": [
             row | {"sites": list(row["sites"].items())} for row in result.get("coefficients") or ()
         ],
@@ -77,50 +72,42 @@ def run_view(run: Run) -> Record:
         "constraints": [
             {"name": run.constraints[j]}
             | {"excess": _curve(run.excesses[j]), "multiplier": _curve(run.multipliers[j])}
-            for j in sorted(constraints[:MOST_CONSTRAINTS])
+            for j in charted
         ],
-        "times": {
-            part: _curve(curve) | {"value": curve.total / max(1, run.round)}
-            for part, curve in run.times.items()
-        },
-        "disagreement": _numbers(run.ratios.get("disagreement", np.zeros(0)), 2),
-        "tests": run.sample.get("reasons", {}),
+        "times": run.milliseconds,
+        "tests": [_test(run, name) for name in run.ratios],
         "holdout": [
-            {"name": name, "values": _numbers(run.by_row(values))}
-            for name, values in run.sample.get("holdout", {}).items()
+            {"name": name, "values": _numbers(values)}
+            for name, values in run.by_row(run.sample, "holdout").items()
         ],
-        "events": [_event(event) for event in run.events],
         "width": run.states["T"].width,
         "workers": _workers(run),
         **run.attendance(),
     }
 
 
-def evidence_view(run: Run, name: str) -> Record:
-    """One worker's ratio in each test: the latest, and the highest in each bucket of rounds."""
-    row, last = run.members.by_name[name].row, run.sample["round"]
-    rounds = run.sampled.table(last, 1)[:, 0]
-    sampled = ~np.isnan(rounds)
+def _figures_note(run: Run) -> Iterator[str]:
+    if not run.result:
+        if run.sample.get("intervals"):
+            yield f"The figures are those of round {run.sample['measured_round']:,}."
+    elif run.result.get("fit") != "exact":
+        yield "The figures are those of the returned model; the curves follow each round's weights."
+    elif run.result.get("ratio") != "hazard":
+        yield "The model is fitted on all rows; the figures are of a fit without the held-out ones."
+
+
+def _test(run: Run, name: str) -> Record:
+    """Each worker's ratio to the threshold: the latest, and the highest in each bucket."""
+    buckets, last = run.evidence[name], run.sample["round"]
+    peaks = buckets.table(last, len(run.members)).clip(*RATIO_RANGE).round(2)
+    sampled = np.flatnonzero(~np.isnan(peaks).all(axis=1))
     return {
-        "round": last,
-        "x": rounds[sampled].astype(int).tolist(),
-        "tests": [
-            {
-                "name": test,
-                "value": _number(ratios[row]) if row < ratios.size else None,
-                "y": _numbers(run.evidence[test].table(last, len(run.members))[sampled, row], 3),
-            }
-            for test, ratios in run.ratios.items()
-        ],
+        "name": name,
+        "reason": run.sample.get("reasons", {}).get(name),
+        "ratios": _numbers(run.ratios[name]),
+        "x": np.minimum((sampled + 1) * buckets.width, last).tolist(),
+        "peaks": np.where(np.isnan(peaks), np.array(None), peaks)[sampled].T.tolist(),
     }
-
-
-def _sites(sites: Record, privacy: Record) -> list[Record]:
-    """A list, since a script would put a name that is a number before the others."""
-    return [
-        {"name": name, "privacy": privacy.get(name), "metrics": {}} | sites.get(name, {})
-        for name in sites | privacy
-    ]
 
 
 def _workers(run: Run) -> list[Record]:
@@ -166,12 +153,6 @@ def _omissions(run: Run) -> list[str]:
     return notices
 
 
-def _event(event: Record) -> Record:
-    private = PRIVATE_EVENTS.get(event["event"])
-    message = private.format_map(event) if private else event["message"]
-    return {"round": event["round"], "message": re.sub(r"^round \d+: ", "", message)}
-
-
 def without_folders(spec: str | None) -> str | None:
     return spec and re.sub(r"(/|[A-Za-z]:\\|\\\\)(.*?[/\\])??(?=[^/\\]*\.py:)", "", spec)
 
@@ -181,9 +162,5 @@ def _curve(curve: Curve) -> Record:
     return {"value": curve.latest, "x": np.rint(rounds).astype(int).tolist(), "y": _numbers(y, 5)}
 
 
-def _numbers(values: Array, digits: int = 4) -> list[float | None]:
-    return [_number(value, digits) for value in values.tolist()]
-
-
-def _number(value: float, digits: int = 4) -> float | None:
-    return float(f"{value:.{digits}g}") if math.isfinite(value) else None
+def _numbers(values: Iterable[float], digits: int = 4) -> list[float | None]:
+    return [float(f"{value:.{digits}g}") if math.isfinite(value) else None for value in values]

@@ -12,8 +12,8 @@ function bestRuns(runs, name) {
     .filter(({ run, value, better }) => better && value != null && !run.trouble?.diverged_in)
     .sort((a, b) => (a.better === "lower" ? 1 : -1) * (a.value - b.value));
   if (!entries.length || runs.filter((run) => named(run.metrics, name)).length < 2) return [];
-  const [{ run, value }] = entries;
-  const [low, high] = entry(run.intervals, name) ?? [value - TIE * Math.abs(value), value + TIE * Math.abs(value)];
+  const [{ run, value, interval }] = entries;
+  const [low, high] = interval ?? [value - TIE * Math.abs(value), value + TIE * Math.abs(value)];
   return entries.filter((other) => other.run === run || (low <= other.value && other.value <= high)).map(({ run }) => run);
 }
 
@@ -31,9 +31,9 @@ function comparison(runs, shown, chooseRun) {
   const isFair = runs.every(({ basis }) => basis === 0);
   const best = new Map(namesIn(runs, "metrics").map((name) => [name, isFair ? bestRuns(runs, name) : []]));
   const value = (run, [name, winners]) => {
-    const [text, ends] = [number(named(run.metrics, name)?.value, 4), entry(run.intervals, name)];
+    const [text, ends] = [number(named(run.metrics, name)?.value, 4), named(run.metrics, name)?.interval];
     const mark = winners.includes(run) && (winners.length > 1 ? el("b.tie", text, " tie") : el("b.best", text, " best"));
-    return [mark || text, ends && el("small", `${number(ends[0])} to ${number(ends[1])}`)];
+    return [mark || text, ends && el("small", fromTo(...ends))];
   };
   const row = (run, k) => ({
     "aria-current": run === shown,

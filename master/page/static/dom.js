@@ -4,60 +4,29 @@ const byId = (id) => document.getElementById(id);
 
 /**
  * An element, from a selector such as "p#lead.hint", its attributes if any, and its children.
- * Three are no attributes: a `key` (by default the id) says which old element this one follows,
- * wherever that stood; a `kept` one leaves the old one's content alone; `draw` paints a chart.
+ * A child that is false leaves an empty text, so that the others keep their places.
+ * Two are no attributes: a `kept` element leaves the old one's content alone, and `plot` describes a chart.
  */
 function el(selector, ...children) {
   const [tag, ...names] = selector.split(/(?=[#.])/);
-  const node = document.createElementNS(`http://www.w3.org/${["svg", "path"].includes(tag) ? "2000/svg" : "1999/xhtml"}`, tag);
+  const node = document.createElement(tag);
   for (const name of names) name[0] === "#" ? (node.id = name.slice(1)) : node.classList.add(name.slice(1));
-  const given = children[0]?.constructor === Object ? children.shift() : {};
-  const { key = node.id || undefined, kept, draw, onclick, onchange, ...attributes } = given;
-  for (const [name, value] of Object.entries(attributes)) setAttribute(node, name, value);
-  node.append(...children.flat(Infinity).filter(Boolean));
-  return Object.assign(node, { key, kept, draw, onclick, onchange });
+  const { kept, plot, style, onclick, onchange, ...attributes } = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  if (style) node.style.cssText = style; // The page's policy refuses the attribute.
+  node.append(...children.flat(Infinity).map((child) => child || ""));
+  return Object.assign(node, { kept, plot, onclick, onchange, key: JSON.stringify([selector, attributes, style]) });
 }
 
-function setAttribute(node, name, value) {
-  if (name === "style") node.style.cssText = value; // The page's policy refuses the attribute.
-  else if (node.getAttribute(name) !== value) node.setAttribute(name, value);
-}
-
-/** Give `parent` the content of `fresh`. What is the same stays, and keeps focus and selection. */
-function patchChildren(parent, fresh) {
-  const keyed = new Map([...parent.childNodes].map((node) => [node.key, node]));
-  let old = parent.firstChild;
-  for (const node of [...fresh.childNodes]) {
-    const match = node.key === undefined ? old : keyed.get(node.key);
-    if (match?.parentNode !== parent || match.nodeName !== node.nodeName || match.key !== node.key) {
-      parent.insertBefore(node, old);
-      continue;
-    }
-    old = removeUntil(old, match).nextSibling;
-    patch(match, node);
-  }
-  removeUntil(old, null);
-}
-
-function removeUntil(node, end) {
-  while (node && node !== end) {
-    const next = node.nextSibling;
-    node.remove();
-    node = next;
-  }
-  return end;
-}
-
-function patch(old, node) {
-  if (old.nodeType === Node.TEXT_NODE) {
-    if (old.data !== node.data) old.data = node.data;
-    return;
-  }
-  // Whether a <details> is open is the reader's choice.
-  for (const name of old.getAttributeNames()) if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of node.attributes) setAttribute(old, name, value);
-  Object.assign(old, { draw: node.draw, onclick: node.onclick });
-  if (!node.kept) patchChildren(old, node);
+/** Make `old` like `fresh`. An element with the same selector and attributes stays, and keeps focus and selection. */
+function patch(old, fresh) {
+  if (old.key !== fresh.key) return old.replaceWith(fresh);
+  if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  Object.assign(old, { plot: fresh.plot, onclick: fresh.onclick });
+  if (fresh.kept) return;
+  const [before, after] = [[...old.childNodes], [...fresh.childNodes]];
+  after.forEach((node, k) => (before[k] ? patch(before[k], node) : old.append(node)));
+  before.slice(after.length).forEach((node) => node.remove());
 }
 
 function holdsSelection(id) {
@@ -69,7 +38,6 @@ const bold = (text) => el("b", text);
 const hint = (...text) => el("p.hint", text);
 const pill = (state) => el("span", { class: `pill ${state}` }, state);
 const card = (name, title, ...content) => el(`section#${name}-card.card`, el("h2", title), content);
-const chart = (selector, draw, attributes) => el(`${selector}.chart`, { kept: true, draw, ...attributes });
 const swatch = (colour) => el("i.swatch", { style: `background: var(--${colour})` });
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 const bar = (share, colour) => el("span.track", el("i", { style: `width: ${100 * clamp(share, 0, 1)}%; background: var(--${colour})` }));

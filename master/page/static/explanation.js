@@ -74,12 +74,12 @@ function explanation(run, worker) {
     worker.exclusions && "An exclusion shows disagreement, not guilt: an honest site with unusual or faulty data disagrees too.",
     [el("span.hint", `This is about the byzmd run "${run.name}"`, run.id && ` (${run.id})`, ", as it stood ", day, `after round ${whole(run.round)}.`)],
   ];
-  const key = JSON.stringify([run.name, worker.name]);
-  const copied = el("span#copied.hint", { key, kept: true, role: "status" });
+  const whose = { "data-run": run.name, "data-worker": worker.name };
+  const copied = el("span#copied.hint", { ...whose, kept: true, role: "status" });
   return [
     // Its counts grow with each round, and would take the reader's selection with them.
-    el("div#verdict", { key, kept: holdsSelection("verdict") }, paragraphs.filter(Boolean).map((parts) => el("p", parts))),
-    el("p.actions", { key: "actions" }, el("button#copy", { onclick: copyExplanation }, "Copy this explanation"), " ", copied),
+    el("div#verdict", { ...whose, kept: holdsSelection("verdict") }, paragraphs.filter(Boolean).map((parts) => el("p", parts))),
+    el("p.actions", el("button#copy", { onclick: copyExplanation }, "Copy this explanation"), " ", copied),
   ];
 }
 

@@ -48,20 +48,10 @@ function forestCard({ coefficients, workers, ratio, job }) {
 
 function survivalCard({ survival }) {
   if (!survival?.length) return null;
-  const describe = ({ cursor: { idx, left }, data }) => {
-    const at = ({ times }) => times.findLastIndex((time) => time <= data[0][idx]);
-    const lines = survival.map((one) => `${one.name}: ${percent(one.survival[at(one)])} of whom ${whole(one.at_risk[at(one)])} at risk`);
-    return idx == null || left < 0 ? "" : [`time ${number(data[0][idx])}`, ...lines].join("\n");
-  };
-  const line = (_, k) => ({ stroke: colourOf(seriesColour(k)), width: 1.8, spanGaps: true, points: { show: false }, paths: uPlot.paths.stepped({ align: 1 }) });
-  const draw = (node) =>
-    plot(node, {
-      data: uPlot.join(survival.map((one) => [one.times, one.survival])),
-      ...{ height: 280, describe, series: [{}, ...survival.map(line)] },
-      scales: { x: { time: false }, y: { range: [0, 1] } },
-      axes: [axis({ label: "time", labelFont: FONT, labelSize: 16, size: 28 }), axis({ values: (_, ticks) => ticks.map(percent) })],
-    });
+  const lines = survival.map((one, k) => ({ label: one.name, colour: seriesColour(k), x: one.times, y: one.survival }));
+  const last = Math.max(...survival.map(({ times }) => times.at(-1)));
+  const curves = lineChart("div#survival", lines, { last, unit: "time", span: [0, 1], height: 280, paths: uPlot.paths.stepped({ align: 1 }) });
   const names = survival.map(({ name, at_risk }) => `${name} (${count(at_risk[0], "row")})`);
   const how = "All trusted sites together, and adjusted for nothing. A site sends its times in runs of rows, rounded to two digits.";
-  return card("survival", "Still without the event (Kaplan–Meier)", legend("survival", names), chart("div#survival", draw), hint(how));
+  return card("survival", "Still without the event (Kaplan–Meier)", legend("survival", names), curves, hint(how));
 }

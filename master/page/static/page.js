@@ -6,7 +6,7 @@ const OVERDUE_MS = 6000;
 /** Longer than the first reading of a very long run takes. */
 const PATIENCE_MS = 60_000;
 const stored = JSON.parse(byId("data").textContent);
-const page = { stored: Boolean(stored), runs: stored ?? [], ...readAddress(), draws: 0, evidence: new Map() };
+const page = { stored: Boolean(stored), runs: stored ?? [], ...readAddress() };
 
 /** The address ends in `#WORKER`, or for one of several runs in `#run=RUN&worker=WORKER`. */
 function readAddress(before) {
@@ -34,19 +34,10 @@ function revealWorker() {
   page.reveal = false;
 }
 
-function eventsCard({ events }) {
-  const distinct = new Map(events.map((event) => [`${event.round} ${event.message}`, event]));
-  const row = ([key, { round, message }]) => el("li", { key }, el("span", `round ${whole(round)} · `), message);
-  return card("events", "Latest events", el("ul#events.rows.scroll", [...distinct].reverse().map(row)));
-}
-
-function panels(run, worker, evidence) {
-  const left = [
-    [mapCard(run, worker, choose), metricsCard(page.runs, run), sitesCard(run, choose)],
-    [constraintsCard(page.runs, run), timeCard(run), heaviestCard(run), eventsCard(run)],
-  ];
-  const right = [workerCard(run, worker, evidence, page.chosen, choose), exclusionsCard(run, choose)];
-  return el("div#panels", el("div.column", left), el("div.column", right));
+function panels(run, worker) {
+  const left = [mapCard(run, worker, choose), metricsCard(page.runs, run), sitesCard(run, choose), constraintsCard(page.runs, run)];
+  const right = [workerCard(run, worker, page.chosen, choose), exclusionsCard(run, choose)];
+  return el("div#panels", el("div.column", left, timeCard(run), heaviestCard(run)), el("div.column", right));
 }
 
 /** The text at `path`, or false. */
@@ -56,21 +47,12 @@ function ask(path) {
   return answer.catch(() => false).finally(() => clearTimeout(overdue));
 }
 
-/** Once the master has gone, the evidence that was fetched before is all that there is. */
-async function fetchEvidence(name) {
-  const text = !page.offline && (await ask(`evidence.json?worker=${encodeURIComponent(name)}`));
-  if (text) page.evidence.set(name, JSON.parse(text));
-  return page.evidence.get(name);
-}
-
-async function draw() {
-  const [run, turn] = [shownRun(), ++page.draws];
+function draw() {
+  const run = shownRun();
   if (!run) return;
   const [now, begun] = [condition(run, page.offline), run.round && run.workers.length];
   drawHeader(run, now, page.stored);
   const worker = begun && (page.chosen ? named(run.workers, page.chosen) : mostNotable(run.workers, page.shown));
-  const evidence = worker && (worker.evidence ?? (await fetchEvidence(worker.name)));
-  if (turn !== page.draws) return;
   page.shown = worker?.name;
   const unknownRun = page.stored && page.chosenRun && run.name !== page.chosenRun;
   const content = [
@@ -80,31 +62,29 @@ async function draw() {
     forestCard(run),
     survivalCard(run),
     run.survey && surveyCards(run),
-    begun && panels(run, worker, evidence),
+    begun && panels(run, worker),
   ];
-  patchChildren(document.querySelector("main"), el("main", content));
-  for (const node of document.querySelectorAll(".chart")) node.draw(node);
+  patch(document.querySelector("main"), el("main", content));
+  drawCharts();
   if (begun && byId("picker").value !== (page.shown ?? "")) byId("picker").value = page.shown ?? "";
   if (begun && page.reveal) revealWorker();
 }
 
 function update(change) {
   Object.assign(page, change);
-  return draw();
+  draw();
 }
 
 /** The server sets the pace, unless it has gone. */
 async function poll(before) {
   const text = await ask(before ? "run.json?later" : "run.json");
-  if (text !== before || page.offline === Boolean(text)) await update({ offline: !text, runs: text ? [JSON.parse(text)] : page.runs }).catch(reportError);
   if (text) poll(text);
   else setTimeout(poll, RETRY_MS, text);
+  if (text !== before || page.offline === Boolean(text)) update({ offline: !text, runs: text ? [JSON.parse(text)] : page.runs });
 }
 
 addEventListener("hashchange", () => update(readAddress(page.chosen)));
 addEventListener("resize", draw);
-addEventListener("scroll", hideTip);
-addEventListener("pointerdown", hideTip);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 if (stored) draw();
 else poll();

@@ -8,7 +8,7 @@ const OFFLINE = {
 };
 
 /** Whether the defense judges each worker. One that does not leaves every row of the map alike. */
-const checksWorkers = ({ tests, workers }) => Object.keys(tests).length > 0 || workers.some(({ exclusions }) => exclusions);
+const checksWorkers = ({ tests, workers }) => tests.length > 0 || workers.some(({ exclusions }) => exclusions);
 
 /** The run's state and what has gone wrong, or that neither can be known. */
 function condition(run, offline) {
@@ -77,14 +77,13 @@ function lead(run, { phase, trouble }) {
   if (run.fit === "exact") return "In each round every site sent sums over its rows. The master tested them against one another, and solved for the model that fits those of the trusted sites.";
   const then =
     !run.round || checksWorkers(run)
-      ? `The master tests them against ${run.disagreement.length ? "its trusted rows" : "one another"}, sets aside the workers that keep disagreeing, and learns from the rest.`
+      ? `The master tests them against ${named(run.tests, "disagreement") ? "its trusted rows" : "one another"}, sets aside the workers that keep disagreeing, and learns from the rest.`
       : `The defense ${run.job.defense} combines them, and keeps no evidence on who sent what.`;
   return `In each round every worker sends a gradient, its advice on how to improve the model. ${then}`;
 }
 
-function facts({ name, job, step, fit, seconds, sites, bytes, round, sampled_round }) {
+function facts({ name, job, step, fit, seconds, spent, bytes, round, sampled_round }) {
   const from = job.attack_from > 1 ? ` from round ${whole(job.attack_from)}` : "";
-  const spent = sites.map(({ privacy }) => privacy?.epsilon).filter((epsilon) => epsilon != null);
   const by = sampled_round < round ? ` by round ${whole(sampled_round)}` : "";
   if (job.study !== "train") return Object.entries({ run: name, study: job.study });
   const all = {
@@ -95,7 +94,7 @@ function facts({ name, job, step, fit, seconds, sites, bytes, round, sampled_rou
     defense: job.defense,
     "test attack": job.attackers.length && `${job.attack} by ${count(job.attackers.length, "worker")}${from}`,
     time: seconds && duration(seconds),
-    "privacy spent": spent.length && `ε ≤ ${number(Math.max(...spent))}${job.epsilon ? ` of a budget of ${number(job.epsilon)}` : ""}${by}`,
+    "privacy spent": spent && `ε ≤ ${number(spent.epsilon)}${job.epsilon ? ` of a budget of ${number(job.epsilon)}` : ""}${by}`,
     "from the workers": bytes?.up && byteSize(bytes.up),
     "to the workers": bytes?.down && byteSize(bytes.down),
   };
@@ -112,7 +111,7 @@ function drawHeader(run, { phase, trouble }, stored) {
   document.title = `${[phase, warnings, stored ? run.name : progress].filter(Boolean).join(", ")} · byzmd`;
   document.body.className = run.warnings && !trouble ? "warned" : phase;
   const when = stored && !ENDED.includes(phase) && ", when this report was written";
-  patchChildren(byId("status"), el("p", el("span#phase.pill", { role: "status" }, phase), " ", el("span#progress", !run.survey && progress, when)));
+  patch(byId("status"), el("p#status", el("span#phase.pill", { role: "status" }, phase), " ", el("span#progress", !run.survey && progress, when)));
   byId("bar").value = phase === "finished" ? 1 : run.round / run.job.rounds;
 }
 
@@ -120,7 +119,7 @@ function summary(run, now) {
   const { cause, advice } = now.trouble ?? {};
   const step = now.trouble?.diverged_in && run.step && ` The step was ${number(run.step)}.`;
   const told = [cause && el("p#cause", bold("The cause: "), withFlags(cause), ".", step), advice && el("p#advice", withFlags(advice))];
-  const notices = run.notices.map((text) => el("li", { key: text }, withFlags(text)));
+  const notices = run.notices.map((text) => el("li", withFlags(text)));
   return [
     el("h1#headline", headline(run, now)),
     now.trouble && el("div#trouble", { role: "alert" }, told),

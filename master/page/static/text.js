@@ -25,11 +25,10 @@ function byteSize(bytes) {
 }
 
 const percent = (share) => (share && share < 1e-4 ? "< 0.01%" : `${number(100 * share)}%`);
+const fromTo = (low, high) => `${number(low)} to ${number(high)}`;
 const listed = (parts) => new Intl.ListFormat("en-GB").format(parts);
 const sentences = (...parts) => parts.filter(Boolean).join(" ");
 const named = (list, wanted) => list.find(({ name }) => name === wanted);
-/** A user may name a metric "constructor", which every object seems to have. */
-const entry = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : null);
 const namesIn = (owners, key) => [...new Set(owners.flatMap((owner) => owner[key].map(({ name }) => name)))];
 
 /** Of a long name, only the words at which it first differs from one of the others. */
@@ -41,9 +40,4 @@ function shortNames(names) {
     const kept = (word, start) => (forks.some((at) => start <= at && at < start + word.length) ? word : "…");
     return name.replace(/[-_.]*[^-_.]{1,10}/g, kept).replace(/…+[-_.]*/g, "…");
   });
-}
-
-function median(values) {
-  const sorted = [...values].sort((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }

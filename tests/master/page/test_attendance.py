@@ -90,7 +90,7 @@ def test_sites_that_are_missing_late_mended_and_gone(spawn, visit, report, tmp_p
     told = summary(result)
     assert f"liar, since round {excluded}:" in told and "with 5 workers" in told
     assert f"liar in round {left['liar']}, while excluded" in told
-    assert re.search(rf"east +480 +0.0% .* {spent:.4g}\n", told)
+    assert re.search(rf"east +480 +0.0% .* {spent:.3g}\n", told)
     page = visit(report(folder) + "#liar")
     expect(page.locator("#headline")).to_contain_text(re.compile(r"^\d of 5 workers .* 2 left\."))
     expect(page.locator("#verdict")).to_contain_text(f"liar was excluded in round {excluded}:")

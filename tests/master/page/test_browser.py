@@ -39,7 +39,7 @@ def map_states(page, rows):
     """The state whose colour each row of the map has at its right end."""
     return page.evaluate(
         """(rows) => {
-          const { ctx, bbox } = plots.get(byId("map")).chart;
+          const { ctx, bbox } = plots.get(byId("map"));
           return Array.from({ length: rows }, (_, row) => {
             const y = bbox.top + ((row + 0.5) * bbox.height) / rows;
             const rgb = ctx.getImageData(bbox.left + bbox.width - 2, y, 1, 1).data.slice(0, 3);
@@ -106,7 +106,7 @@ def test_hostile_text_stays_text_and_any_kind_of_evidence_is_shown(tmp_path, vis
     byzmd.simulate(**job, workers=3, rounds=5, out=tmp_path / name)
     url = report(tmp_path / name)
     page = visit(url)
-    for part in "verdict", "tests", "holdout", "metrics", "constraints", "heaviest", "events":
+    for part in "verdict", "tests", "holdout", "metrics", "constraints", "heaviest":
         expect(page.locator(f"#{part}")).to_contain_text(HOSTILE)
     expect(page.locator("#facts")).to_contain_text(name)
     expect(page.locator("#metrics")).to_contain_text("round 7")

@@ -107,7 +107,7 @@ def test_long_names_show_the_part_that_differs_and_leave_the_metrics_in_view(
     page = visit(report(folder), viewport={"width": 1280, "height": 800})
     page.locator("#sites").scroll_into_view_if_needed()
     expect(page.locator(f"#sites tr:has-text('{names[0]}') td").last).to_be_in_viewport(ratio=1)
-    labels = page.evaluate("plots.get(byId('map')).chart.axes[1]._values")
+    labels = page.evaluate("plots.get(byId('map')).axes[1]._values")
     assert len(set(labels)) == 7 and max(map(len, labels)) < 36
     assert all(map(str.__contains__, labels, (*towns, "oncology", "2")))
 
@@ -157,7 +157,7 @@ def test_a_tap_brings_the_evidence_into_view_and_leaves_no_tooltip(runs, visit, 
     expect(page.locator("#verdict")).to_be_in_viewport(ratio=1)
     expect(page.locator("#tests")).to_contain_text("If past the mark, its reports")
     expect(page.locator("#tests .hint")).to_be_visible()
-    expect(page.locator("#tip")).to_be_hidden()
+    assert page.evaluate("getComputedStyle(byId('map'), '::after').content") == "none"
     page.get_by_text("What the colours mean").press("Enter")
     expect(page.locator("#meanings")).to_be_visible()
 
@@ -165,9 +165,13 @@ def test_a_tap_brings_the_evidence_into_view_and_leaves_no_tooltip(runs, visit, 
 def test_the_map_of_many_workers_has_a_title_and_the_troubled_first(runs, visit, report):
     page = visit(report(runs / "crowd"))
     expect(page.locator("#map-title")).to_have_text("100 workers, the troubled at the top")
-    rows = page.evaluate("byId('map').shown.rows.map(({name}) => name)")
-    assert set(rows[:3]) == {"worker-1", "worker-2", "worker-98"}
-    assert page.evaluate("plots.get(byId('map')).chart.axes[1]._values") == []
+    page.locator("#picker").select_option("worker-0")
+    expect(page.locator("#verdict")).to_contain_text("worker-0")
+    page.locator("#map .u-over").click(position={"x": 50, "y": 2})
+    expect(page.locator("#picker")).to_have_value("worker-2")
+    tip = re.compile(r"worker-2 in round \d: trusted")
+    expect(page.locator("#map")).to_have_attribute("data-tip", tip)
+    assert page.evaluate("plots.get(byId('map')).axes[1]._values") == []
 
 
 @pytest.mark.parametrize(
@@ -220,7 +224,7 @@ def test_sites_weights_privacy_and_bytes_are_on_the_page_and_in_the_summary(
         print(json.dumps(finding | {"worker": "worker-1", "column": "b"}), file=events)
     page, told = visit(report(tmp_path) + "#worker-1"), summary(result)
     row = page.locator("#sites tr:has-text('worker-0')")
-    expect(row.locator("[data-title=weight]")).to_have_text("75%")
+    expect(row.locator("[data-title=weight]")).to_have_text("75.0%")
     expect(row.locator("[data-title='ε']")).to_have_text("2.5")
     expect(page.locator("#weighting")).to_contain_text(result["weighting_note"])
     expect(page.locator("#metrics")).to_contain_text("(95%: ")
@@ -250,13 +254,14 @@ def test_the_figures_of_an_unfinished_run_are_of_the_round_of_their_intervals(
 
 
 @pytest.mark.slow
-def test_a_paced_simulation_keeps_selection_and_focus_and_explains_lost_evidence(
+def test_a_paced_simulation_keeps_selection_and_focus_and_the_evidence_when_offline(
     runs, spawn, visit, tmp_path
 ):
     job = f"--defense {runs}/scripted.py:Defense --workers 5 --dim 5 --rounds 1000000 --pace 0.05"
     run = spawn(f"simulate {job} --dashboard 0 --out run")
     page = visit(run.wait_for(r"live page is at (\S+)")[1] + "#worker-3")
     expect(page.locator("#time-hint")).to_contain_text("--pace 0.05")
+    expect(page.locator("#exclusions")).to_contain_text("worker-2")
     button = page.locator("#exclusions button", has_text="worker-1")
     button.focus()
     page.evaluate("getSelection().selectAllChildren(byId('verdict'))")
@@ -271,8 +276,7 @@ def test_a_paced_simulation_keeps_selection_and_focus_and_explains_lost_evidence
     expect(page.locator("#phase")).to_have_text("offline")
     expect(page.locator("#headline")).to_contain_text("Contact with the master was lost")
     page.locator("#picker").select_option("worker-0")
-    expect(page.locator("#evidence-gone")).to_contain_text("before the master went")
-    page.locator("#picker").select_option("worker-3")
+    expect(page.locator("#verdict")).to_contain_text("worker-0")
     expect(page.locator("#tests")).to_be_visible()
     page.close()
     run.kill()
@@ -300,5 +304,5 @@ def test_the_table_by_site_shows_who_disagrees_with_trusted_rows(table, visit, r
     byzmd.simulate(**job, trusted_data=table, out=tmp_path / "run")
     doubts = visit(report(tmp_path / "run")).locator("#sites [data-title=doubt]")
     expect(doubts).to_have_count(3)
-    ratios = [float(text.strip("<× ")) for text in doubts.all_inner_texts()]
+    ratios = [float(text) for text in doubts.all_inner_texts()]
     assert max(ratios[:2]) < 1 < ratios[2]

@@ -110,7 +110,7 @@ def test_a_seat_that_changes_hands_gives_its_new_worker_a_row_of_its_own():
     members.take({"event": "started", "round": 0, "workers": ["a", "b"]})
     members.take({"event": "seated", "round": 5, "seat": 0, "worker": "c"})
     members.take({"event": "seated", "round": 9, "seat": 1, "worker": "one-too-many"})
-    rows = [members.seats(number, 2)[1].tolist() for number in (5, 6, 10)]
+    rows = [list(members.seats(number, 2).values()) for number in (5, 6, 10)]
     assert rows == [[0, 1], [2, 1], [2]] and members.overflowed
 
 
