@@ -101,24 +101,24 @@ class Members:
                 session.notify(finding.text)
 
     def look_at_table(self, now: float, session: Session) -> None:
-        """Of a worker that is ready. What was found in an earlier table of its own is void."""
+        """Of a worker that is ready. What was found in it stands until it answers a new check."""
         assert self.terms and session.ready
         name, check, known = session.name, self.terms.late_check, self.roster.known(session.name)
         has_agreed = session.answer is not None and (not check or name in check.compared)
         if has_agreed or not self.terms.schema:
             return
         is_new = not known or known.has_other_rows(self._claim(session))
-        if is_new and (check or self.started) and self._checks[name].take(now):
-            self._advice = [finding for finding in self._advice if finding.site != name]
-            self.tell("table", session, "brings a table that is new to this run")
-            if check and session.ready.rows_checksum:  # Or a summary would cost it privacy.
-                session.question(Broadcast(check.query))
-        self._advise(session)
+        # A site that withholds its checksum is not asked, since a summary would cost it privacy.
+        if is_new and check and session.ready.rows_checksum and self._checks[name].take(now):
+            session.question(Broadcast(check.query))
+        else:
+            self._advise(session)
 
     def take_late_answer(self, session: Session) -> None:
         if self.terms and self.terms.late_check and session.ready and session.answer:
             found = self.terms.late_check.findings(session.name, session.answer)
-            self._advice = [*self._advice, *found]
+            self.tell("table", session, "brings a table that is new to this run")
+            self._advice = [one for one in self._advice if one.site != session.name] + found
             self._advise(session)
             for one in found:
                 self.outputs.warn("column", one.text, worker=one.site, column=one.column)

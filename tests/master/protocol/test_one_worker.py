@@ -7,10 +7,13 @@ from support.rig import DIM, Rig, play
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.queries.measurement import Measurement
+from byzmd.common.queries.opening import Opening
+from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.version import PROTOCOL
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.seating import Standing
 from byzmd.master.protocol.broadcast import Broadcast
+from byzmd.master.protocol.members import LateCheck, Terms
 from byzmd.master.protocol.outputs import Ending
 from byzmd.master.record.events import SITE_WARNINGS, EventLog
 
@@ -116,3 +119,20 @@ def test_each_site_has_its_share_of_the_warnings(caplog):
     assert len(events.warnings) == 2 * SITE_WARNINGS + 3
     assert "c: column 0" in events.warnings and "c: column 0" in caplog.text
     assert events.warnings[-1] == f"{100 - SITE_WARNINGS} more warnings about b are not listed"
+
+
+@pytest.mark.parametrize("answers", [False, True])
+def test_a_finding_stays_until_the_new_table_has_been_checked(answers):
+    rig, journal, query = Rig(3, prepared=False), EventLog(None), Opening()
+    finding = Finding.about("a", "age", "is in months")
+    check = LateCheck(query, (), lambda site, text: [])
+    rig.do("prepare", Terms("{}", DIM, 0, 0, b"", rig, [finding], check))
+    rig.start("abc")
+    journal.warn("column", finding.text, worker="a")
+    rig.do("disconnect", rig.sessions["a"])
+    rig.join("a", rows=5, rows_checksum=7)
+    if answers:
+        rig.send("a", pb.WorkerMessage(report=pb.Report(query=query.name, facts="{}")))
+    for event in rig.events:
+        journal.take(event)
+    assert (finding.text in journal.warnings) != answers
