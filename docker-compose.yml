@@ -66,7 +66,7 @@ services:
 
   worker:
     <<: *member
-    command: [python, -Pm, byzmd.deploy.compose.worker_main]
+    command: [byzmd, compose-worker]
     volumes: ["ca:/ca:ro", "state:/state", *job-folder]
     environment: {<<: *member-variables, XDG_STATE_HOME: /state}
     depends_on: *after-master
@@ -76,7 +76,7 @@ services:
   attacker:
     <<: *member
     command:
-      [python, -Pm, byzmd.deploy.compose.worker_main, "${BYZMD_ATTACK:-sign-flip:4}", "${BYZMD_ATTACK_FROM:-1}"]
+      [byzmd, compose-worker, "--attack=${BYZMD_ATTACK:-sign-flip:4}", "--attack-from=${BYZMD_ATTACK_FROM:-1}"]
     depends_on: *after-master
     deploy:
       replicas: ${BYZMD_ATTACKERS:-3}
@@ -85,7 +85,7 @@ services:
   # It depends on nothing, so that this command never restarts the master with other variables.
   injected:
     <<: *member
-    command: [python, -Pm, byzmd.deploy.compose.worker_main, "${BYZMD_INJECT:-gaussian:10}"]
+    command: [byzmd, compose-worker, "--attack=${BYZMD_INJECT:-gaussian:10}"]
     deploy:
       replicas: 0
 

@@ -15,7 +15,7 @@ from docker.models.containers import Container
 
 from byzmd.common.errors import InputError, RunError
 from byzmd.deploy.compose import HOST
-from byzmd.deploy.injection import Attackers, State
+from byzmd.deploy.injection import State
 
 ROLE, PROJECT = "byzmd.role", "com.docker.compose.project"
 ADOPTION = {
@@ -25,7 +25,6 @@ ADOPTION = {
     "com.docker.compose.config-hash": "injected",
 }
 """The labels by which `docker compose stop` and `down` take a container for one of their own."""
-MEMBER = ["python", "-Pm", "byzmd.deploy.compose.worker_main"]
 
 
 @contextlib.contextmanager
@@ -52,9 +51,7 @@ class Containers:
     def status(self) -> State:
         return dict(json.loads(self._on_master("status", "--json")))
 
-    def start(self, names: Sequence[str], attackers: Attackers) -> None:
-        if attackers.data or attackers.problem:
-            raise InputError("a container gets the cluster's own rows: drop --data and --problem")
+    def start(self, names: Sequence[str], flags: Sequence[str]) -> None:
         settings: dict[str, Any] = self.master.attrs
         shared = {
             mount.get("Name", mount["Source"]): {"bind": mount["Destination"], "mode": "ro"}
@@ -64,7 +61,7 @@ class Containers:
         for name in names:
             container = self.engine.containers.create(
                 settings["Image"],
-                [*MEMBER, attackers.attack, str(attackers.attack_from)],
+                ["byzmd", "compose-worker", *flags],
                 name=f"{self.project}-{name}",
                 network=next(iter(settings["NetworkSettings"]["Networks"])),
                 labels=ADOPTION | {PROJECT: self.project},

@@ -3,8 +3,6 @@
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 from byzmd.common.defenses import traits
@@ -18,24 +16,13 @@ JOIN_SECONDS = 120
 State = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Attackers:
-    attack: str
-    attack_from: int = 1
-    data: Path | None = None
-    problem: str | None = None
-
-    def flags(self) -> list[str]:
-        given = {key: value for key, value in vars(self).items() if value is not None}
-        return [f"--{key.replace('_', '-')}={value}" for key, value in given.items()]
-
-
 class Host(Protocol):
     """Where attackers run: as processes, or as containers."""
 
     def status(self) -> State: ...
 
-    def start(self, names: Sequence[str], attackers: Attackers) -> None: ...
+    def start(self, names: Sequence[str], flags: Sequence[str]) -> None:
+        """Start a worker with these `flags` under each name."""
 
     def last_words(self, name: str) -> str | None:
         """None while an attacker that `start` started still runs."""
@@ -70,12 +57,12 @@ def danger(state: State, count: int) -> str | None:
     return None
 
 
-def inject(host: Host, attackers: Attackers, count: int) -> list[str]:
+def inject(host: Host, flags: Sequence[str], count: int) -> list[str]:
     """Return the attackers' names once all have seats. After a failure none of them stays."""
     batch = secrets.token_hex(3)  # A name that came again would inherit its evidence.
     names = [f"{PREFIX}{batch}-{number}" for number in range(1, count + 1)]
     try:
-        host.start(names, attackers)
+        host.start(names, flags)
         _wait_for_seats(host, names)
     except BaseException:
         host.remove(names)

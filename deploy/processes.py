@@ -20,7 +20,7 @@ from byzmd.common.errors import RunError
 from byzmd.common.files.atomic import check_writable, replace_text
 from byzmd.common.files.state_folder import state_folder
 from byzmd.common.wire import split_address
-from byzmd.deploy.injection import Attackers, State
+from byzmd.deploy.injection import State
 from byzmd.deploy.operator import Operator
 
 WAIT = 30
@@ -37,7 +37,7 @@ class Processes:
     def status(self) -> State:
         return self.operator.status()
 
-    def start(self, names: Sequence[str], attackers: Attackers) -> None:
+    def start(self, names: Sequence[str], flags: Sequence[str]) -> None:
         check_writable(self._records, "the state folder")
         for record in self._records.glob("*.json"):
             if not _processes_of(record):
@@ -48,7 +48,7 @@ class Processes:
         command = ["-P", "-m", "byzmd", "worker", self.operator.link.address, f"--wait={WAIT}"]
         for name in names:
             proof = f"--invite={self.scratch / name}.invite" if cluster else "--insecure"
-            words = [*command, f"--name={name}", proof, *attackers.flags()]
+            words = [*command, f"--name={name}", proof, *flags]
             # Not in `scratch`, since Windows removes no folder with a file that is still open.
             log = tempfile.TemporaryFile()  # noqa: SIM115
             process = subprocess.Popen(

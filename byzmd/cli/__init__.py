@@ -17,18 +17,17 @@ from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.process import keep_freed_memory
 from byzmd.common.version import VERSION
 
-COMMANDS = (
-    *("run", "simulate", "master", "worker", "init", "invite", "revoke", "inject", "status"),
-    *("compose-master", "check", "summary", "predict", "export", "report", "gauntlet"),
-)
-"""Each is the function of its name, in the module of its name or in that of MODULE_OF."""
-MODULE_OF = {
-    **dict.fromkeys(("run", "simulate", "master"), "train"),
-    **dict.fromkeys(("check", "predict", "export", "report"), "files"),
-    **dict.fromkeys(("init", "invite", "revoke"), "credentials"),
-    "compose-master": "compose",
-    "summary": "coefficients",
+COMMANDS = {
+    **dict.fromkeys(("run", "simulate", "master"), "cli.train"),
+    "worker": "cli.worker",
+    **dict.fromkeys(("init", "invite", "revoke"), "cli.credentials"),
+    **{name: f"cli.{name}" for name in ("inject", "status", "gauntlet")},
+    **dict.fromkeys(("check", "predict", "export", "report"), "cli.files"),
+    "summary": "cli.coefficients",
+    "compose-master": "cli.compose",
+    "compose-worker": "deploy.compose.worker_main",
 }
+"""Each is the function of its name in that module."""
 OMISSIBLE = ("docker", "joblib", "matplotlib", "openpyxl", "polars")
 """The dependencies that an image may be built without; see deploy/Dockerfile."""
 
@@ -53,8 +52,8 @@ def make_app(asked: Collection[str] = ()) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in [name for name in COMMANDS if name in asked] or COMMANDS:
-        module = importlib.import_module(f"byzmd.cli.{MODULE_OF.get(name, name)}")
-        app.command(hidden=name == "compose-master")(getattr(module, name.replace("-", "_")))
+        module = importlib.import_module(f"byzmd.{COMMANDS[name]}")
+        app.command(hidden="compose" in name)(getattr(module, name.replace("-", "_")))
     return app
 
 

@@ -14,7 +14,7 @@ from byzmd.cli.worker import own_source
 from byzmd.common.errors import InputError
 from byzmd.common.names import listed
 from byzmd.deploy import injection
-from byzmd.deploy.injection import Attackers, Host
+from byzmd.deploy.injection import Host
 from byzmd.deploy.processes import Processes
 from byzmd.worker.attacks import make_attack
 
@@ -44,6 +44,8 @@ def inject(
     """Add malicious workers to a running cluster, or take them away again."""
     if docker and address:
         raise InputError("--docker finds its master itself: leave out the address")
+    if docker and (data or problem):
+        raise InputError("a container gets the cluster's own rows: drop --data and --problem")
     if not remove:
         if not attack:
             raise InputError("give --attack NAME, such as --attack gaussian:10, or else --remove")
@@ -58,19 +60,20 @@ def inject(
         else:
             scratch = held.enter_context(tempfile.TemporaryDirectory(prefix="byzmd-"))
             host = Processes(find_operator(address, cluster, insecure), Path(scratch))
-        if attack and not remove:
-            names = _add(host, Attackers(attack, attack_from, data, problem), count or 1, yes)
-            print(f"Injected {listed(names)}, with attack {attack}.")
-        else:
+        if remove:
             names = injection.withdraw(host, count)
             print(f"Removed {listed(names)}." if names else "No injected worker is there.")
+        else:
+            _check(host.status(), count or 1, yes)
+            given = {"attack": attack, "attack-from": attack_from, "data": data, "problem": problem}
+            flags = [f"--{key}={value}" for key, value in given.items() if value]
+            names = injection.inject(host, flags, count or 1)
+            print(f"Injected {listed(names)}, with attack {attack}.")
 
 
-def _add(host: Host, attackers: Attackers, count: int, yes: bool) -> list[str]:
-    state = host.status()
+def _check(state: injection.State, count: int, yes: bool) -> None:
     if warning := injection.danger(state, count):
         log.warning("%s", warning)
     injection.check_room(state, count)
     if warning and not yes and sys.stdin.isatty() and sys.stderr.isatty():
         typer.confirm("Inject them all the same?", abort=True, err=True)
-    return injection.inject(host, attackers, count)

@@ -1,4 +1,4 @@
-"""A worker's container: `python -m byzmd.deploy.compose.worker_main [ATTACK [FROM_ROUND]]`.
+"""A worker's container: `byzmd compose-worker`, which is no part of the public interface.
 
 It calls at the desk before it imports anything heavy, so the master soon knows how many come. It
 lives as long as the master's container: if it ended first, `docker compose up --exit-code-from
@@ -6,22 +6,20 @@ master` would cut the master off.
 """
 
 import contextlib
-import logging
 import os
-import signal
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import grpc
 
-from byzmd.common.errors import ByzmdError, InputError, RunError
+from byzmd.common.errors import InputError, RunError
 from byzmd.common.files.state_folder import state_folder
 from byzmd.deploy.compose import CA, DESK_PORT, HOST, METHOD, SERVICE
 
 
-def main(attack: str | None = None, first_round: str = "1") -> None:
+def compose_worker(attack: str | None = None, attack_from: str = "1") -> None:
+    os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # As for every worker, but sooner.
     try:
         trusted = grpc.ssl_channel_credentials(CA.read_bytes())
     except OSError as error:
@@ -30,8 +28,8 @@ def main(attack: str | None = None, first_round: str = "1") -> None:
     if not (parcel := collect(desk)):
         return  # The master's own last line says why, and should not be buried.
     orders, rows, line = parcel
-    if not first_round.isdecimal():
-        raise InputError(f"BYZMD_ATTACK_FROM is a round's number, not {first_round!r}")
+    if not attack_from.isdecimal():  # Only now, so that the master misses this container.
+        raise InputError(f"BYZMD_ATTACK_FROM is a round's number, not {attack_from!r}")
     from byzmd.worker.launch import Orders, follow
 
     def end_with_master() -> None:
@@ -39,32 +37,20 @@ def main(attack: str | None = None, first_round: str = "1") -> None:
             next(line, None)
         os._exit(0)
 
-    plan = {"attack": attack, "first_round": int(first_round)} if attack else None
+    plan = {"attack": attack, "first_round": int(attack_from)} if attack else None
     own = replace(Orders.parse(orders), plan=plan, ledgers=str(state_folder() / "compose"))
     follow(own, memoryview(rows), end_with_master)
 
 
 def collect(desk: grpc.Channel) -> tuple[bytes, bytes, Iterator[bytes]] | None:
-    """The orders, the rows and the open stream; None if the master ends first."""
+    """The orders, the rows and the open stream; None if either end is stopped first."""
     enrol: Any = desk.unary_stream(f"/{SERVICE}/{METHOD}")
     line = enrol(b"")
     try:
         return next(line), b"".join(iter(line.__next__, b"")), line
+    except KeyboardInterrupt:
+        return None
     except grpc.RpcError:
         if line.initial_metadata() and line.code() == grpc.StatusCode.UNAVAILABLE:
             return None
         raise RunError(f"the master's container gave no invite: {line.details()}") from None
-
-
-if __name__ == "__main__":
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # As for every worker, but sooner.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("byzmd").setLevel(logging.INFO)
-    try:
-        with contextlib.suppress(KeyboardInterrupt):
-            main(*sys.argv[1:])
-    except ByzmdError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)

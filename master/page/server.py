@@ -23,15 +23,12 @@ from byzmd.master.page.run import Run
 from byzmd.master.page.view import run_view
 from byzmd.master.record.state import ENDED, VANISHED, RunState
 
-FRESH = 0.5
-"""Seconds for which an answer is used again, so that many readers cost what one does."""
 MOST_CONNECTIONS = 64
 LAST_LOOK = 2.5
 """Seconds that an open page is given to fetch the run's end. It asks once a second."""
 HOLD = 1.0
 """Seconds that /run.json?later takes. It sets a page's pace, as a hidden tab's timers cannot."""
-TEXT = "text/plain"
-KINDS = {"/": "text/html", "/run.json": "application/json", "/metrics": f"{TEXT}; version=0.0.4"}
+KINDS = {"/": "text/html", "/run.json": "application/json", "/metrics": "text/plain;version=0.0.4"}
 
 
 class Live:
@@ -39,7 +36,6 @@ class Live:
 
     def __init__(self, folder: Path, job: Job) -> None:
         self._run, self._lock, self._page = Run(folder, job), threading.Lock(), document().encode()
-        self._answers: dict[str, tuple[RunState, float, bytes]] = {}
         self.ending: RunState | None = None
         """How the master says that the run has ended. The folder may tell of an earlier master."""
 
@@ -48,11 +44,7 @@ class Live:
             return self._page
         with self._lock:
             run = self._catch_up()
-            then, expiry, answer = self._answers.get(path, (run.state, 0.0, b""))
-            if then != run.state or time.monotonic() > expiry:
-                answer = exposition(run) if path == "/metrics" else to_json(run_view(run)).encode()
-                self._answers[path] = run.state, time.monotonic() + FRESH, answer
-            return answer
+            return exposition(run) if path == "/metrics" else to_json(run_view(run)).encode()
 
     def _catch_up(self) -> Run:
         run, before = self._run, self._run.state
@@ -88,32 +80,32 @@ class Handler(BaseHTTPRequestHandler):
     timeout, server_version, sys_version = 10, "byzmd", ""
 
     def do_GET(self) -> None:
-        status, kind, body = self._answer()
-        self.send_response(status)
+        path, _, query = self.path.partition("?")
+        if self.server.loopback and not _names_loopback(self.headers.get("Host", "localhost")):
+            # Or any web site could read the page, by pointing a name of its own at 127.0.0.1.
+            self.send_error(HTTPStatus.FORBIDDEN, "This page answers to localhost only")
+        elif path not in KINDS:
+            self.send_error(HTTPStatus.NOT_FOUND)
+        else:
+            self._answer(path, query)
+
+    def _answer(self, path: str, query: str) -> None:
+        if path == "/run.json":
+            self.server.looked = time.monotonic()
+            time.sleep(HOLD * (query == "later"))
+        body = self.server.live.answer(path)
+        self.send_response(HTTPStatus.OK)
         if "gzip" in self.headers.get("Accept-Encoding", ""):
             body = gzip.compress(body, compresslevel=1)
             self.send_header("Content-Encoding", "gzip")
-        self.send_header("Content-Type", f"{kind}; charset=utf-8")
+        self.send_header("Content-Type", f"{KINDS[path]}; charset=utf-8")
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+        self.wfile.write(body if self.command == "GET" else b"")
 
     do_HEAD = do_GET
-
-    def _answer(self) -> tuple[HTTPStatus, str, bytes]:
-        if self.server.loopback and not _names_loopback(self.headers.get("Host", "localhost")):
-            # Or any web site could read the page, by pointing a name of its own at 127.0.0.1.
-            return HTTPStatus.FORBIDDEN, TEXT, b"This page answers to localhost only.\n"
-        path, _, query = self.path.partition("?")
-        if path == "/run.json":
-            self.server.looked = time.monotonic()
-            time.sleep(HOLD * (query == "later"))
-        if path not in KINDS:
-            return HTTPStatus.NOT_FOUND, TEXT, b"Not found.\n"
-        return HTTPStatus.OK, KINDS[path], self.server.live.answer(path)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Standard error is the run's log, which requests have no place in."""

@@ -10,7 +10,8 @@ from byzmd.master.page.tail import Record
 def by_site(result: Record, budget: float | None = None) -> list[list[str]]:
     """A heading, and a line for each site. Workers that only stream samples have no such table."""
     sites, privacy = result.get("sites") or {}, result.get("privacy") or {}
-    if not privacy and not any(site["rows"] or site["metrics"] for site in sites.values()):
+    doubts = result.get("doubts", {})
+    if not (privacy or doubts or any(site["rows"] or site["metrics"] for site in sites.values())):
         return []
     metrics = dict.fromkeys(name for site in sites.values() for name in site["metrics"])
     scored = "scored" if result.get("ratio") == "hazard" else "held out"
@@ -19,7 +20,7 @@ def by_site(result: Record, budget: float | None = None) -> list[list[str]]:
         ("weight", "{:.1%}", [site["weight"] for site in sites.values()]),
         (scored, "{:,}", [site["held_out"] or None for site in sites.values()]),
         *((name, "{:.3g}", [x["metrics"].get(name) for x in sites.values()]) for name in metrics),
-        ("doubt", "{:.2f}", [result.get("doubts", {}).get(name) for name in sites]),
+        ("doubt", "{:.2f}", [doubts.get(name) for name in sites]),
         (
             "ε",
             "{:.3g}" + (f" of {budget:.3g}" if budget else ""),

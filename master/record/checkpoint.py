@@ -7,6 +7,7 @@ them. That file is written last, so it only ever names parts that are complete.
 import contextlib
 import json
 import shutil
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -138,19 +139,14 @@ def read_columns(
             state |= {key: state[key][..., span.start : span.stop].copy() for key in keys}
         return state
     span = range(parts[-1].stop) if span is None else span
+    pieces = defaultdict(list)
     for part in parts:
-        start, stop = max(part.start, span.start), min(part.stop, span.stop)
-        if start >= stop:
-            continue
-        stored = read_checkpoint(_path(folder, part)).arrays
-        for key in keys:
-            if not (array := stored[key]).shape[-1]:  # It is not in use.
-                continue
-            if not state[key].shape[-1]:
-                state[key] = np.empty((*array.shape[:-1], len(span)), array.dtype)
-            columns = array[..., start - part.start : stop - part.start]
-            state[key][..., start - span.start : stop - span.start] = columns
-    return state
+        if part.start < span.stop and span.start < part.stop:
+            stored = read_checkpoint(_path(folder, part)).arrays
+            columns = slice(max(0, span.start - part.start), span.stop - part.start)
+            for key in keys:
+                pieces[key].append(stored[key][..., columns])
+    return state | {key: np.concatenate(pieces.pop(key), axis=-1) for key in list(pieces)}
 
 
 def sweep(folder: Path, checkpoint: Checkpoint) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +36,15 @@ TIMED_ROUNDS = 50_000
 """`round_ms` is the median over this many of the latest rounds."""
 
 
+@dataclass
 class History:
-    def __init__(
-        self,
-        core: Core,
-        evaluation: Evaluation,
-        standings: Standings,
-        journal: EventLog,
-        accounts: Accounts,
-    ) -> None:
-        self._core, self._evaluation, self._standings = core, evaluation, standings
-        self._journal, self._accounts = journal, accounts
+    core: Core
+    evaluation: Evaluation
+    standings: Standings
+    journal: EventLog
+    accounts: Accounts
+
+    def __post_init__(self) -> None:
         self.last: dict[str, Any] = {}
         """The latest round's line."""
         self._is_stored = True
@@ -73,9 +72,9 @@ class History:
         self, reports: Reports, size: float, times: tuple[float, float, float]
     ) -> dict[str, Any]:
         """Of the round just judged. `times` are when it was gathered, filtered and stepped."""
-        (gathered, filtered, stepped), states = times, self._standings.states(reports)
+        (gathered, filtered, stepped), states = times, self.standings.states(reports)
         return {
-            "round": self._core.done,
+            "round": self.core.done,
             "seconds": round(stepped - self._began, 4),
             "wait_ms": round(1e3 * (gathered - self._round_began), 3),
             "filter_ms": round(1e3 * (filtered - gathered), 3),
@@ -89,7 +88,7 @@ class History:
     def end_round(self, line: dict[str, Any], evaluated: bool) -> None:
         """The next round starts. `store` can wait until its weights are on their way."""
         if evaluated:
-            metrics = self._evaluation.metrics.items()
+            metrics = self.evaluation.metrics.items()
             line |= {f"metric_{key}" if key in FIELDS else key: value for key, value in metrics}
         self.last, self._is_stored, began = line, False, self._round_began
         self.start_round()
@@ -99,12 +98,12 @@ class History:
         """Write the last round's line if that is still to do, and now and then its evidence."""
         if self._is_stored:
             return
-        core, folder, now = self._core, self._journal.folder, time.monotonic()
+        core, folder, now = self.core, self.journal.folder, time.monotonic()
         if core.dual.names:
             constraints = self._constraints()
             self.last["constraint_values"] = [one["value"] for one in constraints]
             self.last["multipliers"] = [one["multiplier"] for one in constraints]
-        self._is_stored, last_round, changes = True, core.finished, self._standings.changes
+        self._is_stored, last_round, changes = True, core.finished, self.standings.changes
         if folder:
             folder.append(HISTORY, self.last)
             regular = core.done % -(-core.job.rounds // EVIDENCE_SAMPLES) == 0 or last_round
@@ -114,20 +113,20 @@ class History:
                 self.sample(core.weights)
         if now > self._shown + 0.1 or last_round:
             self._shown = now
-            self._journal.flush()
+            self.journal.flush()
             run = self.progress()
             log.debug("rounds", extra={"progress": run, "count": (core.done, run["rounds"])})
 
     def sample(self, weights: Array) -> None:
         """Store the evidence against each seat, with what else is too large for every round."""
-        if not self._journal.folder:
+        if not self.journal.folder:
             return
-        verdict, seating = self._standings.verdict, self._standings.seating
-        evaluation, stated = self._evaluation, self._accounts.stated()
+        verdict, seating = self.standings.verdict, self.standings.seating
+        evaluation, stated = self.evaluation, self.accounts.stated()
         seats = range(len(seating.names) if seating else 0)
         reports = [evaluation.reported.get(seat, {}) for seat in seats]
         sample: dict[str, Any] = {
-            "round": self._core.done,
+            "round": self.core.done,
             "evidence": {test: plain(ratios) for test, ratios in verdict.evidence.items()},
             "reasons": dict(verdict.reasons),
             "source": evaluation.source,
@@ -137,31 +136,31 @@ class History:
         if seating and seating.count <= MOST_SITES:
             sample |= {"metrics": evaluation.metrics, "measured_round": evaluation.round}
             sample |= evaluation.details(seating) | stated
-        if self._core.geometry.simplex and weights.size:
-            names = self._evaluation.problem.weight_names
+        if self.core.geometry.simplex and weights.size:
+            names = self.evaluation.problem.weight_names
             top = np.argpartition(-weights, min(HEAVIEST, weights.size) - 1)[:HEAVIEST]
             sample["heaviest"] = [
                 [str(names[j]) if names else f"w[{j}]", float(f"{weights[j]:.4g}")]
                 for j in top[np.argsort(-weights[top])]
             ]
-        self._journal.folder.append(EVIDENCE, sample)
+        self.journal.folder.append(EVIDENCE, sample)
 
     def _constraints(self) -> list[dict[str, Any]]:
         """One that has had no value yet has None, which is not a zero."""
-        dual = self._core.dual
+        dual = self.core.dual
         values = np.where(np.isnan(dual.values), np.array(None), plain(dual.values, 6))
         rows = zip(dual.names, values, plain(dual.multipliers, 6), strict=True)
         return [{"name": name, "value": value, "multiplier": price} for name, value, price in rows]
 
     def progress(self) -> dict[str, Any]:
-        core = self._core
+        core = self.core
         return {
             "round": core.done,
             "rounds": core.done if core.is_exact and core.finished else core.job.rounds,
-            "metrics": self._evaluation.metrics,
-            "measured_round": self._evaluation.round,
+            "metrics": self.evaluation.metrics,
+            "measured_round": self.evaluation.round,
             "constraints": self._constraints(),
-            **self._standings.now(),
+            **self.standings.now(),
         }
 
 

@@ -19,29 +19,23 @@ from byzmd.common.files.model_folder import (
 )
 from byzmd.common.job import Job
 from byzmd.common.version import VERSION
-from byzmd.master.core.core import Core, model_of
+from byzmd.master.core.core import model_of
 from byzmd.master.core.guarantee import Guarantee
 from byzmd.master.core.seating import Seating
-from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.metrics.feasibility import assess
 from byzmd.master.record.checkpoint import read_checkpoint, read_columns
 from byzmd.master.record.events import EventLog, log
 from byzmd.master.record.folder import CHECKPOINT, FIXED, RESULT, read_fixed, read_job, read_result
-from byzmd.master.record.standings import Standings, weighting_note
+from byzmd.master.record.history import History
+from byzmd.master.record.standings import weighting_note
 
 FORMAT = 1
 
 
 def make_result(
-    core: Core,
-    evaluation: Evaluation,
-    standings: Standings,
-    guarantee: Guarantee,
-    model: Array,
-    seating: Seating,
-    warnings: list[str],
-    test: bool,
+    history: History, guarantee: Guarantee, model: Array, seating: Seating, test: bool
 ) -> dict[str, Any]:
+    core, evaluation, standings = history.core, history.evaluation, history.standings
     job = core.job
     standings.see(seating)
     excluded = [name for name in seating.names if name in standings.exclusions]
@@ -54,7 +48,6 @@ def make_result(
         "version": VERSION,
         "rounds": core.done,
         "workers": seating.count,
-        "left": standings.left,
         "defense": job.defense,
         "seed": job.seed,
         "metrics": {**feasibility.metrics, **evaluation.metrics},
@@ -65,15 +58,15 @@ def make_result(
         "best_round": core.stopping.best_round if core.stopping else None,
         "excluded": excluded,
         **({"byzantine": attackers} if test else {}),
-        "exclusions": {name: standings.exclusions[name] for name in excluded},
-        "lifted": dict(standings.lifted),
-        "unusual": dict(standings.unusual),
+        **standings.notes(),
         "bound": bound,
         "bound_note": note,
         "constraints": feasibility.constraints,
         "feasible": all(constraint["met"] for constraint in feasibility.constraints),
         "infeasible": feasibility.failure,
-        "warnings": warnings + feasibility.warnings,
+        "warnings": history.journal.warnings + feasibility.warnings,
+        "round_ms": history.round_ms,
+        **history.accounts.stated(),
         "out": None if job.out is None else str(job.out),
     }
 

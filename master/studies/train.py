@@ -231,10 +231,7 @@ class Training:
             best, early = core.stopping.best_round, core.done < self._job.rounds
             ending = f"stopped early, after round {core.done:,}; " if early else ""
             journal.tell("best", f"{ending}the model is that of round {best:,}, the best")
-        result = make_result(
-            core, evaluation, self.standings, self.guarantee, model, seating, journal.warnings, test
-        )
-        result |= fitted | {"round_ms": self.history.round_ms} | self._accounts.stated()
+        result = make_result(self.history, self.guarantee, model, seating, test) | fitted
         buffers, fixed = evaluation.buffers, self.terms.fixed
         stored = StoredModel(brief.problem, model, buffers, brief.schema, fixed)
         self.history.sample(model)

@@ -14,7 +14,7 @@ from support.tables import patients, save
 
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import InputError
-from byzmd.deploy.injection import Attackers, check_room, danger
+from byzmd.deploy.injection import check_room, danger
 from byzmd.deploy.operator import Operator
 from byzmd.deploy.processes import Processes
 
@@ -104,7 +104,7 @@ def test_injecting_and_revoking_while_private_tables_train_over_tls(spawn, injec
 def test_an_attacker_holds_no_file_in_the_folder_that_inject_removes(tmp_path):
     """Windows would refuse to remove it."""
     host = Processes(Operator(free_address(), None), tmp_path)
-    host.start(["injected-1"], Attackers("gausian"))
+    host.start(["injected-1"], ["--attack=gausian"])
     while (words := host.last_words("injected-1")) is None:
         time.sleep(0.05)
     assert "did you mean" in words and not list(tmp_path.iterdir())
@@ -118,8 +118,8 @@ def test_removing_ends_neither_another_clusters_attacker_nor_the_heir_to_an_id(
 
     monkeypatch.chdir(tmp_path)
     ours, theirs = free_address(), free_address()
-    host(ours).start(["injected-1", "injected-2"], Attackers("nan"))
-    host(theirs).start(["injected-1"], Attackers("nan"))
+    host(ours).start(["injected-1", "injected-2"], ["--attack=nan"])
+    host(theirs).start(["injected-1"], ["--attack=nan"])
     records = {path: json.loads(path.read_text()) for path in state_folder.glob("injected/*")}
     (other,) = [one for one in records.values() if theirs in one["words"]]
     (second,) = [path for path in records if "injected-2" in path.name]

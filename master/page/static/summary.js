@@ -111,8 +111,8 @@ function drawHeader(run, { phase, trouble }, stored) {
   document.title = `${[phase, warnings, stored ? run.name : progress].filter(Boolean).join(", ")} · byzmd`;
   document.body.className = run.warnings && !trouble ? "warned" : phase;
   const when = stored && !ENDED.includes(phase) && ", when this report was written";
-  patch(byId("status"), el("p#status", el("span#phase.pill", { role: "status" }, phase), " ", el("span#progress", !run.survey && progress, when)));
-  byId("bar").value = phase === "finished" ? 1 : run.round / run.job.rounds;
+  const done = bar(phase === "finished" ? 1 : run.round / run.job.rounds, "mood");
+  patch(byId("status"), el("p#status", el("span#phase.pill", { role: "status" }, phase), " ", el("span#progress", !run.survey && progress, when), done));
 }
 
 function summary(run, now) {

@@ -16,7 +16,7 @@ function ratioText(ratio) {
 
 function testsPart(run, worker) {
   const spell = worker.spells.at(-1);
-  const row = ({ name, reason, ratios: { [worker.row]: ratio } }, k) => [
+  const row = ({ name, reason, ratios: { [worker.row]: ratio = null } }, k) => [
     el("span", swatch(seriesColour(k)), name),
     bar(ratio / (1 + ratio), ratio > 1 ? "excluded" : "absent"),
     el(ratio > 1 ? "b.over" : "b", ratioText(ratio)),

@@ -42,7 +42,7 @@ def test_a_kept_page_serves_the_result_as_metrics_and_every_line_of_the_log_is_j
     run.wait_for("the page stays up")
     metrics = scrape(address)
     for path in "/result.json", "/../job.toml", "/%3Cscript%3E":
-        assert ask(address, path) == (404, "Not found.\n")
+        assert ask(address, path)[0] == 404
     assert ask(address, "/run.json", "POST")[0] == 501
     assert ask(address, "/run.json", Host="rebound.example")[0] == 403
     run.signal(signal.SIGINT)

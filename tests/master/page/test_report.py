@@ -94,8 +94,7 @@ def test_the_command_writes_into_the_run_folder_and_over_none_of_its_files(spawn
     assert "should end in .html" in refused.wait(2).log
 
 
-def test_the_live_page_starts_afresh_when_a_resume_cuts_the_logs_back(copy, monkeypatch):
-    monkeypatch.setattr("byzmd.master.page.server.FRESH", -1)
+def test_the_live_page_starts_afresh_when_a_resume_cuts_the_logs_back(copy):
     (copy / "result.json").unlink()
     live, history = Live(copy, Run.read(copy).job), copy / "history.jsonl"
     whole, kept = live.answer("/run.json"), history.read_text().splitlines(keepends=True)
