@@ -9,7 +9,7 @@ import logging
 import operator
 import os
 import threading
-from collections.abc import Collection, Generator, MutableMapping
+from collections.abc import Generator, MutableMapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -29,30 +29,24 @@ PARTING = 5.0
 """Seconds that a loop which is left early gives the worker to say so."""
 
 
-def join(
-    arrays: MutableMapping[Any, Any],
-    address: str | None = None,
-    *,
-    buffers: Collection[Any] = (),
-    **settings: Any,
-) -> Turns:
+def join(arrays: MutableMapping[Any, Any], address: str | None = None, **settings: Any) -> Turns:
     """A turn for each round. It starts with the master's values in `arrays`, and sends the change.
 
-    NumPy arrays are written in place, and others replaced. Whole numbers and the `buffers` are
-    measured, not trained. `settings` are `rows` and the flags of `byzmd worker`.
+    NumPy arrays are written in place, and others replaced. Whole numbers are buffers.
+    `settings` are `rows` and the flags of `byzmd worker`.
     """
 
     def entry(key: Any) -> Entry:
         array = np.asarray(arrays[key])
         if not np.can_cast(array.dtype, np.float64):
             raise InputError(f"join takes a flat dict of arrays of numbers, and {key!r} is none")
-        part = MEASURED if key in buffers or array.dtype.kind in "biu" else TRAINED
+        part = MEASURED if array.dtype.kind in "biu" else TRAINED
         return Entry((str(key),), array.shape, array.dtype.name, part)
 
     def read() -> dict[str, Any]:
-        if (now := tuple(map(entry, keys))) != layout.tensors:
-            changed = next(x for x in now if x not in layout.tensors)
-            raise InputError(f"{changed} has changed its shape or type since the loop joined")
+        for key, joined in zip(keys, layout.tensors, strict=True):
+            if np.shape(arrays[key]) != joined.shape:
+                raise InputError(f"{joined} has changed its shape since the loop joined")
         return {str(key): arrays[key] for key in keys}
 
     def write(values: dict[str, Array]) -> None:

@@ -14,7 +14,11 @@ import byzmd
 
 index, settings = int(sys.argv[1]), json.loads(sys.argv[2]) if sys.argv[2:] else {}
 fails_in, holds_in = settings.pop("fails_in", None), settings.pop("holds_in", None)
-arrays = {"w": np.ones(settings.pop("shape", [2, 3])), "scale": 2.0, "steps": np.zeros(1, int)}
+arrays = {
+    "w": np.ones(settings.pop("shape", [2, 3])),
+    "scale": np.float32(2),
+    "steps": np.zeros(1, int),
+}
 rng, seen = np.random.default_rng(index), {}
 
 
@@ -32,6 +36,6 @@ for turn in byzmd.join(arrays, rows=100 * (index + 1), **settings):
     if turn.number == fails_in:
         raise ZeroDivisionError("a secret")
     arrays["w"] += (10 + index / 10 - arrays["w"]) / 4
-    arrays["scale"] = arrays["scale"] + 1
+    arrays["scale"] = arrays["scale"] + np.float64(1)
     arrays["steps"] += 1 + index**2
 sys.stdout.write(json.dumps({"seen": seen, "final": plain()}) + "\n")  # Copies share a pipe.
