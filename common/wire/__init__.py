@@ -3,7 +3,7 @@
 import contextlib
 import ipaddress
 import re
-import socket
+from socket import AF_INET6, inet_ntop, inet_pton
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
@@ -51,16 +51,12 @@ def split_address(address: str) -> tuple[str, int]:
     """The host and the port. An IPv6 host has its brackets, and is written in its shortest form."""
     match = re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):([0-9]{1,5})", address.strip(), re.ASCII)
     if match and int(match[2]) <= 65535:
+        if not (host := match[1]).startswith("["):
+            return host, int(match[2])
+        # gRPC compares a host with a certificate's addresses as text, which inet_ntop has written.
         with contextlib.suppress(OSError):
-            return _shortest(match[1]), int(match[2])
+            return f"[{inet_ntop(AF_INET6, inet_pton(AF_INET6, host[1:-1]))}]", int(match[2])
     raise InputError(f"{address!r} is not an address: write HOST:PORT, as in {DEFAULT_ADDRESS}")
-
-
-def _shortest(host: str) -> str:
-    """gRPC compares a host with a certificate's addresses as text, which inet_ntop has written."""
-    if not host.startswith("["):
-        return host
-    return f"[{socket.inet_ntop(socket.AF_INET6, socket.inet_pton(socket.AF_INET6, host[1:-1]))}]"
 
 
 def is_loopback(address: str) -> bool:

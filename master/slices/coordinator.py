@@ -17,7 +17,8 @@ import ray
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError, RunError
+from byzmd.common.columns import Columns
+from byzmd.common.errors import ByzmdError, InputError, RunError
 from byzmd.common.files.atomic import writing
 from byzmd.common.files.private import make_folder
 from byzmd.common.job import Job
@@ -32,7 +33,7 @@ from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.checkpoint import FOLDER, Checkpoint, Part, read_columns
 from byzmd.master.record.events import log
 from byzmd.master.slices.actor import Slice
-from byzmd.master.slices.meeting import Leader, results, spans
+from byzmd.master.slices.meeting import END, Turn, spans
 from byzmd.master.transport.listener import Door
 from byzmd.master.transport.tls import TlsDoor
 
@@ -46,7 +47,9 @@ LOOK_PERIOD, REMINDER = 0.25, 15.0
 """Seconds between looks at Ctrl-C, and between lines in the log, while slices have no place."""
 
 
-class SlicedHolding(Holding):
+class SlicedHolding(Holding, Columns):
+    """Its own core has no columns, and takes each step beside the slices' cores."""
+
     def __init__(self, job: Job, count: int, door: Door) -> None:
         assert job.out is not None
         self._job, self._folder = job, job.out.resolve()
@@ -56,7 +59,6 @@ class SlicedHolding(Holding):
         actor = ray.remote(num_cpus=CPUS, runtime_env=ONE_HEAP, **ANYWHERE)(Slice)
         post = job.seats, self._folder, cluster, local
         self._slices: list[Any] = [actor.remote(index, *post) for index in range(count)]
-        self._leader = Leader(self._slices)
         self._watches: list[Future[None]] = []
         self._serials = itertools.count(1)
 
@@ -78,32 +80,32 @@ class SlicedHolding(Holding):
                 if now > reminded + REMINDER:
                     reminded = now
                     log.warning("%s yet", waiting)
-            self._addresses: list[str] = results(calls)
+            self._addresses: list[str] = _results(calls)
 
     def make_core(self, blueprint: Blueprint, weights: Array) -> Core:
         if blueprint.constraints:
             raise InputError("--slices does not work with constraints")
         self._spans = spans(weights.size, len(self._slices), self._job.codec)
         self._tensor = pb.Tensor(dtype=dtype_code(weights), size=weights.size)
-        self._leader.begin(
+        self._calls = [
             one.start.remote(blueprint, span, weights[span.start : span.stop])
             for one, span in zip(self._slices, self._spans, strict=True)
-        )
-        core = blueprint.core(weights[:0].copy(), self._leader)
-        self._leader.end()
+        ]
+        core = blueprint.core(weights[:0].copy(), self)
+        self._reach(END)
         self._watches = [one.watch.remote().future() for one in self._slices]
         for index, (span, address) in enumerate(zip(self._spans, self._addresses, strict=True)):
             log.info("slice %d holds %s weights at %s", index, f"{len(span):,}", address)
         return core
 
     def restore(self, core: Core, folder: Path, checkpoint: Checkpoint) -> None:
-        self._leader.begin(one.restore.remote(checkpoint.done) for one in self._slices)
+        self._calls = [one.restore.remote(checkpoint.done) for one in self._slices]
         core.restore(read_columns(folder, checkpoint, range(0)))
-        self._leader.end()
+        self._reach(END)
 
     def request(self, query: Query[Any]) -> Tickets:
         final = query.weights.size > 0  # Only the final model is ever whole here.
-        results([one.open.remote(query.is_round, final) for one in self._slices])
+        _results([one.open.remote(query.is_round, final) for one in self._slices])
         listing = query.head()
         listing.weights.CopyFrom(self._tensor)
         for span, address in zip(self._spans, self._addresses, strict=True):
@@ -112,10 +114,23 @@ class SlicedHolding(Holding):
 
     @contextmanager
     def advancing(self, reports: Reports, seating: Seating, accounts: Accounts) -> Iterator[None]:
-        self._leader.begin(one.advance.remote(reports, seating) for one in self._slices)
+        self._calls = [one.advance.remote(reports, seating) for one in self._slices]
         yield
-        for theirs in self._leader.end():
+        for theirs in self._reach(END):
             accounts.count(theirs.up, theirs.down)
+
+    def meet(self, how: str, own: Array) -> Array:
+        terms = self._reach(how)
+        answer: Array = own if how == "agreed" else getattr(np, how)([own, *terms], axis=0)
+        self._calls = [one.go_on.remote(answer) for one in self._slices]
+        return answer
+
+    def _reach(self, place: str) -> list[Any]:
+        """What each slice brings to that place in the work that the last calls have begun."""
+        turns: list[Turn] = _results(self._calls)
+        if any(turn.place != place for turn in turns):
+            raise RunError("the slices are out of step: do all of Ray's nodes have the same byzmd?")
+        return [turn.value for turn in turns]
 
     def save(self, number: int) -> list[Part]:
         # Names are never used again, so a node that Ray took for dead cannot overwrite a part.
@@ -123,11 +138,11 @@ class SlicedHolding(Holding):
         parts = [Part(f"{name}-{k}", span.start, span.stop) for k, span in enumerate(self._spans)]
         with writing(self._folder / FOLDER):
             make_folder(self._folder / FOLDER)
-        results([one.save.remote(part) for one, part in zip(self._slices, parts, strict=True)])
+        _results([one.save.remote(part) for one, part in zip(self._slices, parts, strict=True)])
         return parts
 
     def model(self, own: Array) -> Array:
-        turns = results([one.model.remote() for one in self._slices])
+        turns = _results([one.model.remote() for one in self._slices])
         return np.concatenate([turn.value for turn in turns])
 
     def check(self) -> None:
@@ -136,3 +151,14 @@ class SlicedHolding(Holding):
 
     def release(self) -> None:
         self._watches = []
+
+
+def _results(calls: list[Any]) -> list[Any]:
+    try:
+        return list(ray.get(calls))
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, ByzmdError | SliceLost):
+            raise error.cause from None
+        raise
+    except ray.exceptions.RayError:  # The actor has died, or the node that held its answer.
+        raise SliceLost from None

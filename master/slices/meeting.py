@@ -5,18 +5,17 @@ the same code, adds the terms up and calls the slice again with the total.
 """
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from itertools import pairwise
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 import numpy as np
-import ray
 
 from byzmd.common.arrays import Array
 from byzmd.common.columns import Columns
-from byzmd.common.errors import ByzmdError, InputError, RunError
+from byzmd.common.errors import InputError
 from byzmd.common.wire.packing import BLOCK, INT8
 from byzmd.master.holding import SliceLost
 
@@ -28,44 +27,6 @@ class Turn(NamedTuple):
 
     place: str
     value: Any
-
-
-def results(calls: list[Any]) -> list[Any]:
-    try:
-        return list(ray.get(calls))
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, ByzmdError | SliceLost):
-            raise error.cause from None
-        raise
-    except ray.exceptions.RayError:  # The actor has died, or the node that held its answer.
-        raise SliceLost from None
-
-
-class Leader(Columns):
-    """The coordinator's side."""
-
-    def __init__(self, slices: Sequence[Any]) -> None:
-        self._slices = slices
-
-    def begin(self, calls: Iterable[Any]) -> None:
-        """The coordinator goes on to its own share of the work that these calls have begun."""
-        self._calls = list(calls)
-
-    def end(self) -> list[Any]:
-        """Each slice's result."""
-        return self._meet(END)
-
-    def meet(self, how: str, own: Array) -> Array:
-        terms = self._meet(how)
-        answer: Array = own if how == "agreed" else getattr(np, how)([own, *terms], axis=0)
-        self._calls = [one.go_on.remote(answer) for one in self._slices]
-        return answer
-
-    def _meet(self, place: str) -> list[Any]:
-        turns: list[Turn] = results(self._calls)
-        if any(turn.place != place for turn in turns):
-            raise RunError("the slices are out of step: do all of Ray's nodes have the same byzmd?")
-        return [turn.value for turn in turns]
 
 
 class Follower(Columns):

@@ -97,23 +97,20 @@ class Link:
         return _first_match(PASSING, details) or printable(details)
 
     def _options(self) -> wire.Options:
+        proxy = self.proxy or proxy_for(self.address)
         return [
             *wire.keepalive_options(self.keepalive, wire.WORKER_SILENCE),
             ("grpc.max_receive_message_length", wire.MAX_MASTER_MESSAGE),
             ("grpc.enable_retries", 0),  # Or gRPC keeps what was sent, in case it must resend it.
             ("grpc.initial_reconnect_backoff_ms", 100),
             ("grpc.max_reconnect_backoff_ms", 1000),
-            ("grpc.http_proxy", url) if (url := self._proxy_url) else ("grpc.enable_http_proxy", 0),
+            ("grpc.http_proxy", proxy) if proxy else ("grpc.enable_http_proxy", 0),
         ]
 
-    @property
-    def _proxy_url(self) -> str | None:
-        return self.proxy or proxy_for(self.address)
-
     def _proxy_fault(self, details: str) -> str | None:
-        if not self._proxy_url:
+        if not (url := self.proxy or proxy_for(self.address)):
             return None
-        proxy = self._proxy_url.rpartition("@")[2].removeprefix("http://").rstrip("/")
+        proxy = url.rpartition("@")[2].removeprefix("http://").rstrip("/")
         if answer := re.search(r"HTTP proxy returned response code (\d+)", details):
             if answer[1].startswith("5"):
                 return f"the proxy {proxy} cannot reach the master (HTTP {answer[1]})"
@@ -129,11 +126,9 @@ class Link:
         return None
 
     async def _speaks_tls(self) -> bool:
-        """A TLS server hangs up without a word on a caller that it refuses, but shows its own
-        certificate to anyone."""
-        anyone = grpc.aio.secure_channel(
-            self.address, grpc.ssl_channel_credentials(), self._options()
-        )
+        """A TLS server hangs up in silence on a caller, but shows its certificate to anyone."""
+        trusting = grpc.ssl_channel_credentials()
+        anyone = grpc.aio.secure_channel(self.address, trusting, self._options())
         return "CERTIFICATE_VERIFY_FAILED" in await _fault_of(anyone)
 
 
