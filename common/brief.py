@@ -8,7 +8,7 @@ from typing import Self
 
 from byzmd.common.errors import InputError
 from byzmd.common.plain import typed
-from byzmd.common.privacy.accounting import planned_release
+from byzmd.common.privacy.accounting import plan
 from byzmd.common.privacy.settings import Privacy, Release
 
 TABLE_PROBLEMS = ("linear", "logistic", "cox", "portfolio")
@@ -111,8 +111,11 @@ class Brief:
 
     def planned_release(self, rows: int) -> Release:
         """The release with which a whole run, with no round repeated, spends exactly its ε."""
-        assert self.privacy is not None
-        return planned_release(self.privacy, self.rate(rows), self.rounds * self.steps(rows))
+        privacy, rate, count = self.privacy, self.rate(rows), self.rounds * self.steps(rows)
+        assert privacy is not None
+        if not math.isfinite(noise := plan(rate, count, privacy.epsilon, privacy.delta)[0]):
+            raise InputError(f"no noise gives {privacy} over {count:,} steps: raise --epsilon")
+        return Release(rate, noise)
 
     def overlap(self, rows: int) -> float:
         """The share of its `rows` that a worker samples in a round; 0 for a stream."""

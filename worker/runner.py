@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from byzmd.common.problems import Source
 from byzmd.common.process import STOPPING, keep_freed_memory, run_loop
-from byzmd.worker.compute.workload import Conduct, Workload, honest
+from byzmd.worker.compute.workload import Conduct, Workload
 from byzmd.worker.link.client import Worker
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.stream import Send, Stream
@@ -40,7 +40,7 @@ def make_worker(
         from byzmd.worker.attacks.faulty_sender import FaultySender
 
         send = FaultySender(plan.attack.fault, plan.first_round).send
-    conduct = conduct or (plan.alone if plan else honest)
+    conduct = conduct or (plan.alone if plan else None)
     claim = plan.attack.claimed_rows if plan else 0
     gate = Gate(site or Site(Audit(name)), kind(source, conduct, claim), send is Stream.report)
     return Worker(name, link, gate, send, unnamed)

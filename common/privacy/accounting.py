@@ -11,7 +11,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.privacy.settings import Privacy, Release
+from byzmd.common.privacy.settings import Release
 
 _HIGH_ORDERS = 40, 48, 64, 96, 128, 256, 512, 1024
 ORDERS = (*(np.arange(11, 110, 1.5) / 10).tolist(), *range(11, 33), *_HIGH_ORDERS)
@@ -85,11 +85,3 @@ def plan(rate: float, count: int, epsilon: float, delta: float) -> tuple[float, 
     indices = range(len(ORDERS) - 1)
     best = bisect.bisect_left(indices, True, key=lambda at: noise_at(at) < noise_at(at + 1))
     return noise_at(best), float(ORDERS[best])
-
-
-def planned_release(privacy: Privacy, rate: float, count: int) -> Release:
-    """The release of which `count` spend exactly that ε."""
-    noise = plan(rate, count, privacy.epsilon, privacy.delta)[0]
-    if not math.isfinite(noise):
-        raise InputError(f"no noise gives {privacy} over {count:,} steps: raise --epsilon")
-    return Release(rate, noise)

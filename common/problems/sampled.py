@@ -71,11 +71,9 @@ class SampledProblem(Problem):
         picks = self.means.draw(self.rows if among is None else len(among), rng)
         return self._train[picks if among is None else among[picks]]
 
-    def _constraint_values(self, weights: Array) -> Array:
+    def _constraint_values(self, weights: Array) -> Array | None:
         """Each constraint's excess over its limit on the held rows; NaN where none count."""
-        if not self.held:
-            return np.full(len(self._limits), np.nan)
-        return self._excess(weights, self.held)
+        return self._excess(weights, self.held) if self.held else None
 
     @abstractmethod
     def _constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]: ...

@@ -98,24 +98,21 @@ class Supervised(SampledProblem):
         return float(np.mean(turned[true != wanted]))
 
     def _weighed_batch(self, rng: Generator, among: Array | None) -> tuple[Rows, Array | float]:
-        """And how much each row counts. To balance, a class is drawn and then a row of it, which
+        """And how much each row counts. To balance, a rare class's rows are drawn more often, which
         has less noise than weights. Under floors no row may be drawn twice, so there they serve."""
         if not self._settings.balanced:
             return self._batch(rng, among), 1.0
         if self.means.least_rows > 1:
             return (batch := self._batch(rng)), _balancing(batch.target)
         assert self._train is not None
-        order, starts, counts = self._by_class
-        classes, places = rng.random((2, self._settings.batch_size))
-        drawn = (classes * len(counts)).astype(np.intp)
-        return self._train[order[starts[drawn] + (places * counts[drawn]).astype(np.intp)]], 1.0
+        places = len(self._train) * rng.random(self._settings.batch_size)
+        return self._train[self._balanced_ends.searchsorted(places)], 1.0
 
     @functools.cached_property
-    def _by_class(self) -> tuple[Array, Array, Array]:
-        """The rows' positions sorted by class, and each class's start and length in them."""
+    def _balanced_ends(self) -> Array:
+        """Where each row's chance to be drawn ends, and the next one's begins."""
         assert self._train is not None
-        counts = np.unique(self._train.target, return_counts=True)[1]
-        return np.argsort(self._train.target, kind="stable"), counts.cumsum() - counts, counts
+        return _balancing(self._train.target).cumsum()[:-1]
 
     def tally(self, weights: Array) -> Array:
         if not (rows := self._measurable):

@@ -65,6 +65,7 @@ def judge(
         for name in REACH
         if (values := [metrics[name] for metrics in own if name in metrics])
     }
+    tolerance = min(tolerance, (len(tallies) - 1) // 2)
     found: list[Pull] = []
     rest, weights = weights.copy(), weights.copy()
     while tolerance:

@@ -144,7 +144,6 @@ class Evaluation:
         names, rows = [seating.names[seat] for seat in seats], tallies[:, ROWS]
         weights = site_weights(weighting, names, rows, tolerance)[counted]
         bounded = scorer.bounded(tallies, tolerance)[counted]
-        tolerance = min(tolerance, (len(bounded) - 1) // 2)
         self._figures, weights, pulls = judge(scorer, bounded, weights, tolerance)
         for site, metric, within, without, excess in pulls:
             name = names[np.flatnonzero(counted)[site]]

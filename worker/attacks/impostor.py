@@ -18,9 +18,6 @@ RETURN_SPREAD = 0.01
 
 
 class Impostor(Workload):
-    def needs_table(self, schema: Schema | None) -> bool:
-        return False
-
     def load(self, brief: Brief, schema: Schema | None, index: int, seed: int) -> None:
         super().load(brief, schema, index, seed)
         self.checksum = 0  # So it is not asked about a table.

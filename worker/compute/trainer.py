@@ -1,6 +1,5 @@
 """What an honest worker computes in a round."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -50,26 +49,37 @@ class Trainer:
         asked = query.head().SerializeToString(), query.weights.tobytes(), self.fixed_checksum
         return keyed_rng(self.key, stream, *asked)
 
+    @np.errstate(all="ignore")  # The master names a divergence once, for everybody.
     def reply(self, order: "Gradient | RowSums", stream: int = 0) -> Reply:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""
         if self.brief.is_loop:
             return Reply(self.problem.own.update(order, self.brief.rounds), NO_VALUES)
         if not isinstance(order, Gradient):
-            with np.errstate(all="ignore"):
-                return order.summed(self.problem)
-        rng, count = self.rng(order, stream), self.steps
-        with np.errstate(all="ignore"):  # The master names a divergence once, for everybody.
-            if count == 1 and self.brief.local == PLAIN_STEPS:
-                return self._sample(order.weights, order, rng)
-            values = []
+            return order.summed(self.problem)
+        if self.steps == 1 and self.brief.local == PLAIN_STEPS:
+            return self._sample(order.weights, order, self.rng(order, stream))
+        return self._summed_steps(order, self.rng(order, stream))
 
-            def sample(weights: Array) -> Array:
-                gradient, sampled, _ = self._sample(weights, order, rng)
-                values.append(sampled)
-                return gradient
-
-            total = summed_steps(self.brief, order, count, sample)
-            return Reply(total, np.nansum(values, 0) / np.sum(~np.isnan(values), 0))
+    def _summed_steps(self, order: Gradient, rng: np.random.Generator) -> Reply:
+        """Times the step, the sum of their directions is the worker's progress."""
+        local, start, values = self.brief.local, order.weights, []
+        geometry = make_geometry(self.brief.geometry, start.size)
+        point, total = geometry.start(start), np.zeros_like(start)
+        adam: State = {}  # Afresh in every round, so a worker that restarts has lost nothing.
+        for _ in range(self.steps):
+            weights = point["weights"]
+            direction, sampled, _sums = self._sample(weights, order, rng)
+            values.append(sampled)
+            if local.proximal:
+                direction = direction + local.proximal * (weights - start)
+            if local.adamw:
+                mean, scales = moments(adam, direction, BETA1, BETA2)
+                direction = mean / (scales + EPSILON)
+            if local.weight_decay:
+                direction = direction + local.weight_decay * weights
+            geometry.step(point, direction, order.step)
+            total += direction
+        return Reply(total, np.nansum(values, 0) / np.sum(~np.isnan(values), 0))
 
     def _sample(self, weights: Array, order: Gradient, rng: np.random.Generator) -> Reply:
         """The gradient of f + Σ λⱼgⱼ on one batch, and the gⱼ."""
@@ -91,26 +101,3 @@ class Trainer:
         given = ~np.isnan(values)
         pull = np.array(order.multipliers)[given] @ jacobian[given]
         return Reply((gradient + pull).astype(weights.dtype), values)
-
-
-def summed_steps(
-    brief: Brief, order: Gradient, count: int, sample: Callable[[Array], Array]
-) -> Array:
-    """The sum of the directions of `count` steps. Times the step, it is the worker's progress."""
-    local, start = brief.local, order.weights
-    geometry = make_geometry(brief.geometry, start.size)
-    point, total = geometry.start(start), np.zeros_like(start)
-    adam: State = {}  # Afresh in every round, so a worker that restarts has lost nothing.
-    for _ in range(count):
-        weights = point["weights"]
-        direction = sample(weights)
-        if local.proximal:
-            direction = direction + local.proximal * (weights - start)
-        if local.adamw:
-            mean, scales = moments(adam, direction, BETA1, BETA2)
-            direction = mean / (scales + EPSILON)
-        if local.weight_decay:
-            direction = direction + local.weight_decay * weights
-        geometry.step(point, direction, order.step)
-        total += direction
-    return total

@@ -29,10 +29,6 @@ Conduct = Callable[[Trainer], Callable[[Gradient], Reply]]
 """Given the honest trainer, how to answer each round."""
 
 
-def honest(trainer: Trainer) -> Callable[[Gradient], Reply]:
-    return trainer.reply
-
-
 class Workload:
     """The `Data` of the queries. It outlives each connection, so nothing is loaded twice.
 
@@ -40,6 +36,7 @@ class Workload:
     """
 
     floors: Floors
+    read_table: Callable[[Source, Brief], "LocalTable"]
     brief: Brief
     problem: CompleteProblem
     trainer: Trainer
@@ -49,7 +46,7 @@ class Workload:
     def __init__(
         self,
         source: Source,
-        conduct: Conduct = honest,
+        conduct: Conduct | None = None,
         claimed_rows: int = 0,
         seeded_noise: bool = False,
         table: "LocalTable | None" = None,
@@ -81,7 +78,7 @@ class Workload:
     def close_table(self) -> None:
         self._table = self._opened_for = None
 
-    def open_table(self, brief: Brief, read: Callable[[Source, Brief], "LocalTable"]) -> None:
+    def open_table(self, brief: Brief) -> None:
         self.brief, purpose = brief, (brief.problem, brief.privacy)
         if self._is_dealt or brief.is_loop or self._opened_for == purpose:
             return
@@ -89,10 +86,7 @@ class Workload:
         if self.source.data is None:
             name = brief.problem.name
             raise InputError(f"the master trains {name} on tables: give yours by --data")
-        self._table, self._opened_for = read(self.source, brief), purpose
-
-    def needs_table(self, schema: Schema | None) -> bool:
-        return schema is not None and self.source.train is None
+        self._table, self._opened_for = self.read_table(self.source, brief), purpose
 
     def load(self, brief: Brief, schema: Schema | None, index: int, seed: int) -> None:
         source, name = self._rows(brief, schema, seed), brief.problem.name
@@ -107,7 +101,10 @@ class Workload:
             if not brief.privacy:
                 self._hide(trainer, source, schema)
         self.brief, self.problem = brief, problem
-        self.rng, self.train = trainer.rng, self._conduct(trainer)
+        self.rng, self.train = (
+            trainer.rng,
+            self._conduct(trainer) if self._conduct else trainer.reply,
+        )
 
     def _hide(self, trainer: Trainer, source: Source, schema: Schema | None) -> None:
         """Make the draws secret, and blur a table's means."""
@@ -131,5 +128,6 @@ class Workload:
     def _rows(self, brief: Brief, schema: Schema | None, seed: int) -> Source:
         if schema is None or self.source.train is not None:
             return self.source
+        self.open_table(brief)
         train, held = self.table.split(schema, seed, self.floors.apply)
         return replace(self.source, train=train, held=held)

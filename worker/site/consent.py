@@ -1,6 +1,6 @@
 """A worker belongs to one run: what it has agreed to, and whether a request is still that."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from byzmd.common.brief import DESCRIBE, LOOP_PRIVACY, TABLE_PROBLEMS, Brief, ProblemSettings
 from byzmd.common.errors import Refusal
@@ -8,7 +8,7 @@ from byzmd.common.tables.names import key, quote
 from byzmd.common.tables.schema import Schema
 
 
-@dataclass(frozen=True)
+@dataclass
 class Consent:
     """What must stay the same. Before the setup there are no `seed` and no schema yet."""
 
@@ -19,24 +19,21 @@ class Consent:
     """Until the run has cost some privacy or had a gradient, a master that is started again with
     the same purpose is no other run."""
 
-    def difference(self, new: "Consent") -> str | None:
-        """How `new` is another run; None if it is this one."""
-        was, now = self.brief.problem, new.brief.problem
-        if (was.name, was.target) != (now.name, now.target):
+    def difference(self, brief: Brief, seed: int | None) -> str | None:
+        """How that job is another run; None if it is this one."""
+        was, now = self.brief.problem, brief.problem
+        if (was.name, was.target, was.time) != (now.name, now.target, now.time):
             return f"it trains {_purpose(now)}, not {_purpose(was)}"
         if not set(was.ignore) <= set(now.ignore):
             return "it uses columns that the first one left out"
-        if self.brief.privacy != new.brief.privacy:
+        if self.brief.privacy != brief.privacy:
             return "its privacy settings differ"
-        renamed = (self.charged or self.trained) and self.brief.run != new.brief.run
-        if renamed or (self.trained and new.seed not in (None, self.seed)):
+        renamed = (self.charged or self.trained) and self.brief.run != brief.run
+        if renamed or (self.trained and seed not in (None, self.seed)):
             return "it is a new one, and no --resume of the first"
-        if self.trained and (was != now or new.brief.schema not in (None, self.brief.schema)):
+        if self.trained and (was != now or brief.schema not in (None, self.brief.schema)):
             return "its settings or columns differ"
         return None
-
-    def after(self, new: "Consent") -> "Consent":
-        return self if self.trained else replace(new, charged=self.charged)
 
 
 def check_soundness(brief: Brief, schema: Schema | None, reads_table: bool) -> None:
@@ -60,4 +57,5 @@ def check_soundness(brief: Brief, schema: Schema | None, reads_table: bool) -> N
 
 def _purpose(problem: ProblemSettings) -> str:
     name = quote(problem.name) if problem.name else "a problem of its own"
-    return f"{name} on the target {quote(problem.target)}" if problem.target else name
+    target = f" on the target {quote(problem.target)}" * bool(problem.target)
+    return name + target + f" over the time {quote(problem.time)}" * bool(problem.time)

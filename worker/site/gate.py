@@ -27,7 +27,7 @@ class Gate:
 
     def __init__(self, site: Site, workload: Workload, packs: bool = True) -> None:
         self.site, self._workload, self._packs = site, workload, packs
-        workload.floors = site.policy
+        workload.floors, workload.read_table = site.policy, site.read_table
         self._consent: Consent | None = None
         self._answered: Counter[str] = Counter()
         """How often each query was answered in this run."""
@@ -52,7 +52,7 @@ class Gate:
         """Open the table, for the queries that come before the setup."""
         brief = self._agree(Brief.from_json(job.job), None, None, reads_table=True)
         self._unload()
-        self._open_table(brief)
+        self._workload.open_table(brief)
         if brief.privacy:
             self._budget = self.site.budget(brief, self._workload.table.trained_rows)
             self._budget.admit()
@@ -64,10 +64,7 @@ class Gate:
         brief = self._agree(asked, setup.seed, schema, reads_table=schema is not None)
         if setup != self._setup:
             self._unload()
-            self.site.policy.check_has_table(schema)
             self.site.audit.note_job(brief, schema)
-            if self._workload.needs_table(schema):
-                self._open_table(brief)
             self._load(brief, schema, setup)
         if self._budget:
             self._budget.admit()
@@ -99,8 +96,7 @@ class Gate:
             raise PeerError(f"a query {query.name} that fits no job here")
         if query.is_once and self._answered[query.name]:
             raise PeerError(f"the query {query.name} a second time")
-        if (query.needs_setup or query.is_once) and not consent.trained:
-            self._consent = replace(consent, trained=True)
+        consent.trained |= query.needs_setup or query.is_once
         self.site.policy.check_reports(self._answered[query.name] + 1)
         return brief
 
@@ -110,15 +106,15 @@ class Gate:
         if self._last is None or self._last[0] != mark:
             self._last = mark, query.answer_privately(self._workload, budget)
             if self._consent and not query.needs_setup:
-                self._consent = replace(self._consent, charged=budget.spent() > 0)
+                self._consent.charged = budget.spent() > 0
         return self._last[1]
 
     def _agree(
         self, asked: Brief, seed: int | None, schema: Schema | None, reads_table: bool
     ) -> Brief:
         """The job under this site's own ceiling, or a Refusal."""
-        site, old, new = self.site, self._consent, Consent(asked, seed)
-        difference, ceiling = old and old.difference(new), site.policy.ceiling
+        site, old, source = self.site, self._consent, self._workload.source
+        difference, ceiling = old and old.difference(asked, seed), site.policy.ceiling
         brief = replace(asked, privacy=asked.privacy.within(ceiling) if asked.privacy else ceiling)
         self._target = asked.problem.target
         if difference and not site.stay:
@@ -128,19 +124,18 @@ class Gate:
             )
         self._workload.check_kind(brief)
         check_soundness(brief, schema, reads_table and not brief.is_loop)
-        site.policy.check(asked, schema)
-        self._consent = old.after(new) if old and not difference else new
+        site.policy.check(asked, schema, reads_table)
+        if old is None or difference:
+            self._consent = Consent(asked, seed)
+        elif not old.trained:
+            self._consent = replace(old, brief=asked, seed=seed)
         if old and (difference or old.brief.run != asked.run):
             self._unload()
             self._answered.clear()
             if site.stay:  # The file may have changed since the last run.
                 self._workload.close_table()
-        self._is_secret |= brief.privacy is not None
+        self._is_secret |= bool(brief.privacy or (reads_table and source.data))
         return brief
-
-    def _open_table(self, brief: Brief) -> None:
-        self._is_secret |= self._workload.source.data is not None
-        self._workload.open_table(brief, self.site.read_table)
 
     def _load(self, brief: Brief, schema: Schema | None, setup: pb.Setup) -> None:
         workload = self._workload
@@ -148,6 +143,8 @@ class Gate:
         problem, fixed = workload.problem, workload.problem.fixed_state()
         self._budget = self.site.budget(brief, problem.rows) if brief.privacy else None
         self._feedback = Feedback(brief.compress) if brief.compress else None
+        # To keep, to record its hash, or to measure it on rows that the master never hears of.
+        wants_model = self.site.out or self.site.audit.path or (brief.privacy and schema)
         self._ready = pb.Ready(
             index=setup.index,
             dim=problem.initial_weights().size,
@@ -158,7 +155,7 @@ class Gate:
             has_metrics=problem.has_holdout_metrics and not brief.privacy,
             fixed_size=len(fixed),
             fixed_checksum=checksum(fixed),
-            declines_model=not (self.site.wants_model(brief) or brief.is_loop),
+            declines_model=not (wants_model or brief.is_loop),
         )
         workload.trainer.fixed_checksum = self._ready.fixed_checksum
         self.site.audit.note_ready(self._ready)
@@ -194,7 +191,7 @@ class Gate:
             return
         brief, problem, dim = self._brief, self._workload.problem, self._ready.dim
         fields: dict[str, object] = {}
-        folder = self.site.model_folder(brief.run)
+        folder = self.site.out / brief.run if self.site.out and self.site.stay else self.site.out
         if final.size:
             buffers = final[dim:] if final.size > dim else None
             fixed = problem.fixed_state()

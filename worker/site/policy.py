@@ -56,14 +56,6 @@ class Policy(Floors):
         delta = DELTA if self.delta is None else self.delta
         return None if self.epsilon is None else Privacy(self.epsilon, delta)
 
-    def check_has_table(self, schema: Schema | None) -> None:
-        if schema is None and (self.target or self.columns or self.ignore):
-            raise InputError(
-                "--target, --ignore and a policy's columns are for the table problems: "
-                "a problem of your own chooses its data itself",
-                shareable="its policy is about a table, and this job has none",
-            )
-
     def allows_column(self, name: str, target: str) -> bool:
         listed = not self.columns or key(name) in map(key, (*self.columns, target))
         return listed and key(name) not in map(key, self.ignore)
@@ -77,7 +69,7 @@ class Policy(Floors):
                     shareable="its policy does not fit its table",
                 )
 
-    def check(self, brief: Brief, schema: Schema | None) -> None:
+    def check(self, brief: Brief, schema: Schema | None, reads_table: bool) -> None:
         """A Refusal, in words that name only what the master has named itself."""
         settings = brief.problem
         problem = printable(settings.name, 40) or OWN_PROBLEM
@@ -98,6 +90,12 @@ class Policy(Floors):
         used += [limit.column for limit in parse_constraints(settings) if limit.column]
         if withheld := [name for name in used if not self.allows_column(name, settings.target)]:
             raise Refusal(f"its policy does not allow the use of {listing(withheld)}")
+        if not reads_table and (self.target or self.columns or self.ignore):
+            raise InputError(
+                "--target, --ignore and a policy's columns are for the table problems: "
+                "a problem of your own chooses its data itself",
+                shareable="its policy is about a table, and this job has none",
+            )
 
     def check_reports(self, count: int) -> None:
         """The master numbers the rounds as it likes, so the site counts what it has sent."""

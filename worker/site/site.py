@@ -73,10 +73,3 @@ class Site:
         self._row_marks = row_marks(table) if brief.privacy and self.data else ()
         policy.check_spelling(table.names)
         return LocalTable(table.only(lambda n: policy.allows_column(n, settings.target)), settings)
-
-    def wants_model(self, brief: Brief) -> bool:
-        """To keep, to record its hash, or to measure it on rows that the master never hears of."""
-        return bool(self.out or self.audit.path or (brief.privacy and brief.schema))
-
-    def model_folder(self, run: str) -> Path | None:
-        return self.out / run if self.out and self.stay else self.out

@@ -90,6 +90,14 @@ def test_a_worker_belongs_to_one_run(worker, other, reason):
     assert gate.set_up(setup(ignore="hiv", rounds=99)).dim == 2
 
 
+def test_a_master_cannot_set_summaries_of_two_time_columns_against_each_other(worker):
+    gate, job = worker(), setup()
+    ask(gate, job, "summaries", numbers=["age"])
+    alter(job, {"time": "age"})
+    with pytest.raises(SiteDeclines, match="over the time 'age'"):
+        gate.take_job(job)
+
+
 def test_a_master_may_start_again_before_the_first_round(worker):
     gate = worker()
     gate.set_up(setup())
@@ -286,7 +294,7 @@ def test_only_a_table_problem_gets_at_the_table(worker, name):
         ({"target": ("outcome",)}, {"name": "portfolio"}, "a portfolio has none"),
         ({"epsilon": 3}, {"name": "portfolio"}, "does not cover a portfolio"),
         ({"epsilon": 3}, {"constraints": ["loss<=1"]}, "does not cover the values"),
-        ({"epsilon": 3}, {"balanced": True}, "does not cover --class-weight"),
+        ({"epsilon": 3}, {"balanced": True}, "covers neither --class-weight"),
     ],
 )
 def test_a_job_that_the_site_cannot_hold_to_its_terms_is_refused(worker, policy, settings, reason):
