@@ -33,8 +33,8 @@ CASES = {
     "synthetic": (8, {"workers": 20, "dim": 1000, "step": 0.5, "rounds": 2000}),
 }
 ATTACKS = ("sign-flip:3", *(attack for attack in ALL_ATTACKS if attack not in BACKDOORS))
-SCREEN = ("ipm:2", "mimic", "min-max", "oust")
-"""A baseline meets these first, since they are quick and rule out most steps."""
+SCREEN = ("ipm:2", "mimic", "split", "plead", "oust", "label-flip")
+"""A baseline meets these first: they rule out most steps, or are the hardest for `auto`."""
 STRONGEST = ("caf", "nnm-trimmed-mean", "centered-clipping:momentum=0.9")
 OTHERS = tuple(
     name

@@ -101,7 +101,7 @@ class Auto:
         period = 1 if course.rounds <= 4 * GRACE else self._period
         if course.rounds % period == 0:
             self._review(round, sizes, crowd, period)
-        tests = self._strikes.ratios(round, sent, limit, surprises.diagonal())
+        tests = self._strikes.ratios(round, sent, limit, surprises.diagonal(), majority)
         tests |= dict(zip(REVIEWED, course.ratios, strict=True))
         worst, rows = np.max([*tests.values(), *round.evidence.values()], axis=0), self._agreement
         rows_judge = round.trusted and rows.follow(round, momenta, self._setting, self._beta)

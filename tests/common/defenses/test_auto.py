@@ -233,3 +233,9 @@ def test_a_site_that_started_loud_may_become_so_again(was_loud):
     matrices[180:, 0] *= 3
     matrices[: 70 * was_loud, 0] *= 3
     assert ever_excluded(play(matrices)) == ([] if was_loud else [0])
+
+
+def test_a_noisy_worker_stays_out_when_all_gradients_die_down():
+    matrices = draw(150, signal=0) * 0.97 ** np.arange(150)[:, None, None]
+    matrices[:, 0] *= 20
+    assert excluded(play(matrices)[-1]) == [0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.defenses.auto.momenta import OVERSIZE
-from byzmd.common.defenses.auto.part import ERRORS, Part, per_seat
+from byzmd.common.defenses.auto.part import ERRORS, Majority, Part, per_seat
 from byzmd.common.defenses.base import Round
 
 STRIKES = 8
@@ -25,12 +25,15 @@ class Strikes(Part):
     strikes: Array = per_seat(len(REASONS))
 
     def ratios(
-        self, round: Round, squares: Array, limit: float, surprises: Array
+        self, round: Round, squares: Array, limit: float, surprises: Array, majority: Majority
     ) -> dict[str, Array]:
         """From the reports' squared lengths as sent, their `limit`, and the squared surprises."""
         # Noise added for privacy rarely has this square, even in one dimension.
         claimed = 0 if round.added_noise is None else 2 * ERRORS * round.added_noise
         noisy = np.minimum(surprises, squares) > limit * NOISY / OVERSIZE + claimed
+        # When all gradients have died down, the accused has not mended if it is still far noisier.
+        still = surprises > 9 * majority.typical(surprises) + claimed
+        noisy |= still & (self.strikes[2] > STRIKES)
         failed = np.array([round.invalid, squares > limit + claimed, noisy])
         self.strikes = (self.strikes + np.where(failed, 1, -1 * round.present)).clip(0, 4 * STRIKES)
         return dict(zip(REASONS, self.strikes / STRIKES, strict=True))
