@@ -1,4 +1,4 @@
-"""The table of docs/constraints.md: constrained training under attack, against SciPy's SLSQP.
+"""Constrained training under attack, against SciPy's SLSQP.
 
 python benchmarks/constraints.py [CASE...] [--defenses auto,mean] [--attacks A,B] [--seed N]
 """
