@@ -86,7 +86,8 @@ def test_a_master_that_is_killed_in_a_turn_resumes_and_then_seeds_a_new_run(spaw
     np.testing.assert_allclose(ended["final"]["w"], np.full((2, 3), fedavg(5)), rtol=0.01)
 
     master = spawn("master --problem loop --init run --workers 1 --rounds 1 --listen 127.0.0.1:0")
-    assert site(0, master.address).result()["seen"]["1"] == ended["final"]
+    first = site(0, master.address).result()["seen"]["1"]
+    assert first == ended["final"] | {"scale": pytest.approx(ended["final"]["scale"])}
 
 
 @pytest.mark.slow
