@@ -209,6 +209,14 @@ def test_a_false_curve_beside_a_true_tally_cannot_set_the_auc_unnamed(study, mod
     assert result["metrics"]["auc"] == pytest.approx(honest["metrics"]["auc"], abs=0.03)
 
 
+def test_a_curve_that_no_honest_site_sends_is_no_result(study, tmp_path):
+    data, out = save(SITES["s1"], tmp_path / "t.csv"), tmp_path / "model"
+    byzmd.simulate(data=data, workers=1, problem="logistic", target="site", out=out)
+    curve = [[5, x, y, 1.0, 0.0] for x in (-1.0, 1.0) for y in (0.0, 1.0)]
+    result = study(lie=lambda facts: facts | {"curve": curve}, study="validate", init=out)
+    assert "calibration_slope" not in result["metrics"] and "s4" not in result["sites"]
+
+
 def test_a_site_with_few_of_a_class_sends_nothing(study, models):
     few = SITES["s4"].sort("label")[-len(SITES["s4"].filter(label="well")) - 3 :]
     said = []

@@ -70,10 +70,14 @@ def score(
     scores, curve = problem.means.scores(all_scores(weights, rows, schema.width), None)[0], []
     tally = problem.tally(weights).tolist()
     sides = [rows.target == at for at in range(len(schema.classes))] or [slice(None)]
-    has_curve = tally and len(sides) <= 2 and schema.problem != "cox"
-    for x, y in ((scores[side], rows.target[side]) for side in sides if has_curve):
+    for side in sides if tally and has_curve(schema) else ():
+        x, y = scores[side], rows.target[side]
         curve += [_summary(x[run], y[run]) for run in cells.runs(x, least)]
     return {"tally": tally, "curve": curve}
+
+
+def has_curve(schema: Schema) -> bool:
+    return len(schema.classes) <= 2 and schema.problem != "cox"
 
 
 def _summary(x: Array, y: Array) -> tuple[float, ...]:

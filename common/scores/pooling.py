@@ -65,12 +65,12 @@ def judge(
         for name in REACH
         if (values := [metrics[name] for metrics in own if name in metrics])
     }
-    tolerance = min(tolerance, (len(tallies) - 1) // 2)
+    most = min(tolerance, (len(tallies) - 1) // 2)
     found: list[Pull] = []
     rest, weights = weights.copy(), weights.copy()
     while tolerance:
         pulls = _pulls(scorer, tallies, rest, whole.positive, middle)
-        if not (odd := [pull for pull in pulls if pull.excess > 1]) or len(found) == tolerance:
+        if not (odd := [pull for pull in pulls if pull.excess > 1]) or len(found) == most:
             found += [pull._replace(excess=0) for pull in pulls if pull.metric in ("auc", "r2")]
             break
         metric = max(odd, key=lambda pull: pull.excess).metric

@@ -138,9 +138,10 @@ class Evaluation:
         if len(seats) <= self._seats / 2 or not trusted[seats].any():
             self.remarks.append(("", False, NO_POOL))
             return
-        tolerance, counted = self._core.tolerance(len(seats)), trusted[seats]
+        # A liar is no less likely among those who send a tally because an honest site sends none.
+        tolerance = max(self._core.tolerance(len(seats)), min(1, self._core.tolerance(self._seats)))
         tallies = np.array([self._tallies[seat] for seat in seats])
-        weighting = BY_ROWS if job.weighting == EQUAL else job.weighting
+        counted, weighting = trusted[seats], BY_ROWS if job.weighting == EQUAL else job.weighting
         names, rows = [seating.names[seat] for seat in seats], tallies[:, ROWS]
         weights = site_weights(weighting, names, rows, tolerance)[counted]
         bounded = scorer.bounded(tallies, tolerance)[counted]

@@ -10,7 +10,7 @@ from byzmd.common.brief import ProblemSettings
 from byzmd.common.job import Job
 from byzmd.common.problems.table import make_table_problem
 from byzmd.common.queries.cohort import ALL
-from byzmd.common.queries.validation import Scores, Validation
+from byzmd.common.queries.validation import Scores, Validation, has_curve
 from byzmd.common.scores.base import ROWS, Figures, Scorer, Z, wilson
 from byzmd.common.scores.classes import PROBABILITY_BINS, ClassScorer
 from byzmd.common.scores.pooling import is_usable, judge, pool
@@ -51,7 +51,7 @@ def combine(
         return {"sites": {}}
     tallies = np.array([one.tally for one in replies.values()])
     curves = {site: _spread_out(one) for site, one in replies.items()}
-    if isinstance(scorer, ClassScorer) and len(schema.classes) == 2:
+    if isinstance(scorer, ClassScorer) and has_curve(schema):
         for tally, curve in zip(tallies, curves.values(), strict=True):
             scorer.rescore(tally, *curve.T)  # The curve is finer, so its AUC is the one to judge.
     lines = {"mean score": 1} | ({} if schema.classes else {"mean scaled target": 2})
@@ -86,7 +86,8 @@ def combine(
 
 
 def _is_sound(scorer: Scorer, reply: Scores, schema: Schema) -> bool:
-    rows = [run[0] for run in reply.curve]
+    if (rows := [run[0] for run in reply.curve]) and not has_curve(schema):
+        return False
     if schema.classes and any(y not in (0, 1) or rise for _, _, y, _, rise in reply.curve):
         return False
     return is_usable(scorer, np.array(reply.tally)) and all(rows) and sum(rows) <= reply.tally[ROWS]

@@ -45,6 +45,21 @@ def test_a_forged_tally_is_named_and_moves_neither_the_auc_nor_the_positive_clas
     assert warning.startswith("worker-4 disagrees with the others' tallies")
 
 
+def test_a_liar_is_capped_and_named_where_one_of_three_sites_sends_no_tally(job, monkeypatch):
+    answer = Gate.answer
+
+    def answering(gate, query):
+        report, tensor = answer(gate, query)
+        if isinstance(query, Measurement) and gate._setup.index:
+            tensor = gate._workload.problem.tally(-query.weights) * 2**20 * (gate._setup.index == 2)
+        return report, tensor
+
+    monkeypatch.setattr(Gate, "answer", answering)
+    result = byzmd.simulate(**job | {"workers": 3})
+    assert result["metrics"]["accuracy"] > result["uncapped"]["accuracy"] + 0.1
+    assert any(note.startswith("worker-2 weighs much") for note in result["metrics_notes"])
+
+
 def test_what_one_site_alone_reports_under_privacy_is_no_result(job, monkeypatch):
     answer = Gate.answer
 

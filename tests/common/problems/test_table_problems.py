@@ -7,6 +7,7 @@ from support import datasets
 from support.tables import job, patients, pooled, save
 
 from byzmd.common.geometries import make_geometry
+from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.table import make_table_problem
 from byzmd.deploy.deal import deal
 
@@ -120,7 +121,7 @@ def test_a_copy_without_rows_has_weights_and_no_metrics(tmp_path):
     capped = job(save(patients(), tmp_path / "t.csv"), constraint="loss[label=sick]<=0.1")
     problem = make_table_problem(capped.problem_settings(), deal(capped).schema, None, None)
     assert problem.evaluate(problem.initial_weights()) == {}
-    assert np.isnan(problem.constraint_values(problem.initial_weights())).all()
+    assert np.isnan(CompleteProblem(problem).constraint_values(problem.initial_weights())).all()
 
 
 def test_a_worker_with_only_the_capped_class_pulls_only_by_its_ridge(tmp_path):
