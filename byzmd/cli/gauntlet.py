@@ -37,7 +37,7 @@ def gauntlet(
     from rich.console import Console
 
     from byzmd.gauntlet import plan, report, runner, scores, tables
-    from byzmd.gauntlet.journal import Journal
+    from byzmd.gauntlet.journal import RUNS, Journal
     from byzmd.gauntlet.ray_pool import on_ray
 
     with contextlib.redirect_stdout(sys.stderr):
@@ -46,7 +46,7 @@ def gauntlet(
         pool = on_ray(ray, jobs) if ray else contextlib.nullcontext(jobs)
         try:
             with pool as processes:
-                results = runner.run_grid(grid, Journal(folder / "runs.jsonl"), processes, metric)
+                results = runner.run_grid(grid, Journal(folder / RUNS), processes, metric)
         except KeyboardInterrupt:
             runner.log.info("stopped; the same command goes on from %s", folder)
             raise

@@ -18,6 +18,9 @@ from byzmd.common.version import VERSION
 from byzmd.worker.attacks import split_attack
 
 FORMAT = 1
+RUNS = "runs.jsonl"
+REPORTS = ("results.csv", "table.md", "table.tex", "summary.json", "heatmap.png")
+"""Written beside the `RUNS`. Without those, files of these names are a user's own."""
 
 
 @dataclass(frozen=True)

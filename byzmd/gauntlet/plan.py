@@ -10,7 +10,7 @@ from byzmd.common import specs
 from byzmd.common.errors import InputError
 from byzmd.common.job import make_job
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid, Step
-from byzmd.gauntlet.journal import job_key
+from byzmd.gauntlet.journal import REPORTS, RUNS, job_key
 from byzmd.gauntlet.runner import run_job
 from byzmd.worker.attacks import BACKDOORS
 
@@ -55,6 +55,8 @@ def output_folder(out: str | Path | None, grid: Grid) -> Path:
     folder = Path(out)
     if not next(path for path in (folder, *folder.parents) if path.exists()).is_dir():
         raise InputError(f"--out {folder} cannot be a folder: a file is in the way")
+    if not (folder / RUNS).exists() and (held := [x for x in REPORTS if (folder / x).exists()]):
+        raise InputError(f"--out {folder} holds a {held[0]} of your own: choose another folder")
     return folder
 
 

@@ -177,3 +177,11 @@ def test_a_parallel_gauntlet_goes_on_after_ctrl_c_and_a_torn_line(spawn, tmp_pat
 def test_bad_input_gets_a_message(gauntlet, flags, message):
     with pytest.raises(InputError, match=message):
         gauntlet(f"--rounds 2 --defenses mean --attacks zero {flags}")
+
+
+def test_a_users_own_results_are_not_replaced(gauntlet, tmp_path):
+    own = tmp_path / "results.csv"
+    own.write_text("mine")
+    with pytest.raises(InputError, match=r"results\.csv of your own"):
+        gauntlet(f"{SMALL} --defenses mean --attacks none --out {tmp_path}")
+    assert own.read_text() == "mine"
