@@ -19,7 +19,7 @@ from byzmd.common import wire
 from byzmd.common.job import make_job
 from byzmd.common.problems import Source
 from byzmd.common.tables.checks.findings import Finding
-from byzmd.master.studies.agree import agree
+from byzmd.master.studies.agree import Agreement
 from byzmd.master.studies.base import Poll, conduct
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Audit
@@ -85,7 +85,8 @@ def findings(sites: list[pl.DataFrame]) -> list[Finding]:
     def put(poll: Poll) -> dict[str, str]:
         return {name: gate.answer(poll.query)[0].facts for name, gate in gates.items()}
 
-    return [finding for finding in conduct(agree(job), put).findings if finding.site]
+    conduct((agreement := Agreement(job)).study(), put)
+    return [finding for finding in agreement.findings if finding.site]
 
 
 def coded(column: str, code: int) -> pl.Expr:

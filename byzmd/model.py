@@ -92,6 +92,8 @@ class Model:
         self.buffers: Array | None = stored.buffers
         self.problem: str = stored.problem.name or "custom"
         self._stored = stored
+        self._estimator_type = {"logistic": "classifier", "linear": "regressor"}.get(self.problem)
+        """Before version 1.6, scikit-learn reads this in place of the tags."""
 
     def __repr__(self) -> str:
         return f"<byzmd model: {self.problem}, {self.weights.size:,} weights>"
@@ -122,10 +124,7 @@ class Model:
         """
         names = [column.name for column in self._schema.numbers]
         names += [f"{c.name}={value}" for c in self._schema.texts for value in c.categories or ()]
-        return {
-            name: self._by_class(x)
-            for name, x in zip(names, unscaled(self._stored).T, strict=False)
-        }
+        return dict(zip(names, map(self._by_class, unscaled(self._stored).T), strict=False))
 
     @property
     def intercept(self) -> Any:
@@ -206,7 +205,7 @@ class Model:
         weights = np.ones(len(answers)) if sample_weight is None else np.asarray(sample_weight)
         if not len(predicted) == len(answers) == len(weights):
             raise InputError(f"X has {len(predicted):,} rows, and y or sample_weight has not")
-        truth, known = encode_target(answers, target, training=False)
+        truth, known = encode_target(answers, target)
         predicted, truth, weights = predicted[known], truth[known], weights[known]
         if self.classes:
             right = (truth >= 0) & (np.array(self.classes)[truth] == predicted)
@@ -241,8 +240,3 @@ class Model:
             regressor_tags=RegressorTags() if self.problem == "linear" else None,
             input_tags=InputTags(allow_nan=True, string=True, categorical=True),
         )
-
-    @property
-    def _estimator_type(self) -> str | None:
-        """Before version 1.6, scikit-learn reads this in place of the tags."""
-        return {"logistic": "classifier", "linear": "regressor"}.get(self.problem)

@@ -19,7 +19,7 @@ from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.returns import date_column, periods
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import Schema
-from byzmd.common.tables.schema.survey import rows_apart
+from byzmd.common.tables.schema.features import rows_apart
 from byzmd.common.tables.writing import delimited
 from byzmd.master.page.tables import with_interval
 from byzmd.master.record.folder import JOB

@@ -1,7 +1,6 @@
 """One table, read once and dealt out to all workers, for `run` and `simulate`."""
 
-from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.local import LocalTable
 from byzmd.common.tables.names import in_order, key, listing, quote
 from byzmd.common.tables.reading.numerals import is_missing
-from byzmd.common.tables.reading.read import read_table
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows, partition
 from byzmd.common.tables.rows.encode import encode
@@ -25,8 +23,9 @@ from byzmd.common.tables.schema import Extent, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.declared import fit_schema
 from byzmd.master.record.events import EventLog
-from byzmd.master.studies.agree import Agreed, agree, test_rows
+from byzmd.master.studies.agree import Agreement, job_table, test_rows
 from byzmd.master.studies.base import Poll, Study, T, conduct
+from byzmd.master.studies.start import Supplies
 from byzmd.master.studies.survey import survey
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Audit
@@ -35,41 +34,32 @@ from byzmd.worker.site.policy import DEALT, Policy
 from byzmd.worker.site.site import Site
 
 
-@dataclass(frozen=True)
-class Dealt:
-    schema: Schema
-    train: list[Rows]
-    """By worker. Under `shared` every entry is the same object, and likewise in `held`."""
-    held: list[Rows]
-    test: Rows
-    """The rows of --test-data, else all held-out rows, else the training rows."""
-    findings: tuple[Finding, ...] = ()
-
-
-def deal(job: Job, inherited: Schema | None = None) -> Dealt:
+def deal(job: Job, inherited: str | None = None) -> Supplies:
     """Deal `job.data`. Unless a schema is `inherited`, one is agreed on as with sites."""
     parse_constraints(settings := job.problem_settings())
     table = _read(job)
-    schema, findings = (fit_schema(inherited, job), []) if inherited else _agree(job, table)
+    stored = inherited and fit_schema(Schema.from_json(inherited), job)
+    schema, findings = (stored, []) if stored else _agree(job, table)
     rows, positions = encode(table, schema, settings)
     strays = rows.records[is_stray := (rows.target < 0) & bool(schema.classes)]
-    if strays.size:  # Of a class that the schema lacks. They can only be got wrong.
+    if lost := len(strays):  # Of a class that the schema lacks. They can only be got wrong.
         rows, positions = Rows(rows.records[~is_stray]), positions[~is_stray]
     _check_groups(job, table, rows)
     rng = np.random.default_rng(sub_seed(job.seed, "partition"))
     hands = _hands(job, table, positions, rows.target if schema.classes else _deciles(rows), rng)
     del table
     train, held = zip(*(partition.hold_out(own, job.holdout, rng) for own in hands), strict=True)
-    all_train, all_held = rows[np.concatenate(train)], rows[np.concatenate(held)]
-    tested = Rows(np.append(all_held.records, strays[: round(job.holdout * strays.size)]))
-    copies = job.workers // len(hands)
-    return Dealt(
-        replace(schema, extent=_extent(all_train, schema)),
-        _views(all_train, train) * copies,
-        _views(all_held, held) * copies,
-        test_rows(job, schema) or tested or all_train,
-        tuple(findings),
-    )
+    tested = np.append(rows[np.concatenate(held)].records, strays[: round(job.holdout * lost)])
+    test = test_rows(job, schema)
+    if not test and not job.time:  # Under cox the rows of two sites have no common baseline.
+        test = Rows(tested) or rows[np.concatenate(train)]
+    schema = replace(schema, extent=_extent(rows[np.concatenate(train)], schema))
+    shards = [Source(train=rows[t], held=rows[h]) for t, h in zip(train, held, strict=True)]
+    shards *= job.workers // len(hands)  # Under `shared` all workers have the one hand.
+    pairs = zip(job.worker_names, shards, strict=True)
+    own = {name: shard.held for name, shard in pairs if shard.held and not job.test_data}
+    brief = job.brief(schema.to_json())
+    return Supplies(brief, Source(held=test), findings, held=own, workers=shards)
 
 
 def deal_rows(job: Job) -> tuple[Table, list[list[int]]]:
@@ -92,7 +82,7 @@ def _read(job: Job) -> Table:
     if job.data is None:
         raise InputError(f"{job.problem} needs --data, the table to deal out to the workers")
     partition.parse_partition(job.partition)  # A typing error should not wait for a long read.
-    table = read_table(job.data, [job.target or "date"], job.encoding)
+    table = job_table(job, job.data)
     for name in job.ignore:
         table.cells(name)  # A misspelled name would leave the column in.
     return table
@@ -120,20 +110,20 @@ def _hands(
     return np.array_split(rng.permutation(count), job.workers)
 
 
-def _agree(job: Job, table: Table) -> Agreed:
+def _agree(job: Job, table: Table) -> tuple[Schema, list[Finding]]:
     """As a lone master would. The values of a column stand for sites; else the table is one."""
     job = job.model_copy(update={"epsilon": None})  # This process has read every row.
     how, by = partition.parse_partition(job.partition)
     if how != "column" or job.target is None:
         alone = job.model_copy(update={"workers": 1, "weighting": EQUAL})
-        schema, findings = _converse(
-            alone, agree(alone, job.data), {str(table.source): table}, DEALT
-        )
-        return Agreed(schema, [replace(one, site=None) for one in findings])
+        agreement = Agreement(alone, job.data)
+        schema = _converse(alone, agreement.study(), {str(table.source): table}, DEALT)
+        return schema, [replace(one, site=None) for one in agreement.findings]
     rows = np.flatnonzero(~is_missing(table.text(job.target)))
     hands = _hands(job, table, rows, rows, np.random.default_rng(sub_seed(job.seed, "partition")))
     parts = dict(zip(job.worker_names, (table.part(rows[own]) for own in hands), strict=True))
-    schema, found = _converse(job, agree(job, job.data), parts, Policy())
+    agreement = Agreement(job, job.data)
+    schema, found = _converse(job, agreement.study(), parts, Policy()), agreement.findings
     findings = [one for one in found if not one.site]
     for name, part in parts.items():
         title = f"{name} ({listing(part.labels(by).names)})"
@@ -142,7 +132,7 @@ def _agree(job: Job, table: Table) -> Agreed:
         if schema.classes and part.labels(job.target).positions(schema.classes).max() < 0:
             causes = "".join(f"; {one.text}" for one in own)
             raise InputError(f"{name} has no row of the classes {listing(schema.classes)}{causes}")
-    return Agreed(schema, findings)
+    return schema, findings
 
 
 def _converse(job: Job, study: Study[T], tables: dict[str, Table], policy: Policy) -> T:
@@ -165,10 +155,6 @@ def _check_groups(job: Job, table: Table, rows: Rows) -> None:
                 f"--constraint {limit.text}: no row of {table.source} has {quote(limit.value)} in "
                 f"column {quote(limit.column)}; it has {listing(table.labels(limit.column).names)}"
             )
-
-
-def _views(rows: Rows, shards: tuple[Array, ...]) -> list[Rows]:
-    return [rows[start:end] for start, end in pairwise(accumulate(map(len, shards), initial=0))]
 
 
 def _extent(rows: Rows, schema: Schema) -> Extent:

@@ -32,12 +32,10 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Supplies:
         own, metrics = (Source(job.code, path or job.data) for path in (None, job.test_data))
         return Supplies(job.brief(None), metrics, workers=[own] * job.workers)
 
-    from byzmd.common.tables.schema import Schema
     from byzmd.deploy.deal import deal
 
-    dealt = deal(job, None if inherited is None else Schema.from_json(inherited))
-    shards = [Source(train=t, held=h) for t, h in zip(dealt.train, dealt.held, strict=True)]
-    if folder and folder.roster and _has_changed(job, shards, folder):
+    dealt = deal(job, inherited)
+    if folder and folder.roster and _has_changed(job, dealt.workers, folder):
         changed = f"the rows of {job.data} have changed since this run began"
         if not job.allow_changed_data:
             raise InputError(
@@ -50,15 +48,10 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Supplies:
             "this process reads the whole table, so --epsilon covers the gradients alone: not the "
             "columns' scaling and categories, nor the metrics"
         )
-    brief = job.brief(dealt.schema.to_json())
-    pairs = zip(job.worker_names, dealt.held, strict=True)
-    held = {name: rows for name, rows in pairs if rows and not job.test_data}
-    # Under cox the rows of two sites have no common baseline, so each scores its own.
-    test = None if job.time and not job.test_data else dealt.test
-    return Supplies(brief, Source(held=test), dealt.findings, held=held, workers=shards)
+    return dealt
 
 
-def _has_changed(job: Job, shards: list[Source], folder: RunFolder) -> bool:
+def _has_changed(job: Job, shards: Sequence[Source], folder: RunFolder) -> bool:
     """A checkpoint of the first release has no checksums, so only its counts can be compared."""
     seats = folder.roster or []
     if checksums := {seat.get("checksum") for seat in seats} - {None, 0}:

@@ -237,9 +237,9 @@ class Master:
             return self._prepare(await conduct(agree_on_layout(job, self._folder)))
         from byzmd.master.studies.agree import Agreement
 
-        schema, findings = await conduct((agreement := Agreement(job)).study())
-        own = _own_supplies(job, schema.to_json())
-        return self._prepare(replace(own, findings=findings, late_check=agreement.late_check))
+        schema = await conduct((agreement := Agreement(job)).study())
+        own = replace(_own_supplies(job, schema.to_json()), findings=agreement.findings)
+        return self._prepare(replace(own, late_check=agreement.late_check))
 
     def _prepare(self, supplies: Supplies) -> Training:
         job, machine, self._supplies = self._job, self._machine, supplies

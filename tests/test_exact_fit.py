@@ -58,7 +58,7 @@ def test_the_default_is_the_pooled_fit_and_the_model_predicts_as_it_does(job, si
 
 def test_held_out_rows_are_scored_as_by_a_fit_without_them(tmp_path):
     """On noise, a model scores much better on the rows that it was fitted to."""
-    from byzmd.deploy.deal import deal
+    from support.tables import deal
 
     rng = np.random.default_rng(0)
     rows = trial(rng, 500, noise=40).assign(y=rng.integers(2, size=500))

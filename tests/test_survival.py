@@ -112,8 +112,9 @@ def test_what_cox_cannot_fit_is_refused_in_words(job, rows, change, settings, wo
 
 
 def test_weights_that_single_out_a_few_rows_get_no_sums(job):
+    from support.tables import deal
+
     from byzmd.common.problems.table import make_table_problem
-    from byzmd.deploy.deal import deal
 
     dealt = deal(made := make_job(**job))
     hazards = Hazards(

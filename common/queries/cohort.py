@@ -13,10 +13,10 @@ from byzmd.common.errors import Refusal
 from byzmd.common.privacy import cells
 from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, Text
 from byzmd.common.queries.base import Answer, Data
-from byzmd.common.tables.checks.symptoms import tally
 from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_TEXT, MOST_GRADES
 from byzmd.common.tables.names import in_order, label_key
 from byzmd.common.tables.schema import survey
+from byzmd.common.tables.schema.survey import tally
 
 ALL = "(all)"
 MOST_GROUPS = 10

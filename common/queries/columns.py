@@ -12,7 +12,7 @@ from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
 from byzmd.common.tables.limits import MAX_COLUMNS
 from byzmd.common.tables.names import key
-from byzmd.common.tables.reading.kinds import Kind
+from byzmd.common.tables.reading.numerals import Kind
 
 
 class Header(Shape):

@@ -11,7 +11,6 @@ from byzmd.common.job.weighting import EQUAL, site_weights
 from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
-from byzmd.common.tables.checks import symptoms
 from byzmd.common.tables.limits import (
     MAX_CATEGORIES,
     MAX_COLUMNS,
@@ -20,11 +19,11 @@ from byzmd.common.tables.limits import (
     SPARSE_REACH,
 )
 from byzmd.common.tables.names import digest, key
-from byzmd.common.tables.schema import survey
+from byzmd.common.tables.schema import features, survey
 
 Digest = Annotated[str, Field(max_length=64)]
 Spread = Annotated[float, Field(ge=0, le=MAX_NUMBER)]
-Codes = Annotated[list[Number], at_most(len(symptoms.CODES))]
+Codes = Annotated[list[Number], at_most(len(survey.CODES))]
 
 
 class Summary(Shape):
@@ -36,7 +35,7 @@ class Summary(Shape):
     ]
     """The digests of each column's values, the commonest first."""
     rows: Count
-    varieties: Annotated[list[symptoms.Variety], at_most(MAX_COLUMNS + 1)] = Field([])
+    varieties: Annotated[list[survey.Variety], at_most(MAX_COLUMNS + 1)] = Field([])
     codes: Annotated[dict[str, Codes], Field(max_length=MAX_COLUMNS + 1)] = Field({})
 
 
@@ -56,21 +55,21 @@ class Summaries(TableQuery[Summary]):
     def answer(self, data: Data) -> Answer:
         table, target, least = data.table, key(data.brief.problem.target), data.floors.least_rows
         scalings: list[tuple[float, float] | None] = []
-        varieties: list[symptoms.Variety] = []
+        varieties: list[survey.Variety] = []
         codes = {}
         for name in self.numbers:
             if not table.describes(name) or table.holds_words(name):
                 scalings.append(None)
                 varieties.append("words" if table.describes(name) else "absent")
                 continue
-            values, counts = symptoms.tally(table.own.numbers(name))
-            if found := symptoms.missing_codes(values, counts):
+            values, counts = survey.tally(table.own.numbers(name))
+            if found := survey.missing_codes(values, counts):
                 codes[name] = found
             scalings.append(survey.center_and_spread(table.own, name, found, least, table.usable))
-            is_id = key(name) != target and symptoms.looks_like_id(name, values, counts)
-            varieties.append("id" if is_id else symptoms.variety(counts))
+            is_id = key(name) != target and features.looks_like_id(name, values, counts)
+            varieties.append("id" if is_id else survey.variety(counts))
         varieties += [
-            symptoms.variety(table.own.labels(name).counts) if table.describes(name) else "absent"
+            survey.variety(table.own.labels(name).counts) if table.describes(name) else "absent"
             for name in self.texts
         ]
         texts = self._digests([table.values(name, least) for name in self.texts])
@@ -116,7 +115,7 @@ class Summaries(TableQuery[Summary]):
         return {
             code
             for code, count in claims.items()
-            if code in symptoms.CODES
+            if code in survey.CODES
             and (count > tolerance or abs(code - scaling[0]) > SPARSE_REACH * scaling[1])
         }
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common.errors import InputError
-from byzmd.common.tables.checks import findings, symptoms
+from byzmd.common.tables.checks import findings
 from byzmd.common.tables.checks.spellings import respellings
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.reading.table import Table
-from byzmd.common.tables.schema import survey
+from byzmd.common.tables.schema import features, survey
 
 _SHOWN_VALUES = 4
 
@@ -24,7 +24,7 @@ class ColumnReport(NamedTuple):
 def inspect(table: Table, target: str | None, ignore: list[str]) -> list[ColumnReport]:
     """A report on the target, if there is one, and on each column that could be a feature."""
     targets = [table.cells(target).name] if target else []
-    names = survey.features(table, [*targets, *(table.cells(name).name for name in ignore)])
+    names = features.candidates(table, [*targets, *(table.cells(name).name for name in ignore)])
     reports = []
     for name in (*targets, *names):
         try:
@@ -33,13 +33,13 @@ def inspect(table: Table, target: str | None, ignore: list[str]) -> list[ColumnR
         except InputError as error:
             reading, faults, names = "cannot be read", [str(error)], []
         reports.append(ColumnReport(name, reading, faults))
-    if targets and names and (fault := survey.rows_apart(table, targets[0], names)):
+    if targets and names and (fault := features.rows_apart(table, targets[0], names)):
         reports[0].faults.append(str(fault))
     return reports
 
 
 def _read(table: Table, name: str, is_target: bool) -> tuple[str, list[str]]:
-    kind, complaints = table.kind(name) if is_target else survey.kind_of(table, name), []
+    kind, complaints = table.kind(name) if is_target else features.kind_of(table, name), []
     if kind in ("id", "date"):
         return f"{kind}s, which are left out", [findings.left_out_complaint(kind)]
     if kind == "number":
@@ -47,28 +47,22 @@ def _read(table: Table, name: str, is_target: bool) -> tuple[str, list[str]]:
             rows = np.flatnonzero(table.numbers(name) == code)
             where = f"{len(rows):,} in all, the first at {table.place(rows[0])}"
             complaints.append(f"{findings.code_complaint([code], are_empty=code != 0)} ({where})")
-        values, counts = symptoms.tally(cells := survey.measurements(table, name, codes))
-        ends = [
-            f"from {values[0]:g} to {values[-1]:g}, mean {np.nanmean(cells):.4g}"
-            for _ in values[:1]
-        ]
-        reading = " ".join(["numbers", *ends])
-    elif not is_target and survey.is_identifier(table, name):
+        values, counts = survey.tally(cells := survey.measurements(table, name, codes))
+        if len(values):
+            reading = f"numbers from {values[0]:g} to {values[-1]:g}, mean {np.nanmean(cells):.4g}"
+    elif not is_target and features.is_identifier(table, name):
         return "text in which most rows differ, which is left out", []
     else:
-        labels = table.labels(name)
-        counts, reading = (
-            np.array(labels.counts),
-            f"categories {listing(labels.names, _SHOWN_VALUES)}",
-        )
-        complaints += _twins(labels.names)
-        if is_target and (rare := labels.names[(counts >= survey.RARE).sum() :]):
+        names, counts = table.labels(name).names, np.array(table.labels(name).counts)
+        reading, complaints = f"categories {listing(names, _SHOWN_VALUES)}", _twins(names)
+        if is_target and (rare := names[(counts >= survey.RARE).sum() :]):
             complaints.append(f"has {listing(rare)} in too few rows for a class; is it misspelled?")
-    if len(counts) < 2:
-        constant = findings.ONE_CLASS_COMPLAINT if is_target else "has one value throughout"
-        complaints.insert(0, constant if len(counts) else "is empty")
-    empty = f"; empty cells: {len(table) - int(counts.sum()):,}" * bool(counts.sum() < len(table))
-    return (reading if len(counts) else "nothing") + empty, complaints
+    if not len(counts):
+        reading, complaints = "nothing", ["is empty", *complaints]
+    elif len(counts) == 1:
+        complaints.insert(0, findings.ONE_CLASS if is_target else "has one value throughout")
+    empty = len(table) - int(counts.sum())
+    return f"{reading}; empty cells: {empty:,}" if empty else reading, complaints
 
 
 def _twins(values: list[str]) -> list[str]:

@@ -11,13 +11,13 @@ from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
 from byzmd.common.privacy.randomness import derive, keyed_rng
 from byzmd.common.tables.names import key
-from byzmd.common.tables.private import PrivateSummary, encode_every_row, without_blanks
-from byzmd.common.tables.reading.kinds import Kind
+from byzmd.common.tables.private import PrivateSummary
+from byzmd.common.tables.reading.numerals import Kind
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.rows.encode import doubts, encode
+from byzmd.common.tables.rows.encode import doubts, encode, encode_features, encode_target
 from byzmd.common.tables.rows.partition import held_count, hold_out
-from byzmd.common.tables.schema import Schema, survey
+from byzmd.common.tables.schema import Schema, features, survey
 
 log = logging.getLogger("byzmd")
 
@@ -42,7 +42,7 @@ class LocalTable:
     @functools.cached_property
     def kinds(self) -> dict[str, Kind]:
         """Of the columns that could be features or assets."""
-        return survey.kinds(self.own, self._settings)
+        return features.kinds(self.own, self._settings)
 
     @functools.cached_property
     def usable(self) -> Mask:
@@ -60,7 +60,7 @@ class LocalTable:
         own, digests = self.own, []
         for name in own.names:
             with suppress(InputError):  # A fault shows if the column is used.
-                if (kind := own.kind(name)) != "empty" and not survey.is_index(own, name):
+                if (kind := own.kind(name)) != "empty" and not features.is_index(own, name):
                     values = own.numbers(name) if kind == "number" else own.labels(name).codes
                     digests.append(derive(b"", np.nan_to_num(values).astype(np.float32).tobytes()))
         return derive(b"", *sorted(digests))
@@ -85,23 +85,37 @@ class LocalTable:
             return []
         if key(name) == key(self._settings.target):
             return survey.classes(self.own, name, least)
-        if survey.is_identifier(self.own, name):
+        if features.is_identifier(self.own, name):
             return []
         return survey.common_values(self.own, name, least)
 
     def split(self, schema: Schema, seed: int, secret: bool) -> tuple[Rows, Rows]:
         """The rows to train on, and those held out. If `secret`, the seed does not tell which."""
-        if private := self.own.row_wise:
-            rows = encode_every_row(self.own, schema)
-        else:
-            rows, _ = encode(self.own, schema, self._settings)
+        private = self.own.row_wise
+        rows = self._every_row(schema) if private else encode(self.own, schema, self._settings)[0]
         for doubt in doubts(self.own, schema) if schema.target else ():
             log.warning("%s", doubt)  # Only here can the values be named.
         # Under privacy no row may decide which others are held out.
-        # Otherwise each share has its own draw, or two that are a row apart would show that row.
-        hidden = secret and not private and (self.secret, rows.checksum, self._settings.holdout)
-        rng = keyed_rng(b"", seed, "holdout", hidden)
+        rng = keyed_rng(b"", seed, "holdout", secret and not private and rows.checksum)
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
-        if schema.classes and not private:  # A class that the schema lacks can only be got wrong.
+        if private:  # Blank rows have no intercept.
+            held = held[rows.records["numbers"][held, -1] != 0]
+        elif schema.classes:  # A class that the schema lacks can only be got wrong.
             train = train[rows.target[train] >= 0]
-        return rows[train], without_blanks(rows[held]) if private else rows[held]
+        return rows[train], rows[held]
+
+    def _every_row(self, schema: Schema) -> Rows:
+        """A row that cannot be trained on is blank, and adds nothing to a gradient.
+
+        The master names the classes, so neither the number of rows nor any error may depend on
+        which rows have them.
+        """
+        assert schema.target is not None
+        rows, usable = encode_features(self.own, schema), np.zeros(len(self.own), bool)
+        self.own.usable(schema.target.name)  # This error depends on the header alone.
+        try:
+            rows.target[:], usable = encode_target(self.own, schema.target)
+        except InputError as error:
+            log.warning("%s; this site sends only noise", error)
+        rows.records[~usable | ((rows.target < 0) & bool(schema.classes))] = 0
+        return rows

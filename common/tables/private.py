@@ -1,25 +1,19 @@
-"""A site's table under differential privacy: only its columns and its length are public."""
+"""What a site says of its columns under differential privacy, where only their names are public."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.privacy import columns
 from byzmd.common.privacy.randomness import gaussian, secret_uniform
-from byzmd.common.tables.checks.symptoms import DATE_NAME
 from byzmd.common.tables.limits import MAX_TEXT
 from byzmd.common.tables.names import ID_NAME, key
 from byzmd.common.tables.reading import numerals
-from byzmd.common.tables.reading.kinds import Kind
+from byzmd.common.tables.reading.numerals import Kind
 from byzmd.common.tables.reading.table import Table
-from byzmd.common.tables.rows import Rows
-from byzmd.common.tables.rows.encode import NoUsableRows, encode_features, encode_target
-from byzmd.common.tables.schema import Schema, survey
+from byzmd.common.tables.schema.features import DATE_NAME, candidates
 
 KINDS_SHARE, SUMMARY_SHARE = 0.01, 0.14
 """Of the budget, for describing a table. The gradients' noise then grows by at most 8.5%."""
@@ -52,14 +46,14 @@ class PrivateSummary:
 
     def kinds(self, charge: Charge) -> dict[str, Kind]:
         """Of the columns that could be features; `empty` where the noise leaves it open."""
-        features = survey.features(self._table, [*self._settings.ignore, self._settings.target])
-        names = [name for name in features if not _kind_by_name(name)]
+        offered = candidates(self._table, [*self._settings.ignore, self._settings.target])
+        names = [name for name in offered if not _kind_by_name(name)]
         if names and not self._kinds:
             # They are worth a charge only if a summary could follow.
             most = self._most_noise(len(names)) * math.sqrt(SUMMARY_SHARE / KINDS_SHARE)
             if noise := charge(KINDS_SHARE, most):
                 self._kinds = {n: self._kind(n, noise * math.sqrt(len(names))) for n in names}
-        return {n: _kind_by_name(n) or self._kinds.get(n, "empty") for n in features}
+        return {n: _kind_by_name(n) or self._kinds.get(n, "empty") for n in offered}
 
     def _kind(self, name: str, noise: float) -> Kind:
         """Each number counts 1, and each other value −1."""
@@ -103,24 +97,3 @@ class PrivateSummary:
 
 def _kind_by_name(name: str) -> Kind | None:
     return "id" if ID_NAME.search(name) else "date" if DATE_NAME.search(name) else None
-
-
-def encode_every_row(table: Table, schema: Schema) -> Rows:
-    """A row that cannot be trained on is blank, and adds nothing to a gradient.
-
-    The master names the classes, so neither the number of rows nor any error may depend on
-    which rows have them.
-    """
-    assert schema.target is not None
-    rows = encode_features(table, schema)
-    try:
-        rows.target[:], usable = encode_target(table, schema.target, training=True)
-    except NoUsableRows as error:
-        logging.getLogger("byzmd").warning("%s; this site sends only noise", error)
-        usable = np.zeros(len(table), bool)
-    rows.records[~usable] = 0
-    return rows
-
-
-def without_blanks(rows: Rows) -> Rows:
-    return rows[np.flatnonzero(rows.records["numbers"][:, -1])]

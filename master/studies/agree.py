@@ -1,22 +1,23 @@
 """How a master and its sites reach one schema, though a minority lies."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.queries.columns import ColumnKinds
 from byzmd.common.queries.spellings import Spellings
-from byzmd.common.queries.summaries import Summaries, Summary
+from byzmd.common.queries.summaries import Summaries
 from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import votes
 from byzmd.common.tables.checks.findings import Finding, left_out_complaint
 from byzmd.common.tables.checks.spellings import other_spellings, respellings
 from byzmd.common.tables.limits import MAX_CATEGORIES
 from byzmd.common.tables.local import LocalTable
-from byzmd.common.tables.names import digest, in_order, key, listing, quote
+from byzmd.common.tables.names import digest, in_order, key, label_key, listing, quote
 from byzmd.common.tables.reading.read import read_table
+from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.rows.encode import encode
 from byzmd.common.tables.schema import Column, Schema, survey
@@ -33,18 +34,6 @@ OWN_CLASSES, OWN_CATEGORIES = 10, 50
 value than may lie. Each makes the model larger for everybody."""
 CENSORED = ("0", "false", "no", "n", "alive", "living", "survived", "censored", "1")
 """The last is for 1 and 2, as R's survival package has them."""
-Replies = Mapping[str, Summary]
-
-
-class Agreed(NamedTuple):
-    schema: Schema
-    findings: list[Finding]
-    """What was left out, and what looks wrong in a site's table."""
-
-
-def agree(job: Job, source: object = SITES) -> Study[Agreed]:
-    """Up to three queries. The job's own faults are raised before the first."""
-    return Agreement(job, source).study()
 
 
 def find_columns(
@@ -97,61 +86,55 @@ def _events(target: Column) -> Column:
     return Column(target.name, (censored, *{*classes} - {censored}))
 
 
+def job_table(job: Job, path: Path) -> Table:
+    return read_table(path, [job.target or "date"], job.encoding)
+
+
 def test_rows(job: Job, schema: Schema) -> Rows | None:
     """The rows of --test-data, if the job has any."""
-    if job.test_data is None:
-        return None
-    return encode(_test_table(job).own, schema, job.problem_settings())[0]
-
-
-def _test_table(job: Job) -> LocalTable:
-    assert job.test_data is not None
-    table = read_table(job.test_data, [job.target or "date"], job.encoding)
-    return LocalTable(table, job.problem_settings())
+    path = job.test_data
+    return encode(job_table(job, path), schema, job.problem_settings())[0] if path else None
 
 
 class Agreement:
     def __init__(self, job: Job, source: object = SITES) -> None:
-        self._tolerance = job.table_tolerance
-        self._job, self._source, self._salt = job, source, f"{sub_seed(job.seed, 'salt'):x}"
-        self._findings: list[Finding] = []
+        self._job, self._source, self._tolerance = job, source, job.table_tolerance
+        self._salt = f"{sub_seed(job.seed, 'salt'):x}"
+        self.findings: list[Finding] = []
+        """What was left out, and what looks wrong in a site's table."""
         self.late_check: LateCheck | None = None
 
-    def study(self) -> Study[Agreed]:
+    def study(self) -> Study[Schema]:
+        """Up to three queries. The job's own faults are raised before the first."""
+        job, settings = self._job, self._job.problem_settings()
+        parse_constraints(settings)
+        if isinstance(declared := read_declared(job), Schema):
+            yield from self._summarize({}, [*declared.columns, declared.target])
+            return self._checked(declared)
+        test = LocalTable(job_table(job, job.test_data), settings) if job.test_data else None
+        is_text = yield from find_columns(job, declared, self.findings, test)
+        if job.problem == "portfolio":
+            return self._portfolio(is_text, declared)
+        sought = {name: x for name, x in is_text.items() if key(name) not in declared.columns}
+        # Summaries cost the sites privacy, so they are asked only for what nothing else tells.
+        unknown = {} if job.privacy and test else sought
+        yield from self._summarize(unknown, declared.columns.values())
+        found = self._numbers([name for name in sought if not sought[name]], test)
+        found |= yield from self._texts([name for name in sought if sought[name]], test)
+        columns = [found.get(name) or declared.columns.get(key(name)) for name in is_text]
+        return self._checked(self._finish(columns, declared))
+
+    def _summarize(self, sought: dict[str, bool], declared: Iterable[Column | None]) -> Study[None]:
+        """The `sought` columns need the replies; the `declared` are asked about to check them."""
         job = self._job
-        parse_constraints(job.problem_settings())
-        declared = read_declared(job)
-        if isinstance(declared, Schema):
-            schema = declared
-            asked, replies = yield from self._summaries({}, [*schema.columns, schema.target])
-        else:
-            test = _test_table(job) if job.test_data else None
-            is_text = yield from find_columns(job, declared, self._findings, test)
-            if job.problem == "portfolio":
-                return Agreed(self._portfolio(is_text, declared), self._findings)
-            sought = {name: x for name, x in is_text.items() if key(name) not in declared.columns}
-            # Summaries cost the sites privacy, so they are asked only for what nothing else tells.
-            unknown = {} if job.privacy and test else sought
-            asked, replies = yield from self._summaries(unknown, [*declared.columns.values()])
-            found = self._numbers([n for n in sought if not sought[n]], asked, replies, test)
-            found |= yield from self._texts([n for n in sought if sought[n]], asked, replies, test)
-            columns = [found.get(name) or declared.columns.get(key(name)) for name in is_text]
-            schema = self._finish(columns, declared)
+        is_text = sought | {x.name: bool(x.categories) for x in declared if x and not job.privacy}
+        numbers, texts = (tuple(n for n in is_text if is_text[n] == kind) for kind in (False, True))
+        self._asked = Summaries(numbers=numbers, texts=texts, salt=self._salt)
+        replies = (yield from ask(self._asked)) if is_text and job.problem != "portfolio" else {}
+        self._replies = _enough(job, replies) if sought else replies
 
-        def late_findings(site: str, text: str) -> list[Finding]:
-            try:
-                found = compare(asked, {**replies, site: asked.read(text)}, schema, self._tolerance)
-            except PeerError as error:
-                return [Finding(site, "", f"{site}: table is not checked, since it sent {error}")]
-            return [finding for finding in found if finding.site == site]
-
-        self._findings += self._lost(schema, asked, replies)
-        if replies and not job.privacy:
-            self._findings += compare(asked, replies, schema, self._tolerance)
-            self.late_check = LateCheck(asked, replies, late_findings)
-        return Agreed(schema, self._findings)
-
-    def _lost(self, schema: Schema, asked: Summaries, replies: Replies) -> Iterator[Finding]:
+    def _checked(self, schema: Schema) -> Schema:
+        asked, replies = self._asked, self._replies
         for column in (x for x in (*schema.texts, schema.target) if x and x.name in asked.texts):
             known = {digest(self._salt, value) for value in column.categories or ()}
             if lost := len(set().union(*asked.holders(replies, column.name).values()) - known):
@@ -160,25 +143,23 @@ class Agreement:
                     "rare to be sent, or spelled otherwise than at most sites, or more than one "
                     "site may add; to use them list all values under [columns] in --schema"
                 )
-                yield Finding(None, column.name, text)
+                self.findings.append(Finding(None, column.name, text))
 
-    def _summaries(
-        self, sought: dict[str, bool], declared: list[Column | None]
-    ) -> Study[tuple[Summaries, dict[str, Summary]]]:
-        """The `sought` columns need the replies; the `declared` are asked about to check them."""
-        job = self._job
-        checked = {x.name: bool(x.categories) for x in declared if x and not job.privacy}
-        is_text = sought | checked
-        numbers, texts = (tuple(n for n in is_text if is_text[n] == kind) for kind in (False, True))
-        query = Summaries(numbers=numbers, texts=texts, salt=self._salt)
-        replies = (yield from ask(query)) if is_text and job.problem != "portfolio" else {}
-        return query, _enough(job, replies) if sought else replies
+        def late_findings(site: str, text: str) -> list[Finding]:
+            try:
+                found = compare(asked, {**replies, site: asked.read(text)}, schema, self._tolerance)
+            except PeerError as error:
+                return [Finding(site, "", f"{site}: table is not checked, since it sent {error}")]
+            return [finding for finding in found if finding.site == site]
 
-    def _numbers(
-        self, names: list[str], asked: Summaries, replies: Replies, test: LocalTable | None
-    ) -> dict[str, Column]:
+        if replies and not self._job.privacy:
+            self.findings += compare(asked, replies, schema, self._tolerance)
+            self.late_check = LateCheck(asked, replies, late_findings)
+        return schema
+
+    def _numbers(self, names: list[str], test: LocalTable | None) -> dict[str, Column]:
+        asked, replies, columns = self._asked, self._replies, {}
         scalings = asked.scalings(replies, self._job.weighting, self._tolerance) if replies else {}
-        columns = {}
         for name in names:
             codes = survey.codes(test.own, name) if test else ()
             own = survey.center_and_spread(test.own, name, codes, 1) if test else None
@@ -186,14 +167,12 @@ class Agreement:
             missing = {*codes} | asked.missing(replies, name, (center, scale), self._tolerance)
             columns[name] = Column(name, None, center, scale, tuple(sorted(missing - {0})))
         flat = [name for name in names if not columns[name].scale]
-        self._findings += _left_out(flat, "no worker has shown it to vary")
+        self.findings += _left_out(flat, "no worker has shown it to vary")
         return columns
 
-    def _texts(
-        self, names: list[str], asked: Summaries, replies: Replies, test: LocalTable | None
-    ) -> Study[dict[str, Column]]:
-        held = {name: asked.holders(replies, name) for name in names}
-        wanted = {name: self._wanted(name, own)[: asked.most] for name, own in held.items() if own}
+    def _texts(self, names: list[str], test: LocalTable | None) -> Study[dict[str, Column]]:
+        held = {name: self._asked.holders(self._replies, name) for name in names}
+        wanted = {name: self._wanted(name, own) for name, own in held.items() if own}
         query = Spellings(wanted=wanted, salt=self._salt)
         spelled, columns = (yield from ask(query)).values() if wanted else (), {}
         for name in names:
@@ -201,14 +180,13 @@ class Agreement:
             values = test.values(name, 1 if is_target else survey.RARE) if test else []
             found = values + query.combine(spelled, name)
             values += self._without_respellings(found, held[name]) if is_target else found
-            first = {digest(self._salt, value): value for value in reversed(values)}
-            if known := [*dict.fromkeys(digest(self._salt, x) for x in values)][:MAX_CATEGORIES]:
-                columns[name] = Column(name, in_order(map(first.__getitem__, known)))
-        self._findings += _left_out(
-            [name for name in names if name not in columns],
-            "no value is common enough to be a category; list its categories with --schema, or "
-            "name it with --ignore",
-        )
+            first: dict[str, str] = {}
+            for value in values:
+                first.setdefault(label_key(value), value)
+            if first:
+                columns[name] = Column(name, in_order([*first.values()][:MAX_CATEGORIES]))
+        why = "no value is common enough to be a category; list them with --schema, or --ignore it"
+        self.findings += _left_out([name for name in names if name not in columns], why)
         return columns
 
     def _wanted(self, name: str, held: Mapping[str, list[str]]) -> tuple[str, ...]:
@@ -219,7 +197,7 @@ class Agreement:
         most = classes if name == self._job.target else OWN_CATEGORIES
         for own in held.values():
             wanted += [value for value in own if counts[value] <= self._tolerance][:most]
-        return tuple(dict.fromkeys(wanted))
+        return tuple(dict.fromkeys(wanted))[: self._asked.most]
 
     def _without_respellings(self, found: list[str], held: Mapping[str, list[str]]) -> list[str]:
         """A site that writes `Y` or `1` where the others write `yes` adds no class by that."""
@@ -236,7 +214,7 @@ class Agreement:
     def _portfolio(self, is_text: dict[str, bool], declared: Declared) -> Schema:
         """Returns are used as they are."""
         texts = [name for name in is_text if is_text[name]]
-        self._findings += _left_out(texts, "an asset's column holds numbers")
+        self.findings += _left_out(texts, "an asset's column holds numbers")
         assets = tuple(Column(name) for name in is_text if name not in texts)
         if len(assets) < 2:
             raise InputError(f"{self._source}: a portfolio needs two or more columns of assets")

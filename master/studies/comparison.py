@@ -139,4 +139,4 @@ class _ColumnCheck:
         for site, own in held.items():
             is_one = self._varieties.get(site, "constant").startswith(("constant", "few"))
             if self.is_target and len(own) == 1 and is_one:  # A rare class has no digest.
-                yield site, findings.ONE_CLASS_COMPLAINT
+                yield site, findings.ONE_CLASS

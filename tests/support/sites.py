@@ -1,16 +1,19 @@
 """Sites in this process, behind their real gates."""
 
 import json
+from collections import namedtuple
 
 from byzmd.common import wire
 from byzmd.common.problems import Source
-from byzmd.master.studies.agree import agree
+from byzmd.master.studies.agree import Agreement
 from byzmd.master.studies.base import conduct
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.policy import Policy
 from byzmd.worker.site.site import Site
+
+Agreed = namedtuple("Agreed", "schema findings")
 
 
 class TableSite:
@@ -40,4 +43,5 @@ def converse(job, speakers):
         said.extend([poll.query.head().settings, *replies.values()])
         return replies
 
-    return conduct(agree(job), put), "".join(said)
+    schema = conduct((agreement := Agreement(job)).study(), put)
+    return Agreed(schema, agreement.findings), "".join(said)

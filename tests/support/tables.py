@@ -1,11 +1,14 @@
 """A small table with every kind of column, and short ways to use it."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 
 from byzmd.common.job import make_job
 from byzmd.common.problems.table import make_table_problem
-from byzmd.deploy.deal import deal
+from byzmd.common.tables.schema import Schema
+from byzmd.deploy import deal as dealing
 
 
 def patients(count=300, seed=0):
@@ -40,6 +43,18 @@ def job(data=None, **settings):
     target = None if settings.get("problem") == "portfolio" else "label"
     defaults = {"problem": "logistic", "target": target, "workers": 5, "seed": 1}
     return make_job(**defaults | {"data": data} | settings)
+
+
+def deal(job, inherited=None):
+    """The parts of a deal: `train` and `held` are by worker."""
+    dealt = dealing.deal(job, inherited and inherited.to_json())
+    return SimpleNamespace(
+        schema=Schema.from_json(dealt.brief.schema),
+        train=[shard.train for shard in dealt.workers],
+        held=[shard.held for shard in dealt.workers],
+        test=dealt.metrics.held,
+        findings=tuple(dealt.findings),
+    )
 
 
 def pooled(data, **settings):

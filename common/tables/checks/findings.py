@@ -46,4 +46,4 @@ def left_out_complaint(kind: str) -> str:
     return f"looks like {what}, so is left out; --schema can declare it a number or a category"
 
 
-ONE_CLASS_COMPLAINT = "holds one class only; check that no rows or labels were lost"
+ONE_CLASS = "holds one class only; check that no rows or labels were lost"

@@ -14,8 +14,8 @@ from pathlib import Path
 import polars as pl
 
 from byzmd.common.errors import InputError
-from byzmd.common.tables.names import ID_NAME
-from byzmd.common.tables.reading.contents import check_size
+from byzmd.common.tables.limits import check_size
+from byzmd.common.tables.names import ID_NAME, quote
 from byzmd.common.tables.reading.layout import (
     HEAD_LINES,
     Grid,
@@ -31,6 +31,29 @@ _SEPARATORS = "\t;|,"
 """The comma comes last: it loses a tie, because it also writes decimals."""
 _END = "$"
 """Added to each line as a last cell, since Polars fills a short row up without a word."""
+_ENCODING_HINT = (
+    "name its encoding with --encoding, such as cp1252 for Excel's CSV or utf-16 for its "
+    "Unicode text"
+)
+
+
+def decode(path: Path, content: bytes, encoding: str | None, row_wise: bool) -> str:
+    """The text, without a byte-order mark, and with one kind of line end."""
+    name = encoding or "UTF-8"
+    try:
+        text = content.decode(name)
+    except UnicodeDecodeError as error:
+        line = content[: error.start].decode(name, "replace").count("\n") + 1
+        fault = f"{path}, line {line}: not {name} text; {_ENCODING_HINT}"
+        if line == 1 or not row_wise:
+            raise InputError(fault) from None
+        logging.getLogger("byzmd").warning("%s", fault)
+        text = content.decode(name, "replace")
+    except (LookupError, ValueError):
+        raise InputError(f"--encoding {quote(name)} is unknown; {_ENCODING_HINT}") from None
+    if "\0" in text.partition("\n")[0]:
+        raise InputError(f"{path}, line 1: not {name} text; {_ENCODING_HINT}")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_delimited(path: Path, text: str, row_wise: bool) -> Grid:
@@ -50,9 +73,8 @@ def read_delimited(path: Path, text: str, row_wise: bool) -> Grid:
         rows = {number: _alone(line, separator, len(names)) for number, line in lines}
     else:
         above = last - 1 - "".join(names).count("\n")
-        _check_quotes(
-            path, head[above:last], above + 1, separator, head[above].count(separator) + 1
-        )
+        width = head[above].count(separator) + 1
+        _check_quotes(path, head[above:last], above + 1, separator, width)
         rows = {line: cells for line, cells in records.items() if line > last}
         if _has_row_names(names, list(rows.values()), all(head[at - 1][0] == '"' for at in rows)):
             log.info("%s: the header is one cell short, so the first column names the rows", path)

@@ -1,5 +1,6 @@
 """Where a table's header and rows stand among the lines of a text file or a sheet."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,9 +9,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.tables.names import key
+from byzmd.common.tables.reading import numerals
 from byzmd.common.tables.reading.numerals import MISSING
+
+log = logging.getLogger("byzmd")
 
 HEAD_LINES = 200
 """The header and the separator are found from this many lines."""
@@ -23,6 +28,14 @@ _STRONG, _WEAK = 3, 2
 _FIGURE = re.compile(r"[-+−($€£¥₹ ]*[.,]?\d[\d.,' ]*(e[-+]?\d+)?[%)$€ ]*|\d+([-/.])\d+\2\d+.*")
 """A number or a date."""
 
+_LABELS = ("total", "totals", "grand total", "sum", "average")
+_CLOSING = 3
+"""The sums are among so many last rows, with means or notes."""
+_TRIED, _SAMPLED = 10, 100
+"""So many columns from either end are added up, if a last cell is above so many first ones."""
+_CHANCE = 8
+"""A cell can be the sum of fewer than so many others by chance."""
+
 Records = dict[int, list[str]]
 """Cells by the number of their line."""
 
@@ -33,19 +46,16 @@ class Grid:
 
     names: list[str]
     frame: pl.DataFrame
-    lines: Sequence[int] | None = None
+    lines: Sequence[int] = ()
     """Where each record starts, in a text file or a sheet. A cell can span lines."""
     separator: str | None = None
     """It hints at the decimal mark. None where numbers are stored as numbers."""
     unit: str = "row"
     """What the `lines` are called."""
-    faults: Mapping[int, str] = field(default_factory=dict)
-    """By position, why a column cannot be used."""
-    meanings: Mapping[int, dict[object, str]] = field(default_factory=dict)
-    """By position, the labels of a column's codes."""
-
-    def place(self, record: int) -> str:
-        return f"{self.unit} {self.lines[record] if self.lines else record + 1}"
+    faults: Mapping[str, str] = field(default_factory=dict)
+    """Why a column cannot be used."""
+    meanings: Mapping[str, dict[object, str]] = field(default_factory=dict)
+    """The labels of a column's codes."""
 
 
 def find_header(path: Path, records: Records, row_wise: bool) -> int:
@@ -118,3 +128,48 @@ def _is_series(cells: list[str], below: list[list[str]]) -> bool:
         return False
     recur = (any(row[at : at + 1] == [cell] for row in below) for at, cell in numbers.items())
     return bool(np.ptp(steps) < abs(steps[0]) / 5 and not all(recur))
+
+
+def data_rows(source: Path | str, grid: Grid) -> Array:
+    """The records that are neither blank nor closing sums, which would pass for a huge sample."""
+    rows = blank = np.arange(len(grid.frame))
+    for cells in grid.frame:
+        blank = blank[(cells.gather(blank).str.strip_chars().fill_null("") == "").to_numpy()]
+        if not len(blank):
+            break
+    rows = np.delete(rows, blank)
+    end = len(rows) - _closing_rows((grid.frame[rows] if len(blank) else grid.frame).get_columns())
+    for row in rows[end:]:
+        log.warning("%s, %s %d: left out a row of totals", source, grid.unit, grid.lines[row])
+    return rows[:end]
+
+
+def _closing_rows(columns: list[pl.Series]) -> int:
+    """How many of the last rows sum up the others: by their label, or else by their numbers."""
+    if len(columns[0]) < 2:
+        return 0
+    first = next(cells for cells in columns if (cells[-1] or "").strip(" "))
+    is_labelled = key(first[-1]).rstrip(":") in _LABELS and (first == first[-1]).sum() == 1
+    tried = columns[:_TRIED] + columns[_TRIED:][-_TRIED:]
+    return max([is_labelled, *map(_summing_rows, tried)])
+
+
+def _summing_rows(cells: pl.Series) -> int:
+    if len(cells) <= _CHANCE:
+        return 0
+    ends = numerals.tidy(pl.concat([cells[:-_CLOSING].head(_SAMPLED), cells[-_CLOSING:]]))
+    for mark in numerals.MARKS:
+        sizes = np.abs(np.nan_to_num(numerals.parse(ends, mark).to_numpy()))
+        if sizes[-_CLOSING:].max() <= sizes[:-_CLOSING].max():
+            continue
+        values = cells.cast(pl.Float64, strict=False)
+        if mark == "," or values.null_count() > cells.null_count():
+            values = numerals.parse(numerals.tidy(cells), mark)
+        numbers = np.nan_to_num(values.to_numpy(), posinf=0, neginf=0)
+        for count in range(1, _CLOSING + 1):
+            above, last = numbers[:-count], numbers[-count:]
+            is_sum = np.isclose(last, above.sum(), rtol=1e-3, atol=0).any()
+            is_far = abs(above.sum()) > 2 * np.abs(above).max()
+            if is_sum and is_far and np.count_nonzero(above) >= _CHANCE:
+                return count
+    return 0

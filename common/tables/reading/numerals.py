@@ -1,10 +1,15 @@
-"""Numbers as people and spreadsheets write them."""
+"""Numbers as people and spreadsheets write them, and whether a column holds numbers."""
 
+import re
+from itertools import chain
 from string import ascii_lowercase
 from typing import Literal
 
 import numpy as np
 import polars as pl
+
+from byzmd.common.tables.limits import MOST_GRADES
+from byzmd.common.tables.names import key, label_key
 
 Mark = Literal[".", ","]
 MARKS: tuple[Mark, Mark] = (".", ",")
@@ -27,6 +32,10 @@ _GROUPED = r"^[+-]?[1-9][0-9]{0,2}(?:(?:G[0-9]{2})*G[0-9]{3})+(?:M[0-9]*)?$"
 _PLAIN = r"^[+-]?[0-9]*M?[0-9]*(?:[eE][+-]?[0-9]+)?$"
 TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}%?$"
 """A cell such as 1.250, which has either decimals or thousands."""
+Kind = Literal["number", "text", "empty", "id", "date"]
+"""The last two would spoil a model. `survey` tells them from other numbers and text."""
+SAMPLE = 2_000
+"""Cells that decide a column's kind."""
 
 
 def is_missing(cells: pl.Series) -> pl.Series:
@@ -110,3 +119,31 @@ def parse_alone(tidied: pl.Series, separator: str | None) -> pl.Series:
         return values
     is_unsure = tidied.str.contains(TWO_WAYS) & tidied.str.contains(other, literal=True)
     return values.set(is_unsure.fill_null(False), None)
+
+
+def kind_of(cells: pl.Series) -> Kind:
+    if cells.dtype != pl.String:
+        return "empty" if cells.is_empty() else "number" if cells.dtype.is_numeric() else "text"
+    sample = cells.gather_every(len(cells) // SAMPLE + 1)
+    if 2 * sample.cast(pl.Float64, strict=False).is_finite().sum() > len(sample):
+        return "number"
+    values = tidy(sample).drop_nulls()
+    if values.is_empty():
+        values = tidy(cells).drop_nulls()
+    parsed = max(parse(values, mark).count() for mark in MARKS)
+    return "empty" if values.is_empty() else "number" if 2 * parsed > len(values) else "text"
+
+
+def text_among_grades(cells: pl.Series) -> str | None:
+    """The 3+ of a column such as 0, 1, 2, 3+, or the code 250.10 beside 250.1.
+
+    A <0.5 among measurements is no grade.
+    """
+    if cells.dtype != pl.String or any(c.n_unique() > MOST_GRADES for c in (cells[:SAMPLE], cells)):
+        return None
+    values = sorted(cells.unique().drop_nulls())
+    codes = set(map(label_key, values))
+    twins = (code for code in sorted(codes) if "." in key(code) and key(code) in codes - {code})
+    ranges = [value for value in values if re.search(RANGE, value)]
+    has_fractions = any(re.search(r"[0-9][.,][0-9]*[1-9]", one) for one in {*values} - {*ranges})
+    return next(chain(twins, () if has_fractions else ranges), None)

@@ -1,8 +1,11 @@
 """From a file of any format, or a data frame, to a table."""
 
 import csv
+import gzip
 import io
 import logging
+import re
+import zlib
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
@@ -12,19 +15,29 @@ import numpy as np
 import polars as pl
 
 from byzmd.common.errors import InputError
+from byzmd.common.tables.limits import (
+    MAX_BYTES,
+    MAX_CELLS,
+    check_inflation,
+    check_size,
+    inflation_limit,
+)
 from byzmd.common.tables.names import listing
-from byzmd.common.tables.reading.contents import check_inflation, check_size, decode, read_bytes
-from byzmd.common.tables.reading.delimited import read_delimited
+from byzmd.common.tables.reading.delimited import decode, read_delimited
 from byzmd.common.tables.reading.layout import Grid
-from byzmd.common.tables.reading.packages import FORMATS, read_package
 from byzmd.common.tables.reading.table import Table
 
 log = logging.getLogger("byzmd")
 
-_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_GZIP, _ZIP, _OLD_EXCEL, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 """The bytes with which such files start."""
 _SNIFFED = 4096
 """Parquet has a zero byte among its first so many, and a header such as PAR1,PAR2 has none."""
+_PACKAGES = re.compile(
+    rb"(?P<dta><stata_dta>|[n-s][\x01\x02]\x01)|(?P<sav>\$FL[23])"
+    rb"|(?P<sas7bdat>\0{12}\xc2\xea\x81\x60)|(?P<xport>HEADER RECORD\*{7}LIB)"
+)
+"""How the files of Stata, SPSS and SAS start, under pyreadstat's names for them."""
 
 
 def read_table(
@@ -86,8 +99,26 @@ def _series(cells: Any) -> pl.Series:
     return pl.Series([None if cell is None else str(cell) for cell in values], dtype=pl.String)
 
 
+def _content(path: Path) -> bytes:
+    """The file's content, inflated if it is gzip."""
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: too large for this machine's memory; split it among workers")
+    if not path.is_file():
+        raise InputError(f"{path}: is a directory or a pipe; give a file")
+    content = path.read_bytes()
+    if not content.startswith(_GZIP):
+        return content
+    try:
+        with gzip.open(io.BytesIO(content)) as file:
+            # Seeking measures the content without keeping it.
+            check_inflation(path, len(content), file.seek(inflation_limit(len(content)) + 1))
+        return gzip.decompress(content)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: a damaged gzip file: {error}") from None
+
+
 def _grid(path: Path, expected: Collection[str], encoding: str | None, row_wise: bool) -> Grid:
-    content = read_bytes(path)
+    content = _content(path)
     if content.startswith(_OLD_EXCEL):
         raise InputError(f"{path}: an .xls workbook, or one with a password; save it as .xlsx")
     if content.startswith(_ZIP):
@@ -96,8 +127,8 @@ def _grid(path: Path, expected: Collection[str], encoding: str | None, row_wise:
         return read_workbook(path, content, expected, row_wise)
     if content.startswith(_PARQUET) and b"\0" in content[:_SNIFFED]:
         return _parquet(path, content)
-    if package := FORMATS.match(content):
-        return read_package(path, content, str(package.lastgroup), encoding)
+    if package := _PACKAGES.match(content):
+        return _package(path, content, str(package.lastgroup), encoding)
     text = decode(path, content, encoding, row_wise)
     del content
     return read_delimited(path, text, row_wise)
@@ -108,11 +139,38 @@ def _parquet(path: Path, content: bytes) -> Grid:
     scan = pl.scan_parquet(io.BytesIO(content))
     kinds = scan.collect_schema()
     check_size(path, len(content), scan.select(pl.len()).collect().item(), len(kinds))
-    nested = {at: name for at, name in enumerate(kinds) if kinds[name].is_nested()}
-    frame = scan.with_columns(pl.lit(None).alias(name) for name in nested.values()).collect()
-    # So far, a text that many rows hold is in memory only once.
-    texts = frame.select(pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum())
-    check_inflation(path, len(content), int(texts.to_numpy().sum()))
+    nested = [name for name in kinds if kinds[name].is_nested()]
+    frame = scan.with_columns(pl.lit(None).alias(name) for name in nested).collect()
+    sizes = frame.select(  # So far, a text that many rows hold is in memory only once.
+        pl.col(pl.String).str.len_bytes(),
+        pl.col(pl.Categorical, pl.Enum).cat.len_bytes(),
+        pl.col(pl.Binary).bin.size(),
+    )
+    check_inflation(path, len(content), int(sizes.cast(pl.Int64).sum().to_numpy().sum()))
     names = ["" if name.startswith("__index_level_") else name for name in kinds]
     fault = "it holds lists or records, neither numbers nor text; leave it out with --ignore"
     return Grid(names, frame, faults=dict.fromkeys(nested, fault))
+
+
+def _package(path: Path, content: bytes, form: str, encoding: str | None) -> Grid:
+    """What the file declares missing is an empty cell. SAS keeps its labels in a catalog."""
+    import pyreadstat
+
+    read, options = getattr(pyreadstat, f"read_{form}"), {"output_format": "polars"}
+    try:
+        _, about = read(io.BytesIO(content), metadataonly=True, encoding=encoding, **options)
+        check_size(path, len(content), about.number_rows or 0, about.number_columns)
+        most = MAX_CELLS // about.number_columns + 1  # Not every file states its rows.
+        frame, about = read(io.BytesIO(content), row_limit=most, encoding=encoding, **options)
+        check_size(path, len(content), *frame.shape)
+        labels = about.value_labels
+        catalogs = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
+        if form == "sas7bdat" and (catalog := next(filter(Path.is_file, catalogs), None)):
+            labels = pyreadstat.read_sas7bcat(catalog, encoding, "polars")[1].value_labels
+    except InputError:
+        raise
+    except Exception as error:  # A damaged file raises errors of many kinds.
+        maker = {"dta": "Stata", "sav": "SPSS"}.get(form, "SAS")
+        raise InputError(f"{path}: cannot be read as a {maker} file: {error}") from None
+    meanings = {name: labels.get(one, {}) for name, one in about.variable_to_label.items()}
+    return Grid(frame.columns, frame, meanings=meanings)

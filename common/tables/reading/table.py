@@ -4,9 +4,8 @@ import copy
 import difflib
 import functools
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +16,16 @@ from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import MAX_NUMBER, MAX_TEXT
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.reading import numerals
-from byzmd.common.tables.reading.kinds import SAMPLE, Kind, kind_of, text_among_grades
 from byzmd.common.tables.reading.labels import Labels
-from byzmd.common.tables.reading.layout import Grid
-from byzmd.common.tables.reading.totals import closing_rows
+from byzmd.common.tables.reading.layout import Grid, data_rows
+from byzmd.common.tables.reading.numerals import Kind
 
 log = logging.getLogger("byzmd")
 
 INDEX = "(index)"
 """Stands for the name of the first column that has none, if that holds text, as dates do."""
+_MARKED = 200
+"""So many cells of each column show a file's decimal mark."""
 
 
 class Table:
@@ -41,26 +41,22 @@ class Table:
 
     def __init__(self, source: Path | str, grid: Grid, row_wise: bool = False) -> None:
         self.source, self.row_wise = source, row_wise
-        self._grid = replace(grid, frame=pl.DataFrame())
-        self._records = np.arange(len(grid.frame))
-        self._columns: dict[str, pl.Series] = {}
-        self._faults: dict[str, str] = {}
+        self._separator, self._unit = grid.separator, grid.unit
+        self._lines = np.array(grid.lines or range(1, len(grid.frame) + 1))
+        self._faults = {key(n): f"column {quote(n)}: {why}" for n, why in grid.faults.items()}
         """Raised only if the column is used, so that --ignore is a way out."""
-        self._meanings: dict[str, dict[object, str]] = {}
-        for index, (name, cells) in enumerate(zip(grid.names, grid.frame, strict=True)):
-            self._add(index, " ".join(name.split()), cells)
-        if grid.lines is not None and not row_wise:
-            self._drop(_blank_rows(self._columns.values(), len(self)))
-            totals = np.arange(len(self) - closing_rows(list(self._columns.values())), len(self))
-            for row in totals.tolist():
-                log.warning("%s, %s: left out a row of totals", source, self.place(row))
-            self._drop(totals)
+        self._meanings = {key(name): labels for name, labels in grid.meanings.items()}
+        self._columns: dict[str, pl.Series] = {}
         self._numbers: dict[str, Array] = {}
         self._labels: dict[str, Labels] = {}
         self._kinds: dict[str, Kind] = {}
+        for index, (name, cells) in enumerate(zip(grid.names, grid.frame, strict=True)):
+            self._add(index, " ".join(name.split()), cells)
+        if grid.lines and not row_wise and len(rows := data_rows(source, grid)) < len(self):
+            self._keep(rows)
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self._lines)
 
     def __contains__(self, name: str) -> bool:
         return key(name) in self._columns
@@ -72,9 +68,8 @@ class Table:
     def cells(self, name: str) -> pl.Series:
         if name not in self:
             near = difflib.get_close_matches(key(name), self._columns, n=1, cutoff=0.75)
-            hint = f"it has {listing(self.names)}"
-            if near:
-                hint = f"did you mean {quote(self._columns[near[0]].name)}?"
+            hints = (f"did you mean {quote(self._columns[one].name)}?" for one in near)
+            hint = next(hints, f"it has {listing(self.names)}")
             raise InputError(
                 f"{self.source}: no column {quote(name)}; {hint}",
                 f"its table has no column {quote(name)}",
@@ -95,24 +90,20 @@ class Table:
                     self.numbers(name)
         part = copy.copy(self)
         part._keep(np.asarray(rows))
-        part._numbers = {name: values[rows] for name, values in self._numbers.items()}
-        part._labels = {}
         return part
 
     def kind(self, name: str) -> Kind:
         """A column is of numbers if most of its values are: then a word in it is a mistake."""
         if key(name) not in self._kinds:
             cells = self.usable(name).drop_nulls()
-            kind = kind_of(cells)
+            kind = numerals.kind_of(cells)
             if meanings := self._meanings.get(key(name)):
                 # An age with a label for 99 alone is still a number.
                 values = cells.unique().to_list()
                 kind = "text" if 2 * len(meanings.keys() & values) > len(values) else kind
-            if kind == "number" and (grade := text_among_grades(cells)):
-                log.info(
-                    "%s, column %s: read as categories, because it holds %s",
-                    self.source, quote(cells.name), quote(grade),
-                )  # fmt: skip
+            if kind == "number" and (grade := numerals.text_among_grades(cells)):
+                where = f"{self.source}, column {quote(cells.name)}"
+                log.info("%s: read as categories, because it holds %s", where, quote(grade))
                 kind = "text"
             self._kinds[key(name)] = kind
         return self._kinds[key(name)]
@@ -162,7 +153,7 @@ class Table:
         return InputError(f"{where}: {cell} {complaint}", unfit)
 
     def place(self, row: int) -> str:
-        return self._grid.place(int(self._records[row]))
+        return f"{self._unit} {self._lines[row]}"
 
     def _add(self, index: int, name: str, cells: pl.Series) -> None:
         if not name and INDEX not in self._columns and not self.row_wise and _is_text(cells):
@@ -176,40 +167,32 @@ class Table:
             )
         elif name:
             self._columns[key(name)] = cells.alias(name)
-            self._meanings[key(name)] = self._grid.meanings.get(index, {})
-            if index in self._grid.faults:
-                self._faults[key(name)] = f"column {quote(name)}: {self._grid.faults[index]}"
-        elif self._grid.lines and self._columns:
+        elif self._columns and cells.dtype == pl.String:
             for row in (cells.str.strip_chars().fill_null("") != "").arg_true()[:1]:
-                log.warning(
-                    "%s, %s: left out column %d, which holds %s but has no name",
-                    self.source, self.place(row), index + 1, quote(cells[row]),
-                )  # fmt: skip
+                what = f"column {index + 1}, which holds {quote(cells[row])} but has no name"
+                log.warning("%s, %s: left out %s", self.source, self.place(row), what)
 
     def usable(self, name: str) -> pl.Series:
         if fault := self._faults.get(key(name)):
             raise InputError(f"{self.source}: {fault}", f"its column {quote(name)} cannot be read")
         return self.cells(name)
 
-    def _drop(self, rows: Array) -> None:
-        if len(rows):
-            self._keep(np.delete(np.arange(len(self)), rows))
-
     def _keep(self, rows: Array) -> None:
-        self._records = self._records[rows]
+        self._lines = self._lines[rows]
         frame = pl.DataFrame(list(self._columns.values()))[rows]
         self._columns = dict(zip(self._columns, frame, strict=True))
+        self._numbers, self._labels = {name: x[rows] for name, x in self._numbers.items()}, {}
 
     def _parse_alone(self, name: str) -> pl.Series:
         tidied = numerals.tidy(self.text(name))
-        values = numerals.parse_alone(tidied, self._grid.separator)
+        values = numerals.parse_alone(tidied, self._separator)
         if len(lost := (values.is_null() & tidied.is_not_null()).arg_true()):
             fault = self.fault(name, lost[0], "is not plainly a number, so counts as empty")
             log.warning("%s; cells affected: %d", fault, len(lost))
         return values
 
     def _parse(self, name: str, typical: float) -> pl.Series:
-        cells, separator = self.text(name), self._grid.separator
+        cells, separator = self.text(name), self._separator
         plain = cells.cast(pl.Float64, strict=False)
         is_plain = plain.null_count() == cells.null_count()
         is_sure = not separator or (separator == "," and self._mark != ",")
@@ -221,13 +204,9 @@ class Table:
         if mark is None:
             raise self._two_ways(name, tidied)
         values = plain if is_plain and mark == "." else numerals.parse(tidied, mark)
-        words = values.is_null() & tidied.is_not_null()
-        if words.any():
-            complaint = (
-                "is not a number like the rest of its column; mend or empty the cell, "
-                "or declare the column a category with --schema"
-            )
-            raise self.fault(name, words.arg_true()[0], complaint)
+        if len(words := (values.is_null() & tidied.is_not_null()).arg_true()):
+            advice = "mend or empty the cell, or declare the column a category with --schema"
+            raise self.fault(name, words[0], f"is not a number like the rest; {advice}")
         self._check_one_unit(name, tidied, values)
         return values
 
@@ -257,17 +236,8 @@ class Table:
     def _mark(self) -> numerals.Mark | None:
         """The decimal mark that the file's columns show. It can cast doubt, but proves nothing."""
         texts = [cells for cells in self._columns.values() if cells.dtype == pl.String]
-        sample = pl.concat([cells.head(SAMPLE // 10) for cells in texts] or [pl.Series([""])])
+        sample = pl.concat([cells.head(_MARKED) for cells in texts] or [pl.Series([""])])
         return numerals.shown_mark(numerals.tidy(sample.filter(sample.str.contains("[.,]"))))
-
-
-def _blank_rows(columns: Iterable[pl.Series], count: int) -> Array:
-    blank = np.arange(count)
-    for cells in columns:
-        if not len(blank):
-            break
-        blank = blank[(cells.gather(blank).str.strip_chars().fill_null("") == "").to_numpy()]
-    return blank
 
 
 def _is_text(cells: pl.Series) -> bool:

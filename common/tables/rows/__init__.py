@@ -12,8 +12,6 @@ from byzmd.common.arrays import Array
 
 _HEAD = struct.Struct("<5Q")
 """The number of rows, and the lengths of their fields."""
-_HASHED = 4096
-"""Rows that are copied at a time for the checksum."""
 _BLOCK = 2**20
 """Features expanded at a time when all rows are scored."""
 
@@ -49,9 +47,7 @@ class Rows:
 
     def __getitem__(self, index: slice | Array) -> "Rows":
         """A slice is a view; an array of positions makes a copy."""
-        if isinstance(index, slice):
-            return Rows(self.records[index])
-        return Rows(self.records.take(index))
+        return Rows(self.records[index] if isinstance(index, slice) else self.records.take(index))
 
     @property
     def target(self) -> Array:
@@ -84,11 +80,8 @@ class Rows:
     @cached_property
     def checksum(self) -> int:
         """Of the fields alone: the padding between them holds anything."""
-        digest = xxhash.xxh3_64()
-        for start in range(0, len(self), _HASHED):
-            for name in self.records.dtype.names or ():
-                digest.update(self.records[name][start : start + _HASHED].tobytes())
-        return digest.intdigest()
+        names = self.records.dtype.names or ()
+        return xxhash.xxh3_64_intdigest(b"".join(self.records[name].tobytes() for name in names))
 
     def write(self, file: IO[bytes]) -> None:
         """Append these rows to `file`, for `read` in a process of the same launcher."""

@@ -8,40 +8,33 @@ import numpy as np
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.tables.checks.symptoms import CODES, FEW
 from byzmd.common.tables.names import listing, quote
 from byzmd.common.tables.reading.returns import returns
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
+from byzmd.common.tables.schema.survey import CODES, FEW
 
 log = logging.getLogger("byzmd")
 
-_BLOCK = 4096
-"""Rows written at a time: filling a column of all records at once would miss the cache."""
 _ODD, _FAR = 4, 20
 """In scales from the center. At most a 16th of the training rows lie beyond the one, and a 400th
 beyond the other."""
 
 
-class NoUsableRows(InputError):
-    """No row has a target that can be trained on."""
-
-
 def encode_features(table: Table, schema: Schema, groups: int = 0, times: int = 0) -> Rows:
     """Every row's features. An empty cell counts as the center, or as none of the categories."""
-    absent = [column.name for column in schema.columns if column.name not in table]
-    if len(absent) > 1:
-        raise InputError(
-            f"{table.source}: no columns {listing(absent)}",
-            f"its table has no columns {listing(absent)}",
-        )
-    numbers, texts = schema.numbers, schema.texts
-    rows = Rows.blank(len(table), len(numbers) + 1, len(texts), groups, times)
-    _fill_numbers(rows.records["numbers"], table, numbers)
-    first = len(numbers)
-    for index, column in enumerate(texts):
+    if len(absent := [column.name for column in schema.columns if column.name not in table]) > 1:
+        fault = f"no columns {listing(absent)}"
+        raise InputError(f"{table.source}: {fault}", f"its table has {fault}")
+    first = len(schema.numbers)
+    rows = Rows.blank(len(table), first + 1, len(schema.texts), groups, times)
+    rows.records["numbers"][:, -1] = 1
+    for index, column in enumerate(schema.numbers):
+        scaled = (_numbers(table, column) - column.center) / (column.scale or np.inf)
+        rows.records["numbers"][:, index] = np.where(np.isnan(scaled), 0, scaled)
+    for index, column in enumerate(schema.texts):
         positions = _positions(table, column)
         rows.records["codes"][:, index] = np.where(positions < 0, -1, first + positions)
         rows.records["heights"][:, index] = column.height * (positions >= 0)
@@ -50,16 +43,13 @@ def encode_features(table: Table, schema: Schema, groups: int = 0, times: int = 
 
 
 def encode(table: Table, schema: Schema, settings: ProblemSettings) -> tuple[Rows, Array]:
-    """The rows that have a target, and their positions in the table.
-
-    A row of a class that the schema lacks cannot be trained on, but it can be got wrong.
-    """
+    """The rows that have a target, and their positions in the table."""
     if schema.target is None:
         values, positions = returns(table, [asset.name for asset in schema.columns], schema.quotes)
         rows = Rows.blank(len(values), schema.width, 0, 0)
         rows.records["numbers"] = values
         return rows, positions
-    target, usable = encode_target(table, schema.target, training=False)
+    target, usable = encode_target(table, schema.target)
     constraints = parse_constraints(settings)
     rows = encode_features(table, schema, len(constraints), 1 if settings.time else 0)
     rows.target[:] = target
@@ -77,11 +67,43 @@ def encode(table: Table, schema: Schema, settings: ProblemSettings) -> tuple[Row
     return (rows if usable.all() else rows[positions]), positions
 
 
-def unknown_labels(table: Table, column: Column) -> tuple[list[str], Array]:
-    """The values of a text column that the schema lacks, and the rows that hold them."""
+def encode_target(table: Table, column: Column) -> tuple[Array, Array]:
+    """Every row's target, and whether it has one. A class that the schema lacks is -1."""
+    if column.categories:
+        target = _positions(table, column)
+        usable = (table.labels(column.name).codes >= 0) | (target >= 0)
+        _check_classes(table, column, usable.sum())
+    else:
+        target = (_numbers(table, column) - column.center) / column.scale
+        usable = ~np.isnan(target)
+    name = quote(column.name)
+    if not usable.any():
+        raise InputError(f"{table.source}: column {name} is empty", f"its column {name} is empty")
+    if len(lost := np.flatnonzero(~usable)):
+        which = f"{len(lost)}, the first at {table.place(lost[0])}"
+        log.warning("%s: rows with no %s are left out: %s", table.source, name, which)
+    return target, usable
+
+
+def _check_classes(table: Table, column: Column, filled: int) -> None:
+    (unknown, rows), classes = _unknown(table, column), listing(column.categories or ())
+    if unknown and len(rows) == filled:
+        complaint = f"is none of the classes {classes}, nor is any other row"
+        fault = table.fault(column.name, rows[0], complaint)
+        raise InputError(str(fault), f"none of its rows has one of the classes {classes}")
+    if unknown:
+        log.warning(
+            "%s: rows of a class that the schema lacks (%s) count as wrong, and are not trained "
+            "on: %d, the first at %s; declare the classes with --schema",
+            table.source, unknown, len(rows), table.place(rows[0]),
+        )  # fmt: skip
+
+
+def _unknown(table: Table, column: Column) -> tuple[str, Array]:
+    """A list of the values of a text column that the schema lacks, and the rows that hold them."""
     labels = table.labels(column.name)
     rows = np.flatnonzero((_positions(table, column) < 0) & (labels.codes >= 0))
-    return [labels.names[code] for code in np.unique(labels.codes[rows])], rows
+    return listing(labels.names[code] for code in np.unique(labels.codes[rows])), rows
 
 
 def doubts(table: Table, schema: Schema, strictly: bool = False) -> Iterator[str]:
@@ -89,17 +111,15 @@ def doubts(table: Table, schema: Schema, strictly: bool = False) -> Iterator[str
 
     `strictly` is for a trained model, to which a column in other units is an error.
     """
-    for column in schema.texts:
-        names, rows = unknown_labels(table, column)
-        if names:
-            yield (
-                f"{table.source}, {table.place(rows[0])}, column {quote(column.name)}: unseen "
-                f"categories ({listing(names)}) count as empty cells; rows affected: {len(rows):,}"
-            )
     empty = np.ones(len(table), bool)
     for column in schema.columns:
         if column.categories:
             gaps = (table.labels(column.name).codes < 0) & (_positions(table, column) < 0)
+            unseen, rows = _unknown(table, column)
+            if unseen:
+                where = f"{table.source}, {table.place(rows[0])}, column {quote(column.name)}"
+                what = f"unseen categories ({unseen}) count as empty cells"
+                yield f"{where}: {what}; rows affected: {len(rows):,}"
         else:
             gaps = np.isnan(_numbers(table, column))
             yield from _strangers(table, column, strictly)
@@ -107,10 +127,8 @@ def doubts(table: Table, schema: Schema, strictly: bool = False) -> Iterator[str
             yield f"{table.source}: column {quote(column.name)} is empty in every row"
         empty &= gaps
     if empty.any():
-        yield (
-            f"{table.source}, {table.place(int(empty.argmax()))}: no value in any of the model's "
-            f"columns; rows affected: {empty.sum():,}"
-        )
+        where = f"{table.source}, {table.place(int(empty.argmax()))}"
+        yield f"{where}: no value in any of the model's columns; rows affected: {empty.sum():,}"
 
 
 def _strangers(table: Table, column: Column, strictly: bool) -> Iterator[str]:
@@ -126,12 +144,10 @@ def _strangers(table: Table, column: Column, strictly: bool) -> Iterator[str]:
     # 0.45 for 45 may be only a few deviations out.
     is_odd |= center > column.scale and 0 < np.abs(values).max() < center / _FAR
     if is_odd.any():
-        fault = table.fault(
-            column.name,
-            rows[is_odd.argmax()],
-            f"is far from what the model was trained on (mean {column.center:.4g}, spread "
-            f"{column.scale:.4g}); check the units, a % sign, and codes for missing values",
-        )
+        usual = f"mean {column.center:.4g}, spread {column.scale:.4g}"
+        advice = "check the units, a % sign, and codes for missing values"
+        complaint = f"is far from what the model was trained on ({usual}); {advice}"
+        fault = table.fault(column.name, rows[is_odd.argmax()], complaint)
         if strictly and len(rows) > 1 and np.median(distances) > 2 * _FAR:
             raise fault
         yield f"{fault}; rows affected: {is_odd.sum():,}"
@@ -143,49 +159,3 @@ def _numbers(table: Table, column: Column) -> Array:
 
 def _positions(table: Table, column: Column) -> Array:
     return table.labels(column.name).positions(column.categories or ())
-
-
-def _fill_numbers(matrix: Array, table: Table, columns: list[Column]) -> None:
-    matrix[:, -1] = 1
-    if not columns:
-        return
-    values = [_numbers(table, column) for column in columns]
-    centers = np.array([[column.center] for column in columns])
-    scales = np.array([[column.scale or np.inf] for column in columns])
-    for start in range(0, len(matrix), _BLOCK):
-        block = (np.stack([cells[start : start + _BLOCK] for cells in values]) - centers) / scales
-        block[np.isnan(block)] = 0
-        matrix[start : start + _BLOCK, :-1] = block.T
-
-
-def encode_target(table: Table, column: Column, training: bool) -> tuple[Array, Array]:
-    """Every row's target, and whether the row can be used."""
-    if column.categories is None:
-        target = (_numbers(table, column) - column.center) / column.scale
-        usable = ~np.isnan(target)
-    else:
-        target = _positions(table, column)
-        usable = (table.labels(column.name).codes >= 0) | (target >= 0)
-    if not usable.any():
-        empty = f"column {quote(column.name)} is empty"
-        raise NoUsableRows(f"{table.source}: {empty}", f"its {empty}")
-    if not usable.all():
-        log.warning(
-            "%s: rows with no %s are left out: %d, the first at %s",
-            table.source, quote(column.name), np.sum(~usable), table.place(int(usable.argmin())),
-        )  # fmt: skip
-    if column.categories is not None:
-        names, rows = unknown_labels(table, column)
-        if len(rows) == usable.sum():
-            complaint = f"is none of the classes {listing(column.categories)}, nor is any other row"
-            unknown = f"none of its rows has one of the classes {listing(column.categories)}"
-            raise NoUsableRows(str(table.fault(column.name, rows[0], complaint)), unknown)
-        if names:
-            log.warning(
-                "%s: rows of a class that the schema lacks (%s) %s: %d, the first at %s; "
-                "declare the classes with --schema",
-                table.source, listing(names), "are left out" if training else "count as wrong",
-                len(rows), table.place(rows[0]),
-            )  # fmt: skip
-        usable[rows] = not training
-    return target, usable

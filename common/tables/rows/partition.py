@@ -1,7 +1,5 @@
 """The ways to deal rows out to workers."""
 
-import heapq
-
 import numpy as np
 
 from byzmd.common import specs
@@ -52,13 +50,11 @@ def by_value(values: Array, workers: int, rng: np.random.Generator) -> list[Arra
             shares[np.argmax(sizes / shares)] += 1
         pairs = zip(groups, shares, strict=True)
         return [part for rows, n in pairs for part in np.array_split(rng.permutation(rows), n)]
-    hands: list[list[Array]] = [[] for _ in range(workers)]
-    loads = [(0, worker) for worker in range(workers)]
+    hands, loads = np.empty(len(values), int), np.zeros(workers, int)
     for rows in sorted(groups, key=len, reverse=True):
-        load, worker = loads[0]
-        hands[worker].append(rows)
-        heapq.heapreplace(loads, (load + len(rows), worker))
-    return [np.concatenate(hand) for hand in hands]
+        hands[rows] = lightest = loads.argmin()
+        loads[lightest] += len(rows)
+    return _groups(hands)
 
 
 def held_count(rows: int, fraction: float) -> int:

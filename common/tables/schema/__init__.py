@@ -2,8 +2,6 @@
 
 import json
 import math
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass
 from typing import Self
 
@@ -45,22 +43,19 @@ class Column:
     def __post_init__(self) -> None:
         _require(_is_text(self.name), f"a column's name is text of 1 to {MAX_TEXT} characters")
         where = f"column {quote(self.name)}"
-        _require(
-            all(abs(x) <= MAX_NUMBER for x in (self.center, *self.missing))
-            and 0 <= self.scale <= MAX_NUMBER,
-            f"{where} needs a finite center, finite codes and a scale of 0 or more",
-        )
+        numbers = (self.center, self.scale, *self.missing)
+        _require(all(abs(x) <= MAX_NUMBER for x in numbers), f"{where} needs finite numbers")
+        _require(self.scale >= 0, f"{where} needs a scale of 0 or more")
         _require(len(self.missing) <= MAX_CATEGORIES, f"{where} has too many codes for missing")
         if self.categories is not None:
             _require(
                 0 < len(self.categories) <= MAX_CATEGORIES and all(map(_is_text, self.categories)),
                 f"{where} needs 1 to {MAX_CATEGORIES} values of up to {MAX_TEXT} characters",
             )
-            _require(_distinct(map(label_key, self.categories)), f"{where} lists a value twice")
-        _require(
-            self.reference in (None, *(self.categories or ())),
-            f"{where} has a reference that is none of its categories",
-        )
+            labels = set(map(label_key, self.categories))
+            _require(len(labels) == len(self.categories), f"{where} lists a value twice")
+        is_known = self.reference in (None, *(self.categories or ()))
+        _require(is_known, f"{where} has a reference that is none of its categories")
 
     @property
     def height(self) -> float:
@@ -100,8 +95,8 @@ class Schema:
         _require(self.quotes in (None, *QUOTES), f"quotes is one of {', '.join(QUOTES)}")
         _require(0 < len(self.columns) <= MAX_COLUMNS, f"it needs 1 to {MAX_COLUMNS:,} columns")
         _require(self.width <= MAX_FEATURES, f"it has over {MAX_FEATURES:,} features")
-        names = [column.name for column in (*self.columns, self.target) if column]
-        _require(_distinct(map(key, names)), "it lists a column twice")
+        names = [key(column.name) for column in (*self.columns, self.target) if column]
+        _require(len(set(names)) == len(names), "it lists a column twice")
         if self.problem == "portfolio":
             _require(not self.target and not self.texts, "a portfolio has only numbers")
         elif self.problem == "cox":
@@ -159,7 +154,3 @@ def _require(holds: bool, fault: str) -> None:
 
 def _is_text(text: str) -> bool:
     return bool(text.strip()) and len(text) <= MAX_TEXT
-
-
-def _distinct(keys: Iterable[str]) -> bool:
-    return max(Counter(keys).values()) == 1

@@ -1,97 +1,65 @@
-"""What one table says about a column: its center and spread, or its common values."""
+"""What one table says about a column: its codes for "missing", its center, its common values."""
 
-import logging
 import math
-import re
-from contextlib import suppress
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.tables.checks import symptoms
 from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_TEXT, MOST_GRADES, SPARSE_REACH
-from byzmd.common.tables.names import ID_NAME, key, listing, quote
+from byzmd.common.tables.names import key, quote
 from byzmd.common.tables.reading import numerals
-from byzmd.common.tables.reading.kinds import SAMPLE, Kind
-from byzmd.common.tables.reading.returns import date_column
 from byzmd.common.tables.reading.table import Table
-
-log = logging.getLogger("byzmd")
 
 RARE = 3
 """A text value in fewer rows than this is never written down or sent."""
-_NAMELESS = re.compile(r"\(index\)|unnamed: \d+(\.\d+|_level_\d+)?|\.\.\.\d+")
-"""What `Table`, pandas and R's readr call a column that had no name, most often a saved index."""
-_RESET_INDEX = ("index", "level_0")
-"""What pandas calls an index that it has made a column."""
+Variety = Literal[
+    "absent", "words", "id", "empty", "few", "constant-small", "constant", "lopsided", "mixed",
+    "varied",
+]  # fmt: skip
+"""`words` is text where numbers were asked for. `variety` explains those from `empty` on."""
+FEW = 10
+"""Fewer values than this say nothing about a column."""
+_MANY = 100
+"""So many equal values are no accident where a tenth of them should differ."""
+_LOPSIDED, _MIXED = 0.9, 1 / 3
+"""The commonest value's share, above which a column has that variety."""
+
+_LONG_CODES = (999, 999.9, 999.99, 9998, 9999, 9999.9, 99999, 999999, 9999999, 99999999, 7777, 8888)
+_SHORT_CODES = (77, 88, 97, 98, 99, 99.9, 777, 888, 997, 998)
+"""These are also ordinary values, so one cell is not enough."""
+_FLAGS = (-9, -8, -7, -1, 0)
+CODES = (*(sign * code for code in _LONG_CODES + _SHORT_CODES for sign in (1, -1)), *_FLAGS)
+"""What people write for "missing". A site never reports another value."""
+_SPIKE = 5
+"""A code among real values is in this many times as many cells as any value near it."""
+_ZERO_SHARE, _ZERO_DISTANCE = 0.1, 4
+"""Zero is a code if it has this share of the cells, so many deviations below all the rest."""
 
 
-def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
-    """The columns that could be features or assets."""
-    if settings.name == "portfolio":
-        names = features(table, [*settings.ignore, date_column(table) or ""])
-        return {name: table.kind(name) for name in names}
-    names = features(table, [*settings.ignore, settings.target])
-    if settings.target and (fault := rows_apart(table, settings.target, names)):
-        raise fault
-    return {name: kind_of(table, name) for name in names}
+def tally(numbers: Array) -> tuple[Array, Array]:
+    """The distinct values in rising order, and how many cells hold each."""
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    return values, counts
 
 
-def features(table: Table, others: list[str]) -> list[str]:
-    """The columns apart from the `others` and a saved index."""
-    left_out = set(map(key, others))
-    names = [name for name in table.names if key(name) not in left_out]
-    if indexes := [name for name in names if is_index(table, name)]:
-        log.info(
-            "%s: left out %s, as a saved index; to use such a column, rename it",
-            table.source, listing(indexes),
-        )  # fmt: skip
-    return [name for name in names if name not in indexes]
-
-
-def kind_of(table: Table, name: str) -> Kind:
-    """As the table reads it, unless it is an id or a date."""
-    kind, cells = table.kind(name), table.cells(name)
-    if cells.dtype.is_temporal() and cells.dtype != pl.Duration:
-        return "date"
-    if kind == "number":
-        with suppress(InputError):  # A fault in a cell shows if the column is used.
-            values, counts = symptoms.tally(table.numbers(name))
-            if symptoms.counts_days(name, values):
-                return "date"
-            return "id" if symptoms.looks_like_id(name, values, counts) else kind
-    if kind == "empty" or cells.dtype == pl.Binary:
-        return kind
-    sample = cells.drop_nulls().gather_every(len(cells) // SAMPLE + 1).cast(pl.String).unique()
-    if symptoms.spells_dates(sample.filter(~numerals.is_missing(sample))):
-        return "date"
-    return "id" if ID_NAME.search(name) and len(sample) > MOST_GRADES else kind
-
-
-def rows_apart(table: Table, anchor: str, names: list[str]) -> InputError | None:
-    """If columns are filled only where the `anchor`, such as the target, is empty."""
-    is_anchored = ~numerals.is_missing(table.text(anchor))
-    if is_anchored.all() or not is_anchored.any():
-        return None
-    filled = {name: ~numerals.is_missing(table.text(name)) for name in names}
-    apart = listing(
-        n for n, own in filled.items() if RARE <= own.sum() == (own & ~is_anchored).sum()
-    )
-    message = (
-        f"{table.source}: {apart} have values only in rows with no {quote(anchor)}, as when a "
-        "case's forms stand on rows of their own; give each case one row, or leave those columns "
-        "out with --ignore"
-    )
-    shareable = f"its columns {apart} have values only in rows with no target"
-    return InputError(message, shareable) if apart else None
+def variety(counts: Sequence[int] | Array) -> Variety:
+    """One word for a column, from how many cells hold each of its values."""
+    total = int(np.sum(counts))
+    if total < FEW:
+        return "few" if total else "empty"
+    if len(counts) == 1:
+        return "constant" if total >= _MANY else "constant-small"
+    share = np.max(counts) / total
+    return "lopsided" if share > _LOPSIDED else "mixed" if share > _MIXED else "varied"
 
 
 def codes(table: Table, name: str) -> tuple[float, ...]:
     """What stands for "missing" in a column of numbers."""
-    return symptoms.missing_codes(*symptoms.tally(table.numbers(name)))
+    return missing_codes(*tally(table.numbers(name)))
 
 
 def measurements(table: Table, name: str, codes: tuple[float, ...]) -> Array:
@@ -106,16 +74,9 @@ def classes(table: Table, name: str, least: int) -> list[str]:
         return values
     labels = table.labels(name)
     numbers = pl.Series(labels.names).cast(pl.Float64, strict=False).to_numpy()
-    found = symptoms.missing_codes(*symptoms.tally(np.repeat(numbers, labels.counts)))
+    found = missing_codes(*tally(np.repeat(numbers, labels.counts)))
     gaps = {key(f"{code:f}") for code in found if code} | set(numerals.MISSING_NUMBER) - {"none"}
     return [text for text in values if key(text) not in gaps]
-
-
-def is_index(table: Table, name: str) -> bool:
-    if key(name) in _RESET_INDEX and not table.row_wise:
-        numbers = table.text(name).str.strip_chars().cast(pl.UInt64, strict=False)
-        return numbers.drop_nulls().n_unique() == len(table)
-    return key(name) in _RESET_INDEX or bool(_NAMELESS.fullmatch(key(name)))
 
 
 def center_and_spread(
@@ -126,7 +87,7 @@ def center_and_spread(
     That of a nearly constant column is widened, or a pixel that is lit in one image of 5,000
     would stand 70 deviations out.
     """
-    values, counts = symptoms.tally(measurements(table, name, codes)[rows])
+    values, counts = tally(measurements(table, name, codes)[rows])
     if counts.sum() < max(least, RARE):
         return None
     usual, others = values[counts.argmax()], counts.sum() - counts.max()
@@ -136,12 +97,6 @@ def center_and_spread(
     deviation = math.sqrt(counts @ (values - mean) ** 2 / counts.sum())
     typical = math.sqrt(counts @ (values - usual) ** 2 / others) * (counts.max() > others)
     return float(mean), max(deviation, float(typical) / SPARSE_REACH)
-
-
-def is_identifier(table: Table, name: str) -> bool:
-    """Whether most rows have a value of their own, as with names, dates and free text."""
-    cells = table.text(name).drop_nulls()
-    return cells.n_unique() > max(20, len(cells) // 2)
 
 
 def common_values(table: Table, name: str, least: int = RARE) -> list[str]:
@@ -161,3 +116,38 @@ def check_classes(table: Table, name: str) -> None:
             f"{table.source}: column {quote(name)} has {count:,} different values, too many for "
             "classes; to predict a number use --problem linear"
         )
+
+
+def missing_codes(values: Array, counts: Array) -> tuple[float, ...]:
+    """The values of the `tally` that stand apart from the rest, and are codes for "missing"."""
+    is_code = np.isin(values, CODES)
+    if len(values) == 1 and is_code[0] and (values[0] < -9 or values[0] in _LONG_CODES):
+        return (float(values[0]),)
+    for code, count in zip(values[is_code], counts[is_code], strict=True):
+        # A second code further out must not hide this one.
+        rest = ~is_code | (np.abs(values) < abs(code)) if code else values != 0
+        if counts[rest].sum() >= FEW and _stands_apart(code, count, values[rest], counts[rest]):
+            return float(code), *missing_codes(values[values != code], counts[values != code])
+    return ()
+
+
+def _stands_apart(code: float, count: int, values: Array, counts: Array) -> bool:
+    low, high = values[0], values[-1]
+    if code in (0, -1) and len(values) <= MOST_GRADES:
+        return False  # It is one of the grades.
+    if code == 0:
+        mean = np.average(values, weights=counts)
+        deviation = np.sqrt(np.average((values - mean) ** 2, weights=counts))
+        is_far = low > deviation and mean > _ZERO_DISTANCE * deviation
+        return bool(is_far and count >= _ZERO_SHARE * (count + counts.sum()))
+    is_long = abs(code) in _LONG_CODES
+    if count < 2 and not is_long and code >= -9:
+        return False
+    if code < 0 <= low:
+        return bool(code < -1 or count > counts[values <= 1].sum())
+    if max(code - high, low - code) > high - low:
+        return len(values) > 1
+    # A 999 among measurements that reach 1,000 shows only by how often it comes.
+    tail = values >= min(code, values[np.cumsum(counts) >= _LOPSIDED * counts.sum()][0])
+    is_high = counts[values > code].sum() < (1 - _LOPSIDED) * counts.sum()
+    return bool(is_long and code > 0 and is_high and count >= _SPIKE * counts[tail].max())

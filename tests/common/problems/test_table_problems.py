@@ -4,12 +4,11 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 from sklearn import metrics
 from support import datasets
-from support.tables import job, patients, pooled, save
+from support.tables import deal, job, patients, pooled, save
 
 from byzmd.common.geometries import make_geometry
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.table import make_table_problem
-from byzmd.deploy.deal import deal
 
 CASES = {
     "binary": {"constraint": ["loss[site=west]<=0.1", "loss<=2"]},

@@ -3,12 +3,11 @@ import io
 import numpy as np
 import polars as pl
 import pytest
-from support.tables import job, patients, save
+from support.tables import deal, job, patients, save
 
 from byzmd.common.errors import InputError
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
-from byzmd.deploy.deal import deal
 
 
 @pytest.fixture

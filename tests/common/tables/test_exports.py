@@ -128,6 +128,10 @@ def test_a_small_file_of_too_many_cells_is_refused_unread(tmp_path):
     flags.write_parquet(tmp_path / "t.parquet", row_group_size=len(flags))
     with pytest.raises(InputError, match="inflates to over"):
         read_table(tmp_path / "t.parquet")
-    pl.select(x=pl.repeat("x" * 10_000, 10_000)).write_parquet(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Categorical, pl.Binary])
+def test_a_long_text_in_many_rows_of_a_small_parquet_file_is_refused(tmp_path, kind):
+    pl.select(x=pl.repeat("x" * 10_000, 4_000).cast(kind)).write_parquet(tmp_path / "t.parquet")
     with pytest.raises(InputError, match="inflates to over"):
         read_table(tmp_path / "t.parquet")

@@ -11,11 +11,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from support.sites import TableSite
-from support.tables import job, patients, save
+from support.tables import deal, job, patients, save
 
 from byzmd.common.errors import InputError
 from byzmd.common.tables.reading.read import read_table
-from byzmd.deploy.deal import deal
 
 TOWNS = "town,x\nZürich,1\nŒuilly,2\n"
 

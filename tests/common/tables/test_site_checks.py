@@ -4,15 +4,14 @@ import numpy as np
 import polars as pl
 import pytest
 from support.sites import TableSite, converse
-from support.tables import job, patients, save
+from support.tables import deal, job, patients, save
 
 from byzmd.common.errors import InputError
 from byzmd.common.queries.summaries import Summaries
 from byzmd.common.tables import votes
-from byzmd.common.tables.checks import symptoms
 from byzmd.common.tables.inspection import inspect
 from byzmd.common.tables.reading.read import read_table
-from byzmd.deploy.deal import deal
+from byzmd.common.tables.schema import survey
 
 MIXES = [(600, 62, 0.3), (300, 78, 0.6), (200, 35, 0.1), (150, 55, 0.5), (40, 70, 0.4)]
 """Each site's rows, mean age and share of the sick."""
@@ -202,7 +201,7 @@ def test_a_site_reports_only_words_and_codes_beside_its_old_summary(tmp_path):
     ],
 )
 def test_a_code_is_told_from_a_real_value(values, code):
-    assert symptoms.missing_codes(*symptoms.tally(np.array(values, float))) == (code,) * bool(code)
+    assert survey.missing_codes(*survey.tally(np.array(values, float))) == (code,) * bool(code)
 
 
 @pytest.mark.parametrize(

@@ -7,14 +7,13 @@ import numpy as np
 import polars as pl
 import pytest
 from support.sites import TableSite, converse
-from support.tables import job, patients, save
+from support.tables import deal, job, patients, save
 
 from byzmd.common.errors import InputError
 from byzmd.common.tables.inspection import inspect
 from byzmd.common.tables.reading.read import as_table, read_table
 from byzmd.common.tables.rows.encode import encode_features
-from byzmd.common.tables.schema import Schema, survey
-from byzmd.deploy.deal import deal
+from byzmd.common.tables.schema import Schema, features
 
 BASE = patients(180).select("age", "cost", "label")
 DAYS = [datetime.datetime(2021, 11, 3, 14) + datetime.timedelta(row % 12) for row in range(180)]
@@ -51,7 +50,7 @@ def agreed(request, tmp_path):
 )
 def test_a_date_is_known_in_any_spelling(spelling):
     table = as_table({"seen": [day.strftime(spelling) for day in DAYS]}, ())
-    assert survey.kind_of(table, "seen") == "date"
+    assert features.kind_of(table, "seen") == "date"
 
 
 @pytest.mark.parametrize(
@@ -69,7 +68,7 @@ def test_a_date_is_known_in_any_spelling(spelling):
     ],
 )
 def test_an_id_or_a_date_is_told_from_a_measurement(name, cells, kind):
-    assert survey.kind_of(as_table({name: cells}, ()), name) == kind
+    assert features.kind_of(as_table({name: cells}, ()), name) == kind
 
 
 def test_they_are_left_out_with_a_note_unless_declared(agreed, tmp_path):
