@@ -96,7 +96,9 @@ class LocalTable:
         for doubt in doubts(self.own, schema) if schema.target else ():
             log.warning("%s", doubt)  # Only here can the values be named.
         # Under privacy no row may decide which others are held out.
-        rng = keyed_rng(b"", seed, "holdout", secret and not private and rows.checksum)
+        # Otherwise each share has its own draw, or two that are a row apart would show that row.
+        hidden = secret and not private and (self.secret, rows.checksum, self._settings.holdout)
+        rng = keyed_rng(b"", seed, "holdout", hidden)
         train, held = hold_out(np.arange(len(rows)), self._settings.holdout, rng)
         if private:  # Blank rows have no intercept.
             held = held[rows.records["numbers"][held, -1] != 0]
