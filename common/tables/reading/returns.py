@@ -22,11 +22,13 @@ _CLOCK = r"(?i)[T\s]\s*(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?.*$"
 
 def date_column(table: Table) -> str | None:
     """The column that is named like a date, or else the first one that reads as dates."""
-    for name in table.names:
-        if key(name) in _DATE_NAMES and not _has_fractions(table, name):
+    for name in (name for name in table.names if key(name) in _DATE_NAMES):
+        # The prices of a ticker such as DAY have fractions, and a count of days has none.
+        is_ticker = table.kind(name) == "number" and np.nansum(table.numbers(name) % 1)
+        if key(name) == "date" or not is_ticker:
             return name
     texts = (name for name in table.names if table.kind(name) == "text")
-    return next((name for name in texts if _readings(table.text(name).head(20))), None)
+    return next((n for n in texts if np.isfinite(_days(table.text(n).head(20))).all(1).any()), None)
 
 
 def returns(table: Table, assets: list[str], quotes: str | None) -> tuple[Array, Array]:
@@ -46,12 +48,6 @@ def returns(table: Table, assets: list[str], quotes: str | None) -> tuple[Array,
     fractions = cells / 100 if quotes == "percent" else cells - (floor == 0)
     start = np.isnan(fractions).all(1).argmin()  # Returns worked out from prices begin blank.
     return np.nan_to_num(fractions[start:]), order[start:]
-
-
-def _has_fractions(table: Table, name: str) -> bool:
-    """Tells the prices of a ticker such as DAY from a count of days."""
-    is_number = table.kind(name) == "number"
-    return is_number and bool(np.nansum(table.numbers(name) % 1)) and key(name) != "date"
 
 
 def _guess_quotes(table: Table, cells: Array) -> str:
@@ -78,13 +74,10 @@ def periods(table: Table) -> Array:
     name = date_column(table)
     if name is None:
         return np.arange(len(table))
-    if table.kind(name) == "number":
-        readings = [table.numbers(name)]
-    else:
-        readings = _readings(table.text(name))
-    if not readings or np.isnan(readings[0]).any():
-        best = min(readings or _attempts(table.text(name)), key=lambda days: np.isnan(days).sum())
-        raise table.fault(name, int(np.isnan(best).argmax()), "is not a date such as 2024-01-31")
+    tried = table.numbers(name)[None] if table.kind(name) == "number" else _days(table.text(name))
+    gaps = np.isnan(tried)
+    if not (readings := list(tried[~gaps.any(1)])):
+        raise table.fault(name, min(gaps, key=np.sum).argmax(), "is not a date such as 2024-01-31")
     # 01/02/2024 has two readings. One under which the file is already sorted is the right one.
     ordered = [days for days in readings if len(set(np.sign(np.diff(days))) - {0}) <= 1]
     orders = [np.argsort(days, kind="stable") for days in ordered or readings]
@@ -97,12 +90,8 @@ def periods(table: Table) -> Array:
     return orders[0]
 
 
-def _readings(cells: pl.Series) -> list[Array]:
-    return [days for days in _attempts(cells) if not np.isnan(days).any()]
-
-
-def _attempts(cells: pl.Series) -> list[Array]:
-    """The cells in days, under each spelling of a date; NaN where one does not fit."""
+def _days(cells: pl.Series) -> Array:
+    """The cells in days, a line for each spelling of a date; NaN where one does not fit."""
     hour, minute, second, half = cells.str.extract_groups(_CLOCK).struct.unnest()
     hours, minutes, seconds = (x.cast(pl.Float64).fill_null(0) for x in (hour, minute, second))
     is_late = (half.str.to_lowercase() == "pm").cast(pl.Int8)
@@ -115,8 +104,6 @@ def _attempts(cells: pl.Series) -> list[Array]:
         .str.strip_chars()
     )
     has_century = words.str.contains(r"\d{4}").any()
-    return [
-        words.str.to_date(form, strict=False).cast(pl.Float64).to_numpy() + time
-        for form in _DAYS
-        if ("%Y" in form) == has_century
-    ]
+    forms = (form for form in _DAYS if ("%Y" in form) == has_century)
+    days = [words.str.to_date(form, strict=False).cast(pl.Float64) for form in forms]
+    return np.array([one.to_numpy() + time for one in days])
