@@ -32,10 +32,9 @@ SETTINGS = ("study", "target", "geometry", "rounds", "pace", "patience", "epsilo
 
 
 def run_view(run: Run) -> Record:
-    job, result, held = run.job, run.result or {}, warnings(run)
-    latest = run.latest
-    # A figure must be of the same round as its interval and the table by site.
+    job, result, latest, held = run.job, run.result or {}, run.latest, warnings(run)
     intervals = latest.get("intervals") or {}
+    # A figure must be of the same round as its interval and the table by site.
     figures = run.latest_metrics() | (latest["metrics"] if intervals else {})
     # Where there are too many to chart, those whose multipliers have been highest.
     heights = [run.multipliers[j].means()[1].sum() for j in range(len(run.constraints))]
@@ -99,7 +98,7 @@ def _figures_note(run: Run) -> Iterator[str]:
 def _test(run: Run, name: str) -> Record:
     """Each worker's ratio to the threshold: the latest, and the highest in each bucket."""
     buckets, last = run.evidence[name], run.sample["round"]
-    peaks = buckets.table(last, len(run.members)).clip(*RATIO_RANGE).round(2)
+    peaks = buckets.table(last, len(run.members)).clip(*RATIO_RANGE).round(3)
     sampled = np.flatnonzero(~np.isnan(peaks).all(axis=1))
     return {
         "name": name,

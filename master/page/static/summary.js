@@ -66,9 +66,7 @@ function headline(run, { phase, trouble }) {
 }
 
 function lead(run, { phase, trouble }) {
-  if (run.round && (trouble || run.declining) && !trouble?.diverged_in) {
-    return standing(run, phase);
-  }
+  if (run.round && (trouble || run.declining) && !trouble?.diverged_in) return standing(run, phase);
   if (trouble || phase === "starting" || run.survey) return "";
   if (stoppedEarly(run)) {
     const best = run.best_round ? `that of round ${whole(run.best_round)}` : "the one that it started from";
