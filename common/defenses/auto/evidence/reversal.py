@@ -44,4 +44,5 @@ class Reversal(Part):
         against = -losses.bend * ((losses.turn < 0) & (reports > 0.8 * number))
         found = ratio(against, usual / 4 + errors) * (number > GRACE and clarity > 1.5)
         self.reversed = np.maximum(self.reversed * (self.reversed > 1), found)
-        return self.reversed, ratio(against, usual / 4).clip(0, 10) ** 2 * (clarity > 1)
+        doubts = ratio(against, usual / 4).clip(0, 10) ** 2 * (number > 3 and clarity > 0.5)
+        return self.reversed, doubts
