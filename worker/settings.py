@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from byzmd.common.brief import LOOP_PRIVACY
 from byzmd.common.errors import InputError
 from byzmd.common.files.atomic import check_writable
-from byzmd.common.files.model_folder import MODEL
+from byzmd.common.files.model_folder import MODEL, SCHEMA
 from byzmd.common.names import check_name
 from byzmd.common.problems import Source
 from byzmd.common.wire import KEEPALIVE, is_loopback
@@ -63,8 +63,8 @@ def configure(
     plan = Plan(make_attack(attack), attack_from) if attack else None
     data = source.data
     if out is not None:
-        if (out / MODEL).exists() and not stay:
-            raise InputError(f"{out} already holds a model: choose another --out")
+        if any((out / file).exists() for file in (MODEL, SCHEMA)) and not stay:
+            raise InputError(f"{out} already holds a model or a {SCHEMA}: choose another --out")
         check_writable(out, "--out")
     flags = Policy(
         target=tuple(target or ()), ignore=tuple(ignore or ()), epsilon=epsilon, delta=delta

@@ -21,6 +21,7 @@ from byzmd.common.tables.names import digest
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.compute.workload import Workload
+from byzmd.worker.settings import configure
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.gate import Gate
 from byzmd.worker.site.policy import Policy
@@ -339,3 +340,9 @@ def test_an_audit_is_never_added_to_another_kind_of_file(tmp_path):
     audit.path.write_text("age,died\n61,0\n")
     with pytest.raises(InputError, match="holds something else"):
         Site(audit).check()
+
+
+def test_a_worker_does_not_replace_its_owners_schema(tmp_path):
+    (tmp_path / "schema.json").write_text('{"classes": ["no", "yes"]}')
+    with pytest.raises(InputError, match="choose another --out"):
+        configure(Source(), "localhost:1", name="a", out=tmp_path)
