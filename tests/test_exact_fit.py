@@ -175,8 +175,8 @@ def test_real_sites_keep_their_floors_and_the_result_says_what_is_missing(spawn,
     crew = {n: spawn(f"worker {master.address} --name {n} --data {n}.csv") for n in sites}
     result = master.result()
     assert "the fit is exact" in master.log and not result["excluded"]
-    assert result["withheld"] == {"east": 5, "isle": 20}
-    assert result["rows_fitted"] == 1200 - 5 - 2 and result["metrics"]["auc"] > 0.6
+    assert result["withheld"] == {"east": 5, "isle": 20, "west": 3}
+    assert result["rows_fitted"] == 1200 - 5 - 2 - 3 and result["metrics"]["auc"] > 0.6
     warnings = "\n".join(result["warnings"])
     assert "east withheld 5 of its 200 rows" in warnings and "rare value of stage" in warnings
     assert "isle is not in the fit: its floors ask for 27 rows" in warnings
