@@ -11,8 +11,9 @@ from byzmd.common.scores.base import ROWS, Figures, Scorer, Z
 
 REACH = {"auc": 0.025, "r2": 0.05, "accuracy": 0.1, "recall": 0.15, "precision": 0.15}
 """How far one site may move a figure unnamed. The last three differ much among honest sites."""
-BEYOND_CHANCE = 3.0
-"""Standard errors, past which a site's pull is not put down to which rows were held out."""
+BEYOND_CHANCE = 3.5
+"""Standard errors, past which a site's pull is not put down to which rows were held out. It is
+over 3 since each site is tested on several figures, and the floors add noise to a small one's."""
 BELIEVED = 2.0
 """Unlike sites do differ, so a site counts in full up to this `excess`, and nothing at twice it."""
 LEAST_SHARE = 0.02
@@ -92,9 +93,10 @@ def _pulls(
         for name in (name for name in middle if name in whole and name in figures.metrics):
             within, without = whole[name], figures.metrics[name]
             if (moved := abs(within - without)) > REACH[name]:
-                ends = figures.intervals.get(name)
-                # R² has no interval: its error is that of a mean of squares.
-                error = np.ptp(ends) / 2 / Z if ends else (1 - without) * (2 / others[ROWS]) ** 0.5
+                if ends := figures.intervals.get(name):  # Near 0 or 1 its two sides differ much.
+                    error = max(abs(end - without) for end in ends) / Z
+                else:  # R² has no interval: its error is that of a mean of squares.
+                    error = (1 - without) * (2 / others[ROWS]) ** 0.5
                 allowed = max(REACH[name], BEYOND_CHANCE * error * math.sqrt(shares[site]))
                 is_away = abs(within - middle[name]) > abs(without - middle[name])
                 pulls.append(Pull(site, name, within, without, float(is_away * moved / allowed)))
