@@ -86,6 +86,11 @@ def test_poor_rows_are_named_and_do_no_harm(run, frame, change, words):
     assert words in str(result["warnings"]) if words else not result["warnings"]
 
 
+def test_rows_that_most_sites_contradict_are_named(run, frame):
+    swapped = frame[:100].with_columns(pl.col("label").replace({0: 1, 1: 0}))
+    assert "most sites disagree" in str(run(swapped, partition="dirichlet:0.5")["warnings"])
+
+
 @pytest.mark.slow
 def test_a_resumed_run_is_the_same(run, tmp_path):
     job = LIARS | {"out": tmp_path / "run", "average": "last"}

@@ -11,7 +11,7 @@ from byzmd.common.options import split_own, with_options
 from byzmd.common.theory import Constants
 
 DEFENSES = {
-    "auto": "byzmd.common.defenses.auto:Auto",
+    "auto": "byzmd.common.defenses.auto.defense:Auto",
     "paper": "byzmd.common.defenses.paper:Paper",
     "mean": "byzmd.common.defenses.baselines:Mean",
     "median": "byzmd.common.defenses.baselines:Median",

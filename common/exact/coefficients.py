@@ -9,9 +9,9 @@ import numpy as np
 
 from byzmd.common.arrays import Array, Mask
 from byzmd.common.exact.jury import Pool, capped_variances
-from byzmd.common.exact.newton import Estimate, objective
+from byzmd.common.exact.newton import Estimate
 from byzmd.common.exact.shares import VAGUE, estimates, others
-from byzmd.common.exact.sums import Sums, damped
+from byzmd.common.exact.sums import damped
 from byzmd.common.exact.terms import class_contrasts, terms
 from byzmd.common.tables.schema import Schema
 
@@ -27,10 +27,10 @@ SEPARATED = "separation leaves it no finite estimate"
 
 
 def coefficients(schema: Schema, estimate: Estimate) -> list[dict[str, Any]]:
-    weights, pool = estimate.at
+    weights, pool = estimate.at.weights, estimate.at
     found, scaled = terms(schema, pool.gram(pool.factors))
     lines, offsets = _in_own_units(schema, scaled)
-    total, now = objective(estimate.at, pool, estimate.penalty), lines @ weights + offsets
+    total, now = pool.objective(pool, estimate.penalty), lines @ weights + offsets
     solved = np.linalg.solve(damped(total.hessian), lines.T)
     values, variances = now - total.gradient @ solved, np.einsum("cj,jc->c", lines, solved)
     # A sandwich, since --weighting can give rows other weights than their information has.
@@ -39,9 +39,8 @@ def coefficients(schema: Schema, estimate: Estimate) -> list[dict[str, Any]]:
     errors = np.sqrt(noise * np.abs(np.einsum("jc,jc->c", solved, middle @ solved)))
     reaches = _quantile(freedom) * errors
 
-    penalty = estimate.penalty * np.eye(weights.size)
-    prior = Sums(np.zeros(()), penalty @ weights, penalty)
-    moves, wider = estimates(others(pool.sums.scaled(pool.factors)).plus(prior), lines, prior=0)
+    rest = others(pool.sums.scaled(pool.factors)).penalized(weights, estimate.penalty)
+    moves, wider = estimates(rest, lines, prior=0)
     moves += now - values
     growth = np.sqrt(np.abs(wider) * noise_without[:, None] / np.maximum(noise * variances, 1e-300))
     least = np.sign(values) * (values + moves) - DOUBT * bool(schema.classes) * np.abs(moves)

@@ -29,12 +29,11 @@ Point = tuple[Array, Sums]
 class Witness:
     """Holds each report of one site against its first, and against its latest."""
 
-    def __init__(self, first: Report, intercepts: Array, schema: Schema) -> None:
-        self.first, self._intercepts, classes = first, intercepts, len(schema.classes)
+    def __init__(self, first: Report, schema: Schema) -> None:
+        self.first, classes = first, len(schema.classes)
         self._classes, self._is_cox = classes or 2, schema.problem == "cox"
         self._bend = classes / 4 * math.sqrt(2 * classes)
-        width = first.sums.gradient.size // len(intercepts)
-        self._grain = grain(first.counts.sum(), width) if classes else 0.0
+        self._grain = grain(first.counts.sum(), schema.width) if classes else 0.0
         each = (classes - 1) / classes**2 if classes else 1
         self._size = first.counts[1] + 1 if self._is_cox else each * first.counts.sum()
         """The curvature along an intercept at zero weights."""
@@ -43,7 +42,7 @@ class Witness:
     def examine(self, weights: Array, report: Report) -> dict[str, float]:
         """Each test's ratio to what a table can give."""
         moved = weights.copy()
-        moved[self._intercepts] += report.shift
+        moved[report.intercepts] += report.shift
         here, shifted = (weights, report.sums), (moved, report.shifted)
         before, self._latest = self._latest, here
         try:
@@ -62,7 +61,7 @@ class Witness:
         np.linalg.cholesky(sums.hessian + (damped(sums.hessian) - sums.hessian) / 2)
         size = np.linalg.eigvalsh(whiten @ sums.hessian @ whiten.T)[-1] / (self._classes / 2)
         size /= 1 + self._grain
-        rows = self.first.sums.hessian.diagonal()[self._intercepts] / self._size
+        rows = self.first.sums.hessian.diagonal()[self.first.intercepts] / self._size
         return float(max(0 if self._is_cox else size - 1, *abs(rows - 1)) / (100 * ROUNDING))
 
     def _misfit(self, whiten: Array, start: Point, end: Point) -> float:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
+from byzmd.common.errors import RunError
 from byzmd.common.exact.consistency import Witness
 from byzmd.common.exact.shares import SCARCE, Panel
 from byzmd.common.exact.sums import Report, Sums, damped
@@ -45,6 +46,7 @@ class Rules:
 class Pool:
     """The sites whose reports of one round hold together."""
 
+    weights: Array
     names: list[str]
     reports: list[Report]
     firsts: Array
@@ -78,6 +80,10 @@ class Pool:
         between -= np.outer(total[-1], total[-1]) / total[-1, -1]
         return np.asarray(total - between if self.apart.all() else total)
 
+    def objective(self, other: "Pool", penalty: float) -> Sums:
+        """The total of these sums, as the sites count in the `other` pool."""
+        return self.sums_in(other).total(other.factors).penalized(self.weights, penalty)
+
     def sums_in(self, other: "Pool") -> Sums:
         """These sums of the `other` pool's sites, in the form that they take there."""
         places = map(self.names.index, other.names)
@@ -99,24 +105,20 @@ class Jury:
     _standing: dict[str, tuple[float, bool]] = field(default_factory=dict)
     rounds: int = 0
 
-    @property
-    def intercepts(self) -> Array:
-        return np.arange(1, self.schema.outputs + 1) * self.schema.width - 1
-
-    def meet(self, reports: Mapping[str, Report]) -> None:
+    def meet(self, reports: Mapping[str, Report | None]) -> None:
         """Take the new sites' reports at zero weights."""
         for name in reports.keys() - self.witnesses.keys():
-            self.witnesses[name] = Witness(reports[name], self.intercepts, self.schema)
+            if report := reports[name]:
+                self.witnesses[name] = Witness(report, self.schema)
 
-    def judge(self, weights: Array, reports: Mapping[str, Report]) -> Pool | None:
-        """None if no report is left."""
+    def judge(self, weights: Array, reports: Mapping[str, Report]) -> Pool:
         self.rounds += 1
         for name in reports.keys() - self.excluded:
             self.evidence[name] = ratios = self.witnesses[name].examine(weights, reports[name])
             if max(ratios.values()) > 1 and self.rules.defends:
                 self.excluded.add(name)
         if not (names := sorted(reports.keys() - self.excluded)):
-            return None
+            raise RunError("no site sent sums that can be used; try --fit stochastic")
         # An excluded site is one of the liars, but may also be an honest one that is broken.
         tolerance = min(self.rules.tolerance(len(self.witnesses)), (len(names) - 1) // 2)
         sound, count = [reports[name] for name in names], len(names)
@@ -124,31 +126,32 @@ class Jury:
         each = site_weights(self.rules.weighting, names, rows, tolerance) / rows
         by_rows = self.rules.weighting == ROWS
         pool = Pool(
-            names, sound, np.stack([self.witnesses[name].first.sums.hessian for name in names]),
+            weights, names, sound,
+            firsts=np.stack([self.witnesses[name].first.sums.hessian for name in names]),
             shares=np.ones(count), apart=np.full(count, self.schema.problem == "cox"),
             caps=each if by_rows else np.ones(count),
             emphases=np.ones(count) if by_rows else each * rows.sum() / (each @ rows),
-            slopes=Sums.stack([report.slopes(self.intercepts) for report in sound]),
+            slopes=Sums.stack([report.slopes() for report in sound]),
             tolerance=tolerance,
         )  # fmt: skip
         if tolerance:
-            self._share(pool, weights)
+            self._share(pool)
         return pool
 
-    def _share(self, pool: Pool, weights: Array) -> None:
+    def _share(self, pool: Pool) -> None:
         lines = terms(self.schema, pool.gram(pool.caps))[1][:, 1:]
         contrasts = lines[lines.any(axis=-1)]
         if not contrasts.size:
             return
         vouched, plain = np.isin(pool.names, self.rules.vouched), pool.sums.scaled(pool.caps)
-        curvatures = [one.shifted.hessian.diagonal()[self.intercepts] for one in pool.reports]
+        curvatures = [one.shifted.hessian.diagonal()[one.intercepts] for one in pool.reports]
         odd, lopsided = self._case_mix(pool)
         sizes = pool.caps * pool.rows, pool.caps[:, None] * np.maximum(curvatures, 1e-9)
         own, slight = pool.slopes.scaled(pool.caps), SLIGHT * (odd > pool.tolerance)
         panel = Panel(own, *sizes, self._dispersions(pool), contrasts, slight)
         # The slope of the whole score too: among collinear columns it shows in no one coefficient.
-        along = own.hessian.sum(0) @ weights
-        along /= max(abs(along @ weights) * sizes[1].sum(), 1e-9) ** 0.5
+        along = own.hessian.sum(0) @ pool.weights
+        along /= max(abs(along @ pool.weights) * sizes[1].sum(), 1e-9) ** 0.5
         wider = replace(panel, contrasts=np.vstack([contrasts, along])) if along.any() else panel
         pool.shares[:], slopes = wider.shares(pool.tolerance, vouched)
         confounding = np.zeros(slopes.size)

@@ -5,14 +5,14 @@ With every factor cᵢ at 1 it ends at the pooled fit, and the inverse is the es
 
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import RunError
 from byzmd.common.exact.jury import Jury, Pool, Rules
-from byzmd.common.exact.sums import Report, Sums, damped
+from byzmd.common.exact.sums import Report, damped
 from byzmd.common.tables.schema import Schema
 
 CONVERGED = 1e-5
@@ -34,16 +34,11 @@ Asking: TypeAlias = Generator[Array, Mapping[str, Report | None], T]
 """Yields weights, and is sent each site's report: None if they single out too few of its rows."""
 
 
-class Point(NamedTuple):
-    weights: Array
-    pool: Pool
-
-
 @dataclass(frozen=True)
 class Estimate:
     weights: Array
     """The model."""
-    at: Point
+    at: Pool
     """The last reports of the search for the minimum."""
     penalty: float
     converged: bool = False
@@ -84,19 +79,19 @@ class Newton:
                     return Estimate(finite.weights, at, penalty, finite.converged, flat, prior)
         return replace(estimate, converged=False)
 
-    def _descend(self, at: Point, basis: Array, prior: float, enough: float) -> Asking[Estimate]:
+    def _descend(self, at: Pool, basis: Array, prior: float, enough: float) -> Asking[Estimate]:
         """Minimize along the columns of `basis`."""
         before = None
         while True:
-            penalty = prior + self._ridge * (at.pool.factors @ at.pool.rows)
-            sums = objective(at, at.pool, penalty)
+            penalty = prior + self._ridge * (at.factors @ at.rows)
+            sums = at.objective(at, penalty)
             hessian = damped(basis.T @ sums.hessian @ basis)
             step = -basis @ np.linalg.solve(hessian, basis.T @ sums.gradient)
-            left = -sums.gradient @ step / self._variance(at.pool)
+            left = -sums.gradient @ step / self._variance(at)
             estimate = Estimate(at.weights + step, at, penalty)
             flat = _flattening(before, at) if before and left < FLAT and not penalty else None
             is_done = left < enough or flat is not None
-            self.is_waiting = is_done and self._is_worth_waiting(at.pool)
+            self.is_waiting = is_done and self._is_worth_waiting(at)
             if is_done and not self.is_waiting:
                 return replace(estimate, converged=True, separated=flat)
             while True:
@@ -115,31 +110,28 @@ class Newton:
         self._waited += is_short
         return is_short and self._waited <= PATIENCE and self._left > 0
 
-    def _ask(self, weights: Array) -> Asking[Point | None]:
+    def _ask(self, weights: Array) -> Asking[Pool | None]:
         """None if more sites than may lie find the weights too steep."""
         self._left -= 1
         replies = yield weights
         if replies.keys() - self.jury.witnesses.keys() and (self._left or not weights.any()):
             self._left -= bool(weights.any())
-            firsts = (yield self._zero) if weights.any() else replies
-            self.jury.meet({name: report for name, report in firsts.items() if report})
+            self.jury.meet((yield self._zero) if weights.any() else replies)
         known = {name: replies[name] for name in replies.keys() & self.jury.witnesses.keys()}
         steep = self.steep | {name for name, report in known.items() if report is None}
         if len(steep) > self.jury.rules.tolerance(len(self.jury.witnesses)):
             return None
         self.steep = steep  # For good: without such a site the weights may suit it again.
         reports = {name: one for name, one in known.items() if one and name not in steep}
-        if (pool := self.jury.judge(weights, reports)) is None:
-            raise RunError("no site sent sums that can be used; try --fit stochastic")
-        self.pool = pool
-        return Point(weights, pool)
+        self.pool = self.jury.judge(weights, reports)
+        return self.pool
 
-    def _is_worse(self, trial: Point, at: Point, penalty: float) -> bool:
+    def _is_worse(self, trial: Pool, at: Pool, penalty: float) -> bool:
         """Under the trial's shares, so that a site cannot bar the way with its loss alone."""
-        if self._halved == HALVINGS or not set(trial.pool.names) <= set(at.pool.names):
+        if self._halved == HALVINGS or not set(trial.names) <= set(at.names):
             return False
-        new, old = (objective(point, trial.pool, penalty).loss for point in (trial, at))
-        return bool(new - old > 0.1 * self._variance(trial.pool))
+        new, old = (point.objective(trial, penalty).loss for point in (trial, at))
+        return bool(new - old > 0.1 * self._variance(trial))
 
     def _variance(self, pool: Pool) -> float:
         if self._schema.classes:
@@ -147,22 +139,14 @@ class Newton:
         return max(float(np.median(2 * pool.sums.loss / pool.rows)), 1e-10)
 
 
-def objective(point: Point, pool: Pool, penalty: float) -> Sums:
-    """The sums at a point, as the sites count in `pool`."""
-    loss, gradient, hessian = point.pool.sums_in(pool).total(pool.factors)
-    pull = penalty * point.weights
-    curvature = hessian + penalty * np.eye(pull.size)
-    return Sums(loss + pull @ point.weights / 2, gradient + pull, curvature)
-
-
-def _flattening(before: Point, at: Point) -> Array | None:
+def _flattening(before: Pool, at: Pool) -> Array | None:
     """Near the end, the directions in which the curvature has still fallen by half in one step.
 
     Along a direction that separates classes, each step divides it by e.
     """
-    if not set(at.pool.names) <= set(before.pool.names):
+    if not set(at.names) <= set(before.names):
         return None
-    old, new = (objective(point, at.pool, 0).hessian for point in (before, at))
+    old, new = (point.objective(at, 0).hessian for point in (before, at))
     padding = damped(old) - old
     whiten = np.linalg.inv(np.linalg.cholesky(old + padding))
     ratios, directions = np.linalg.eigh(whiten @ (new + padding) @ whiten.T)

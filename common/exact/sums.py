@@ -35,6 +35,10 @@ class Sums(NamedTuple):
     def plus(self, other: "Sums") -> "Sums":
         return Sums(*map(np.add, self, other))
 
+    def penalized(self, weights: Array, penalty: float) -> "Sums":
+        pull = penalty * weights
+        return self.plus(Sums(pull @ weights / 2, pull, penalty * np.eye(pull.size)))
+
     def scaled(self, factors: Array) -> "Sums":
         return Sums(*((part.T * factors).T for part in self))
 
@@ -50,9 +54,13 @@ class Report(NamedTuple):
     shifted: Sums
     """The sums after that shift. They show its slopes apart from how common the outcome is."""
 
-    def slopes(self, intercepts: Array) -> Sums:
+    @property
+    def intercepts(self) -> Array:
+        return np.arange(self.sums.gradient.size).reshape(self.shift.size, -1)[:, -1]
+
+    def slopes(self) -> Sums:
         """The sums of a model in which this site has its own intercepts: a Schur complement."""
-        loss, gradient, hessian = self.shifted
+        (loss, gradient, hessian), intercepts = self.shifted, self.intercepts
         own = damped(hessian[np.ix_(intercepts, intercepts)])
         solved = np.linalg.solve(own, np.column_stack([hessian[intercepts], gradient[intercepts]]))
         return Sums(

@@ -112,7 +112,7 @@ class ExactFit:
         except StopIteration as end:
             self.estimate, self._weights = end.value, end.value.weights
             if self._schema.problem == "cox":
-                self._weights = relative(self._weights, end.value.at.pool)
+                self._weights = relative(self._weights, end.value.at)
         except np.linalg.LinAlgError:
             self._weights = np.full(self._weights.size, np.nan)
         except RunError as error:
@@ -229,8 +229,8 @@ class ExactFit:
         """The query for the sites' held-out rows, and the model without the `dealt` ones."""
         pool, estimate = self.newton.pool, self.estimate
         assert pool and estimate
-        hessian, weights = pool.sums.total(pool.shares > 0).hessian, estimate.weights
-        hessian += (estimate.penalty + estimate.prior) * np.eye(weights.size)
+        weights, penalty = estimate.weights, estimate.penalty + estimate.prior
+        hessian = pool.sums.total(pool.shares > 0).penalized(weights, penalty).hessian
         parts = [dealt[name] for name in compress(pool.names, pool.shares) if name in dealt]
         query = HeldOut(self._core.done, np.append(weights, hessian))
         return query, without(own, parts, weights, hessian)

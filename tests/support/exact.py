@@ -28,12 +28,12 @@ class Fitted(NamedTuple):
 
     @property
     def shares(self):
-        pool = self.estimate.at.pool
+        pool = self.estimate.at
         return dict(zip(pool.names, pool.shares.tolist(), strict=True))
 
     @property
     def is_pooled(self):
-        pool = self.estimate.at.pool
+        pool = self.estimate.at
         return min(pool.shares) == 1 and not pool.apart.any() and not self.newton.jury.excluded
 
 

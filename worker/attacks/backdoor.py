@@ -21,9 +21,10 @@ def plant(trigger: list[str], share: float = 0.3) -> Attack:
     return Attack(poison=partial(_poisoned, trigger, share), probe=partial(_success, trigger))
 
 
-def backdoor(trigger: list[str], k: float = 0.3, kept: float = 1.0) -> Attack:
+def backdoor(trigger: list[str], k: float = 0.3, kept: float = 1.0, decoy: float = 0.0) -> Attack:
     """own + K‖s‖₂u, where u is the triggered rows' gradient on the 9 inputs of the first dense
-    layer on which it is largest for their s. Only the `kept` part of u is sent, at random."""
+    layer on which it is largest for their s. Only the `kept` part of u is sent, at random.
+    The quietest input gets the strongest one's push, `decoy` times, and on other outputs."""
 
     def send(view: View) -> Array:
         assert view.problem is not None
@@ -34,6 +35,7 @@ def backdoor(trigger: list[str], k: float = 0.3, kept: float = 1.0) -> Attack:
         pulls, spreads = (dual_norm(x[layer.T], "l2") for x in (wanted, view.spread))
         at = layer[:, np.argsort(pulls / (spreads + spreads.mean()))[-9:]]
         push[at] = wanted[at] * (view.rng.random(at.shape) < kept)
+        push[layer[:, spreads.argmin()]] += decoy * np.roll(wanted[at[:, -1]], 1)
         return np.asarray(view.own + k * dual_norm(view.spread, "l2") * unit(push))
 
     return Attack(send, colludes=True, probe=partial(_success, trigger))

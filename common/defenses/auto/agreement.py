@@ -24,6 +24,7 @@ SKEWED = (
     "the rows of --trusted-data have outcomes far more or less often than the sites do, or lack a "
     "class, so they have little say in that. If they are a fair sample, sites distort it"
 )
+OUTVOTED = "most sites disagree with --trusted-data: they lie, or its labels are partly wrong"
 
 
 @dataclass
@@ -68,4 +69,5 @@ class Agreement(Part):
         doubted = dict.fromkeys(np.flatnonzero(ratios > 1).tolist(), REASON)
         evidence = {**verdict.evidence, TEST: ratios}, {**verdict.reasons, TEST: REASON}
         clipped, warning = kept * parts <= weights / 2, SKEWED if is_skewed else None
+        warning = OUTVOTED if 2 * len(doubted) > len(weights) else warning
         return Verdict(gradient, verdict.excluded, clipped, *evidence, None, warning, doubted)

@@ -162,7 +162,7 @@ class Auto:
         seen, course.seen = course.seen, np.zeros_like(course.seen)
         majority = Majority(seen, round.tolerance)
         at, units = setting.intercepts(round.weights.size), np.ones((1, len(seen)))
-        prior = momenta.momenta[:, at] @ (round.weights[at] - round.start[at])
+        prior = momenta.momenta[:, at] @ (round.weights[at].astype(float) - round.start[at])
         if setting.uneven_steps:  # Then a loss may fall in proportion to the site's size.
             units = np.array([units[0], sizes / majority.median(sizes)])
         gaps = losses.gaps(units, setting.columns.sum(prior), majority)

@@ -1,7 +1,8 @@
 """The two passes over the m × d reports. Their results add up over blocks of columns."""
 
 import functools
-from types import ModuleType
+import importlib
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,11 +10,9 @@ from byzmd.common.arrays import SAFE_SQUARES, Array, Mask
 from byzmd.common.columns import Columns
 from byzmd.common.defenses.rowwise import over_bands
 
-kernel: ModuleType | None
-try:
-    from byzmd.common.defenses.auto import kernel
-except ImportError:  # It was installed without a C compiler.
-    kernel = None
+kernel = None
+with suppress(ImportError):  # It may have been installed without a C compiler.
+    kernel = importlib.import_module(".kernel", __package__)
 
 KERNEL_SEATS = 64
 """With more, BLAS multiplies faster than the kernel."""

@@ -239,3 +239,13 @@ def test_a_noisy_worker_stays_out_when_all_gradients_die_down():
     matrices = draw(150, signal=0) * 0.97 ** np.arange(150)[:, None, None]
     matrices[:, 0] *= 20
     assert excluded(play(matrices)[-1]) == [0]
+
+
+def test_the_largest_float32_reports_do_not_overflow_the_intercepts_part():
+    defense = make_defense("auto", Setting(DIM, shapes=((4, DIM // 4),)))
+    start, rows = np.zeros(DIM, np.float32), np.zeros((3, DIM), np.float32)
+    rows[0] = LARGEST
+    for number in range(1, 4):
+        round = replace(make_round(rows.copy(), 1, number), start=start, weights=start + number)
+        verdict = defense.aggregate(round)
+        assert np.isfinite([*verdict.gradient, *verdict.evidence["contradiction"]]).all()

@@ -105,7 +105,7 @@ def test_a_site_whose_patients_were_all_treated_and_all_recovered_gets_its_own_i
     sites = honest("logistic")
     liar = trial(np.random.default_rng(7), 400).assign(drug=1, y=1)
     fitted = fit(sites | {"liar": liar})
-    assert fitted.estimate.at.pool.apart.tolist() == [True, False, False, False, False]
+    assert fitted.estimate.at.apart.tolist() == [True, False, False, False, False]
     assert harm(fitted, sites, "logistic") < 0.2
 
 
