@@ -27,6 +27,19 @@ class Mean:
     def trusted(self, path):
         return Mean(None, float(path.read_text()))
 """
+TORCH = """
+import torch
+from byzmd.torch import TorchProblem
+
+def rows(count):
+    inputs = torch.randn(count, 6)
+    return torch.utils.data.TensorDataset(inputs, (inputs[:, 0] > 0).long())
+
+def problem(shard):
+    torch.manual_seed(shard.index or 9)
+    parts = torch.nn.Linear(6, 2), torch.nn.CrossEntropyLoss(), rows(200)
+    return TorchProblem(shard, *parts, test=rows(500), trusted=lambda at: rows(int(at.read_text())))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -122,3 +135,12 @@ def test_a_users_problem_needs_one_method(tmp_path):
     assert result["metrics"]["error"] < 0.1
     with pytest.raises(InputError, match=r"trusted\(\)"):
         byzmd.simulate(**job)
+
+
+@pytest.mark.slow
+def test_a_torch_problem_reads_them_with_its_own_function(tmp_path):
+    pytest.importorskip("torch")
+    (tmp_path / "trusting.py").write_text(TORCH)
+    (tmp_path / "count").write_text("100")
+    job = {"problem": f"{tmp_path / 'trusting.py'}:problem", "workers": 5, "rounds": 60, **LIARS}
+    assert accuracy(byzmd.simulate(**job, trusted_data=tmp_path / "count")) > 0.85

@@ -51,10 +51,11 @@ class Meeting(Columns):
 
 
 def train(job, span, columns, rounds, state=None):
-    """The last worker sends noise, and the first is sometimes absent."""
-    setting = Setting(DIM, make_geometry(job.geometry, DIM).norm)
+    """The last worker sends noise, the second a patch, and the first is sometimes absent."""
+    norm = make_geometry(job.geometry, DIM).norm
+    setting = Setting(DIM, norm, shapes=[(10, 154)] * (norm == "l2"))
     first = np.linspace(0, 1, DIM, dtype=np.float32)[span.start : span.stop]
-    core = Blueprint(job, setting, None, []).core(first, columns)
+    core = Blueprint(job, setting, None, []).core(first, columns, span.start)
     if state:
         core.restore(state(span))
     roster, reports = Roster(), Reports(job.seats, len(span), np.float32)
@@ -62,7 +63,8 @@ def train(job, span, columns, rounds, state=None):
         roster.seat(Seat(f"worker-{seat}", 100 + seat))
     while core.done < rounds:
         noise = np.random.default_rng(core.done).normal(1, 1, (WORKERS, DIM))
-        noise[-1] *= 30
+        noise[-1] *= 100
+        noise[1, 154 * 7 : 154 * 7 + 4] += 30
         reports.open(WORKERS)
         reports.rows[:WORKERS] = core.query().weights + noise[:, span.start : span.stop]
         for seat in range(core.done % 4 == 3, WORKERS):
@@ -118,6 +120,7 @@ def test_slices_that_are_saved_and_split_anew_end_as_one_core_does(tmp_path, set
         np.testing.assert_allclose(model, whole.model(), rtol=1e-3, atol=1e-4 * model.max())
         assert all((core.excluded == whole.excluded).all() for core in cores)
     assert whole.excluded[WORKERS - 1] == (job.defense == "auto")
+    assert job.defense != "auto" or whole.snapshot()["defense/shares"][1] < 0.01
 
 
 @pytest.mark.parametrize("codec", CODECS)
