@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count, filterfalse
 from numbers import Real
@@ -12,15 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from byzmd.common import defenses
-from byzmd.common.arrays import Array, Mask, Norm, Shapes
+from byzmd.common.arrays import LARGEST, Array, Norm, Shapes
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.job.weighting import EQUAL, site_weights, spell_weighting
-from byzmd.common.queries.gradient import Gradient
 from byzmd.common.theory import Constants
 from byzmd.common.verdicts import accusation
-from byzmd.common.wire.chunks import PeerError
-from byzmd.master.core.reports import Reports
 
 MAX_SEATS = 20_000
 
@@ -107,13 +103,14 @@ class Aggregator:
         if len(seats) > most:
             raise InputError(f"{len(seats):,} workers, but there are seats for {most:,}")
         size = max(len(seats), self._fixed_seats, len(last.present) if last else 0)
-        reports, names = Reports(size, point.size, point.dtype), {at: n for n, at in seats.items()}
-        reports.open(size)
-        invalid = {n: why for n in vectors if (why := _admit(reports, seats[n], vectors[n]))}
+        invalid = {n: why for n in vectors if (why := _fault(vectors[n], point.size))}
         if len(invalid) == len(vectors):
             name, fault = next(iter(invalid.items()))
             raise RunError(f"no worker sent a usable vector; for one, {name!r}: {fault}")
-        reports.seal()
+        matrix, present = np.zeros((size, point.size), point.dtype), np.zeros(size, bool)
+        for name in vectors.keys() - invalid:
+            matrix[seats[name]], present[seats[name]] = vectors[name], True
+        names = {at: name for name, at in seats.items()}
         order = [names.get(at) for at in range(size)]
         overlaps = [overlap.get(n, 0) if isinstance(overlap, Mapping) else overlap for n in order]
         if not all(share >= 0 for share in overlaps):
@@ -129,9 +126,9 @@ class Aggregator:
         sizes = site_weights(self._weighting, order, claims, doubted)
         round = Round(
             number=last.number + 1 if last else 1,
-            gradients=reports.rows,
-            present=reports.present,
-            invalid=reports.invalid,
+            gradients=matrix,
+            present=present,
+            invalid=np.isin(range(size), [seats[name] for name in invalid]),
             joined=np.isin(range(size), [seats[name] for name in new]),
             tolerance=tolerated,
             weights=point,
@@ -159,19 +156,18 @@ class Aggregator:
         return self._defense or defenses.make_defense(self._spec, setting)
 
     def _outcome(self, verdict: Verdict, invalid: dict[Hashable, str], number: int) -> Aggregate:
-        def names(mask: Mask | None) -> list[Hashable]:
-            return [] if mask is None else [name for name, seat in seats if mask[seat]]
-
         seats, tests = self._seats.items(), verdict.evidence.items()
         evidence = {name: {test: float(x[at]) for test, x in tests} for name, at in seats}
         # A worker's evidence may fade while it is still out: keep the reason it was put out for.
         self._excluded = {
             name: self._excluded.get(name)
             or accusation(evidence[name], verdict.reasons, f" in round {number}")["reason"]
-            for name in names(verdict.excluded)
+            for name, at in seats
+            if verdict.excluded is not None and verdict.excluded[at]
         }
         unusual = {name: verdict.unusual[at] for name, at in seats if at in verdict.unusual}
-        findings = dict(self._excluded), invalid, names(verdict.clipped), evidence
+        clipped = [n for n, at in seats if verdict.clipped is not None and verdict.clipped[at]]
+        findings = dict(self._excluded), invalid, clipped, evidence
         return Aggregate(verdict.gradient.copy(), *findings, verdict.warning, unusual)
 
 
@@ -183,8 +179,6 @@ def _point(weights: ArrayLike | None, vectors: dict[Hashable, Array], start: Arr
     like = point if start is None else start
     if fault := _fault(point, like.size or 1):
         raise InputError(f"weights: {fault}")
-    if not np.isfinite(point).all():
-        raise InputError("weights: it holds NaN or infinity")
     return point.astype(_float(like))
 
 
@@ -221,16 +215,6 @@ def _fault(vector: Array, size: int) -> str | None:
         return "it is not an array of real numbers"
     if vector.shape != (size,):
         return f"its shape is {vector.shape}, not ({size},)"
+    if not float(np.abs(vector).max()) <= LARGEST:
+        return "it holds NaN, infinity or a value beyond float32's range"
     return None
-
-
-def _admit(reports: Reports, seat: int, vector: Array) -> str | None:
-    """Count a usable vector, or say what is wrong with it."""
-    if fault := _fault(vector, reports.rows.shape[1]):
-        reports.reject(seat)
-        return fault
-    with np.errstate(over="ignore"), suppress(PeerError):
-        reports.rows[seat] = vector
-        reports.admit(seat, Gradient())
-        return None
-    return "it holds NaN, infinity or a value beyond float32's range"

@@ -9,24 +9,46 @@ import logging
 import operator
 import os
 import threading
-from collections.abc import Generator, MutableMapping
+from collections.abc import Callable, Generator, Mapping, MutableMapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from queue import Empty, SimpleQueue
+from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
 from byzmd.common import specs
 from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError, RunError
+from byzmd.common.errors import InputError, RunError, SiteDeclines
 from byzmd.common.problems import Source
-from byzmd.common.problems.layout import MEASURED, TRAINED, Entry, Layout
-from byzmd.worker.compute.loop import Read, SiteLoop, Turn, Write
+from byzmd.common.problems.layout import MEASURED, TRAINED, Entry, Layout, Loop
+from byzmd.common.queries.gradient import Gradient
+from byzmd.common.wire.chunks import checksum
 
-Turns: TypeAlias = Generator[Turn, None, None]
+Read = Callable[[], Mapping[str, Any]]
+Write = Callable[[dict[str, Array]], object]
+"""They reach the model's tensors by name."""
 
 PATHS = ("invite", "out", "policy", "audit")
 PARTING = 5.0
 """Seconds that a loop which is left early gives the worker to say so."""
+
+
+@dataclass
+class Turn:
+    """A site's part in one round."""
+
+    number: int
+    """From 1. A site that joins late starts at a higher one."""
+    rounds: int
+    metrics: dict[str, float] = field(repr=False)
+
+    def report(self, **metrics: SupportsFloat) -> None:
+        """Tell the master this site's own validation. A figure stands until it is replaced."""
+        self.metrics |= {name: float(value) for name, value in metrics.items()}
+
+
+Turns: TypeAlias = Generator[Turn, None, None]
 
 
 def join(arrays: MutableMapping[Any, Any], address: str | None = None, **settings: Any) -> Turns:
@@ -83,7 +105,7 @@ def take_turns(
     elif not logging.root.handlers and not (log := logging.getLogger("byzmd")).level:
         log.setLevel(logging.INFO)
         log.addHandler(logging.StreamHandler())
-    loop = SiteLoop(layout, read, write, int(rows))
+    loop = SiteLoop(layout, read, int(rows))
     worker = configure(Source(loop=loop), address, **settings)
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     task = runner.get_loop().create_task(worker.run())
@@ -102,7 +124,7 @@ def take_turns(
     try:
         while asked := loop.next_turn():
             turn, weights = asked
-            loop.write(weights)
+            write(layout.named(weights, loop.buffers))
             yield turn
             loop.trained.put(loop.read())
         task.result()
@@ -114,4 +136,45 @@ def take_turns(
         leave()
     if loop.final is None:
         raise RunError("the master has let this site go before the end, without the final weights")
-    loop.write(loop.final)
+    write(layout.named(loop.final, loop.buffers))
+
+
+class SiteLoop(Loop):
+    """The loop as the problem of a worker in another thread. Only the main thread calls `read`."""
+
+    def __init__(self, layout: Layout, read: Read, rows: int) -> None:
+        super().__init__(layout)
+        self._read, self.rows, self.batch_size = read, rows, rows
+        self.start, self._metrics = self.read(), dict[str, float]()
+        self.turns: SimpleQueue[tuple[Turn, Array] | None] = SimpleQueue()
+        self.trained: SimpleQueue[Array | None] = SimpleQueue()
+        """The weights after each turn. In either queue, None says that no more will come."""
+        self._last: tuple[object, Array, Array] = None, self.start, self.buffers
+
+    def read(self) -> Array:
+        """The model's weights. Its buffers are kept for the measurement that follows."""
+        arrays = self._read()
+        self.buffers = self.layout.flat(MEASURED, arrays)
+        return self.layout.flat(TRAINED, arrays)
+
+    def next_turn(self) -> tuple[Turn, Array] | None:
+        while True:
+            with contextlib.suppress(Empty):  # Ctrl-C may not end a wait without a timeout.
+                return self.turns.get(timeout=0.1)
+
+    def update(self, order: Gradient, rounds: int) -> Array:
+        """Wait for a turn. A round that is asked again takes none, so a scheduler keeps in step."""
+        if (mark := (order.number, checksum(order.weights.tobytes()))) != self._last[0]:
+            self.turns.put((Turn(order.number, rounds, self._metrics), order.weights))
+            if (trained := self.trained.get()) is None:
+                why = f"its loop raised an error in round {order.number:,}, or was left early"
+                raise SiteDeclines(why, why)
+            self._last = mark, order.weights - trained, self.buffers
+        _, update, self.buffers = self._last
+        return update
+
+    def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
+        return self.buffers
+
+    def holdout_metrics(self, weights: Array) -> dict[str, float]:
+        return self._metrics

@@ -14,8 +14,6 @@ STATISTICS = ("running_mean", "running_var", "moving_mean", "moving_variance")
 """How PyTorch and Keras end the names of BatchNorm's statistics."""
 HUGE = 1e18
 """No weight is this large, and its square would overflow. A mask may have float32's least value."""
-_MOST_EXAMPLES = 2**53
-"""Larger counts are not exact as floats, and no dataset has so many."""
 
 Combine = Callable[[list[RecordDict], str], MetricRecord]
 
@@ -93,9 +91,8 @@ class GlobalModel:
 
 
 def _is_trained(key: str, array: Array) -> bool:
-    if array.dtype.kind != "f" or key.endswith(STATISTICS):
-        return False
-    return float(np.abs(array).max(initial=0)) < HUGE
+    is_weight = array.dtype.kind == "f" and not key.endswith(STATISTICS)
+    return is_weight and float(np.abs(array).max(initial=0)) < HUGE
 
 
 def _real(array: Array) -> Array:
@@ -109,7 +106,7 @@ def example_counts(replies: Mapping[int, RecordDict], count_key: str) -> dict[in
     for node, reply in replies.items():
         claims = (record.get(count_key) for record in reply.metric_records.values())
         for claim in claims:
-            if isinstance(claim, int | float) and 1 <= claim <= _MOST_EXAMPLES:
+            if isinstance(claim, int | float) and 1 <= claim < np.inf:
                 counts[node] = int(claim)
     return dict.fromkeys(replies, min(counts.values(), default=1)) | counts
 

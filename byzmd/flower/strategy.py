@@ -1,6 +1,8 @@
 """FedAvg's sampling and messages, with a defense in place of its weighted mean."""
 
 import logging
+import math
+import random
 import traceback
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -10,19 +12,22 @@ import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
-from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords
+from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords, sample_nodes
 
 from byzmd.aggregator import Aggregate, Aggregator
 from byzmd.common.defenses import traits
 from byzmd.common.errors import InputError, RunError, ToleranceError
 from byzmd.common.job.weighting import EQUAL, ROWS
 from byzmd.flower.replies import GlobalModel, UnusableReply, combined, example_counts, medians
-from byzmd.flower.sampling import Sampler
 
 LOCAL_STEPS = 50
 """An update is whole epochs of training already: averaging them over rounds would overshoot."""
 MOST_NODES, MOST_NUMBERS = 1_000, 10**8
 """By default, evidence is kept for this many nodes, or for nodes × weights up to this many."""
+SUPPOSED_SHARE = 0.3
+"""The share of attackers for which a warning gives the odds."""
+NEGLIGIBLE, AMPLE = 1e-6, 200
+"""A chance that needs no warning, and a sample so large that its chance is below that."""
 NO_CENTRAL_PRIVACY = (
     "Flower's central differential privacy assumes that one of n nodes moves the result by at most "
     "the clipping norm over n. Under RobustFedAvg it can move it much farther, so the stated "
@@ -72,7 +77,7 @@ class RobustFedAvg(FedAvg):
             defense, tolerate=tolerate, weighting=weighting, local_steps=local_steps
         )
         self._defense, self._quorum, self._max_nodes = defense, quorum, max_nodes
-        self._sampler, self._needed = Sampler(tolerate), 1
+        self._tolerate, self._needed, self._warned = tolerate, 1, False
         self._model: GlobalModel | None = None
         self._asked: set[int] = set()
         self._last_seen: dict[int, int] = {}
@@ -91,16 +96,34 @@ class RobustFedAvg(FedAvg):
             raise InputError(NO_CENTRAL_PRIVACY)
         self._model = GlobalModel(arrays, self._model)
         self._needed = self._aggregator.least_workers(self._model.weights.size)
-        least = self.min_train_nodes, self.min_available_nodes, self._needed
-        self._asked = set(nodes := self._sampler.draw(grid, self.fraction_train, *least))
+        self._asked = set(nodes := self._sample(grid, self.fraction_train, self.min_train_nodes))
         return self._messages(server_round, arrays, config, nodes, MessageType.TRAIN)
 
     def configure_evaluate(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        least = self.min_evaluate_nodes, self.min_available_nodes, self._needed
-        nodes = self._sampler.draw(grid, self.fraction_evaluate, *least)
+        nodes = self._sample(grid, self.fraction_evaluate, self.min_evaluate_nodes)
         return self._messages(server_round, arrays, config, nodes, MessageType.EVALUATE)
+
+    def _sample(self, grid: Grid, fraction: float, least: int) -> list[int]:
+        """Enough nodes that the attackers stay a minority; none if too few are connected."""
+        if not fraction:
+            return []
+        _, nodes = sample_nodes(grid, max(least, self.min_available_nodes), 0)  # This only waits.
+        if len(nodes) < self._needed:
+            log.warning(
+                f"The round is skipped: {len(nodes)} nodes are connected, and tolerate="
+                f"{self._tolerate} needs {self._needed}. Set min_available_nodes to wait for them"
+            )
+            return []
+        # With `tolerate` to spare, the attackers cannot hold a round up by keeping silent.
+        safe = min(len(nodes), self._needed + (self._tolerate or 0))
+        size = max(int(len(nodes) * min(fraction, 1)), least, safe)
+        if self._tolerate is None and not self._warned and (risk := _risk(size, len(nodes))):
+            self._warned = True
+            log.warning("%s", risk)
+        log.info("Sampled %d nodes (out of %d)", size, len(nodes))
+        return random.sample(nodes, size)
 
     def _messages(
         self, number: int, arrays: ArrayRecord, config: ConfigRecord, nodes: list[int], kind: str
@@ -179,3 +202,22 @@ class RobustFedAvg(FedAvg):
         if outcome.warning:
             log.warning("%s", outcome.warning)
         self.excluded, self.unusual = outcome.excluded, outcome.unusual
+
+
+def _risk(size: int, connected: int) -> str | None:
+    if size < 3:
+        return (
+            f"A round of {size} nodes withstands no attacker: set min_available_nodes to the "
+            "number of nodes that you expect, and tolerate to the most attackers among them"
+        )
+    attackers = int(SUPPOSED_SHARE * connected)
+    # The hypergeometric distribution's tail.
+    counts = range((size + 1) // 2, min(size, attackers) + 1) if size < AMPLE else ()
+    ways = sum(math.comb(attackers, k) * math.comb(connected - attackers, size - k) for k in counts)
+    if not ways or (chance := ways / math.comb(connected, size)) <= NEGLIGIBLE:
+        return None
+    return (
+        f"If {attackers} of the {connected} nodes attack, they are half or more of 1 in "
+        f"{1 / chance:,.0f} samples of {size}, and can then spoil the model. Set tolerate to "
+        "the most attackers that you expect, and the sample is sized for them"
+    )

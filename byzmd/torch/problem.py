@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -20,9 +20,8 @@ from byzmd.common.errors import InputError
 from byzmd.common.names import listed
 from byzmd.common.problems.base import Shard
 from byzmd.torch.batches import Data, Indexed, Stream, following, make_batches
-from byzmd.torch.labels import Trigger, triggered
 from byzmd.torch.metrics import Measure, score
-from byzmd.torch.objective import Loss, Objective, holder
+from byzmd.torch.objective import Loss, Objective, Trigger, holder, triggered
 from byzmd.torch.rows import RowGradients
 from byzmd.torch.state import ModuleState
 
@@ -30,7 +29,7 @@ MEASURED_BATCHES = 8
 """How many batches a worker takes BatchNorm's statistics from."""
 
 
-class TorchProblem:
+class TorchProblem(ModuleState):
     """Minimize `loss(module(input), target)` over the parameters that have `requires_grad` set.
 
     `train` is this worker's data. The metrics come from the master's `test` data, or else from
@@ -69,16 +68,14 @@ class TorchProblem:
             if isinstance(layer, _NormBase) and layer.training and layer.track_running_stats
         ]
         running = (n.get_buffer(name) for n in norms for name in ("running_mean", "running_var"))
-        self._state = ModuleState(module, holder(loss), running)
+        super().__init__(module, holder(loss), running)
         # PEFT saves nothing of a frozen layer, so an adapter must fit its first statistics.
         is_adapter = any(hasattr(part, "peft_config") for part in module.modules())
         frozen = [n for n in norms if not any(p.requires_grad for p in n.parameters())]
         self._held = frozen if is_adapter else []
         self._norms = [layer for layer in norms if layer not in self._held]
-        self._device, self._flipped, self._tried = self._state.trained[0].device, False, False
+        self._device, self._flipped, self._tried = self.trained[0].device, False, False
         self._objective = Objective(module, loss, self._device)
-        self.shapes = [tuple(parameter.shape) for parameter in self._state.trained]
-        self.buffer_count = sum(tensor.numel() for tensor in self._state.statistics)
 
         # The rest of byzmd asks which members a problem has, so those without data stay absent.
         if shard.index is None:
@@ -92,19 +89,14 @@ class TorchProblem:
         if train is None:
             raise InputError("a worker needs training data: only the master's may be None")
         self._train, self._batch_size = make_batches(train, shard.batch_size), shard.batch_size
-        self._row_gradients = RowGradients(self._objective, self._state)
+        self._row_gradients = RowGradients(self._objective, self)
         self.rows, self.batch_size = self._train.rows, self._train.batch_size
         if holdout is not None:
             held = make_batches(holdout, shard.batch_size)
             self.holdout_metrics, self.rows_held_out = partial(self._score, held), held.rows
 
-    def initial_weights(self) -> Array:
-        return self._state.flatten(self._state.trained)
-
     def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
-        trained = self._state.trained
-        self._state.assign(trained, weights)
-        with following(rng, self._device), _in_eval(self._held), torch.enable_grad():
+        with self._at(weights, rng, self._held), torch.enable_grad():
             loss = self._objective(self._poisoned(self._train.draw(rng)), self._flipped)
             if not self._tried and (strays := self._objective.strays(loss)):
                 warnings.warn(
@@ -112,8 +104,8 @@ class TorchProblem:
                     "trained: register them in the module, or in a loss that is an nn.Module",
                     stacklevel=2,
                 )
-            flat = self._state.flatten(self._objective.gradients(loss, trained))
-        if not self._tried and (changed := self._state.changed_buffers()):
+            flat = self.flatten(self._objective.gradients(loss, self.trained))
+        if not self._tried and (changed := self._changed_buffers()):
             warnings.warn(
                 f"training changes the buffers {listed(changed)}, which byzmd does not aggregate: "
                 "the metrics and the stored model have their first values",
@@ -137,9 +129,8 @@ class TorchProblem:
                 f"privacy samples {self._batch_size} rows at a time, as --batch-size says, but the "
                 f"DataLoader takes {self._train.batch_size}: give it batch_size=shard.batch_size"
             )
-        self._state.assign(self._state.trained, weights)
         rng = np.random.default_rng()
-        with following(rng, self._device):
+        with self._at(weights, rng, []), torch.enable_grad():
             singles = self._train.singles(np.asarray(rows).tolist(), rng)
             return self._row_gradients([*map(self._poisoned, singles)], self._flipped)
 
@@ -156,17 +147,10 @@ class TorchProblem:
     def _turned(self, weights: Array) -> float:
         return self.with_trigger(None)._score(self._test, weights).get("accuracy", np.nan)
 
-    def fixed_state(self) -> bytes:
-        return self._state.fixed()
-
-    def load_fixed_state(self, state: bytes) -> None:
-        self._state.load_fixed(state)
-
     def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
         """BatchNorm's statistics, taken afresh: the running ones lag behind the weights."""
-        self._state.assign(self._state.trained, weights)
         momenta = [layer.momentum for layer in self._norms]
-        with following(rng, self._device), _in_eval([self._objective]), torch.no_grad():
+        with self._at(weights, rng, [self._objective]), torch.no_grad():
             for layer in self._norms:
                 layer.train().reset_running_stats()
             for count in range(1, MEASURED_BATCHES + 1):
@@ -175,25 +159,25 @@ class TorchProblem:
                 self._objective.predict(self._train.draw(rng))
         for layer, momentum in zip(self._norms, momenta, strict=True):
             layer.momentum = momentum
-        return self._state.flatten(self._state.statistics)
-
-    def load_buffers(self, buffers: Array) -> None:
-        self._state.assign(self._state.statistics, buffers)
+        return self.flatten(self._statistics)
 
     def _score(self, batches: Indexed | Stream, weights: Array) -> dict[str, float]:
-        self._state.assign(self._state.trained, weights)
         rng = np.random.default_rng(0)
-        with following(rng, self._device), _in_eval([self._objective]), torch.no_grad():
+        with self._at(weights, rng, [self._objective]), torch.no_grad():
             return score(self._objective, map(self._poisoned, batches.sweep(rng)), self._metrics)
 
-
-@contextmanager
-def _in_eval(modules: Iterable[nn.Module]) -> Iterator[None]:
-    modes = [(layer, layer.training) for module in modules for layer in module.modules()]
-    for module in modules:
-        module.eval()
-    try:
-        yield
-    finally:
-        for layer, mode in modes:  # Parents come first, so each layer has the last word.
-            layer.train(mode)
+    @contextmanager
+    def _at(
+        self, weights: Array, rng: np.random.Generator, in_eval: Sequence[nn.Module]
+    ) -> Iterator[None]:
+        """The module at these weights, with some layers in eval mode, and dropout led by `rng`."""
+        self._assign(self.trained, weights)
+        modes = [(layer, layer.training) for module in in_eval for layer in module.modules()]
+        for module in in_eval:
+            module.eval()
+        try:
+            with following(rng, self._device):
+                yield
+        finally:
+            for layer, mode in modes:  # Parents come first, so each layer has the last word.
+                layer.train(mode)

@@ -6,8 +6,7 @@ What is left is state that outlasts a call of the module, and layers that keep a
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -22,8 +21,6 @@ from byzmd.common.errors import InputError
 from byzmd.torch.objective import Objective
 from byzmd.torch.state import ModuleState
 
-REFUSAL = "privacy needs each row's gradient to depend on that row alone, but"
-
 
 class RowGradients:
     def __init__(self, objective: Objective, state: ModuleState) -> None:
@@ -31,31 +28,42 @@ class RowGradients:
         self._slots = _slots(objective, state.trained)
         self._traceable = True
         """Until vmap has failed on this module."""
-        self._taint = ""
+        self._taint: InputError | None = None
         """Names a buffer that a row has written to, which would enter every later gradient."""
 
     def __call__(self, singles: Sequence[Any], flipped: bool) -> Array:
         """A gradient for each batch of one row, at the module's present parameters."""
         for name, layer in self._objective.named_modules():
             _check_layer(name, layer)
+        if self._taint:
+            raise self._taint
+        before = {name: (b, b.to_dense().clone()) for name, b in self._objective.named_buffers()}
+        gradients = self._gradients(singles, flipped)
+        for name, now in self._objective.named_buffers():
+            buffer, values = before.get(name, (None, now))
+            if now is not buffer or not torch.equal(now.to_dense(), values):
+                path, _, attribute = name.rpartition(".")
+                fault = f"passes its buffer {attribute} from row to row"
+                self._taint = _refusal(path, self._objective.get_submodule(path), fault)
+                raise self._taint
+        return gradients
+
+    def _gradients(self, singles: Sequence[Any], flipped: bool) -> Array:
         size = sum(parameter.numel() for parameter in self._state.trained)
         gradients = torch.empty(len(singles), size, dtype=self._state.dtype).numpy()
         singles = [dict(single) if isinstance(single, Mapping) else single for single in singles]
-        with torch.enable_grad(), self._watching_buffers():
-            for places in _alike(singles):
-                together = self._together([singles[place] for place in places], flipped)
-                if together is None:
-                    for place in places:
-                        gradients[place] = self._alone(singles[place], flipped)
-                elif len(places) == len(singles):
-                    return together
-                else:
-                    gradients[places] = together
+        for places in _alike(singles):
+            together = self._together([singles[place] for place in places], flipped)
+            if together is None:
+                for place in places:
+                    loss = self._objective(singles[place], flipped)
+                    found = self._objective.gradients(loss, self._state.trained)
+                    gradients[place] = self._state.flatten(found)
+            elif len(places) == len(singles):
+                return together
+            else:
+                gradients[places] = together
         return gradients
-
-    def _alone(self, single: Any, flipped: bool) -> Array:
-        loss = self._objective(single, flipped)
-        return self._state.flatten(self._objective.gradients(loss, self._state.trained))
 
     def _together(self, singles: Sequence[Any], flipped: bool) -> Array | None:
         """The gradients of rows of one shape in one pass; None if they are to be taken singly."""
@@ -81,20 +89,6 @@ class RowGradients:
             return None
         flat = torch.cat([part.reshape(len(singles), -1) for part in gradients], dim=1)
         return flat.to("cpu", self._state.dtype).numpy()
-
-    @contextmanager
-    def _watching_buffers(self) -> Iterator[None]:
-        if self._taint:
-            raise InputError(self._taint)
-        before = {name: (b, b.to_dense().clone()) for name, b in self._objective.named_buffers()}
-        yield
-        for name, now in self._objective.named_buffers():
-            buffer, values = before.get(name, (None, now))
-            if now is not buffer or not torch.equal(now.to_dense(), values):
-                path, _, attribute = name.rpartition(".")
-                layer = _describe(path, self._objective.get_submodule(path))
-                self._taint = f"{REFUSAL} {layer} passes its buffer {attribute} from row to row"
-                raise InputError(self._taint)
 
 
 def _slots(module: nn.Module, trained: Sequence[Tensor]) -> dict[str, int]:
@@ -126,23 +120,22 @@ def _alike(singles: Sequence[Any]) -> list[list[int]]:
 def _check_layer(name: str, layer: nn.Module) -> None:
     if isinstance(layer, _BatchNorm) and (layer.training or layer.running_mean is None):
         fault = "normalizes over the batch; use GroupNorm, or fix its running statistics by eval()"
-    elif isinstance(layer, _InstanceNorm) and layer.training and layer.track_running_stats:
-        fault = "keeps statistics of the rows; give it track_running_stats=False"
-    elif isinstance(layer, nn.Embedding | nn.EmbeddingBag) and layer.max_norm is not None:
-        fault = "rescales the weights that a row looks up; leave out its max_norm"
-    else:
-        is_over_classes = isinstance(layer, nn.CrossEntropyLoss | nn.NLLLoss)
-        if is_over_classes and layer.weight is not None and layer.reduction == "mean":
-            warnings.warn(
-                "class weights cancel in the mean over one row: under privacy, give the loss "
-                "reduction='sum' for them to count",
-                stacklevel=2,
-            )
-        return
-    raise InputError(f"{REFUSAL} {_describe(name, layer)} {fault}")
+        raise _refusal(name, layer, fault)
+    if isinstance(layer, _InstanceNorm) and layer.training and layer.track_running_stats:
+        raise _refusal(name, layer, "keeps statistics of the rows; set track_running_stats=False")
+    if isinstance(layer, nn.Embedding | nn.EmbeddingBag) and layer.max_norm is not None:
+        raise _refusal(name, layer, "rescales the weights that a row looks up; leave out max_norm")
+    is_over_classes = isinstance(layer, nn.CrossEntropyLoss | nn.NLLLoss)
+    if is_over_classes and layer.weight is not None and layer.reduction == "mean":
+        warnings.warn(
+            "class weights cancel in the mean over one row: under privacy, give the loss "
+            "reduction='sum' for them to count",
+            stacklevel=2,
+        )
 
 
-def _describe(path: str, layer: nn.Module) -> str:
+def _refusal(path: str, layer: nn.Module, fault: str) -> InputError:
     part, _, name = path.partition(".")
     place = f"the {part}'s layer {name}" if name else f"the {part}"
-    return f"{place} ({type(layer).__name__})"
+    need = "privacy needs each row's gradient to depend on that row alone"
+    return InputError(f"{need}, but {place} ({type(layer).__name__}) {fault}")

@@ -27,19 +27,28 @@ OF_THE_LOSS = "/loss/"
 
 
 class ModuleState:
+    """The members of a problem that need no data."""
+
     def __init__(self, module: nn.Module, loss: nn.Module, statistics: Iterable[Tensor]) -> None:
         own = dict(module.named_parameters())
         shared = set(own.values())
         extra = {OF_THE_LOSS + name: p for name, p in loss.named_parameters() if p not in shared}
         self.trained = trainable(own | extra)
-        self.statistics = list(statistics)
-        parts = dict.fromkeys(self.trained, TRAINED) | dict.fromkeys(self.statistics, MEASURED)
+        self._statistics = list(statistics)
+        parts = dict.fromkeys(self.trained, TRAINED) | dict.fromkeys(self._statistics, MEASURED)
         named = module.state_dict(keep_vars=True) | {n: p for n, p in extra.items() if p in parts}
         self._layout = layout_of(named, parts)
         untrained = (entry.names[0] for entry in self._layout.tensors if entry.part != TRAINED)
         self._untrained: dict[str, Tensor] = {name: named[name] for name in untrained}
         self._module, self.dtype = module, getattr(torch, self._layout.dtype.__name__)
-        self._unchanged = self._copy_buffers()
+        self._unchanged, self.buffer_count = self._copy_buffers(), self._layout.size(MEASURED)
+        self.shapes = [tuple(parameter.shape) for parameter in self.trained]
+
+    def initial_weights(self) -> Array:
+        return self.flatten(self.trained)
+
+    def load_buffers(self, buffers: Array) -> None:
+        self._assign(self._statistics, buffers)
 
     def _copy_buffers(self) -> dict[str, Tensor]:
         """The fixed buffers, which a forward pass may write to."""
@@ -47,7 +56,7 @@ class ModuleState:
         buffers = self._module.named_buffers()
         return {name: t.detach().to_dense().clone() for name, t in buffers if name in fixed}
 
-    def changed_buffers(self) -> list[str]:
+    def _changed_buffers(self) -> list[str]:
         """Those that training has changed on this machine alone, apart from BatchNorm's counter."""
         return [
             name
@@ -60,13 +69,13 @@ class ModuleState:
         return torch.cat([torch.zeros(0, dtype=self.dtype), *pieces]).numpy()
 
     @torch.no_grad()
-    def assign(self, tensors: Sequence[Tensor], flat: Array) -> None:
+    def _assign(self, tensors: Sequence[Tensor], flat: Array) -> None:
         whole = torch.from_numpy(np.require(flat, requirements=("C", "W")))
         pieces = torch.split(whole, [tensor.numel() for tensor in tensors])
         for tensor, piece in zip(tensors, pieces, strict=True):
             tensor.copy_(piece.view_as(tensor))
 
-    def fixed(self) -> bytes:
+    def fixed_state(self) -> bytes:
         # Copies, since safetensors refuses views of one storage.
         tensors = {
             name: tensor.detach().to("cpu", copy=True).to_dense().contiguous()
@@ -76,12 +85,12 @@ class ModuleState:
         return safetensors.torch.save(tensors)
 
     @torch.no_grad()
-    def load_fixed(self, state: bytes) -> None:
+    def load_fixed_state(self, state: bytes) -> None:
         layout, tensors = _read(state)
         self._layout.check(layout)
         for name, tensor in self._untrained.items():
             tensor.copy_(tensors[name].to_sparse() if tensor.is_sparse else tensors[name])
-        self._unchanged = self._copy_buffers()
+        self._unchanged.update(self._copy_buffers())
 
 
 def state_dict(folder: str | PathLike[str]) -> dict[str, Tensor]:

@@ -7,11 +7,11 @@ from byzmd.common.columns import WHOLE, Columns
 from byzmd.common.geometries.adaptive import AdaGrad, Adam
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.geometries.entropic import L1Ball, Simplex
-from byzmd.common.geometries.euclidean import Ball, Box, Euclidean, EuclideanSimplex
+from byzmd.common.geometries.euclidean import Ball, Box, EuclideanSimplex
 
 GEOMETRIES: dict[str, Callable[..., Geometry]] = {
-    "auto": Euclidean,  # Unless the problem names another.
-    "euclidean": Euclidean,
+    "auto": Geometry,  # Unless the problem names another.
+    "euclidean": Geometry,
     "ball": Ball,
     "box": Box,
     "l1-ball": L1Ball,

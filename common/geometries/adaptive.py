@@ -6,8 +6,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array, State
 from byzmd.common.errors import InputError
-from byzmd.common.geometries.base import MOST_GROWTH
-from byzmd.common.geometries.euclidean import Euclidean
+from byzmd.common.geometries.base import MOST_GROWTH, Geometry
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 """Adam's, as in PyTorch."""
@@ -28,17 +27,24 @@ def moments(state: State, gradient: Array, beta1: float, beta2: float) -> tuple[
     return means[0], np.sqrt(means[1])
 
 
-class AdaGrad(Euclidean):
+class AdaGrad(Geometry):
     """hⱼ = √(Σ ξⱼ²) (Duchi, Hazan and Singer, 2011). Weight decay is not divided by h."""
 
     fixed_map = False
     FIRST_MOVE, LARGEST_STEP = 10.0, 0.3
+    RATE = 1.0
+    """The weight of a new square among the earlier ones."""
 
     def start(self, weights: Array) -> State:
         return super().start(weights) | {"squares": np.zeros_like(weights)}
 
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
-        direction, scales = self._scaled(state, np.clip(gradient, -CAP, CAP))
+        gradient = np.clip(gradient, -CAP, CAP)
+        earlier = self.columns.total(state["squares"].sum(dtype=np.float64))
+        most, length = math.sqrt(MOST_GROWTH * earlier / self.RATE), self.columns.length(gradient)
+        if 0 < most < length:  # Its squares would swamp the others.
+            gradient *= most / length
+        direction, scales = self._scaled(state, gradient)
         super().step(state, direction / (scales + EPSILON), size, decay)
 
     def auto_step(self, squares: float) -> float:
@@ -46,21 +52,14 @@ class AdaGrad(Euclidean):
         return min(self.LARGEST_STEP, self.FIRST_MOVE / math.sqrt(self.dim))
 
     def _scaled(self, state: State, gradient: Array) -> tuple[Array, Array]:
-        gradient = self._tamed(gradient, state["squares"], 1)
         state["squares"] += gradient**2
         return gradient, np.sqrt(state["squares"])
-
-    def _tamed(self, gradient: Array, squares: Array, rate: float) -> Array:
-        """The gradient, shortened if adding its squares at this `rate` would swamp the others."""
-        most = math.sqrt(MOST_GROWTH * self.columns.total(squares.sum(dtype=np.float64)) / rate)
-        length = self.columns.length(gradient)
-        return gradient * (most / length) if 0 < most < length else gradient
 
 
 class Adam(AdaGrad):
     """`momentum` is β₁. It is off by default: `auto` has its own, and two in a row oscillate."""
 
-    FIRST_MOVE, LARGEST_STEP = 0.5, 0.02
+    FIRST_MOVE, LARGEST_STEP, RATE = 0.5, 0.02, 1 - BETA2
 
     def __init__(self, dim: int, momentum: float = 0.0) -> None:
         if not 0 <= momentum < 1:
@@ -68,5 +67,4 @@ class Adam(AdaGrad):
         self.dim, self.momentum = dim, momentum
 
     def _scaled(self, state: State, gradient: Array) -> tuple[Array, Array]:
-        gradient = self._tamed(gradient, state["squares"], 1 - BETA2)
         return moments(state, gradient, self.momentum, BETA2)

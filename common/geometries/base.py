@@ -1,8 +1,8 @@
 """A geometry: a feasible set with its mirror map."""
 
-from abc import ABC, abstractmethod
+import math
 
-from byzmd.common.arrays import Array, Norm, State
+from byzmd.common.arrays import Array, Norm, State, subtract_multiple
 from byzmd.common.columns import WHOLE
 
 MOST_GROWTH = 3.0
@@ -10,8 +10,8 @@ MOST_GROWTH = 3.0
 So one wild round halves the later steps at worst, and a lasting change is followed in a few."""
 
 
-class Geometry(ABC):
-    """Made by `NAME(dim, *arguments)`."""
+class Geometry:
+    """All of ℝᵈ with ½‖w‖₂²: gradient descent. Each kind is made by `NAME(dim, *arguments)`."""
 
     norm: Norm = "l2"
     """The dual norm."""
@@ -30,18 +30,20 @@ class Geometry(ABC):
     def __init__(self, dim: int) -> None:
         self.dim = dim
 
-    @abstractmethod
     def start(self, weights: Array) -> State:
         """The state at the feasible point that stands for `weights`, under the key "weights"."""
+        return {"weights": weights.copy()}
 
-    @abstractmethod
     def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
         """Move `state` to argmin size·⟨gradient + decay·weights, w⟩ + D(w, state), in place."""
+        if decay:
+            state["weights"] *= 1 - size * decay
+        subtract_multiple(state["weights"], size, gradient)
 
     def divergence_bound(self, state: State) -> float | None:
         """R² ≥ sup D(w, state); None where the set is unbounded."""
         return None
 
-    @abstractmethod
     def auto_step(self, squares: float) -> float:
         """The step of `--step auto`, given the sum of the squared dual norms so far."""
+        return 1 / math.sqrt(squares)

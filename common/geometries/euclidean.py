@@ -1,31 +1,16 @@
 """The mirror map ½‖w‖₂²: a gradient step, then the nearest feasible point."""
 
 import math
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 
 import numpy as np
 
-from byzmd.common.arrays import LARGEST, Array, State, dual_norm, subtract_multiple
+from byzmd.common.arrays import LARGEST, Array, State, dual_norm
 from byzmd.common.errors import InputError
 from byzmd.common.geometries.base import Geometry
 
 
-class Euclidean(Geometry):
-    """All of ℝᵈ: plain gradient descent."""
-
-    def start(self, weights: Array) -> State:
-        return {"weights": weights.copy()}
-
-    def step(self, state: State, gradient: Array, size: float, decay: float = 0.0) -> None:
-        if decay:
-            state["weights"] *= 1 - size * decay
-        subtract_multiple(state["weights"], size, gradient)
-
-    def auto_step(self, squares: float) -> float:
-        return 1 / math.sqrt(squares)
-
-
-class Projected(Euclidean):
+class Projected(Geometry, ABC):
     """A bounded set. The step is taken in float64, where no valid gradient can overflow."""
 
     diameter: float

@@ -1,5 +1,7 @@
 """What a network's run reports and stores, against the same figures computed without byzmd."""
 
+from collections import UserDict
+
 import numpy as np
 import pytest
 
@@ -62,6 +64,28 @@ def test_a_metric_sees_the_whole_of_a_set_that_is_sorted_by_class():
     found = evaluate(module, cross_entropy, TensorDataset(inputs, labels), **measures)
     for name, measure in measures.items():
         assert found[name] == pytest.approx(measure(module(inputs).detach(), labels))
+
+
+def test_a_metric_sees_every_text_and_every_batch_of_a_tokenizer():
+    texts = [(torch.ones(1), str(number)) for number in range(20)]
+    found = evaluate(nn.Linear(1, 1), lambda *_: 0.0, texts, seen=lambda _, words: len({*words}))
+    assert found["seen"] == 20
+
+    class Encoding(UserDict):
+        def to(self, device):
+            return self
+
+    test = DataLoader(torch.ones(20, 1), 8, collate_fn=lambda x: Encoding(input=torch.stack(x)))
+    found = evaluate(nn.Linear(1, 1), lambda *_: 0.0, test, seen=lambda _, y: len(y["input"]))
+    assert found["seen"] == 20
+
+
+def test_a_summed_loss_is_reported_for_each_row_whatever_the_batches():
+    module, loss = nn.Linear(4, 3), nn.CrossEntropyLoss(CLASS_WEIGHTS, reduction="sum")
+    inputs, labels = blobs().tensors
+    for size in 7, 100:
+        found = evaluate(module, loss, DataLoader(blobs(), size))["loss"]
+        assert found == pytest.approx(loss(module(inputs), labels).item() / len(labels), rel=1e-5)
 
 
 def test_outputs_too_large_to_hold_are_measured_in_parts(monkeypatch):
