@@ -14,7 +14,7 @@ REACH = {"auc": 0.025, "r2": 0.05, "accuracy": 0.1, "recall": 0.15, "precision":
 BEYOND_CHANCE = 3.5
 """Standard errors, past which a site's pull is not put down to which rows were held out. It is
 over 3 since each site is tested on several figures, and the floors add noise to a small one's."""
-BELIEVED = 2.0
+BELIEVED = 1.75
 """Unlike sites do differ, so a site counts in full up to this `excess`, and nothing at twice it."""
 LEAST_SHARE = 0.02
 """Of the weight. It keeps the search for a site that pulls to 50 sites."""
