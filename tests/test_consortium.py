@@ -136,8 +136,8 @@ def test_remote_sites_get_pooled_figures_a_table_and_word_of_a_wrong_column(job,
     sites = result["sites"]
     # The small site holds out fewer than five who died, so sends no tally.
     assert [sites[name]["held_out"] for name in SIZES] == [600, 80, None]
-    by_site = [sites[name]["metrics"]["accuracy"] for name in ("large", "middle")]
-    assert result["metrics"]["accuracy"] == pytest.approx(np.average(by_site, weights=[600, 80]))
+    by_site = [sites[name]["metrics"]["accuracy"] for name in ("large", "middle")]  # Capped.
+    assert result["metrics"]["accuracy"] == pytest.approx(np.average(by_site, weights=[5, 1]))
     fresh, model = patients(20_000, 9), byzmd.load(tmp_path / result["out"])
     truth = roc_auc_score(fresh["outcome"] == "lived", model.predict_proba(fresh)[:, 1])
     low, high = result["intervals"]["auc"]
