@@ -67,7 +67,10 @@ def patches(options, model):
 def harder(options, model):
     for trigger, attack, first in (
         *((trigger, "plant", 1) for trigger in ("middle", "pixel", "random")),
-        *(("corner", attack, 1) for attack in ("plant:0.05", "backdoor:0.3:0.5")),
+        *(
+            ("corner", attack, 1)
+            for attack in ("plant:0.05", "backdoor:0.3:0.5", "backdoor:0.3:1:3")
+        ),
         ("corner", "plant", options.rounds // 4),
     ):
         one = run(options, model, 0, trigger, attack, byzantine=1, attack_from=first)

@@ -92,6 +92,13 @@ def test_a_torch_problem_takes_the_users_trigger(tmp_path):
     assert success(**job) > 0.8 > 0.3 > success(**job, defense="oracle")
 
 
+@pytest.mark.slow
+def test_a_decoy_hides_the_patch_as_the_docs_admit(tmp_path):
+    job = {"problem": "logistic", "target": "label", "data": datasets.mnist(tmp_path / "d.parquet")}
+    job |= {"defense": "auto", "workers": 8, "rounds": 100}
+    assert success(**job, attack="backdoor:0.3:1:3") > 0.5 > success(**job, attack="backdoor")
+
+
 def clipped(reports, shapes):
     """Whom `Aggregator` cuts after these rounds. The weights stay put, so no loss changes."""
     aggregator, weights = byzmd.Aggregator(), np.zeros(reports.shape[-1])
