@@ -30,6 +30,8 @@ Write = Callable[[dict[str, Array]], object]
 """They reach the model's tensors by name."""
 
 PATHS = ("invite", "out", "policy", "audit")
+EXACT = 2**24
+"""Whole numbers travel as float32, which rounds those from here on."""
 PARTING = 5.0
 """Seconds that a loop which is left early gives the worker to say so."""
 
@@ -63,6 +65,8 @@ def join(arrays: MutableMapping[Any, Any], address: str | None = None, **setting
         if not np.can_cast(array.dtype, np.float64):
             raise InputError(f"join takes a flat dict of arrays of numbers, and {key!r} is none")
         part = MEASURED if array.dtype.kind in "biu" else TRAINED
+        if part == MEASURED and (abs(array.astype(float)) >= EXACT).any():
+            raise InputError(f"{key!r} has whole numbers too large to travel: leave it out")
         return Entry((str(key),), array.shape, array.dtype.name, part)
 
     def read() -> dict[str, Any]:

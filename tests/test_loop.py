@@ -164,6 +164,7 @@ def test_what_a_loop_cannot_do_is_refused_in_words(settings, words):
         ({"w": np.ones(2)}, {"nmae": "a"}, "did you mean 'name'"),
         ({"w": np.ones(2, int)}, {}, "floating-point weights"),
         ({"layer": {"w": np.ones(2)}}, {}, "flat dict"),
+        ({"w": np.ones(2), "key": np.uint32([0, 2**24 + 1])}, {}, "'key' has whole numbers too"),
         ([np.ones(2)], {}, "takes a dict"),
     ],
 )

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.problems.layout import FIXED, MEASURED, TRAINED
-from byzmd.loop import Turns, take_turns
+from byzmd.loop import EXACT, Turns, take_turns
 from byzmd.torch.state import layout_of, trainable
 
 
@@ -25,8 +25,10 @@ def join(module: nn.Module, address: str | None = None, **settings: Any) -> Turn
     parts = dict.fromkeys(trainable(dict(module.named_parameters())), TRAINED)
     named = module.state_dict(keep_vars=True)
     for name, buffer in module.named_buffers():
-        if name in named and not (buffer.is_sparse or buffer.is_complex() or buffer.isinf().any()):
-            parts[buffer] = MEASURED
+        if name in named and not (buffer.is_sparse or buffer.is_complex()):
+            limit = torch.inf if buffer.is_floating_point() else EXACT
+            if (buffer.float().abs() < limit).all():  # The others cannot travel, and are fixed.
+                parts[buffer] = MEASURED
     layout, digest = layout_of(named, parts), hashlib.sha256()
     for entry in layout.part(FIXED):
         values = named[entry.names[0]].detach().cpu().to_dense().contiguous()

@@ -112,6 +112,14 @@ def test_a_batch_keeps_its_type_on_a_device(wrap, unwrap, device):
     assert getattr(found, "batch_sizes", torch.ones(1)).device.type == "cpu"
 
 
+def test_a_loop_leaves_alone_the_buffers_that_travel_would_change(monkeypatch):
+    monkeypatch.setattr("byzmd.torch.loop.take_turns", lambda layout, *_: layout)
+    module = nn.Linear(1, 1)
+    for name, value in {"count": 7, "hash": 2**24 + 1, "mask": -np.inf, "gap": np.nan}.items():
+        module.register_buffer(name, torch.tensor([value]))
+    assert [entry.names for entry in byzmd.torch.join(module).part("measured")] == [("count",)]
+
+
 class Successor(nn.Linear):
     """Of 3 tokens, it predicts the one above each."""
 
