@@ -1,5 +1,5 @@
 # A master, honest workers and a malicious minority, over mutual TLS: docker compose up
-# docs/compose.md explains the variables.
+# docs/reference/compose.md explains the variables.
 name: byzmd
 
 x-container: &container

@@ -1,7 +1,7 @@
 """Federated training that still works when workers crash, corrupt messages or lie.
 
-The names below are the public API; docs/api.md describes them. Each is imported on first use,
-so that a worker loads none of the master.
+The names below are the public API; docs/reference/api.md describes them. Each is imported on first
+use, so that a worker loads none of the master.
 """
 
 import importlib

@@ -1,4 +1,4 @@
-"""`join`: a training loop of the user's own as a site; docs/loop.md describes it."""
+"""`join`: a training loop of the user's own as a site; docs/reference/loop.md describes it."""
 
 import asyncio
 import atexit

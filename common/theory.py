@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Constants:
-    """The assumptions of one run; docs/algorithm.md defines them."""
+    """The assumptions of one run; docs/reference/algorithm.md defines them."""
 
     deviation_bound: float
     """C"""

@@ -1,4 +1,4 @@
-"""The example in docs/architecture.md, as the one file that it is said to be."""
+"""The example in docs/reference/architecture.md, as the one file that it is said to be."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ from byzmd.master.studies.base import ask, conduct
 
 
 def test_a_new_query_is_one_file(tmp_path, monkeypatch, caplog):
-    page = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "reference" / "architecture.md").read_text()
     (tmp_path / "row_count.py").write_text(re.search(r"(?s)```python\n(.*?)```", page)[1])
     monkeypatch.setattr(queries, "__path__", [*queries.__path__, str(tmp_path)])
     caplog.set_level("INFO", "byzmd")

@@ -1,4 +1,4 @@
-"""The defenses as a Flower strategy; docs/flower.md describes it."""
+"""The defenses as a Flower strategy; docs/reference/flower.md describes it."""
 
 try:
     import flwr  # noqa: F401

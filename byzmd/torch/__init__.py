@@ -1,4 +1,4 @@
-"""PyTorch modules as problems, and back; docs/pytorch.md describes them."""
+"""PyTorch modules as problems, and back; docs/reference/pytorch.md describes them."""
 
 try:
     import torch  # noqa: F401

@@ -33,7 +33,7 @@ class TorchProblem(ModuleState):
     """Minimize `loss(module(input), target)` over the parameters that have `requires_grad` set.
 
     `train` is this worker's data. The metrics come from the master's `test` data, or else from
-    each worker's `holdout`. docs/pytorch.md describes the arguments.
+    each worker's `holdout`. docs/reference/pytorch.md describes the arguments.
     """
 
     geometry = "adam"

@@ -2,7 +2,7 @@
 
 Adding a site to others moves a coefficient by m, and its variance from V to (1 − p) V. If they are
 of one population, m has the variance pV. The largest m/√(pV) over the coefficients is a max norm,
-which keeps a liar's room nearly free of the dimension. docs/exact-fit.md says what that proves.
+which keeps a liar's room nearly free of the dimension. See docs/reference/exact-fit.md.
 """
 
 import math

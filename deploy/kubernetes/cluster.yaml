@@ -9,7 +9,7 @@ items:
       accessModes: [ReadWriteOnce]
       resources: {requests: {storage: 1Gi}}
 
-  # Each worker's privacy ledger must outlast its pod. See docs/kubernetes.md before you delete it.
+  # Each worker's privacy ledger must outlast its pod. See docs/reference/kubernetes.md before you delete it.
   - apiVersion: v1
     kind: PersistentVolumeClaim
     metadata: {name: byzmd-ledgers}

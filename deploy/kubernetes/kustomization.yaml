@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/kubernetes, once the two secrets exist: see docs/kubernetes.md.
+# kubectl apply -k deploy/kubernetes, once the two secrets exist: see docs/reference/kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [cluster.yaml]

@@ -1,4 +1,4 @@
-# A master with four slices on KubeRay: see docs/slices.md. It takes the place of the master in
+# A master with four slices on KubeRay: see docs/reference/slices.md. It takes the place of the master in
 # cluster.yaml, and needs an image that was built with EXTRAS=ray.
 apiVersion: v1
 kind: List

@@ -1,1 +1,1 @@
-"""The live page, the report and /metrics: three views of a run folder. See docs/monitoring.md."""
+"""The live page, the report and /metrics: three views of a run folder."""

@@ -2,7 +2,7 @@
 
 A trusted seat's allowance comes from its own earlier replies. The majority's reply time can make
 it longer. Other seats cannot take away the first CAP seconds of it, but a minority that answers at
-once can keep the cap as low as the quickest honest seat makes it. See docs/faults.md.
+once can keep the cap as low as the quickest honest seat makes it. See docs/reference/faults.md.
 """
 
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""The run folder: claiming it, its logs, and going on from it. See docs/run-folder.md."""
+"""The run folder: claiming it, its logs, and going on from it. See docs/reference/run-folder.md."""
 
 import contextlib
 import itertools

@@ -1,4 +1,4 @@
-"""A run's one state, as anyone can read it from the run folder. See docs/monitoring.md.
+"""A run's one state, as anyone can read it from the run folder. See docs/reference/monitoring.md.
 
 The master stores what it knows in state.json. What it cannot tell, that it was killed or is
 frozen, shows in its lock on state.lock, and in the time of state.json, which it keeps fresh.

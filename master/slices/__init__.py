@@ -1,1 +1,1 @@
-"""--slices: the model's columns, spread over Ray actors. See docs/slices.md."""
+"""--slices: the model's columns, spread over Ray actors. See docs/reference/slices.md."""

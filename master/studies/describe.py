@@ -1,4 +1,4 @@
-"""A paper's first table: each column overall, by the target and by site. See docs/study.md."""
+"""A paper's first table: each column overall, by the target and by site."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""A stored model's metrics and calibration at the sites. See docs/study.md."""
+"""A stored model's metrics and calibration at the sites. See docs/guide/tables.md."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,7 +1,7 @@
 """The guarantee: whatever the shares, the step stays near a set that is mostly honest.
 
-It reads this round's distances between the n workers present, and no history. docs/auto.md has
-the proof. A mean of the momenta is given as each one's part in it.
+It reads this round's distances between the n workers present, and no history. A mean of the
+momenta is given as each one's part in it. docs/reference/auto.md has the proof.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""A search for a counterexample to the bound in docs/auto.md, over reports and histories.
+"""A search for a counterexample to the bound in docs/reference/auto.md, over reports and histories.
 
 CI tries other examples in each run.
 """

@@ -1,5 +1,5 @@
-"""The baselines and attacks against the byzfl and flwr packages; docs/defenses.md lists where
-their conventions differ. Each test is skipped where its package is missing."""
+"""The baselines and attacks against the byzfl and flwr packages; docs/reference/defenses.md lists
+where their conventions differ. Each test is skipped where its package is missing."""
 
 import importlib
 import importlib.util
