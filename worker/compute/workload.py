@@ -71,9 +71,7 @@ class Workload:
 
     def check_kind(self, brief: Brief) -> None:
         if brief.is_loop and not self.source.loop:
-            raise InputError(
-                "the problem loop needs a script that calls join"
-            )
+            raise InputError("the problem loop needs a script that calls join")
         if self.source.loop and not brief.is_loop:
             raise InputError("a script that calls join needs a master with --problem loop")
 
