@@ -5,10 +5,9 @@ use, so that a worker loads none of the master.
 """
 
 import importlib
-import logging
 from typing import TYPE_CHECKING, Any
 
-from byzmd.common.version import VERSION as __version__
+from byzmd.common import VERSION as __version__
 
 if TYPE_CHECKING:
     from byzmd.aggregator import Aggregate, Aggregator
@@ -33,8 +32,6 @@ _MODULES = {
 __all__ = ["__version__", "join", "load", "run", "simulate"]
 __all__ += ["Aggregate", "Aggregator", "Constants", "Round", "Setting", "Shard", "Verdict"]
 __all__ += ["ByzmdError", "InputError", "RunError"]
-
-logging.getLogger("byzmd").addHandler(logging.NullHandler())
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,7 @@ from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
-from byzmd.common import specs
+from byzmd.common import log, specs
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError, RunError, SiteDeclines
 from byzmd.common.problems import Source
@@ -106,7 +106,7 @@ def take_turns(
     settings = {k: Path(x) if k in PATHS else x for k, x in settings.items() if x is not None}
     if LAUNCHED in os.environ:
         address, settings = json.loads(os.environ[LAUNCHED])
-    elif not logging.root.handlers and not (log := logging.getLogger("byzmd")).level:
+    elif not logging.root.handlers and not log.level:
         log.setLevel(logging.INFO)
         log.addHandler(logging.StreamHandler())
     loop = SiteLoop(layout, read, int(rows))

@@ -1,6 +1,5 @@
 """The tables that `byzmd predict` writes."""
 
-import logging
 import re
 import warnings
 from contextlib import suppress
@@ -9,8 +8,9 @@ from pathlib import Path
 
 import polars as pl
 
+from byzmd.common import log
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import replace_text, replacing
+from byzmd.common.files import replace_text, replacing
 from byzmd.common.files.model_folder import StoredModel
 from byzmd.common.job.file import read_stored_job
 from byzmd.common.queries.cohort import ALL
@@ -26,8 +26,6 @@ from byzmd.master.record.folder import JOB
 from byzmd.master.record.result import latest_model
 from byzmd.master.studies.validate import combine
 from byzmd.model import Model, load, table_schema
-
-log = logging.getLogger("byzmd")
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".txt", "")
 _OWN_HEADER = re.compile(r"(prediction|return|column[,\t]coefficient.*|asset[,\t]weight)([,\t].*)?")

@@ -14,7 +14,7 @@ from byzmd.common.arrays import State
 from byzmd.common.brief import Brief
 from byzmd.common.defenses import ORACLE, make_defense
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
-from byzmd.common.errors import RunError
+from byzmd.common.errors import PeerError, RunError
 from byzmd.common.job import Job
 from byzmd.common.privacy.accounting import epsilon_of
 from byzmd.common.privacy.settings import Release
@@ -22,12 +22,10 @@ from byzmd.common.problems import Source
 from byzmd.common.process import Interrupts
 from byzmd.common.queries.base import Query
 from byzmd.common.seeds import sub_seed
-from byzmd.common.wire.chunks import PeerError
 from byzmd.common.wire.packing import Packed, unpack
 from byzmd.deploy.shards import attack_plan, deal_shards, supplies
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster, Seat
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Roster, Seat, Seating
 from byzmd.master.holding import HERE
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog

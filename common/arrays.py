@@ -1,4 +1,4 @@
-"""Names for the kinds of array that pass between the parts."""
+"""The arrays that pass between the parts, and their lengths, also where their columns are split."""
 
 import math
 from collections.abc import Sequence
@@ -64,3 +64,40 @@ def first_layer(shapes: Shapes, most: int = 2**31) -> Array:
             )
             return np.hstack([start + inputs * rows + np.arange(inputs), *bias])
     return np.zeros((0, 0), np.intp)
+
+
+class Columns:
+    """Sums over all of the model's columns. Ordinarily one process holds them all.
+
+    With --slices, every slice and the coordinator run the same round on their own columns, and meet
+    in these calls. So all must make the same calls in the same order, whatever their numbers.
+    """
+
+    def meet(self, how: str, own: Array) -> Array:
+        """What `how` makes of what each holder has computed from its columns."""
+        return own
+
+    def sum(self, own: Array) -> Array:
+        return self.meet("sum", own)
+
+    def max(self, own: Array) -> Array:
+        return self.meet("max", own)
+
+    def agreed(self, own: Array) -> Array:
+        """The coordinator's version of a decision, which other processors may round otherwise."""
+        return self.meet("agreed", own)
+
+    def total(self, own: float) -> float:
+        return float(self.sum(np.asarray(own)))
+
+    def greatest(self, own: float) -> float:
+        return float(self.max(np.asarray(own)))
+
+    def length(self, vector: Array, norm: Norm = "l2") -> float:
+        """Of the whole vector of which these are some columns."""
+        if norm == "max":
+            return self.greatest(max(vector.max(initial=0), -vector.min(initial=0)))
+        return math.sqrt(self.total(squared_length(vector)))
+
+
+WHOLE = Columns()

@@ -1,4 +1,4 @@
-"""The errors that reach a user as one message, without a traceback."""
+"""byzmd's errors. A ByzmdError reaches the user as one message, without a traceback."""
 
 
 class ByzmdError(Exception):
@@ -39,3 +39,7 @@ class ToleranceError(InputError):
 
 class DivergedError(RunError):
     """The weights or most gradients are no longer finite."""
+
+
+class PeerError(Exception):
+    """The other side broke the protocol. The text completes the sentence "it sent ..."."""

@@ -18,7 +18,7 @@ from typing import IO, Any
 import psutil
 
 from byzmd.common.errors import InputError, RunError
-from byzmd.common.files.atomic import writing
+from byzmd.common.files import writing
 from byzmd.common.job import Job
 from byzmd.common.names import listed
 from byzmd.common.seeds import sub_seed

@@ -17,8 +17,7 @@ from urllib.parse import quote
 import psutil
 
 from byzmd.common.errors import RunError
-from byzmd.common.files.atomic import check_writable, replace_text
-from byzmd.common.files.state_folder import state_folder
+from byzmd.common.files import check_writable, replace_text, state_folder
 from byzmd.common.wire import split_address
 from byzmd.deploy.injection import State
 from byzmd.deploy.operator import Operator

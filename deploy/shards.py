@@ -1,11 +1,11 @@
 """Dealing a job's data out to workers on this machine, alike for `run`, `simulate` and compose."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import IO
 
+from byzmd.common import log
 from byzmd.common.errors import InputError
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
@@ -42,9 +42,9 @@ def deal_shards(job: Job, folder: RunFolder | None) -> Supplies:
                 f"{changed}. Restore the file, or give --allow-changed-data to go on with the new "
                 "rows; rows that were trained on may then be among those held out"
             )
-        logging.getLogger("byzmd").warning("%s", changed)
+        log.warning("%s", changed)
     if job.privacy:
-        logging.getLogger("byzmd").info(
+        log.info(
             "this process reads the whole table, so --epsilon covers the gradients alone: not the "
             "columns' scaling and categories, nor the metrics"
         )

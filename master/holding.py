@@ -4,7 +4,6 @@
 step below is also taken by every slice.
 """
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,8 +12,8 @@ from typing import Any
 
 import psutil
 
-from byzmd.common.arrays import Array
-from byzmd.common.columns import WHOLE, Columns
+from byzmd.common import log
+from byzmd.common.arrays import WHOLE, Array, Columns
 from byzmd.common.defenses import check_tolerance, make_defense
 from byzmd.common.defenses.base import Defense, Setting
 from byzmd.common.errors import InputError
@@ -23,7 +22,7 @@ from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Seating
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.checkpoint import Checkpoint, Part, read_columns
@@ -118,7 +117,7 @@ def check_memory(job: Job, weights: Array) -> None:
 def log_memory(job: Job, weights: Array) -> None:
     now, most = (memory_need(job, weights, count) for count in (job.workers, job.seats))
     spare = f", and {size(most)} with all {job.seats} seats taken" if most > now else ""
-    logging.getLogger("byzmd").info("the master needs about %s of memory%s", size(now), spare)
+    log.info("the master needs about %s of memory%s", size(now), spare)
 
 
 def size(count: int) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from byzmd.common import log
 from byzmd.common.errors import ByzmdError, DivergedError, InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.names import listed
@@ -25,7 +26,7 @@ from byzmd.master.protocol.deadline import LONGEST, MARGIN, Waits
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.stages import GRACE
-from byzmd.master.record.events import EventLog, log
+from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import RunFolder, new_run
 from byzmd.master.record.result import stored_result
 from byzmd.master.record.state import RunState

@@ -9,7 +9,7 @@ import pytest
 from support.tables import patients, save
 
 import byzmd
-from byzmd.common.files.private import private_file
+from byzmd.common.files import private_file
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.ledger import Ledger
 

@@ -14,10 +14,9 @@ from support.tables import patients, save
 
 import byzmd
 from byzmd.api import resolve_job
-from byzmd.common.errors import Refusal
+from byzmd.common.errors import PeerError, Refusal
 from byzmd.common.privacy import cells
 from byzmd.common.queries.cohort import Cohort
-from byzmd.common.wire.chunks import PeerError
 from byzmd.master.page.report import make_report
 from byzmd.master.record.events import EventLog
 from byzmd.master.studies.base import conduct

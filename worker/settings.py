@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from byzmd.common.brief import LOOP_PRIVACY
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import check_writable
+from byzmd.common.files import check_writable
 from byzmd.common.files.model_folder import MODEL, SCHEMA
 from byzmd.common.names import check_name
 from byzmd.common.problems import Source

@@ -3,7 +3,6 @@
 import gc
 import importlib
 import io
-import logging
 import os
 import signal
 import sys
@@ -13,9 +12,9 @@ import typer
 
 from byzmd.cli.console import start_logging
 from byzmd.cli.options import switch
+from byzmd.common import VERSION, log
 from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.process import keep_freed_memory
-from byzmd.common.version import VERSION
 
 COMMANDS = {
     **dict.fromkeys(("run", "simulate", "master"), "cli.train"),
@@ -87,5 +86,5 @@ def main() -> None:
         if error.name not in OMISSIBLE:
             raise
         failure = InputError(f"this needs {error.name}, which is not installed here")
-    logging.getLogger("byzmd").error("%s", failure)  # Or else `app` has ended the process.
+    log.error("%s", failure)  # Or else `app` has ended the process.
     sys.exit(failure.exit_status)

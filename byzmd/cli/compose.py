@@ -1,6 +1,5 @@
 """`byzmd compose-master`, which docker-compose.yml runs. It is no part of the public interface."""
 
-import logging
 import os
 from functools import partial
 from json import dumps
@@ -12,9 +11,10 @@ import typer
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import JSON, JSON_LOGS
 from byzmd.cli.train import train
+from byzmd.common import log
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
-from byzmd.common.files.atomic import replace_text
+from byzmd.common.files import replace_text
 from byzmd.common.job import KEYS, Job
 from byzmd.deploy.compose import CA, DESK_PORT, HOST
 from byzmd.deploy.compose.enrolment import Desk, attacks
@@ -23,8 +23,6 @@ from byzmd.master.protocol.deadline import Waits
 from byzmd.master.record.folder import RESULT, new_folder, open_folder
 from byzmd.master.server import Local, Master
 from byzmd.master.transport.tls import TlsDoor
-
-log = logging.getLogger("byzmd")
 
 RUNS, PORT = Path("/runs"), 50051
 DEMO_PACE = 0.25

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from byzmd.common import log
 from byzmd.common.names import listed, printable, visible
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ _trace = logging.Formatter().formatException
 
 
 def start_logging(as_json: bool = False) -> None:
-    log = logging.getLogger("byzmd")
     kind = JsonLines if as_json else Terminal if sys.stderr.isatty() else PlainLines
     log.handlers, log.propagate = [kind()], False
     log.setLevel(logging.DEBUG)

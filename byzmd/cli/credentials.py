@@ -1,21 +1,18 @@
 """`byzmd init`, `invite` and `revoke`, and finding the credentials that they wrote."""
 
 import contextlib
-import logging
 import os
 from pathlib import Path
 
 from byzmd.cli.options import CLUSTER, argument, option
+from byzmd.common import log
 from byzmd.common.credentials.certificates import CA_DAYS, Pair, check_ca, read_text
 from byzmd.common.credentials.cluster import DEFAULT_FOLDER, INVITE_DAYS, REGISTER, Cluster
 from byzmd.common.errors import ByzmdError, InputError
-from byzmd.common.files.atomic import replace_text, writing
-from byzmd.common.files.private import make_folder
+from byzmd.common.files import make_folder, replace_text, writing
 from byzmd.common.names import listed
 from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback
 from byzmd.deploy.operator import Operator
-
-log = logging.getLogger("byzmd")
 
 NAMES = argument("NAME...", "The workers' names.")
 

@@ -2,21 +2,19 @@
 
 import importlib.util
 import io
-import logging
 import sys
 from pathlib import Path
 
 import typer
 
 from byzmd.cli.options import ENCODING, argument, option, switch
-from byzmd.common import specs
+from byzmd.common import log, specs
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import replace_text, replacing, writing
+from byzmd.common.files import replace_text, replacing, writing
 from byzmd.common.names import printable, visible
 
 FORMATS = ("onnx",)
 FOLDER = argument("DIR", "A run folder, or the one that a worker kept.")
-log = logging.getLogger("byzmd")
 
 
 def predict(

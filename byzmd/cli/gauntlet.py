@@ -8,6 +8,7 @@ from typing import Any
 
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import JSON, option
+from byzmd.common import log
 
 
 def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
@@ -48,7 +49,7 @@ def gauntlet(
             with pool as processes:
                 results = runner.run_grid(grid, Journal(folder / RUNS), processes, metric)
         except KeyboardInterrupt:
-            runner.log.info("stopped; the same command goes on from %s", folder)
+            log.info("stopped; the same command goes on from %s", folder)
             raise
     boards = scores.make_boards(results, grid.counts, metric)
     job = grid.job(next(iter(results)))
@@ -63,4 +64,4 @@ def gauntlet(
                 console.print(table)
                 console.print()
         console.print(report.footnote(results))
-    runner.log.info("the tables and the heat map are in %s", folder)
+    log.info("the tables and the heat map are in %s", folder)

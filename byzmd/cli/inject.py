@@ -1,7 +1,6 @@
 """`byzmd inject`."""
 
 import contextlib
-import logging
 import sys
 import tempfile
 from pathlib import Path
@@ -11,14 +10,13 @@ import typer
 from byzmd.cli.credentials import find_operator
 from byzmd.cli.options import CLUSTER, INSECURE, argument, option, switch
 from byzmd.cli.worker import own_source
+from byzmd.common import log
 from byzmd.common.errors import InputError
 from byzmd.common.names import listed
 from byzmd.deploy import injection
 from byzmd.deploy.injection import Host
 from byzmd.deploy.processes import Processes
 from byzmd.worker.attacks import make_attack
-
-log = logging.getLogger("byzmd")
 
 MOST = 1000
 

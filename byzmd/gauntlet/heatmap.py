@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from byzmd.common.files.private import private_file
+from byzmd.common.files import private_file
 from byzmd.gauntlet.scores import Board, Score
 from byzmd.gauntlet.tables import score_text, title
 

@@ -9,12 +9,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from byzmd.common import specs
+from byzmd.common import VERSION, specs
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import writing
-from byzmd.common.files.private import make_folder, private_file
+from byzmd.common.files import make_folder, private_file, writing
 from byzmd.common.job import Job
-from byzmd.common.version import VERSION
 from byzmd.worker.attacks import split_attack
 
 FORMAT = 1

@@ -1,12 +1,11 @@
 """From what the user typed, and left out, to a grid."""
 
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from byzmd.common import specs
+from byzmd.common import log, specs
 from byzmd.common.errors import InputError
 from byzmd.common.job import make_job
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid, Step
@@ -87,6 +86,6 @@ def _usable(names: tuple[str, ...], probe: Mapping[str, Any]) -> list[str]:
         try:
             run_job(make_job(**{**probe, **needs[name]}))
         except InputError as error:
-            logging.getLogger("byzmd").info("%s is left out: %s", name, error)
+            log.info("%s is left out: %s", name, error)
             usable.remove(name)
     return usable

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.files.atomic import replace_text, writing
+from byzmd.common import VERSION
+from byzmd.common.files import replace_text, writing
 from byzmd.common.job import Job
-from byzmd.common.version import VERSION
 from byzmd.gauntlet import heatmap, tables
 from byzmd.gauntlet.grid import Cell
 from byzmd.gauntlet.journal import Outcome

@@ -12,6 +12,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 
+from byzmd.common import log
 from byzmd.common.errors import RunError, ToleranceError
 from byzmd.common.job import Job
 from byzmd.deploy.shards import deal_shards
@@ -22,8 +23,6 @@ from byzmd.master.studies.start import Supplies
 from byzmd.simulator import simulate
 
 Results = dict[Cell, Outcome]
-log = logging.getLogger("byzmd")
-
 NO_CONTEST = {
     "defense": "mean",
     "tolerate": None,

@@ -16,10 +16,8 @@ from byzmd.common.credentials import certificates
 from byzmd.common.credentials.certificates import Pair, Validity, fingerprint, read_text, validity
 from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import InputError, RunError
-from byzmd.common.files.atomic import replace_text, writing
-from byzmd.common.files.formats import check_format
+from byzmd.common.files import check_format, make_folder, replace_text, writing
 from byzmd.common.files.locks import locking
-from byzmd.common.files.private import make_folder
 from byzmd.common.names import check_name
 from byzmd.common.wire import split_address
 

@@ -11,7 +11,7 @@ import tomli_w
 from byzmd.common.credentials import certificates
 from byzmd.common.credentials.certificates import Pair, read_text
 from byzmd.common.errors import InputError
-from byzmd.common.files.formats import check_format
+from byzmd.common.files import check_format
 from byzmd.common.wire import split_address
 
 FORMAT = 1

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
-from byzmd.common.arrays import Array, Mask, Norm, Shapes, State
-from byzmd.common.columns import WHOLE, Columns
+from byzmd.common.arrays import WHOLE, Array, Columns, Mask, Norm, Shapes, State
 from byzmd.common.theory import Constants
 
 Gradients = Callable[[Array], Array]
@@ -137,3 +136,21 @@ class Defense(Protocol):
     state: State
 
     def aggregate(self, round: Round) -> Verdict: ...
+
+
+def worst_test(ratios: Mapping[str, float]) -> dict[str, Any]:
+    """The `test` with the highest `ratio` to its threshold; None for both if there are no tests."""
+    test = max(ratios, key=ratios.__getitem__, default=None)
+    return {"test": test, "ratio": None if test is None else ratios[test]}
+
+
+def accusation(
+    ratios: Mapping[str, float], reasons: Mapping[str, str], when: str = ""
+) -> dict[str, Any]:
+    """Why a worker is excluded: the `test`, its `ratio` and the `reason`."""
+    worst = worst_test(ratios)
+    if (worst["ratio"] or 0) < 1:  # A test that it passes is not the reason.
+        return {"test": None, "ratio": None, "reason": f"the defense set it aside{when}"}
+    words, size = reasons.get(worst["test"], "it failed a test"), f"{worst['ratio']:.3g}"
+    measure = "just over" if size == "1" else f"{size} times"
+    return worst | {"reason": f"{words} ({worst['test']}: {measure} the threshold{when})"}

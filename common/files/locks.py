@@ -13,7 +13,7 @@ import portalocker
 from portalocker import AlreadyLocked, LockFlags
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
-from byzmd.common.files import private
+from byzmd.common.files import FILE
 
 STAND_IN = ".lock"
 """Windows cannot lock a folder, so there this file in it is locked."""
@@ -33,7 +33,7 @@ def retrying(seconds: float, may_pass: Callable[[BaseException], bool]) -> Retry
 def locking(path: Path, seconds: float = PROBE_SECONDS) -> Iterator[bool]:
     """False if another process still has the lock after so many seconds. It leaves no file."""
     is_folder = (target := _target(path)).is_dir()
-    descriptor = os.open(target, os.O_RDONLY if is_folder else os.O_RDWR | os.O_CREAT, private.FILE)
+    descriptor = os.open(target, os.O_RDONLY if is_folder else os.O_RDWR | os.O_CREAT, FILE)
     try:
         yield _take(descriptor, seconds, LockFlags.EXCLUSIVE)
     finally:

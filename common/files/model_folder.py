@@ -12,8 +12,7 @@ from safetensors.numpy import save
 from byzmd.common.arrays import Array
 from byzmd.common.brief import TABLE_PROBLEMS, ProblemSettings
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import replace_text, replacing
-from byzmd.common.files.formats import check_format
+from byzmd.common.files import check_format, replace_text, replacing
 from byzmd.common.plain import typed
 
 FORMAT = 1

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from byzmd.common import specs
-from byzmd.common.columns import WHOLE, Columns
+from byzmd.common.arrays import WHOLE, Columns
 from byzmd.common.geometries.adaptive import AdaGrad, Adam
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.geometries.entropic import L1Ball, Simplex

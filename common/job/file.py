@@ -10,7 +10,7 @@ import tomli_w
 
 from byzmd.common import specs
 from byzmd.common.errors import InputError
-from byzmd.common.files.formats import check_format
+from byzmd.common.files import check_format
 from byzmd.common.files.typed import parse_toml, read_typed
 from byzmd.common.job import KEYS, Job
 from byzmd.common.job.weighting import EQUAL

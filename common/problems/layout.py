@@ -11,7 +11,7 @@ import numpy as np
 
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.files.formats import check_format
+from byzmd.common.files import check_format
 from byzmd.common.plain import typed
 
 FORMAT = 1

@@ -13,12 +13,11 @@ import numpy as np
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
-from byzmd.common.errors import Refusal, RunError
+from byzmd.common.errors import PeerError, Refusal, RunError
 from byzmd.common.plain import typed
 from byzmd.common.privacy.settings import Floors, Release
 from byzmd.common.problems.layout import Loop
 from byzmd.common.problems.members import CompleteProblem
-from byzmd.common.wire.chunks import PeerError
 from byzmd.common.wire.packing import Packed
 
 if TYPE_CHECKING:

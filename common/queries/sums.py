@@ -5,12 +5,12 @@ The tensor holds them twice: at the weights, and with the site's own intercepts.
 """
 
 import json
-import logging
 from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from byzmd.common import log
 from byzmd.common.arrays import Array
 from byzmd.common.errors import Refusal
 from byzmd.common.exact import MOST_WEIGHTS
@@ -25,8 +25,6 @@ from byzmd.common.queries.base import Answer, Data, Query
 from byzmd.common.queries.gradient import Reply
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
-
-log = logging.getLogger("byzmd")
 
 _KEPT: WeakKeyDictionary[Supervised, tuple[Rows, int, list[str]]] = WeakKeyDictionary()
 

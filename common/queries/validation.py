@@ -1,10 +1,10 @@
 """How a stored model does on all of a site's rows."""
 
-import logging
 from typing import Annotated, Any
 
 import numpy as np
 
+from byzmd.common import log
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import Refusal
@@ -45,7 +45,7 @@ class Validation(TableQuery[Scores]):
         if not (fits and schema.target and key(schema.target.name) == key(settings.target)):
             raise Refusal("its model is for another target than its settings")
         for doubt in doubts(data.table.own, schema, strictly=True):
-            logging.getLogger("byzmd").warning("%s", doubt)
+            log.warning("%s", doubt)
         weights, least = np.array(self.model), data.floors.least_rows
         return Answer(facts=score(data.table.own, schema, settings, weights, least))
 

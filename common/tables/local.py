@@ -1,11 +1,11 @@
 """A site's own table: what may be said of it, and the rows that it trains on."""
 
 import functools
-import logging
 from contextlib import suppress
 
 import numpy as np
 
+from byzmd.common import log
 from byzmd.common.arrays import Mask
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
@@ -18,8 +18,6 @@ from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.rows.encode import doubts, encode, encode_features, encode_target
 from byzmd.common.tables.rows.partition import held_count, hold_out
 from byzmd.common.tables.schema import Schema, features, survey
-
-log = logging.getLogger("byzmd")
 
 
 class LocalTable:

@@ -16,6 +16,7 @@ from google.protobuf.message import DecodeError
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
+from byzmd.common.errors import PeerError
 from byzmd.common.wire.packing import BF16, INT8, Packed, packed_bytes, unpack
 
 CHUNK_BYTES = 2**20
@@ -45,10 +46,6 @@ Payload = Array | Packed
 Message = TypeVar("Message", pb.MasterMessage, pb.WorkerMessage)
 Piece = bytes | memoryview
 checksum = xxhash.xxh3_64_intdigest
-
-
-class PeerError(Exception):
-    """The other side broke the protocol. The text completes the sentence "it sent ..."."""
 
 
 def dtype_code(array: Array) -> "pb.DType.ValueType":

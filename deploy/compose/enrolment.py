@@ -1,7 +1,6 @@
 """The desk, which gives each container of the cluster one identity and its own rows."""
 
 import io
-import logging
 import re
 import socket
 import threading
@@ -12,14 +11,13 @@ from typing import Any
 
 import grpc
 
+from byzmd.common import log
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import RunError
 from byzmd.common.names import natural_order
 from byzmd.common.problems import Source
 from byzmd.deploy.compose import METHOD, SERVICE
 from byzmd.deploy.shards import write_orders
-
-log = logging.getLogger("byzmd")
 
 QUIET, LONG_QUIET = 2.0, 8.0
 """Seconds without a newcomer that end the count: once it is as expected, and otherwise."""

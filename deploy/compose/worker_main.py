@@ -14,7 +14,7 @@ from typing import Any
 import grpc
 
 from byzmd.common.errors import InputError, RunError
-from byzmd.common.files.state_folder import state_folder
+from byzmd.common.files import state_folder
 from byzmd.deploy.compose import CA, DESK_PORT, HOST, METHOD, SERVICE
 
 

@@ -18,7 +18,7 @@ from byzmd.common.wire.packing import Reference
 from byzmd.master.constraints.multipliers import Multipliers
 from byzmd.master.constraints.values import REASONS, Values
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Seating
 from byzmd.master.core.steps import Average, StepRule, make_outer
 from byzmd.master.core.stopping import Stopping
 

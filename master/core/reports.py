@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from byzmd.common.arrays import Array, is_valid
-from byzmd.common.errors import DivergedError
+from byzmd.common.errors import DivergedError, PeerError
 from byzmd.common.queries.base import Query
-from byzmd.common.wire.chunks import PeerError
 
 
 class Reports:

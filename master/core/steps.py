@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from byzmd.common import specs
-from byzmd.common.arrays import Array, State
-from byzmd.common.columns import WHOLE, Columns
+from byzmd.common.arrays import WHOLE, Array, Columns, State
 from byzmd.common.errors import InputError
 from byzmd.common.geometries.adaptive import moments
 from byzmd.common.geometries.base import MOST_GROWTH, Geometry

@@ -17,7 +17,7 @@ from byzmd.common.scores.base import ROWS, Figures
 from byzmd.common.scores.pooling import BELIEVED, is_usable, judge
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Seating
 
 Metrics = dict[str, float | None]
 """None stands for a value that is not finite, which JSON cannot hold."""

@@ -14,11 +14,11 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 
+from byzmd.common import log
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.files.locks import retrying
 from byzmd.common.job import Job
 from byzmd.common.wire import split_address
-from byzmd.master.record.events import log
 from byzmd.master.record.state import RunState
 
 FAREWELL = 3.0

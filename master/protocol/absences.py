@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from byzmd.common.names import duration, listed
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Seating
 from byzmd.master.protocol.deadline import LONGEST
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.outputs import Outputs

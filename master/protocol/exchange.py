@@ -3,7 +3,8 @@
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.wire.chunks import Assembler, PeerError
+from byzmd.common.errors import PeerError
+from byzmd.common.wire.chunks import Assembler
 from byzmd.master.core.reports import Reports
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Deadline

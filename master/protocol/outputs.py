@@ -8,7 +8,7 @@ from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.errors import ByzmdError
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Seating
 
 Status = Enum(
     "Status",

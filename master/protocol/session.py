@@ -8,8 +8,9 @@ from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.allowance import Allowance
+from byzmd.common.errors import PeerError
 from byzmd.common.wire import HEARTBEAT
-from byzmd.common.wire.chunks import Assembler, PeerError, Piece
+from byzmd.common.wire.chunks import Assembler, Piece
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.outputs import Ending

@@ -20,8 +20,7 @@ from safetensors.numpy import save_file
 
 from byzmd.common.arrays import State
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import replacing
-from byzmd.common.files.formats import check_format
+from byzmd.common.files import check_format, replacing
 
 FORMAT = 3
 PARTS = "parts"

@@ -8,14 +8,13 @@ from datetime import UTC, datetime
 from operator import countOf
 from typing import Any
 
+from byzmd.common import log
 from byzmd.common.allowance import Allowance
 from byzmd.common.errors import RunError
 from byzmd.common.job import MAX_WORKERS
 from byzmd.master.protocol.outputs import Event
 from byzmd.master.record.folder import EVENTS, RunFolder
 from byzmd.master.record.state import RunState
-
-log = logging.getLogger("byzmd")
 
 MENDS = {"joined": "unfit", "seated": "unfit", "reconnected": "unfit", "table": "column"}
 """An event that makes its worker's warnings of that kind void. The result then lacks them."""

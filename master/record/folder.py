@@ -12,10 +12,16 @@ from typing import IO, Any, Self
 import numpy as np
 
 from byzmd.common.errors import InputError, RunError
-from byzmd.common.files.atomic import check_writable, remove_drafts, replace_text, writing
+from byzmd.common.files import (
+    check_writable,
+    private_file,
+    remove_drafts,
+    replace_text,
+    restrict,
+    writing,
+)
 from byzmd.common.files.locks import locking
 from byzmd.common.files.model_folder import MODEL, SCHEMA
-from byzmd.common.files.private import private_file, restrict
 from byzmd.common.job import Job, flag, make_job
 from byzmd.common.job.file import job_text, read_stored_job, stored_settings
 from byzmd.master.record.checkpoint import Checkpoint, read_checkpoint, sweep, write_checkpoint

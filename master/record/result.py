@@ -6,9 +6,10 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from byzmd.common import VERSION, log
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import replace_text
+from byzmd.common.files import replace_text
 from byzmd.common.files.model_folder import (
     MODEL,
     SCHEMA,
@@ -18,13 +19,12 @@ from byzmd.common.files.model_folder import (
     write_model,
 )
 from byzmd.common.job import Job
-from byzmd.common.version import VERSION
 from byzmd.master.core.core import model_of
 from byzmd.master.core.guarantee import Guarantee
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Seating
 from byzmd.master.metrics.feasibility import assess
 from byzmd.master.record.checkpoint import read_checkpoint, read_columns
-from byzmd.master.record.events import EventLog, log
+from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import CHECKPOINT, FIXED, RESULT, read_fixed, read_job, read_result
 from byzmd.master.record.history import History
 from byzmd.master.record.standings import weighting_note

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from byzmd.common.arrays import Array, Mask
-from byzmd.common.defenses.base import Verdict
+from byzmd.common.defenses.base import Verdict, accusation, worst_test
 from byzmd.common.job.weighting import ROWS, own_weights, size_cap
 from byzmd.common.names import listed
-from byzmd.common.verdicts import accusation, worst_test
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating, Standing
+from byzmd.master.core.roster import Seating, Standing
 from byzmd.master.record.events import EventLog
 
 STATES = {

@@ -15,8 +15,7 @@ from pathlib import Path
 from typing import Self
 
 from byzmd.common.errors import ByzmdError, DivergedError, RunError
-from byzmd.common.files.atomic import replace_text
-from byzmd.common.files.formats import check_format
+from byzmd.common.files import check_format, replace_text
 from byzmd.common.files.locks import is_locked, locking
 from byzmd.common.names import duration
 

@@ -15,7 +15,7 @@ from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.errors import InputError
 from byzmd.common.process import keep_freed_memory
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Seating
 from byzmd.master.holding import Blueprint, SliceLost
 from byzmd.master.protocol.broadcast import Broadcast, Seal
 from byzmd.master.protocol.outputs import Accounts

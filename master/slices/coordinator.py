@@ -15,23 +15,20 @@ import numpy as np
 import ray
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import wire
-from byzmd.common.arrays import Array
-from byzmd.common.columns import Columns
+from byzmd.common import log, wire
+from byzmd.common.arrays import Array, Columns
 from byzmd.common.errors import ByzmdError, InputError, RunError
-from byzmd.common.files.atomic import writing
-from byzmd.common.files.private import make_folder
+from byzmd.common.files import make_folder, writing
 from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import dtype_code
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Seating
 from byzmd.master.holding import Blueprint, Holding, SliceLost
 from byzmd.master.protocol.broadcast import Seal, Tickets
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.checkpoint import FOLDER, Checkpoint, Part, read_columns
-from byzmd.master.record.events import log
 from byzmd.master.slices.actor import Slice
 from byzmd.master.slices.meeting import END, Turn, spans
 from byzmd.master.transport.listener import Door

@@ -5,9 +5,10 @@ from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array, is_valid
+from byzmd.common.errors import PeerError
 from byzmd.common.queries import query_named
 from byzmd.common.wire import HOLDS, TICKET
-from byzmd.common.wire.chunks import Assembler, PeerError, decode
+from byzmd.common.wire.chunks import Assembler, decode
 from byzmd.master.protocol.broadcast import Broadcast, Seal, Ticket
 from byzmd.master.protocol.outputs import Accounts, Ending, Status
 from byzmd.master.transport.listener import Context, Door, Service

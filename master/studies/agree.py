@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from byzmd.common.errors import InputError, RunError
+from byzmd.common.errors import InputError, PeerError, RunError
 from byzmd.common.job import Job
 from byzmd.common.queries.columns import ColumnKinds
 from byzmd.common.queries.spellings import Spellings
@@ -23,7 +23,6 @@ from byzmd.common.tables.rows.encode import encode
 from byzmd.common.tables.schema import Column, Schema, survey
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.declared import Declared, read_declared
-from byzmd.common.wire.chunks import PeerError
 from byzmd.master.protocol.members import LateCheck
 from byzmd.master.studies.base import Study, T, ask
 from byzmd.master.studies.comparison import compare

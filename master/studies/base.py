@@ -1,15 +1,15 @@
 """How a study asks, and how it is driven. It neither waits nor knows where the sites are."""
 
-import logging
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar, cast
 
+from byzmd.common import log
+from byzmd.common.errors import PeerError
 from byzmd.common.names import listed, natural_order
 from byzmd.common.queries.base import Facts, Query
-from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Standing
+from byzmd.master.core.roster import Standing
 
 T = TypeVar("T")
 
@@ -45,9 +45,7 @@ def ask(query: Query[Facts]) -> Study[dict[str, Facts]]:
         except PeerError:
             malformed.append(name)
     if malformed:
-        logging.getLogger("byzmd").warning(
-            "ignored a malformed description of its table from %s", listed(malformed)
-        )
+        log.warning("ignored a malformed description of its table from %s", listed(malformed))
     return replies
 
 

@@ -30,7 +30,7 @@ from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
 from byzmd.master.core.core import Core
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Seating, Standing
+from byzmd.master.core.roster import Seating, Standing
 from byzmd.master.record.events import EventLog
 from byzmd.master.studies.base import Poll, Study
 

@@ -16,8 +16,7 @@ from byzmd.common.queries.layout import ModelLayout
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.seeds import sub_seed
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster
-from byzmd.master.core.seating import Seating
+from byzmd.master.core.roster import Roster, Seating
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.record.result import latest_model
 from byzmd.master.studies.base import Poll, Study, ask

@@ -5,12 +5,12 @@ from typing import Any
 
 import polars as pl
 
+from byzmd.common import VERSION
 from byzmd.common.errors import RunError
-from byzmd.common.files.atomic import replace_text
+from byzmd.common.files import replace_text
 from byzmd.common.job import Job
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.writing import delimited
-from byzmd.common.version import VERSION
 from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import RESULT
 from byzmd.master.record.result import FORMAT

@@ -4,6 +4,7 @@ import time
 from functools import partial
 from typing import Any
 
+from byzmd.common import log
 from byzmd.common.allowance import Chore
 from byzmd.common.arrays import Array
 from byzmd.common.errors import DivergedError, RunError
@@ -13,14 +14,13 @@ from byzmd.common.problems import make_problem
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.tables.schema import Schema
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster
-from byzmd.master.core.seating import Seating, Standing
+from byzmd.master.core.roster import Roster, Seating, Standing
 from byzmd.master.holding import HERE, Holding, SliceLost
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.metrics.feasibility import current_violation
 from byzmd.master.protocol.members import Terms
 from byzmd.master.protocol.outputs import Accounts
-from byzmd.master.record.events import EventLog, log
+from byzmd.master.record.events import EventLog
 from byzmd.master.record.history import Board, History
 from byzmd.master.record.result import make_result, store_result
 from byzmd.master.record.standings import Standings, weighting_note, weighting_warnings

@@ -10,11 +10,10 @@ from typing import Any, TypeAlias, cast
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from byzmd.common import wire
+from byzmd.common import log, wire
 from byzmd.common.errors import InputError, RunError
 from byzmd.common.names import check_name
 from byzmd.master.protocol.outputs import Ending, Status
-from byzmd.master.record.events import log
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.wire.chunks import CHUNK_BYTES, SMALLEST_CHUNK, Assembler, PeerError, split
+from byzmd.common.errors import PeerError
+from byzmd.common.wire.chunks import CHUNK_BYTES, SMALLEST_CHUNK, Assembler, split
 
 PER_CHUNK = CHUNK_BYTES // 4
 VALUES = np.random.default_rng(0).normal(size=2 * PER_CHUNK + 5).astype(np.float32)

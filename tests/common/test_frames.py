@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.wire.chunks import CHUNK_BYTES, LARGE, PeerError, decode, encode
+from byzmd.common.errors import PeerError
+from byzmd.common.wire.chunks import CHUNK_BYTES, LARGE, decode, encode
 
 HEADS = [
     (pb.WorkerMessage(report=pb.Report(number=7, facts="{}")), lambda m: m.report.tensor),

@@ -8,7 +8,7 @@ import numpy as np
 from support.processes import PATIENCE
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.version import PROTOCOL
+from byzmd.common import PROTOCOL
 from byzmd.common.wire.chunks import encode
 
 

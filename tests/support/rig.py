@@ -8,12 +8,11 @@ import numpy as np
 from support.puppets import report
 
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import PROTOCOL
 from byzmd.common.job import make_job
 from byzmd.common.queries.gradient import Gradient
-from byzmd.common.version import PROTOCOL
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster
-from byzmd.master.core.seating import Seating, Standing
+from byzmd.master.core.roster import Roster, Seating, Standing
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Waits
 from byzmd.master.protocol.machine import Machine

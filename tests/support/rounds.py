@@ -4,11 +4,11 @@ import contextlib
 
 import numpy as np
 
+from byzmd.common.errors import PeerError
 from byzmd.common.job import make_job
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
 from byzmd.common.queries.gradient import Gradient
-from byzmd.common.wire.chunks import PeerError
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster, Seat
 from byzmd.master.studies.start import make_core

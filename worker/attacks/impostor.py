@@ -1,17 +1,15 @@
 """An attacker that has no table, and makes up rows to fit the master's schema."""
 
-import logging
 from dataclasses import replace
 
 import numpy as np
 
+from byzmd.common import log
 from byzmd.common.brief import Brief
 from byzmd.common.problems import Source
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
 from byzmd.worker.compute.workload import Workload
-
-log = logging.getLogger("byzmd")
 
 ROWS = 256
 RETURN_SPREAD = 0.01

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from byzmd.common.brief import Brief
-from byzmd.common.errors import InputError
-from byzmd.common.files.state_folder import stored_secret
+from byzmd.common.errors import InputError, PeerError
+from byzmd.common.files import stored_secret
 from byzmd.common.privacy.randomness import derive
 from byzmd.common.privacy.settings import Floors
 from byzmd.common.problems import Source, make_problem
@@ -19,7 +19,6 @@ from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Query
 from byzmd.common.queries.gradient import Gradient, Reply
 from byzmd.common.tables.schema import Schema
-from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.compute.trainer import Trainer
 
 if TYPE_CHECKING:

@@ -1,7 +1,6 @@
 """The worker's loop: dial the master, answer it, and dial again when the connection breaks."""
 
 import asyncio
-import logging
 import random
 import secrets
 import time
@@ -11,17 +10,14 @@ import grpc
 from grpc import StatusCode
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.errors import ByzmdError, InputError, RunError, SiteDeclines
+from byzmd.common import PROTOCOL, VERSION, log
+from byzmd.common.errors import ByzmdError, InputError, PeerError, RunError, SiteDeclines
 from byzmd.common.names import printable
-from byzmd.common.version import PROTOCOL, VERSION
-from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.conversation import Conversation
 from byzmd.worker.link.slices import SliceFailed
 from byzmd.worker.link.stream import Send
 from byzmd.worker.site.gate import Gate
-
-log = logging.getLogger("byzmd")
 
 TRAIN = "/byzmd.v1.Master/Train"
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0

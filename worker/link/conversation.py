@@ -9,19 +9,17 @@ import grpc
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import wire
+from byzmd.common import log, wire
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
-from byzmd.common.errors import SiteDeclines
+from byzmd.common.errors import PeerError, SiteDeclines
 from byzmd.common.names import printable
 from byzmd.common.queries import query_named
-from byzmd.common.wire.chunks import DTYPES, Payload, PeerError, Piece
+from byzmd.common.wire.chunks import DTYPES, Payload, Piece
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.slices import SliceFailed, SliceLinks
 from byzmd.worker.link.stream import KeptWeights, Send, Stream
 from byzmd.worker.site.gate import Gate
-
-log = logging.getLogger("byzmd")
 
 LAST_WORD = 1.0
 """Seconds that a worker which ends gives its last message."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import starmap
@@ -11,16 +10,14 @@ from typing import Any
 import grpc
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import wire
+from byzmd.common import log, wire
 from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common.errors import InputError, PeerError
 from byzmd.common.names import printable
-from byzmd.common.wire.chunks import Payload, PeerError
+from byzmd.common.wire.chunks import Payload
 from byzmd.common.wire.packing import part_of
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.stream import KeptWeights, Send, Stream
-
-log = logging.getLogger("byzmd")
 
 EXCHANGE = "/byzmd.v1.Slice/Exchange"
 

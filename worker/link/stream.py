@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -10,11 +9,10 @@ from typing import Any
 import grpc
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import wire
+from byzmd.common import log, wire
 from byzmd.common.arrays import Array
-from byzmd.common.wire.chunks import Assembler, Payload, PeerError, Piece, decode, encode
-
-log = logging.getLogger("byzmd")
+from byzmd.common.errors import PeerError
+from byzmd.common.wire.chunks import Assembler, Payload, Piece, decode, encode
 
 
 class Stream:

@@ -1,22 +1,20 @@
 """A worker's own record of what it was asked, and what it disclosed."""
 
 import json
-import logging
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import log
 from byzmd.common.brief import Brief
-from byzmd.common.files.atomic import writing
-from byzmd.common.files.private import private_file
+from byzmd.common.files import private_file, writing
 from byzmd.common.names import listed, printable
 from byzmd.common.queries.base import Answer, Query
 from byzmd.common.tables.schema import Schema
 
 FORMAT = 1
 MOST_COLUMNS_LOGGED = 40
-log = logging.getLogger("byzmd")
 
 
 class Audit:

@@ -8,13 +8,13 @@ from typing import Any
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.arrays import Array
 from byzmd.common.brief import Brief
-from byzmd.common.errors import ByzmdError, InputError, Refusal, SiteDeclines
+from byzmd.common.errors import ByzmdError, InputError, PeerError, Refusal, SiteDeclines
 from byzmd.common.exact import MOST_WEIGHTS
+from byzmd.common.files import make_folder
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model
-from byzmd.common.files.private import make_folder
 from byzmd.common.queries.base import Answer, Query
 from byzmd.common.tables.schema import Schema
-from byzmd.common.wire.chunks import Payload, PeerError, checksum
+from byzmd.common.wire.chunks import Payload, checksum
 from byzmd.common.wire.packing import Feedback
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.budget import Budget

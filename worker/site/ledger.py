@@ -15,9 +15,7 @@ from typing import Any
 import psutil
 
 from byzmd.common.errors import InputError
-from byzmd.common.files.formats import check_format
-from byzmd.common.files.private import make_folder, private_file
-from byzmd.common.files.state_folder import state_folder
+from byzmd.common.files import check_format, make_folder, private_file, state_folder
 from byzmd.common.privacy.settings import Release
 
 FORMAT = 1

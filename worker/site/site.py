@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from byzmd.common.brief import Brief
 from byzmd.common.errors import InputError
-from byzmd.common.files.atomic import check_writable
+from byzmd.common.files import check_writable
 from byzmd.common.privacy.accounting import library
 from byzmd.common.problems import Source
 from byzmd.worker.site.audit import Audit

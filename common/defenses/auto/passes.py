@@ -6,8 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from byzmd.common.arrays import SAFE_SQUARES, Array, Mask
-from byzmd.common.columns import Columns
+from byzmd.common.arrays import SAFE_SQUARES, Array, Columns, Mask
 from byzmd.common.defenses.rowwise import over_bands
 
 kernel = None

@@ -6,13 +6,13 @@ swallow rows. So Polars reads a file whose lines are all plain rows, and `csv` r
 """
 
 import csv
-import logging
 import re
 from collections import Counter
 from pathlib import Path
 
 import polars as pl
 
+from byzmd.common import log
 from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import check_size
 from byzmd.common.tables.names import ID_NAME, quote
@@ -24,8 +24,6 @@ from byzmd.common.tables.reading.layout import (
     find_header,
     text_frame,
 )
-
-log = logging.getLogger("byzmd")
 
 _SEPARATORS = "\t;|,"
 """The comma comes last: it loses a tie, because it also writes decimals."""
@@ -47,7 +45,7 @@ def decode(path: Path, content: bytes, encoding: str | None, row_wise: bool) -> 
         fault = f"{path}, line {line}: not {name} text; {_ENCODING_HINT}"
         if line == 1 or not row_wise:
             raise InputError(fault) from None
-        logging.getLogger("byzmd").warning("%s", fault)
+        log.warning("%s", fault)
         text = content.decode(name, "replace")
     except (LookupError, ValueError):
         raise InputError(f"--encoding {quote(name)} is unknown; {_ENCODING_HINT}") from None

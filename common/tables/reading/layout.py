@@ -1,6 +1,5 @@
 """Where a table's header and rows stand among the lines of a text file or a sheet."""
 
-import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from byzmd.common import log
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.tables.names import key
 from byzmd.common.tables.reading import numerals
 from byzmd.common.tables.reading.numerals import MISSING
-
-log = logging.getLogger("byzmd")
 
 HEAD_LINES = 200
 """The header and the separator are found from this many lines."""

@@ -3,7 +3,6 @@
 import csv
 import gzip
 import io
-import logging
 import re
 import zlib
 from collections.abc import Collection
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from byzmd.common import log
 from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import (
     MAX_BYTES,
@@ -26,8 +26,6 @@ from byzmd.common.tables.names import listing
 from byzmd.common.tables.reading.delimited import decode, read_delimited
 from byzmd.common.tables.reading.layout import Grid
 from byzmd.common.tables.reading.table import Table
-
-log = logging.getLogger("byzmd")
 
 _GZIP, _ZIP, _OLD_EXCEL, _PARQUET = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 """The bytes with which such files start."""

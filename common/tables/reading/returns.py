@@ -1,16 +1,13 @@
 """From a table of prices or returns to each period's returns, in order of date."""
 
-import logging
-
 import numpy as np
 import polars as pl
 
+from byzmd.common import log
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.tables.names import key
 from byzmd.common.tables.reading.table import Table
-
-log = logging.getLogger("byzmd")
 
 _DATE_NAMES = ("date", "dates", "datetime", "timestamp", "time", "day", "month", "year", "period")
 _DAYS = (

@@ -3,7 +3,6 @@
 import copy
 import difflib
 import functools
-import logging
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from byzmd.common import log
 from byzmd.common.arrays import Array
 from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import MAX_NUMBER, MAX_TEXT
@@ -19,8 +19,6 @@ from byzmd.common.tables.reading import numerals
 from byzmd.common.tables.reading.labels import Labels
 from byzmd.common.tables.reading.layout import Grid, data_rows
 from byzmd.common.tables.reading.numerals import Kind
-
-log = logging.getLogger("byzmd")
 
 INDEX = "(index)"
 """Stands for the name of the first column that has none, if that holds text, as dates do."""

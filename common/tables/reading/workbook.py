@@ -1,7 +1,6 @@
 """The header and the cells of an Excel workbook (.xlsx)."""
 
 import io
-import logging
 import re
 import warnings
 import zipfile
@@ -16,6 +15,7 @@ from xml.etree.ElementTree import iterparse
 import openpyxl
 from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
+from byzmd.common import log
 from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import check_inflation, check_size
 from byzmd.common.tables.names import key, listing, quote
@@ -28,8 +28,6 @@ from byzmd.common.tables.reading.layout import (
     text_frame,
 )
 from byzmd.common.tables.reading.numerals import TWO_WAYS
-
-log = logging.getLogger("byzmd")
 
 _SHEET_ROWS = 2**20
 """The most that Excel allows."""

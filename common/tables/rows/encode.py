@@ -1,10 +1,10 @@
 """From a table to numbers, under a schema."""
 
-import logging
 from collections.abc import Iterator
 
 import numpy as np
 
+from byzmd.common import log
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
@@ -15,8 +15,6 @@ from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.survey import CODES, FEW
-
-log = logging.getLogger("byzmd")
 
 _ODD, _FAR = 4, 20
 """In scales from the center. At most a 16th of the training rows lie beyond the one, and a 400th

@@ -1,11 +1,11 @@
 """Which of a table's columns can be features, and which would spoil a model."""
 
-import logging
 import re
 from contextlib import suppress
 
 import polars as pl
 
+from byzmd.common import log
 from byzmd.common.arrays import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.errors import InputError
@@ -16,8 +16,6 @@ from byzmd.common.tables.reading.numerals import SAMPLE, Kind
 from byzmd.common.tables.reading.returns import date_column
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema.survey import FEW, RARE, tally
-
-log = logging.getLogger("byzmd")
 
 _NAMELESS = re.compile(r"\(index\)|unnamed: \d+(\.\d+|_level_\d+)?|\.\.\.\d+")
 """What `Table`, pandas and R's readr call a column that had no name, most often a saved index."""

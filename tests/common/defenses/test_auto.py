@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from support.by_hand import make_round
 
-from byzmd.common.arrays import LARGEST
-from byzmd.common.columns import WHOLE
+from byzmd.common.arrays import LARGEST, WHOLE
 from byzmd.common.defenses import make_defense, rowwise
 from byzmd.common.defenses.auto import passes
 from byzmd.common.defenses.base import Setting

@@ -6,12 +6,12 @@ from support.puppets import report
 from support.rig import DIM, Rig, play
 
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import PROTOCOL
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.queries.opening import Opening
 from byzmd.common.tables.checks.findings import Finding
-from byzmd.common.version import PROTOCOL
 from byzmd.master.core.reports import Reports
-from byzmd.master.core.seating import Standing
+from byzmd.master.core.roster import Standing
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.members import LateCheck, Terms
 from byzmd.master.protocol.outputs import Ending

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from byzmd.common.columns import WHOLE, Columns
+from byzmd.common.arrays import WHOLE, Columns
 from byzmd.common.defenses.base import Setting
 from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry

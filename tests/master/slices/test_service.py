@@ -12,8 +12,9 @@ from grpc import StatusCode
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
 from byzmd.common.credentials.cluster import Cluster
+from byzmd.common.errors import PeerError
 from byzmd.common.queries.gradient import Gradient
-from byzmd.common.wire.chunks import PeerError, encode
+from byzmd.common.wire.chunks import encode
 from byzmd.master.protocol.broadcast import Broadcast, Seal, Tickets
 from byzmd.master.slices.service import SliceService
 from byzmd.master.transport.listener import listen

@@ -11,7 +11,7 @@ import pytest
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import wire
-from byzmd.common.errors import InputError, SiteDeclines
+from byzmd.common.errors import InputError, PeerError, SiteDeclines
 from byzmd.common.job import make_job
 from byzmd.common.problems import Source
 from byzmd.common.queries import query_named
@@ -19,7 +19,6 @@ from byzmd.common.queries.gradient import Gradient
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.tables.names import digest
 from byzmd.common.tables.schema import Column, Schema
-from byzmd.common.wire.chunks import PeerError
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.settings import configure
 from byzmd.worker.site.audit import Audit
