@@ -10,12 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from byzmd.common import defenses
-from byzmd.common.arrays import LARGEST, Array, Norm, Shapes
+from byzmd.common import LARGEST, Array, Constants, InputError, Norm, RunError, Shapes, defenses
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict, accusation
-from byzmd.common.errors import InputError, RunError
 from byzmd.common.job.weighting import EQUAL, site_weights, spell_weighting
-from byzmd.common.theory import Constants
 
 MAX_SEATS = 20_000
 

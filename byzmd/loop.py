@@ -17,9 +17,7 @@ from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
-from byzmd.common import log, specs
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError, RunError, SiteDeclines
+from byzmd.common import Array, InputError, RunError, SiteDeclines, log, specs
 from byzmd.common.problems import Source
 from byzmd.common.problems.layout import MEASURED, TRAINED, Entry, Layout, Loop
 from byzmd.common.queries.gradient import Gradient

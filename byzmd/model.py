@@ -11,9 +11,8 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError
 from byzmd.common.brief import LOOP, TABLE_PROBLEMS
-from byzmd.common.errors import InputError
 from byzmd.common.files.model_folder import SCHEMA, StoredModel
 from byzmd.common.problems.layout import Layout
 from byzmd.common.problems.supervised import all_scores

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from byzmd.common import VERSION
-from byzmd.common.errors import InputError
+from byzmd.common import VERSION, InputError
 from byzmd.common.problems.table import class_scores
 from byzmd.common.tables.names import key, label_key
 from byzmd.common.tables.schema import Column

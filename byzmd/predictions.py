@@ -8,8 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from byzmd.common import log
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, log
 from byzmd.common.files import replace_text, replacing
 from byzmd.common.files.model_folder import StoredModel
 from byzmd.common.job.file import read_stored_job

@@ -9,23 +9,19 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import wire
-from byzmd.common.arrays import State
+from byzmd.common import PeerError, RunError, State, sub_seed, wire
 from byzmd.common.brief import Brief
 from byzmd.common.defenses import ORACLE, make_defense
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
-from byzmd.common.errors import PeerError, RunError
 from byzmd.common.job import Job
 from byzmd.common.privacy.accounting import epsilon_of
 from byzmd.common.privacy.settings import Release
 from byzmd.common.problems import Source
 from byzmd.common.process import Interrupts
 from byzmd.common.queries.base import Query
-from byzmd.common.seeds import sub_seed
 from byzmd.common.wire.packing import Packed, unpack
 from byzmd.deploy.shards import attack_plan, deal_shards, supplies
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster, Seat, Seating
+from byzmd.master.core import Reports, Roster, Seat, Seating
 from byzmd.master.holding import HERE
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog
@@ -34,7 +30,7 @@ from byzmd.master.studies.base import Poll, conduct
 from byzmd.master.studies.start import Supplies
 from byzmd.master.studies.train import Training
 from byzmd.worker.attacks import faults
-from byzmd.worker.attacks.collusion import Collusion
+from byzmd.worker.attacks.coalition import Collusion
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.audit import Audit
 from byzmd.worker.site.budget import Budget

@@ -6,8 +6,7 @@ import re
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from byzmd.common.errors import InputError
-from byzmd.common.plain import typed
+from byzmd.common import InputError, typed
 from byzmd.common.privacy.accounting import plan
 from byzmd.common.privacy.settings import Privacy, Release
 

@@ -13,7 +13,7 @@ import docker
 from docker.errors import DockerException, NotFound
 from docker.models.containers import Container
 
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import InputError, RunError
 from byzmd.deploy.compose import HOST
 from byzmd.deploy.injection import State
 

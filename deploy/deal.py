@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common import wire
-from byzmd.common.arrays import Array, dual_norm
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, dual_norm, sub_seed, wire
 from byzmd.common.job import Job
 from byzmd.common.job.weighting import EQUAL
 from byzmd.common.problems import Source
-from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.local import LocalTable
 from byzmd.common.tables.names import in_order, key, listing, quote

@@ -5,9 +5,8 @@ import time
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from byzmd.common import InputError, RunError, listed
 from byzmd.common.defenses import traits
-from byzmd.common.errors import InputError, RunError
-from byzmd.common.names import listed
 
 PREFIX = "injected-"
 """How an injected worker's name begins. The defense never sees names."""

@@ -17,11 +17,9 @@ from typing import IO, Any
 
 import psutil
 
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import InputError, RunError, listed, sub_seed
 from byzmd.common.files import writing
 from byzmd.common.job import Job
-from byzmd.common.names import listed
-from byzmd.common.seeds import sub_seed
 from byzmd.deploy.shards import attack_plan, deal_shards, supplies, write_orders
 from byzmd.master.protocol.deadline import LONGEST, Waits
 from byzmd.master.record.folder import LEDGERS, RunFolder, open_folder

@@ -10,9 +10,8 @@ from grpc import StatusCode
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd._proto.byzmd_pb2_grpc import OperatorStub
+from byzmd.common import RunError, printable
 from byzmd.common.credentials.cluster import Cluster
-from byzmd.common.errors import RunError
-from byzmd.common.names import printable
 from byzmd.worker.link.connection import Link
 
 

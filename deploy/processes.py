@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 import psutil
 
-from byzmd.common.errors import RunError
+from byzmd.common import RunError
 from byzmd.common.files import check_writable, replace_text, state_folder
 from byzmd.common.wire import split_address
 from byzmd.deploy.injection import State

@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import IO
 
-from byzmd.common import log
-from byzmd.common.errors import InputError
+from byzmd.common import Constants, InputError, log
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
-from byzmd.common.theory import Constants
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.studies.start import Supplies, inherited_schema
 from byzmd.worker.attacks import make_attack

@@ -12,17 +12,13 @@ from typing import Any
 
 import psutil
 
-from byzmd.common import log
-from byzmd.common.arrays import WHOLE, Array, Columns
+from byzmd.common import WHOLE, Array, Columns, InputError, log
 from byzmd.common.defenses import check_tolerance, make_defense
 from byzmd.common.defenses.base import Defense, Setting
-from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
-from byzmd.master.core.core import Core
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Seating
+from byzmd.master.core import Core, Reports, Seating
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.checkpoint import Checkpoint, Part, read_columns

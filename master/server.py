@@ -13,14 +13,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from byzmd.common import log
-from byzmd.common.errors import ByzmdError, DivergedError, InputError, RunError
+from byzmd.common import ByzmdError, Constants, DivergedError, InputError, RunError, listed, log
 from byzmd.common.job import Job
-from byzmd.common.names import listed
 from byzmd.common.problems import Source
 from byzmd.common.process import run_loop
-from byzmd.common.theory import Constants
-from byzmd.master.core.roster import Roster
+from byzmd.master.core import Roster
 from byzmd.master.holding import SliceLost, log_memory
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Waits
 from byzmd.master.protocol.machine import Machine

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from byzmd.common import VERSION
-from byzmd.common.errors import InputError
+from byzmd.common import VERSION, InputError, natural_order
 from byzmd.common.job import Job
-from byzmd.common.names import natural_order
 from byzmd.master.page.notices import warnings
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record

@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 
-from byzmd.common.errors import ByzmdError
+from byzmd.common import ByzmdError
 from byzmd.worker.launch import Orders, follow
 
 

@@ -75,7 +75,7 @@ def _workers(orders: Orders, rows: memoryview) -> list[Worker]:
 
         link = Link(orders.address, Invite.parse(orders.invite, Path("the launcher's invite")))
     if orders.plan:
-        from byzmd.worker.attacks.collusion import Collusion, copies, read_plan
+        from byzmd.worker.attacks.coalition import Collusion, copies, read_plan
 
         plan = read_plan(orders.plan)
         if plan.attack.colludes and orders.seeds:

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from byzmd.common import InputError, check_name
 from byzmd.common.brief import LOOP_PRIVACY
-from byzmd.common.errors import InputError
 from byzmd.common.files import check_writable
 from byzmd.common.files.model_folder import MODEL, SCHEMA
-from byzmd.common.names import check_name
 from byzmd.common.problems import Source
 from byzmd.common.wire import KEEPALIVE, is_loopback
 from byzmd.worker.attacks import make_attack

@@ -12,8 +12,7 @@ import typer
 
 from byzmd.cli.console import start_logging
 from byzmd.cli.options import switch
-from byzmd.common import VERSION, log
-from byzmd.common.errors import ByzmdError, InputError
+from byzmd.common import VERSION, ByzmdError, InputError, log
 from byzmd.common.process import keep_freed_memory
 
 COMMANDS = {

@@ -6,8 +6,7 @@ from typing import Any
 
 from byzmd.cli.console import aligned, labelled, number
 from byzmd.cli.options import argument
-from byzmd.common.errors import InputError
-from byzmd.common.names import listed, printable, visible
+from byzmd.common import InputError, listed, printable, visible
 
 Row = dict[str, Any]
 

@@ -11,9 +11,8 @@ import typer
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import JSON, JSON_LOGS
 from byzmd.cli.train import train
-from byzmd.common import log
+from byzmd.common import RunError, log
 from byzmd.common.credentials.cluster import Cluster
-from byzmd.common.errors import RunError
 from byzmd.common.files import replace_text
 from byzmd.common.job import KEYS, Job
 from byzmd.deploy.compose import CA, DESK_PORT, HOST

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from byzmd.common import log
-from byzmd.common.names import listed, printable, visible
+from byzmd.common import listed, log, printable, visible
 
 if TYPE_CHECKING:
     from rich.progress import Progress

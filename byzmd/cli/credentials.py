@@ -5,12 +5,10 @@ import os
 from pathlib import Path
 
 from byzmd.cli.options import CLUSTER, argument, option
-from byzmd.common import log
+from byzmd.common import ByzmdError, InputError, listed, log
 from byzmd.common.credentials.certificates import CA_DAYS, Pair, check_ca, read_text
 from byzmd.common.credentials.cluster import DEFAULT_FOLDER, INVITE_DAYS, REGISTER, Cluster
-from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.files import make_folder, replace_text, writing
-from byzmd.common.names import listed
 from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback
 from byzmd.deploy.operator import Operator
 

@@ -8,10 +8,8 @@ from pathlib import Path
 import typer
 
 from byzmd.cli.options import ENCODING, argument, option, switch
-from byzmd.common import log, specs
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, log, printable, specs, visible
 from byzmd.common.files import replace_text, replacing, writing
-from byzmd.common.names import printable, visible
 
 FORMATS = ("onnx",)
 FOLDER = argument("DIR", "A run folder, or the one that a worker kept.")

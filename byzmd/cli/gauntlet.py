@@ -39,12 +39,11 @@ def gauntlet(
 
     from byzmd.gauntlet import plan, report, runner, scores, tables
     from byzmd.gauntlet.journal import RUNS, Journal
-    from byzmd.gauntlet.ray_pool import on_ray
 
     with contextlib.redirect_stdout(sys.stderr):
         grid = plan.plan_grid(settings, defenses, attacks, byzantine, steps, seeds)
         folder = plan.output_folder(settings.get("out"), grid)
-        pool = on_ray(ray, jobs) if ray else contextlib.nullcontext(jobs)
+        pool = runner.on_ray(ray, jobs) if ray else contextlib.nullcontext(jobs)
         try:
             with pool as processes:
                 results = runner.run_grid(grid, Journal(folder / RUNS), processes, metric)

@@ -10,9 +10,7 @@ import typer
 from byzmd.cli.credentials import find_operator
 from byzmd.cli.options import CLUSTER, INSECURE, argument, option, switch
 from byzmd.cli.worker import own_source
-from byzmd.common import log
-from byzmd.common.errors import InputError
-from byzmd.common.names import listed
+from byzmd.common import InputError, listed, log
 from byzmd.deploy import injection
 from byzmd.deploy.injection import Host
 from byzmd.deploy.processes import Processes

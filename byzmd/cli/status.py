@@ -7,7 +7,7 @@ from typing import Any
 from byzmd.cli.console import constraint, departure, labelled, number, speed
 from byzmd.cli.credentials import find_operator
 from byzmd.cli.options import CLUSTER, INSECURE, argument, switch
-from byzmd.common.names import listed, printable
+from byzmd.common import listed, printable
 
 
 def status(

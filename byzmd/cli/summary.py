@@ -6,7 +6,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from byzmd.cli.console import aligned, departure, excess, labelled, number, speed
-from byzmd.common.names import listed, printable
+from byzmd.common import listed, printable
 from byzmd.master.page.tables import by_site, grid, metric_notes, most_spent
 
 MOST_REASONS = 20

@@ -12,7 +12,7 @@ from byzmd.api import resolve_job
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import CLUSTER, INSECURE, JSON, JSON_LOGS, NETWORK, OUTPUT, option, switch
 from byzmd.cli.summary import summary
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import InputError, RunError
 from byzmd.common.job import Job
 from byzmd.common.process import interrupt_once
 from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback, split_address

@@ -4,9 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from byzmd.cli.options import JSON_LOGS, argument, option, switch
-from byzmd.common import specs
+from byzmd.common import InputError, specs
 from byzmd.common.brief import BUILT_IN_PROBLEMS
-from byzmd.common.errors import InputError
 from byzmd.common.problems import Source
 
 CONTROL = "This site's control"

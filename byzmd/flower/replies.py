@@ -7,8 +7,7 @@ import numpy as np
 from flwr.app import Array as FlowerArray
 from flwr.app import ArrayRecord, MetricRecord, RecordDict
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError
 
 STATISTICS = ("running_mean", "running_var", "moving_mean", "moving_variance")
 """How PyTorch and Keras end the names of BatchNorm's statistics."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from byzmd.common import InputError
 from byzmd.common.defenses import DEFENSES, ORACLE, check_defense
-from byzmd.common.errors import InputError
 from byzmd.common.job import Job, make_job
 from byzmd.worker.attacks import make_attack
 

@@ -9,8 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from byzmd.common import VERSION, specs
-from byzmd.common.errors import InputError
+from byzmd.common import VERSION, InputError, specs
 from byzmd.common.files import make_folder, private_file, writing
 from byzmd.common.job import Job
 from byzmd.worker.attacks import split_attack

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from byzmd.common import log, specs
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, log, specs
 from byzmd.common.job import make_job
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid, Step
 from byzmd.gauntlet.journal import REPORTS, RUNS, job_key

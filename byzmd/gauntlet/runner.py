@@ -1,4 +1,4 @@
-"""Runs the cells that are not finished yet, in parallel."""
+"""Runs the cells that are not finished yet, in parallel: in local processes, or on Ray."""
 
 import contextlib
 import functools
@@ -12,13 +12,13 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from byzmd.common import log
-from byzmd.common.errors import RunError, ToleranceError
+from byzmd.common import RunError, ToleranceError, log
 from byzmd.common.job import Job
 from byzmd.deploy.shards import deal_shards
 from byzmd.gauntlet.grid import Cell, Grid
 from byzmd.gauntlet.journal import Journal, Outcome, job_key
 from byzmd.gauntlet.scores import choose_metric
+from byzmd.master.slices.cluster import connected
 from byzmd.master.studies.start import Supplies
 from byzmd.simulator import simulate
 
@@ -109,3 +109,25 @@ def run_job(job: Job) -> Outcome:
 
 def _since(began: float) -> float:
     return round(time.process_time() - began, 3)
+
+
+@contextlib.contextmanager
+def on_ray(address: str, processes: int | None) -> Iterator[int]:
+    """Gives the number of runs at a time: `processes`, up to one for each of the cluster's CPUs."""
+    with connected(address):
+        import ray
+        from ray.util.joblib.ray_backend import RayBackend
+
+        class Streaming(RayBackend):  # type: ignore[misc]
+            supports_return_generator = True  # So each run reaches the journal when it ends.
+
+        if not (cpus := int(ray.cluster_resources().get("CPU", 0))):
+            raise RunError(f"the Ray cluster at {address} offers no CPU")
+        options = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
+        try:
+            with joblib.parallel_config(Streaming(ray_remote_args=options)):
+                yield min(cpus, processes or cpus)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except ray.exceptions.RayError:
+            raise RunError("Ray has lost a node; the same command goes on from there") from None

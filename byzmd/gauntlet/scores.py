@@ -7,8 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from byzmd.common import specs
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, specs
 from byzmd.gauntlet.grid import Cell, Step
 from byzmd.gauntlet.journal import Outcome
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, sampler
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 from byzmd.common.problems.base import Shard
 
 Data: TypeAlias = Dataset[Any] | DataLoader[Any]

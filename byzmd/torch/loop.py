@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import Array, InputError, RunError
 from byzmd.common.problems.layout import FIXED, MEASURED, TRAINED
 from byzmd.loop import EXACT, Turns, take_turns
 from byzmd.torch.state import layout_of, trainable

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 from byzmd.torch.objective import PADDING, Objective, class_axis, mapped, scores_of
 
 Measure: TypeAlias = Callable[[Any, Any], Tensor | float]

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 
 Loss: TypeAlias = Callable[[Any, Any], Tensor]
 Trigger: TypeAlias = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]

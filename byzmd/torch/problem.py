@@ -15,9 +15,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn.modules.batchnorm import _NormBase
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
-from byzmd.common.names import listed
+from byzmd.common import Array, InputError, listed
 from byzmd.common.problems.base import Shard
 from byzmd.torch.batches import Data, Indexed, Stream, following, make_batches
 from byzmd.torch.metrics import Measure, score

@@ -16,9 +16,8 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError
 from byzmd.common.brief import LOOP
-from byzmd.common.errors import InputError
 from byzmd.common.problems.layout import FIXED, MEASURED, TRAINED, Entry, Layout
 
 LAYOUT = "/layout"

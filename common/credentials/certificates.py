@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 from byzmd.common.files.typed import read_typed
 
 CA_DAYS = 3650

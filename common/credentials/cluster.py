@@ -11,14 +11,12 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from byzmd.common import specs
+from byzmd.common import InputError, RunError, check_name, specs
 from byzmd.common.credentials import certificates
 from byzmd.common.credentials.certificates import Pair, Validity, fingerprint, read_text, validity
 from byzmd.common.credentials.invite import Invite
-from byzmd.common.errors import InputError, RunError
 from byzmd.common.files import check_format, make_folder, replace_text, writing
 from byzmd.common.files.locks import locking
-from byzmd.common.names import check_name
 from byzmd.common.wire import split_address
 
 FORMAT = 1

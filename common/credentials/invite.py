@@ -8,9 +8,9 @@ from typing import Self
 import grpc
 import tomli_w
 
+from byzmd.common import InputError
 from byzmd.common.credentials import certificates
 from byzmd.common.credentials.certificates import Pair, read_text
-from byzmd.common.errors import InputError
 from byzmd.common.files import check_format
 from byzmd.common.wire import split_address
 

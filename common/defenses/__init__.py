@@ -3,12 +3,10 @@
 import functools
 from collections.abc import Callable
 
-from byzmd.common import specs
+from byzmd.common import Constants, InputError, ToleranceError, specs
 from byzmd.common.defenses.base import Defense, Setting, Traits
 from byzmd.common.defenses.user import UserDefense
-from byzmd.common.errors import InputError, ToleranceError
-from byzmd.common.options import split_own, with_options
-from byzmd.common.theory import Constants
+from byzmd.common.specs import split_own, with_options
 
 DEFENSES = {
     "auto": "byzmd.common.defenses.auto.defense:Auto",

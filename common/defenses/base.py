@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from byzmd.common.arrays import WHOLE, Array, Columns, Mask, Norm, Shapes, State
-from byzmd.common.theory import Constants
+from byzmd.common import WHOLE, Array, Columns, Constants, Mask, Norm, Shapes, State
 
 Gradients = Callable[[Array], Array]
 

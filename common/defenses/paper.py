@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State, dual_norm
+from byzmd.common import Array, InputError, Mask, RunError, State, dual_norm
 from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
-from byzmd.common.errors import InputError, RunError
 
 REASONS = {
     "pull": "its gradients, summed along the path of the weights, strayed beyond I_A",

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from byzmd.common.arrays import LARGEST, Array
+from byzmd.common import LARGEST, Array
 
 T = TypeVar("T")
 

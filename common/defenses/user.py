@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, State
+from byzmd.common import Array, InputError, State
 from byzmd.common.defenses.base import Round, Verdict
-from byzmd.common.errors import InputError
 
 
 class UserDefense:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.exact.jury import Pool, capped_variances
 from byzmd.common.exact.newton import Estimate
 from byzmd.common.exact.shares import VAGUE, estimates, others

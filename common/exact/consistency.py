@@ -15,7 +15,7 @@ import math
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.exact.floors import grain
 from byzmd.common.exact.sums import DAMPING, SHIFT_STEPS, Report, Sums, damped
 from byzmd.common.tables.schema import Schema

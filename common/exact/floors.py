@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.exact.sums import DAMPING, Sums, damped
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema

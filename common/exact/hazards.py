@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.exact.jury import Pool
 from byzmd.common.exact.sums import DAMPING, SHIFT_STEPS, Report, Summand, Sums, spread
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
-from byzmd.common.errors import RunError
+from byzmd.common import Array, Mask, RunError
 from byzmd.common.exact.consistency import Witness
 from byzmd.common.exact.shares import SCARCE, Panel
 from byzmd.common.exact.sums import Report, Sums, damped

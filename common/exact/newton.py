@@ -9,8 +9,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import RunError
+from byzmd.common import Array, RunError
 from byzmd.common.exact.jury import Jury, Pool, Rules
 from byzmd.common.exact.sums import Report, damped
 from byzmd.common.tables.schema import Schema

@@ -11,7 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.exact.sums import Sums, damped
 
 FALSE_ALARMS = 0.001

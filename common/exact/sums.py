@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.problems.supervised import Supervised, all_scores
 from byzmd.common.tables.rows import Rows
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.tables.schema import Column, Schema
 
 INTERCEPT, EMPTY = "intercept", "(empty)"

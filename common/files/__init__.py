@@ -15,7 +15,7 @@ from pathlib import Path
 from platformdirs import user_state_path
 from safetensors import SafetensorError
 
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import InputError, RunError
 
 FILE, FOLDER = 0o600, 0o700
 READER_SECONDS = 5.0

@@ -9,11 +9,9 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError, typed
 from byzmd.common.brief import TABLE_PROBLEMS, ProblemSettings
-from byzmd.common.errors import InputError
 from byzmd.common.files import check_format, replace_text, replacing
-from byzmd.common.plain import typed
 
 FORMAT = 1
 MODEL, SCHEMA = "model.safetensors", "schema.json"

@@ -6,7 +6,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 
 
 def read_typed(path: Path, most_mib: int | None = None, errors: str = "strict") -> str:

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from byzmd.common import specs
-from byzmd.common.arrays import WHOLE, Columns
+from byzmd.common import WHOLE, Columns, specs
 from byzmd.common.geometries.adaptive import AdaGrad, Adam
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.geometries.entropic import L1Ball, Simplex

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from byzmd.common.arrays import Array, State
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, State
 from byzmd.common.geometries.base import MOST_GROWTH, Geometry
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8

@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from byzmd.common.arrays import LARGEST, Array, State, dual_norm
-from byzmd.common.errors import InputError
+from byzmd.common import LARGEST, Array, InputError, State, dual_norm
 from byzmd.common.geometries.base import Geometry
 
 

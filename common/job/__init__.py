@@ -5,10 +5,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from byzmd.common import specs
+from byzmd.common import InputError, specs
 from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, LOOP
 from byzmd.common.defenses import traits
-from byzmd.common.errors import InputError
 from byzmd.common.job.conflicts import conflict
 from byzmd.common.job.settings import KEYS, MAX_WORKERS, Job, flag, word
 from byzmd.common.job.weighting import EQUAL, ROWS

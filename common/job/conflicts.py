@@ -1,9 +1,9 @@
 """The settings of a job that do not work together, each with the words that refuse it."""
 
+from byzmd.common import listed
 from byzmd.common.brief import LOOP_PRIVACY
 from byzmd.common.job.settings import Job, flag
 from byzmd.common.job.weighting import EQUAL
-from byzmd.common.names import listed
 
 STOCHASTIC_KEYS = (
     *("epsilon", "constraint", "step", "schedule", "warmup", "weight_decay", "local_steps"),

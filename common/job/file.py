@@ -8,8 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from byzmd.common import specs
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, specs
 from byzmd.common.files import check_format
 from byzmd.common.files.typed import parse_toml, read_typed
 from byzmd.common.job import KEYS, Job

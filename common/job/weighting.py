@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError
 
 EQUAL, ROWS = "equal", "rows"
 WIDEST_RATIO = 1e9

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError
 from byzmd.common.privacy.settings import Release
 
 _HIGH_ORDERS = 40, 48, 64, 96, 128, 256, 512, 1024

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 
 MOST_RUNS = 200
 """With so many, a site's quantiles are within a quarter of a percentile."""

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.privacy.randomness import Uniform, gaussian
 
 NUMBER_QUERIES = 3

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.privacy.settings import Release
 
 BLOCK = 2**23

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from byzmd.common.errors import InputError, Refusal
+from byzmd.common import InputError, Refusal
 
 DELTA = 1e-5
 """The usual choice, and well below one over the rows of a site with up to some ten thousand."""

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from byzmd.common import specs
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, specs
 from byzmd.common.problems.base import Problem, Shard
 from byzmd.common.problems.layout import Loop
 from byzmd.common.problems.members import CompleteProblem

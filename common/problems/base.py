@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.privacy.randomness import keyed_rng
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema

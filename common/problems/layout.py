@@ -9,10 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, typed
 from byzmd.common.files import check_format
-from byzmd.common.plain import typed
 
 FORMAT = 1
 TRAINED, MEASURED, FIXED = "trained", "measured", "fixed"

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Shapes, valid_rows
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, Shapes, valid_rows
 from byzmd.common.problems.base import Problem
 from byzmd.common.scores.base import Scorer
 

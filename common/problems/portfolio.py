@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.sampled import SampledProblem
 from byzmd.common.tables.rows import Rows

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.base import Problem

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.random import Generator
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.problems.sampled import SampledProblem
 from byzmd.common.problems.trigger import triggered
 from byzmd.common.tables.names import key

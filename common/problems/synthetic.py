@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from byzmd.common.arrays import Array, dual_norm
+from byzmd.common import Array, dual_norm
 from byzmd.common.geometries.base import Geometry
 
 SUPPORT = 5

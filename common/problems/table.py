@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError, Refusal
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.errors import InputError, Refusal
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.base import Problem
 from byzmd.common.problems.portfolio import Portfolio

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from byzmd.common import specs
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, specs
 from byzmd.common.tables.names import key
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Column, Schema

@@ -5,8 +5,7 @@ import importlib
 import pkgutil
 from typing import Any
 
-from byzmd.common.errors import RunError
-from byzmd.common.names import printable
+from byzmd.common import RunError, printable
 from byzmd.common.queries.base import Query
 
 

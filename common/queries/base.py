@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, 
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
+from byzmd.common import Array, PeerError, Refusal, RunError, typed
 from byzmd.common.brief import Brief
-from byzmd.common.errors import PeerError, Refusal, RunError
-from byzmd.common.plain import typed
 from byzmd.common.privacy.settings import Floors, Release
 from byzmd.common.problems.layout import Loop
 from byzmd.common.problems.members import CompleteProblem

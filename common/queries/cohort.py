@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask, Refusal
 from byzmd.common.brief import DESCRIBE
-from byzmd.common.errors import Refusal
 from byzmd.common.privacy import cells
 from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, Text
 from byzmd.common.queries.base import Answer, Data

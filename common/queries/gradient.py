@@ -8,8 +8,7 @@ import math
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from byzmd.common.arrays import LARGEST, Array
-from byzmd.common.plain import typed
+from byzmd.common import LARGEST, Array, typed
 from byzmd.common.privacy.settings import Release
 from byzmd.common.queries.base import Answer, Data, Purse, Query
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.base import Answer, Data

@@ -9,8 +9,7 @@ import json
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import LARGEST, is_valid
-from byzmd.common.plain import typed
+from byzmd.common import LARGEST, is_valid, typed
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Answer, Data, Query
 

@@ -10,15 +10,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from byzmd.common import log
-from byzmd.common.arrays import Array
-from byzmd.common.errors import Refusal
+from byzmd.common import Array, Refusal, listed, log, printable, typed
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT, blurred, grain, withhold
 from byzmd.common.exact.hazards import Hazards
 from byzmd.common.exact.sums import Report, Summand, Sums
-from byzmd.common.names import listed, printable
-from byzmd.common.plain import typed
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.base import Answer, Data, Query

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError
 from byzmd.common.privacy import cells
 from byzmd.common.queries.base import Answer, Data, Query
 from byzmd.common.queries.sums import kept_rows, supervised

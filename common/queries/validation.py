@@ -4,10 +4,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from byzmd.common import log
-from byzmd.common.arrays import Array
+from byzmd.common import Array, Refusal, log
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.errors import Refusal
 from byzmd.common.privacy import cells
 from byzmd.common.problems.blur import Plain
 from byzmd.common.problems.supervised import all_scores

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 
 ROWS, SCORED, LOSS = range(3)
 """A tally starts with its rows, those of them that have a loss, and the sum of that loss."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, Scorer, are_counts, wilson
 
 MOST_BINS, FEWEST_BINS, ALL_BINS = 512, 16, 4096

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right, insort
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, Scorer, are_counts
 
 TARGETS, SQUARES = 3, 4

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common.arrays import LARGEST, Array
+from byzmd.common import LARGEST, Array
 from byzmd.common.scores.base import ROWS, Figures, Scorer, Z
 
 REACH = {"auc": 0.025, "r2": 0.05, "accuracy": 0.1, "recall": 0.15, "precision": 0.15}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 from byzmd.common.tables.checks import findings
 from byzmd.common.tables.checks.spellings import respellings
 from byzmd.common.tables.names import key, listing, quote

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import psutil
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 
 MAX_COLUMNS = 20_000
 MAX_CELLS = 200_000_000

@@ -5,10 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from byzmd.common import log
-from byzmd.common.arrays import Mask
+from byzmd.common import InputError, Mask, log
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.errors import InputError
 from byzmd.common.privacy.randomness import derive, keyed_rng
 from byzmd.common.tables.names import key
 from byzmd.common.tables.private import PrivateSummary

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 
 _FORMULA = r"^[=+\-@\t\r]."
 

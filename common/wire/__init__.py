@@ -7,8 +7,8 @@ from socket import AF_INET6, inet_ntop, inet_pton
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
+from byzmd.common import InputError
 from byzmd.common.brief import Brief
-from byzmd.common.errors import InputError
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 MAX_MESSAGE = 4 * 2**20 + 2**16

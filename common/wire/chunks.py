@@ -15,8 +15,7 @@ import xxhash
 from google.protobuf.message import DecodeError
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
-from byzmd.common.errors import PeerError
+from byzmd.common import Array, PeerError
 from byzmd.common.wire.packing import BF16, INT8, Packed, packed_bytes, unpack
 
 CHUNK_BYTES = 2**20

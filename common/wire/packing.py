@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common.arrays import Array, State
+from byzmd.common import Array, State
 from byzmd.common.brief import CODECS
 
 BF16, INT8 = CODECS

@@ -11,10 +11,8 @@ from typing import Any
 
 import grpc
 
-from byzmd.common import log
+from byzmd.common import RunError, log, natural_order
 from byzmd.common.credentials.cluster import Cluster
-from byzmd.common.errors import RunError
-from byzmd.common.names import natural_order
 from byzmd.common.problems import Source
 from byzmd.deploy.compose import METHOD, SERVICE
 from byzmd.deploy.shards import write_orders

@@ -13,7 +13,7 @@ from typing import Any
 
 import grpc
 
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import InputError, RunError
 from byzmd.common.files import state_folder
 from byzmd.deploy.compose import CA, DESK_PORT, HOST, METHOD, SERVICE
 

@@ -17,7 +17,7 @@ out from the noise, and creeps back up to 1.
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State
+from byzmd.common import Array, Mask, State
 
 RATE, DAMPING = 0.5, 1.0
 SMOOTHING = 0.05

@@ -7,7 +7,7 @@ over the run, where honest ones agree, and the round's mean leaves out those who
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State
+from byzmd.common import Array, Mask, State
 
 REASONS = {
     "understates": "its constraint values stay below the others', which hides a violation",

@@ -5,10 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State, is_valid
+from byzmd.common import Array, DivergedError, InputError, Mask, State, is_valid
 from byzmd.common.defenses import doubted_sizes, tolerance
 from byzmd.common.defenses.base import Defense, Gradients, Round, Verdict
-from byzmd.common.errors import DivergedError, InputError
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.job import Job
 from byzmd.common.queries.gradient import Beside, Gradient

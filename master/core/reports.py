@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from byzmd.common.arrays import Array, is_valid
-from byzmd.common.errors import DivergedError, PeerError
+from byzmd.common import Array, DivergedError, PeerError, is_valid
 from byzmd.common.queries.base import Query
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.job.weighting import site_weights
 
 

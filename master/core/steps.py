@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from byzmd.common import specs
-from byzmd.common.arrays import WHOLE, Array, Columns, State
-from byzmd.common.errors import InputError
+from byzmd.common import WHOLE, Array, Columns, InputError, State, specs
 from byzmd.common.geometries.adaptive import moments
 from byzmd.common.geometries.base import MOST_GROWTH, Geometry
 from byzmd.common.job import Job

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from byzmd.common.arrays import Array, State
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, State
 from byzmd.common.job import Job
 
 CHECKS = 10

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State
+from byzmd.common import Array, Mask, State
 from byzmd.common.job.weighting import EQUAL, site_weights
 from byzmd.common.job.weighting import ROWS as BY_ROWS
 from byzmd.common.problems import Probe
@@ -15,9 +15,7 @@ from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.scores.base import ROWS, Figures
 from byzmd.common.scores.pooling import BELIEVED, is_usable, judge
-from byzmd.master.core.core import Core
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Seating
+from byzmd.master.core import Core, Reports, Seating
 
 Metrics = dict[str, float | None]
 """None stands for a value that is not finite, which JSON cannot hold."""

@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
-from byzmd.common.names import listed, printable
+from byzmd.common import Array, Mask, listed, printable
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.tables.schema.constraints import parse_constraints
-from byzmd.master.core.core import Core
+from byzmd.master.core import Core
 from byzmd.master.metrics.evaluation import Metrics, finite
 
 ERRORS = 4.0

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 
 POINTS = 512
 """The most points of a curve, and the most columns of the map."""

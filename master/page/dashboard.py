@@ -14,8 +14,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from byzmd.common import log
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import InputError, RunError, log
 from byzmd.common.files.locks import retrying
 from byzmd.common.job import Job
 from byzmd.common.wire import split_address

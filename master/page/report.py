@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 from byzmd.common.job import Job, flag
 from byzmd.master.page.run import Run
 from byzmd.master.page.tail import Record

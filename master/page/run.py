@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError
 from byzmd.common.job import Job
 from byzmd.master.page.buckets import POINTS, Buckets, Curve
 from byzmd.master.page.members import Members

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from byzmd.common.names import printable
+from byzmd.common import printable
 from byzmd.master.page.tail import Record
 
 

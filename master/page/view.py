@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.master.page.buckets import Curve
 from byzmd.master.page.notices import BETTER, decline, trouble, warnings
 from byzmd.master.page.run import Run

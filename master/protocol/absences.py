@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzmd.common.names import duration, listed
-from byzmd.master.core.roster import Seating
+from byzmd.common import duration, listed
+from byzmd.master.core import Seating
 from byzmd.master.protocol.deadline import LONGEST
 from byzmd.master.protocol.exchange import Exchange
 from byzmd.master.protocol.outputs import Outputs

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.errors import PeerError
+from byzmd.common import PeerError
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import dtype_code, encode
 

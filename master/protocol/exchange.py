@@ -3,9 +3,9 @@
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.errors import PeerError
+from byzmd.common import PeerError
 from byzmd.common.wire.chunks import Assembler
-from byzmd.master.core.reports import Reports
+from byzmd.master.core import Reports
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Deadline
 

@@ -11,15 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import PROTOCOL, VERSION, wire
-from byzmd.common.arrays import Array
-from byzmd.common.errors import PeerError, RunError
+from byzmd.common import PROTOCOL, VERSION, Array, PeerError, RunError, printable, wire
 from byzmd.common.job import Job
-from byzmd.common.names import printable
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import decode
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster, Seating, Standing
+from byzmd.master.core import Reports, Roster, Seating, Standing
 from byzmd.master.protocol.absences import Absences
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import Deadline, Waits

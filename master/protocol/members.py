@@ -11,17 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import wire
-from byzmd.common.allowance import Allowance
+from byzmd.common import Allowance, natural_order, sub_seed, wire
 from byzmd.common.job import Job
-from byzmd.common.names import natural_order
 from byzmd.common.queries.base import Query
 from byzmd.common.queries.opening import Opening
-from byzmd.common.seeds import sub_seed
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.wire.chunks import checksum, encode
-from byzmd.master.core.core import Core
-from byzmd.master.core.roster import Roster, Seat
+from byzmd.master.core import Core, Roster, Seat
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Ending, Outputs, Status
 from byzmd.master.protocol.session import Session

@@ -7,8 +7,8 @@ from enum import Enum
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.errors import ByzmdError
-from byzmd.master.core.roster import Seating
+from byzmd.common import ByzmdError
+from byzmd.master.core import Seating
 
 Status = Enum(
     "Status",

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.allowance import Allowance
-from byzmd.common.errors import PeerError
+from byzmd.common import Allowance, PeerError
 from byzmd.common.wire import HEARTBEAT
 from byzmd.common.wire.chunks import Assembler, Piece
 from byzmd.master.protocol.broadcast import Broadcast

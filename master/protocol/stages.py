@@ -7,12 +7,10 @@ from collections.abc import Generator
 from typing import TypeAlias
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
-from byzmd.common.errors import RunError
-from byzmd.common.names import listed, natural_order
+from byzmd.common import Array, RunError, listed, natural_order
 from byzmd.common.wire import HEARTBEAT
 from byzmd.common.wire.chunks import encode
-from byzmd.master.core.roster import Seating, Standing
+from byzmd.master.core import Seating, Standing
 from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, UNTIMED_CAP
 from byzmd.master.protocol.exchange import Exchange

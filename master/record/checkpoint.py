@@ -18,8 +18,7 @@ import xxhash
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from byzmd.common.arrays import State
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, State
 from byzmd.common.files import check_format, replacing
 
 FORMAT = 3

@@ -8,9 +8,7 @@ from datetime import UTC, datetime
 from operator import countOf
 from typing import Any
 
-from byzmd.common import log
-from byzmd.common.allowance import Allowance
-from byzmd.common.errors import RunError
+from byzmd.common import Allowance, RunError, log
 from byzmd.common.job import MAX_WORKERS
 from byzmd.master.protocol.outputs import Event
 from byzmd.master.record.folder import EVENTS, RunFolder

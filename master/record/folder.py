@@ -11,7 +11,7 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import InputError, RunError
 from byzmd.common.files import (
     check_writable,
     private_file,

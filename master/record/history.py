@@ -9,13 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common import log
-from byzmd.common.allowance import Allowance
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Allowance, Array, InputError, log
 from byzmd.common.files import check_writable, restrict, writing
-from byzmd.master.core.core import Core
-from byzmd.master.core.reports import Reports
+from byzmd.master.core import Core, Reports
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.events import EventLog

@@ -6,9 +6,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from byzmd.common import VERSION, log
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import VERSION, Array, InputError, log
 from byzmd.common.files import replace_text
 from byzmd.common.files.model_folder import (
     MODEL,
@@ -19,9 +17,7 @@ from byzmd.common.files.model_folder import (
     write_model,
 )
 from byzmd.common.job import Job
-from byzmd.master.core.core import model_of
-from byzmd.master.core.guarantee import Guarantee
-from byzmd.master.core.roster import Seating
+from byzmd.master.core import Guarantee, Seating, model_of
 from byzmd.master.metrics.feasibility import assess
 from byzmd.master.record.checkpoint import read_checkpoint, read_columns
 from byzmd.master.record.events import EventLog

@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask, listed
 from byzmd.common.defenses.base import Verdict, accusation, worst_test
 from byzmd.common.job.weighting import ROWS, own_weights, size_cap
-from byzmd.common.names import listed
-from byzmd.master.core.core import Core
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Seating, Standing
+from byzmd.master.core import Core, Reports, Seating, Standing
 from byzmd.master.record.events import EventLog
 
 STATES = {

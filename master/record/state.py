@@ -14,10 +14,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from byzmd.common.errors import ByzmdError, DivergedError, RunError
+from byzmd.common import ByzmdError, DivergedError, RunError, duration
 from byzmd.common.files import check_format, replace_text
 from byzmd.common.files.locks import is_locked, locking
-from byzmd.common.names import duration
 
 STATE, STATE_LOCK = "state.json", "state.lock"
 FORMAT = 1

@@ -9,13 +9,10 @@ from pathlib import Path
 import ray
 from threadpoolctl import threadpool_limits
 
-from byzmd.common import wire
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError, wire
 from byzmd.common.credentials.cluster import Cluster
-from byzmd.common.errors import InputError
 from byzmd.common.process import keep_freed_memory
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Seating
+from byzmd.master.core import Reports, Seating
 from byzmd.master.holding import Blueprint, SliceLost
 from byzmd.master.protocol.broadcast import Broadcast, Seal
 from byzmd.master.protocol.outputs import Accounts

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import psutil
 
-from byzmd.common.errors import InputError, RunError
+from byzmd.common import InputError, RunError
 
 QUIET = {"RAY_IGNORE_UNHANDLED_ERRORS": "1", "GRPC_VERBOSITY": "NONE"}
 """When one slice fails, the calls to the others are dropped on purpose."""

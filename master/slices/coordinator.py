@@ -15,16 +15,12 @@ import numpy as np
 import ray
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import log, wire
-from byzmd.common.arrays import Array, Columns
-from byzmd.common.errors import ByzmdError, InputError, RunError
+from byzmd.common import Array, ByzmdError, Columns, InputError, RunError, log, wire
 from byzmd.common.files import make_folder, writing
 from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
 from byzmd.common.wire.chunks import dtype_code
-from byzmd.master.core.core import Core
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Seating
+from byzmd.master.core import Core, Reports, Seating
 from byzmd.master.holding import Blueprint, Holding, SliceLost
 from byzmd.master.protocol.broadcast import Seal, Tickets
 from byzmd.master.protocol.outputs import Accounts

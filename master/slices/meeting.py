@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Columns
-from byzmd.common.errors import InputError
+from byzmd.common import Array, Columns, InputError
 from byzmd.common.wire.packing import BLOCK, INT8
 from byzmd.master.holding import SliceLost
 

@@ -4,8 +4,7 @@ import asyncio
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array, is_valid
-from byzmd.common.errors import PeerError
+from byzmd.common import Array, PeerError, is_valid
 from byzmd.common.queries import query_named
 from byzmd.common.wire import HOLDS, TICKET
 from byzmd.common.wire.chunks import Assembler, decode

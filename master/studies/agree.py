@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from byzmd.common.errors import InputError, PeerError, RunError
+from byzmd.common import InputError, PeerError, RunError, sub_seed
 from byzmd.common.job import Job
 from byzmd.common.queries.columns import ColumnKinds
 from byzmd.common.queries.spellings import Spellings
 from byzmd.common.queries.summaries import Summaries
-from byzmd.common.seeds import sub_seed
 from byzmd.common.tables import votes
 from byzmd.common.tables.checks.findings import Finding, left_out_complaint
 from byzmd.common.tables.checks.spellings import other_spellings, respellings

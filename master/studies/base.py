@@ -4,12 +4,9 @@ from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar, cast
 
-from byzmd.common import log
-from byzmd.common.errors import PeerError
-from byzmd.common.names import listed, natural_order
+from byzmd.common import PeerError, listed, log, natural_order
 from byzmd.common.queries.base import Facts, Query
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Standing
+from byzmd.master.core import Reports, Standing
 
 T = TypeVar("T")
 

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from byzmd.common.allowance import Chore
-from byzmd.common.errors import InputError
-from byzmd.master.core.core import Core
-from byzmd.master.core.roster import Roster
+from byzmd.common import Chore, InputError
+from byzmd.master.core import Core, Roster
 from byzmd.master.holding import Holding
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.record.checkpoint import PARTS, Checkpoint, upgraded

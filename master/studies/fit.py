@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, is_valid
+from byzmd.common import Array, DivergedError, InputError, RunError, is_valid, listed
 from byzmd.common.defenses.base import Verdict
-from byzmd.common.errors import DivergedError, InputError, RunError
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.coefficients import SEPARATED, coefficients
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT
@@ -20,7 +19,6 @@ from byzmd.common.exact.sums import Report
 from byzmd.common.job import Job
 from byzmd.common.job.conflicts import against_exact
 from byzmd.common.job.weighting import capped
-from byzmd.common.names import listed
 from byzmd.common.privacy.settings import Floors
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.held_out import LEFT_OUT, HeldOut, without
@@ -28,9 +26,7 @@ from byzmd.common.queries.sums import RowSums, Told, withheld_for
 from byzmd.common.queries.survival import SHAPE, Survival
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
-from byzmd.master.core.core import Core
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Seating, Standing
+from byzmd.master.core import Core, Reports, Seating, Standing
 from byzmd.master.record.events import EventLog
 from byzmd.master.studies.base import Poll, Study
 

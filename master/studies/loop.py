@@ -4,19 +4,15 @@ from collections import Counter
 
 import numpy as np
 
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, listed, sub_seed
 from byzmd.common.job import Job
-from byzmd.common.names import listed
 from byzmd.common.problems import Source
 from byzmd.common.problems.layout import TRAINED, Layout, Loop
 from byzmd.common.queries.buffers import Buffers
 from byzmd.common.queries.first_weights import FirstWeights
 from byzmd.common.queries.layout import ModelLayout
 from byzmd.common.queries.measurement import Measurement
-from byzmd.common.seeds import sub_seed
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster, Seating
+from byzmd.master.core import Reports, Roster, Seating
 from byzmd.master.record.folder import RunFolder
 from byzmd.master.record.result import latest_model
 from byzmd.master.studies.base import Poll, Study, ask

@@ -5,20 +5,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError, round_rng, sub_seed
 from byzmd.common.brief import Brief
 from byzmd.common.defenses import make_defense
 from byzmd.common.defenses.base import Gradients, Setting
-from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
 from byzmd.common.problems import Probe, Source, make_problem
 from byzmd.common.problems.members import CompleteProblem
-from byzmd.common.seeds import round_rng, sub_seed
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.rows import Rows
-from byzmd.master.core.core import Core
-from byzmd.master.core.guarantee import Guarantee
+from byzmd.master.core import Core, Guarantee
 from byzmd.master.holding import HERE, Blueprint, DefenseMaker, Holding
 from byzmd.master.protocol.members import LateCheck
 from byzmd.master.record.events import EventLog

@@ -5,8 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from byzmd.common import VERSION
-from byzmd.common.errors import RunError
+from byzmd.common import VERSION, RunError
 from byzmd.common.files import replace_text
 from byzmd.common.job import Job
 from byzmd.common.tables.checks.findings import Finding

@@ -4,17 +4,13 @@ import time
 from functools import partial
 from typing import Any
 
-from byzmd.common import log
-from byzmd.common.allowance import Chore
-from byzmd.common.arrays import Array
-from byzmd.common.errors import DivergedError, RunError
+from byzmd.common import Array, Chore, DivergedError, RunError, log
 from byzmd.common.files.model_folder import StoredModel
 from byzmd.common.job import Job
 from byzmd.common.problems import make_problem
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.tables.schema import Schema
-from byzmd.master.core.reports import Reports
-from byzmd.master.core.roster import Roster, Seating, Standing
+from byzmd.master.core import Reports, Roster, Seating, Standing
 from byzmd.master.holding import HERE, Holding, SliceLost
 from byzmd.master.metrics.evaluation import Evaluation
 from byzmd.master.metrics.feasibility import current_violation

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.job import Job
 from byzmd.common.problems.table import make_table_problem

@@ -10,9 +10,7 @@ from typing import Any, TypeAlias, cast
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from byzmd.common import log, wire
-from byzmd.common.errors import InputError, RunError
-from byzmd.common.names import check_name
+from byzmd.common import InputError, RunError, check_name, log, wire
 from byzmd.master.protocol.outputs import Ending, Status
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"

@@ -11,7 +11,7 @@ import grpc
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd._proto.byzmd_pb2_grpc import OperatorServicer, add_OperatorServicer_to_server
-from byzmd.common.errors import PeerError
+from byzmd.common import PeerError
 from byzmd.common.wire.chunks import decode
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.session import Session

@@ -7,12 +7,10 @@ import functools
 import grpc
 from cryptography import x509
 
-from byzmd.common import log
+from byzmd.common import InputError, log, printable
 from byzmd.common.credentials.certificates import common_name, date_fault, fingerprint, out_of_date
 from byzmd.common.credentials.cluster import REGISTER, Cluster, Register
-from byzmd.common.errors import InputError
 from byzmd.common.job import MAX_WORKERS
-from byzmd.common.names import printable
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.transport.listener import Context, Door
 

@@ -7,10 +7,8 @@ from functools import partial, update_wrapper
 
 import numpy as np
 
-from byzmd.common import specs
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
-from byzmd.common.options import split_own, with_options
+from byzmd.common import Array, InputError, specs
+from byzmd.common.specs import split_own, with_options
 from byzmd.worker.attacks import adaptive, fixed, framing, hiding
 from byzmd.worker.attacks.backdoor import backdoor, flipped, plant
 from byzmd.worker.attacks.base import Attack, View

@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError
 from byzmd.common.defenses.base import Setting
-from byzmd.common.errors import InputError
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
 

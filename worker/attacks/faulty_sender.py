@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.queries import query_named
 from byzmd.common.wire.chunks import CHUNK_BYTES, Payload, encode
 from byzmd.worker.attacks.faults import effect

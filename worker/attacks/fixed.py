@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from byzmd.common.arrays import Array, dual_norm
+from byzmd.common import Array, dual_norm
 from byzmd.common.defenses.rowwise import gram, squared_distances
 from byzmd.worker.attacks.base import Attack, View, whole
 from byzmd.worker.attacks.moves import unit

@@ -5,12 +5,12 @@ Lengths are in units of σ, the median distance of an honest worker's momentum f
 
 import numpy as np
 
-from byzmd.common.arrays import Array, dual_norm
+from byzmd.common import Array, dual_norm
 from byzmd.common.defenses.auto.part import LONG_RATE
 from byzmd.common.defenses.rowwise import gram, squared_distances
+from byzmd.worker.attacks.adaptive import Shadow
 from byzmd.worker.attacks.base import View
 from byzmd.worker.attacks.moves import Momenta, unit, way, zero_sum_noise
-from byzmd.worker.attacks.shadow import Shadow
 
 CHOOSING_ROUNDS = 20
 VICTIMS = 2

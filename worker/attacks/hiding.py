@@ -5,7 +5,7 @@ Lengths are in units of σ, the median distance of an honest worker's momentum f
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.defenses.auto.part import LONG_RATE
 from byzmd.worker.attacks.base import View
 from byzmd.worker.attacks.moves import MEMORY, Momenta, unit, way, zero_sum_noise

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from byzmd.common.arrays import Array, dual_norm
+from byzmd.common import Array, dual_norm
 from byzmd.worker.attacks.base import View
 
 MEMORY = 0.9

@@ -5,16 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, State
+from byzmd.common import Array, InputError, State, round_rng
 from byzmd.common.brief import PLAIN_STEPS, Brief
-from byzmd.common.errors import InputError
 from byzmd.common.geometries import make_geometry
 from byzmd.common.geometries.adaptive import BETA1, BETA2, EPSILON, moments
 from byzmd.common.privacy.randomness import keyed_rng, private_gradient, secret_uniform
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.base import Query
 from byzmd.common.queries.gradient import Gradient, Reply
-from byzmd.common.seeds import round_rng
 
 if TYPE_CHECKING:
     from byzmd.common.queries.sums import RowSums

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from byzmd.common import InputError, PeerError
 from byzmd.common.brief import Brief
-from byzmd.common.errors import InputError, PeerError
 from byzmd.common.files import stored_secret
 from byzmd.common.privacy.randomness import derive
 from byzmd.common.privacy.settings import Floors

@@ -11,9 +11,7 @@ from urllib.parse import urlsplit
 
 import grpc
 
-from byzmd.common import wire
-from byzmd.common.errors import InputError, RunError
-from byzmd.common.names import printable
+from byzmd.common import InputError, RunError, printable, wire
 
 if TYPE_CHECKING:
     from byzmd.common.credentials.invite import Invite

@@ -9,11 +9,8 @@ import grpc
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import log, wire
-from byzmd.common.arrays import Array
+from byzmd.common import Array, PeerError, SiteDeclines, log, printable, wire
 from byzmd.common.brief import Brief
-from byzmd.common.errors import PeerError, SiteDeclines
-from byzmd.common.names import printable
 from byzmd.common.queries import query_named
 from byzmd.common.wire.chunks import DTYPES, Payload, Piece
 from byzmd.worker.link.connection import Link

@@ -10,10 +10,7 @@ from typing import Any
 import grpc
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import log, wire
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError, PeerError
-from byzmd.common.names import printable
+from byzmd.common import Array, InputError, PeerError, log, printable, wire
 from byzmd.common.wire.chunks import Payload
 from byzmd.common.wire.packing import part_of
 from byzmd.worker.link.connection import Link

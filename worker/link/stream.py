@@ -9,9 +9,7 @@ from typing import Any
 import grpc
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import log, wire
-from byzmd.common.arrays import Array
-from byzmd.common.errors import PeerError
+from byzmd.common import Array, PeerError, log, wire
 from byzmd.common.wire.chunks import Assembler, Payload, Piece, decode, encode
 
 

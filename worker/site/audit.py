@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import log
+from byzmd.common import listed, log, printable
 from byzmd.common.brief import Brief
 from byzmd.common.files import private_file, writing
-from byzmd.common.names import listed, printable
 from byzmd.common.queries.base import Answer, Query
 from byzmd.common.tables.schema import Schema
 

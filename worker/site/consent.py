@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from byzmd.common import Refusal
 from byzmd.common.brief import DESCRIBE, LOOP_PRIVACY, TABLE_PROBLEMS, Brief, ProblemSettings
-from byzmd.common.errors import Refusal
 from byzmd.common.tables.names import key, quote
 from byzmd.common.tables.schema import Schema
 

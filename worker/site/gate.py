@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common.arrays import Array
+from byzmd.common import Array, ByzmdError, InputError, PeerError, Refusal, SiteDeclines
 from byzmd.common.brief import Brief
-from byzmd.common.errors import ByzmdError, InputError, PeerError, Refusal, SiteDeclines
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.files import make_folder
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model

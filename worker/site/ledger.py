@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 from byzmd.common.files import check_format, make_folder, private_file, state_folder
 from byzmd.common.privacy.settings import Release
 

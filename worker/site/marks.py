@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from byzmd.common.errors import InputError
+from byzmd.common import InputError
 
 if TYPE_CHECKING:
     from byzmd.common.tables.reading.table import Table

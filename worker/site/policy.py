@@ -4,10 +4,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-from byzmd.common import specs
+from byzmd.common import InputError, Refusal, printable, specs
 from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, TABLE_PROBLEMS, Brief
-from byzmd.common.errors import InputError, Refusal
-from byzmd.common.names import printable
 from byzmd.common.privacy.settings import DELTA, Floors, Privacy
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.schema import Schema

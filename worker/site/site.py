@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from byzmd.common import InputError
 from byzmd.common.brief import Brief
-from byzmd.common.errors import InputError
 from byzmd.common.files import check_writable
 from byzmd.common.privacy.accounting import library
 from byzmd.common.problems import Source

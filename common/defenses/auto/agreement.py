@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from byzmd.common.arrays import Array, dual_norm
+from byzmd.common import Array, dual_norm
 from byzmd.common.defenses.auto.momenta import Momenta
 from byzmd.common.defenses.auto.part import LONG_RATE, TINY, Part, per_seat
 from byzmd.common.defenses.base import Round, Setting, Verdict

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State, dual_norm
+from byzmd.common import Array, InputError, Mask, State, dual_norm
 from byzmd.common.defenses.auto import part, passes
 from byzmd.common.defenses.auto.agreement import FREE, WRONG, Agreement
 from byzmd.common.defenses.auto.evidence import contradiction, echo, jump, reversal, strikes
@@ -20,7 +20,6 @@ from byzmd.common.defenses.auto.shares.narrow import Narrow
 from byzmd.common.defenses.auto.standing import Standing, outnumbered
 from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.defenses.rowwise import blend
-from byzmd.common.errors import InputError
 
 VERSION = 3
 """Of the stored state. The first release's has none."""

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.defenses.auto.part import Majority, ratio
 from byzmd.common.defenses.rowwise import squared_distances
 

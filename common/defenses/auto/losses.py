@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.defenses.auto.part import LONG_RATE, Majority, Part, per_seat
 
 BEND_RATE = 0.25

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Columns, Mask
+from byzmd.common import Array, Columns, Mask
 from byzmd.common.defenses import rowwise
 from byzmd.common.defenses.auto import passes
 from byzmd.common.defenses.auto.guard import ROUNDING, Crowd

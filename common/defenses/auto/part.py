@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask, State
+from byzmd.common import Array, Mask, State
 
 MOMENTUM = 0.9
 """β for one local step. It divides the variance, which attackers hide in, by 19."""

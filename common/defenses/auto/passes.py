@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from byzmd.common.arrays import SAFE_SQUARES, Array, Columns, Mask
+from byzmd.common import SAFE_SQUARES, Array, Columns, Mask
 from byzmd.common.defenses.rowwise import over_bands
 
 kernel = None

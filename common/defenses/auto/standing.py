@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.defenses.auto.guard import Crowd
 from byzmd.common.defenses.auto.momenta import Momenta
 from byzmd.common.defenses.auto.part import GRACE, Majority, Part, per_seat

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.tables.checks.findings import is_outvoted, is_unanimous
 from byzmd.common.tables.limits import SPARSE_REACH
 

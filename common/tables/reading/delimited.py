@@ -12,8 +12,7 @@ from pathlib import Path
 
 import polars as pl
 
-from byzmd.common import log
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, log
 from byzmd.common.tables.limits import check_size
 from byzmd.common.tables.names import ID_NAME, quote
 from byzmd.common.tables.reading.layout import (

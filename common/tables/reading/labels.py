@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.tables.names import key, label_key
 from byzmd.common.tables.reading.numerals import MISSING
 

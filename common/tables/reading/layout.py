@@ -8,9 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from byzmd.common import log
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, log
 from byzmd.common.tables.names import key
 from byzmd.common.tables.reading import numerals
 from byzmd.common.tables.reading.numerals import MISSING

@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from byzmd.common import log
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, log
 from byzmd.common.tables.limits import (
     MAX_BYTES,
     MAX_CELLS,

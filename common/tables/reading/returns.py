@@ -3,9 +3,7 @@
 import numpy as np
 import polars as pl
 
-from byzmd.common import log
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, log
 from byzmd.common.tables.names import key
 from byzmd.common.tables.reading.table import Table
 

@@ -10,9 +10,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from byzmd.common import log
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, log
 from byzmd.common.tables.limits import MAX_NUMBER, MAX_TEXT
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.reading import numerals

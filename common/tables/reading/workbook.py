@@ -15,8 +15,7 @@ from xml.etree.ElementTree import iterparse
 import openpyxl
 from openpyxl.utils import coordinate_to_tuple, range_boundaries
 
-from byzmd.common import log
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, log
 from byzmd.common.tables.limits import check_inflation, check_size
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.reading.layout import (

@@ -8,7 +8,7 @@ from typing import IO, Self
 import numpy as np
 import xxhash
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 
 _HEAD = struct.Struct("<5Q")
 """The number of rows, and the lengths of their fields."""

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from byzmd.common import log
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError, log
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.errors import InputError
 from byzmd.common.tables.names import listing, quote
 from byzmd.common.tables.reading.returns import returns
 from byzmd.common.tables.reading.table import Table

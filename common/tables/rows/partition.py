@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from byzmd.common import specs
-from byzmd.common.arrays import Array
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, specs
 
 _LEAST_ROWS = 2
 """What a skewed deal leaves every worker, so that it can hold one row out."""

@@ -5,9 +5,8 @@ import math
 from dataclasses import asdict, astuple, dataclass
 from typing import Self
 
+from byzmd.common import InputError, typed
 from byzmd.common.brief import TABLE_PROBLEMS
-from byzmd.common.errors import InputError
-from byzmd.common.plain import typed
 from byzmd.common.tables.limits import (
     MAX_CATEGORIES,
     MAX_COLUMNS,

@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import dataclass
 
+from byzmd.common import InputError
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.errors import InputError
 
 MAX_CONSTRAINTS = 1_000
 MAX_LENGTH = 500

@@ -5,11 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from byzmd.common import specs
-from byzmd.common.errors import InputError
+from byzmd.common import InputError, specs, typed
 from byzmd.common.files.typed import parse_toml, read_typed
 from byzmd.common.job import Job
-from byzmd.common.plain import typed
 from byzmd.common.tables.names import key, label_key, listing, quote
 from byzmd.common.tables.schema import QUOTES, Column, Schema
 

@@ -5,10 +5,8 @@ from contextlib import suppress
 
 import polars as pl
 
-from byzmd.common import log
-from byzmd.common.arrays import Array
+from byzmd.common import Array, InputError, log
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.errors import InputError
 from byzmd.common.tables.limits import MOST_GRADES
 from byzmd.common.tables.names import ID_NAME, key, listing, quote
 from byzmd.common.tables.reading import numerals

@@ -7,8 +7,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from byzmd.common.arrays import Array, Mask
-from byzmd.common.errors import InputError
+from byzmd.common import Array, InputError, Mask
 from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_TEXT, MOST_GRADES, SPARSE_REACH
 from byzmd.common.tables.names import key, quote
 from byzmd.common.tables.reading import numerals

@@ -6,7 +6,7 @@ is rare everywhere else up to 7. Most false labels stay under that too, and only
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.defenses.auto.losses import Gaps, Losses
 from byzmd.common.defenses.auto.part import ERRORS, Majority, ratio
 

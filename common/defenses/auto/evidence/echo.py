@@ -1,6 +1,6 @@
 """A worker's surprises point against those of more workers than can be attackers."""
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.defenses.auto.momenta import Cosines
 from byzmd.common.defenses.auto.part import ERRORS, Majority, ratio
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzmd.common.arrays import Array, Mask
+from byzmd.common import Array, Mask
 from byzmd.common.defenses.auto.part import ERRORS, TINY, Majority, Part, per_seat
 
 LOUD = math.log(2)

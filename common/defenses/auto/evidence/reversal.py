@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.defenses.auto.guard import Crowd
 from byzmd.common.defenses.auto.losses import Losses
 from byzmd.common.defenses.auto.part import GRACE, TINY, Majority, Part, per_seat, ratio

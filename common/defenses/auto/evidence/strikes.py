@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.defenses.auto.momenta import OVERSIZE
 from byzmd.common.defenses.auto.part import ERRORS, Majority, Part, per_seat
 from byzmd.common.defenses.base import Round

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.defenses.auto.part import Majority, ratio
 
 

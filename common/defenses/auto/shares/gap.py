@@ -6,7 +6,7 @@ with false labels stays behind, and one that pushes without end gains more than 
 
 import numpy as np
 
-from byzmd.common.arrays import Array
+from byzmd.common import Array
 from byzmd.common.defenses.auto.guard import Crowd
 from byzmd.common.defenses.auto.losses import Gaps, Losses
 from byzmd.common.defenses.auto.part import ERRORS, Majority, ratio
