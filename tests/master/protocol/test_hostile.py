@@ -67,7 +67,9 @@ def test_no_bad_report_reaches_the_model_or_stalls_its_round(master, tmp_path, d
     first, last, hostile = puppets = [Puppet(channel, name).ready() for name in "abz"]
     for bad in BAD_REPORTS.values():
         first.answer(ONES)  # A round that lacks its quorum for a second asks the hostile one again.
-        hostile.send(*bad(hostile.round().number))
+        number = hostile.round().number
+        next(hostile.call)  # One that answers before it has both pieces is asked again too.
+        hostile.send(*bad(number))
         last.answer(ONES)
     for puppet in puppets:
         assert isinstance(puppet.round(), pb.Finish)
