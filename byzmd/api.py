@@ -12,6 +12,8 @@ from byzmd.master.core.steps import make_outer
 from byzmd.master.record.folder import resumed_job
 from byzmd.master.record.result import latest_model
 
+Settings = dict[str, Any]
+
 
 def run(
     job_file: str | PathLike[str] | None = None,
@@ -38,9 +40,7 @@ def simulate(job_file: str | PathLike[str] | None = None, **settings: Any) -> di
     return simulator.simulate(resolve_job(merged_settings(job_file, settings)))
 
 
-def merged_settings(
-    job_file: str | PathLike[str] | None, settings: dict[str, Any]
-) -> dict[str, Any]:
+def merged_settings(job_file: str | PathLike[str] | None, settings: Settings) -> Settings:
     """The job file's settings, overridden by those of `settings` that are not None."""
     given = {key: value for key, value in settings.items() if value is not None}
     return given if job_file is None else read_job_file(Path(job_file)) | given

@@ -47,13 +47,9 @@ def to_onnx(folder: Path) -> ModelProto:
         scores = graph.node("Exp", scores) if schema.problem == "cox" else scores
         graph.output(_PREDICTION, graph.node("Squeeze", scores, [1]), _FLOAT)
     name = f"byzmd {schema.problem}"
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, name, graph.inputs, graph.outputs, graph.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
-        ir_version=_IR_VERSION,
-        producer_name="byzmd",
-        producer_version=VERSION,
-    )
+    nodes = helper.make_graph(graph.nodes, name, graph.inputs, graph.outputs, graph.constants)
+    model = helper.make_model(nodes, opset_imports=[helper.make_opsetid("", _OPSET)])
+    model.ir_version, model.producer_name, model.producer_version = _IR_VERSION, "byzmd", VERSION
     helper.set_model_props(model, {"target": schema.target.name, "classes": json.dumps(classes)})
     return model
 

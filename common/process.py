@@ -2,11 +2,13 @@
 
 import ctypes
 import importlib
+import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
+from subprocess import Popen
 from types import FrameType
 from typing import Any, Self
 
@@ -84,3 +86,14 @@ class Interrupts:
             if self._pending or not self._held:
                 raise
             self._pending = True
+
+
+def start_python(words: list[str], variables: dict[str, str], **options: Any) -> "Popen[bytes]":
+    """It leads a session of its own, so Ctrl-C is for this process, which then ends the other."""
+    command, environment = [sys.executable, *words], os.environ | variables
+    return Popen(command, env=environment, start_new_session=True, **options)
+
+
+def helper_environment() -> dict[str, str]:
+    """With this path, byzmd and a user's modules are found as they are here."""
+    return {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}

@@ -13,6 +13,7 @@ import time
 from collections.abc import Collection
 from dataclasses import asdict, replace
 from pathlib import Path
+from subprocess import PIPE
 from typing import IO, Any
 
 import psutil
@@ -20,6 +21,7 @@ import psutil
 from byzmd.common import InputError, RunError, listed, sub_seed
 from byzmd.common.files import writing
 from byzmd.common.job import Job
+from byzmd.common.process import helper_environment, start_python
 from byzmd.deploy.shards import attack_plan, deal_shards, supplies, write_orders
 from byzmd.master.protocol.deadline import LONGEST, Waits
 from byzmd.master.record.folder import LEDGERS, RunFolder, open_folder
@@ -88,9 +90,7 @@ class Fleet:
 
     def start(self, address: str, master: Master) -> None:
         threads = str(max(1, (os.cpu_count() or 1) // len(self._groups)))
-        environment = {"OMP_NUM_THREADS": threads} | dict(os.environ)
-        # With this path, a user's module is found as it is here.
-        environment |= {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = {"OMP_NUM_THREADS": threads} | dict(os.environ) | helper_environment()
         shared = [self._rows.fileno()] if self._rows else []
         self._stack.callback(_end, self._running)
         for group in self._groups:
@@ -98,14 +98,7 @@ class Fleet:
             if script := self._job.script:
                 words = _words(script.replace("{index}", str(group[0])))
                 environment |= self._script_environment(group[0], address)
-            process = subprocess.Popen(
-                [sys.executable, *words],
-                stdin=subprocess.PIPE,
-                stdout=2,
-                env=environment,
-                pass_fds=shared,
-                start_new_session=True,
-            )
+            process = start_python(words, environment, stdin=PIPE, stdout=2, pass_fds=shared)
             self._running[process] = group
         watcher = threading.Thread(target=self._watch, args=(address, master), daemon=True)
         watcher.start()

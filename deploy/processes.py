@@ -7,7 +7,6 @@ import contextlib
 import json
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ import psutil
 
 from byzmd.common import RunError
 from byzmd.common.files import check_writable, replace_text, state_folder
+from byzmd.common.process import start_python
 from byzmd.common.wire import split_address
 from byzmd.deploy.injection import State
 from byzmd.deploy.operator import Operator
@@ -50,14 +50,8 @@ class Processes:
             words = [*command, f"--name={name}", proof, *flags]
             # Not in `scratch`, since Windows removes no folder with a file that is still open.
             log = tempfile.TemporaryFile()  # noqa: SIM115
-            process = subprocess.Popen(
-                [sys.executable, *words],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env={"OMP_NUM_THREADS": "1"} | dict(os.environ),
-                start_new_session=True,
-            )
+            threads = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
+            process = start_python(words, threads, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             self._started[name] = process, log
             replace_text(self._record(name), json.dumps({"pid": process.pid, "words": words}))
 

@@ -30,14 +30,14 @@ if TYPE_CHECKING:
 
 def configure(
     source: Source,
-    address: str | None,
+    address: str | None = None,
     invite: Path | None = None,
     name: str | None = None,
     out: Path | None = None,
     attack: str | None = None,
     attack_from: int = 1,
-    target: Sequence[str] | None = None,
-    ignore: Sequence[str] | None = None,
+    target: Sequence[str] = (),
+    ignore: Sequence[str] = (),
     policy: Path | None = None,
     epsilon: float | None = None,
     delta: float | None = None,
@@ -56,18 +56,15 @@ def configure(
     else:
         held = _read_invite(invite, name, insecure)
         address, name = address or held.address, held.name
-    link = Link(
-        address.strip(), held, proxy and check_proxy(proxy), keepalive, math.inf if stay else wait
-    )
+    patience = math.inf if stay else wait
+    link = Link(address.strip(), held, proxy and check_proxy(proxy), keepalive, patience)
     plan = Plan(make_attack(attack), attack_from) if attack else None
     data = source.data
     if out is not None:
         if any((out / file).exists() for file in (MODEL, SCHEMA)) and not stay:
             raise InputError(f"{out} already holds a model or a {SCHEMA}: choose another --out")
         check_writable(out, "--out")
-    flags = Policy(
-        target=tuple(target or ()), ignore=tuple(ignore or ()), epsilon=epsilon, delta=delta
-    )
+    flags = Policy(target=(*target,), ignore=(*ignore,), epsilon=epsilon, delta=delta)
     allowed = (Policy.read(policy) if policy else Policy()).narrowed(flags)
     if source.loop and allowed.ceiling:
         raise InputError(LOOP_PRIVACY)

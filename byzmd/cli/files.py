@@ -73,9 +73,7 @@ def export(
 
 def report(
     folders: list[Path] = argument("DIR...", "A run folder, finished or not; several to compare."),
-    out: Path | None = option(
-        "FILE.html", "By default DIR/report.html, and for several runs report.html here."
-    ),
+    out: Path | None = option("FILE.html", "By default DIR/report.html; for several runs, here."),
 ) -> None:
     """Write a run's page as one HTML file that opens with no network, and print its path."""
     from byzmd.master.page.report import make_report

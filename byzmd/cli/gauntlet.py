@@ -18,18 +18,12 @@ def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
 @partial(job_command, without=("defense", "attack", "byzantine"))
 def gauntlet(
     settings: dict[str, Any],
-    defenses: str | None = _option(
-        "A,B", "Names or FILE.py:NAME, with settings; by default all.", "--defenses", "--defense"
-    ),
-    attacks: str | None = _option(
-        "X,Y", "Names, FILE.py:NAME or none; by default twenty.", "--attacks", "--attack"
-    ),
+    defenses: str | None = _option("A,B", "By default all.", "--defenses", "--defense"),
+    attacks: str | None = _option("X,Y", "Or none; by default all.", "--attacks", "--attack"),
     byzantine: str | None = _option("F,G", "Numbers of attackers, a table each; by default 30%."),
     steps: str | None = _option("S,T", "Steps to try; a defense keeps its best in the worst case."),
     seeds: int = _option("N", "Runs in a cell, from --seed or 0 up.", default=3, min=1, max=10_000),
-    metric: str | None = _option(
-        "NAME[:max|:min]", "What to compare; by default accuracy, r2, excess_risk or loss."
-    ),
+    metric: str | None = _option("NAME[:max|:min]", "By default accuracy, r2 or the loss."),
     jobs: int | None = _option("N", "Runs at a time; by default one a core.", min=1, max=1024),
     ray: str | None = _option("ADDRESS", "A Ray cluster to run on; its nodes see the same files."),
     json: bool = JSON,

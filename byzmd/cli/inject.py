@@ -20,9 +20,7 @@ MOST = 1000
 
 
 def inject(
-    address: str | None = argument(
-        "[HOST:PORT]", "The master; by default the cluster's, or 127.0.0.1:50051."
-    ),
+    address: str | None = argument("[HOST:PORT]", "By default the cluster's, or this machine's."),
     attack: str | None = option("NAME[:ARG]", "What they do, such as gaussian:10."),
     count: int | None = option("N", "By default one; with --remove, all.", min=1, max=MOST),
     attack_from: int = option("ROUND", "Be honest before this round.", default=1, min=1),
@@ -31,9 +29,7 @@ def inject(
     remove: bool = switch("--remove", "Take injected workers away."),
     yes: bool = switch("--yes", "Warn of too many, but do not ask."),
     docker: bool = switch("--docker", "As containers in the running compose cluster."),
-    project: str | None = option(
-        "NAME", "With --docker: which cluster.", envvar="COMPOSE_PROJECT_NAME"
-    ),
+    project: str | None = option("NAME", "For --docker: which one.", envvar="COMPOSE_PROJECT_NAME"),
     cluster: Path | None = CLUSTER,
     insecure: bool = INSECURE,
 ) -> None:

@@ -11,14 +11,12 @@ from byzmd.cli.options import argument, option
 from byzmd.common.job import KEYS, flag
 
 Command = Callable[..., None]
+Keys = Collection[str]
 JOB_FILE = argument("[JOB.toml]", "Settings; a flag overrides them.")
 
 
 def job_command(
-    function: Command,
-    without: Collection[str] = (),
-    hidden: Collection[str] = (),
-    calls: Command | None = None,
+    function: Command, without: Keys = (), hidden: Keys = (), calls: Command | None = None
 ) -> Command:
     """Give `function(settings, ...)` the job file and every job flag but those `without`.
 
@@ -56,6 +54,4 @@ def _flag(key: str, hidden: bool) -> Parameter:
 
 
 def _parameter(name: str, kind: Any, declared: Any) -> Parameter:
-    return Parameter(
-        name, Parameter.POSITIONAL_OR_KEYWORD, default=declared, annotation=kind | None
-    )
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=declared, annotation=kind | None)

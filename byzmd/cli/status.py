@@ -11,10 +11,7 @@ from byzmd.common import listed, printable
 
 
 def status(
-    where: str | None = argument(
-        "[HOST:PORT | DIR]",
-        "A master or a run folder; by default the cluster's master, or this machine's.",
-    ),
+    where: str | None = argument("[HOST:PORT | DIR]", "A run folder, or by default your master."),
     cluster: Path | None = CLUSTER,
     insecure: bool = INSECURE,
     as_json: bool = switch("--json", "Print one JSON object."),

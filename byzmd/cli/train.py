@@ -34,12 +34,8 @@ RAY = option("ADDRESS", "The Ray cluster for --slices; by default one is started
 def train(
     settings: dict[str, Any],
     how: Callable[[Job], dict[str, Any]],
-    dashboard: str | None = option(
-        "[HOST:]PORT", "Serve the live page and /metrics; by default on loopback.", OUTPUT
-    ),
-    keep_dashboard: bool = switch(
-        "--keep-dashboard", "Keep the page up after training, until Ctrl-C.", OUTPUT
-    ),
+    dashboard: str | None = option("[HOST:]PORT", "Serve the live page and /metrics.", OUTPUT),
+    keep_dashboard: bool = switch("--keep-dashboard", "Keep the page up until Ctrl-C.", OUTPUT),
     json: bool = JSON,
     json_logs: bool = JSON_LOGS,
 ) -> None:
@@ -68,9 +64,7 @@ def train(
 @partial(job_command, calls=train)
 def run(
     settings: dict[str, Any],
-    listen: str = option(
-        "HOST:PORT", "A loopback address, for inject and status.", NETWORK, default="127.0.0.1:0"
-    ),
+    listen: str = option("HOST:PORT", "On loopback, for inject.", NETWORK, default="127.0.0.1:0"),
     slices: int | None = SLICES,
     ray: str | None = RAY,
     **output: Any,
@@ -97,9 +91,7 @@ def simulate(settings: dict[str, Any], **output: Any) -> None:
 @partial(job_command, calls=train, hidden=(*TEST_KEYS, "script", "partition", "allow_changed_data"))
 def master(
     settings: dict[str, Any],
-    listen: str | None = option(
-        "HOST:PORT", "By default the cluster's port, or 127.0.0.1:50051.", NETWORK
-    ),
+    listen: str | None = option("HOST:PORT", "The cluster's port, or 127.0.0.1:50051.", NETWORK),
     cluster: Path | None = CLUSTER,
     insecure: bool = INSECURE,
     slices: int | None = SLICES,

@@ -22,37 +22,23 @@ def worker(
     out: Path | None = option("DIR", "Keep the final model."),
     attack: str | None = option("NAME[:ARG]", "For tests: misbehave."),
     attack_from: int = option("ROUND", "Be honest before this round.", default=1, min=1),
-    target: list[str] | None = option(
-        "COLUMN", "Allow only this column as the target; repeatable.", CONTROL
-    ),
-    ignore: list[str] | None = option(
-        "COLUMN", "Never describe or use this column; repeatable.", CONTROL
-    ),
+    target: list[str] | None = option("COLUMN", "Allow only this target; repeatable.", CONTROL),
+    ignore: list[str] | None = option("COLUMN", "Never disclose this column; repeatable.", CONTROL),
     policy: Path | None = option("FILE", "What this site allows, as TOML.", CONTROL),
-    epsilon: float | None = option(
-        "E", "The most privacy that all runs on this data may cost together.", CONTROL
-    ),
+    epsilon: float | None = option("E", "The most that all runs on this data may cost.", CONTROL),
     delta: float | None = option("D", "The δ of that ceiling; by default 1e-5.", CONTROL),
-    ledger: Path | None = option(
-        "FILE", "Keep the privacy spent here, not in DATA.ledger.", CONTROL
-    ),
-    audit: Path | None = option(
-        "FILE", "Add to this file what was asked, and what was disclosed.", CONTROL
-    ),
+    ledger: Path | None = option("FILE", "Keep the ε spent here, not in DATA.ledger.", CONTROL),
+    audit: Path | None = option("FILE", "Record here what was asked and disclosed.", CONTROL),
     stay: bool = switch("--stay", "Serve run after run.", CONTROL),
-    keep_seat: bool = switch(
-        "--keep-seat", "On SIGTERM keep the seat and exit with 143, to be started again."
-    ),
+    keep_seat: bool = switch("--keep-seat", "On SIGTERM keep the seat, and exit with 143."),
     insecure: bool = switch("--insecure", "Plain text, for a trusted network."),
     proxy: str | None = option("URL", "An HTTP proxy; by default that of $HTTPS_PROXY."),
     wait: float = option("SECONDS", "How long to go on dialling the master.", default=3600, min=0),
-    keepalive: float = option(
-        "SECONDS", "Ping a quiet connection this often.", default=20, min=0.1, max=3600
-    ),
+    keepalive: float = option("SECONDS", "Between two pings.", default=20, min=0.1, max=3600),
     json_logs: bool = JSON_LOGS,
 ) -> None:
     """Run one worker. It exits when the run ends, unless told to --stay."""
-    flags = {key: x for key, x in locals().items() if key not in NOT_SETTINGS}
+    flags = {key: x for key, x in locals().items() if key not in NOT_SETTINGS and x is not None}
     from byzmd.worker.runner import run_workers
     from byzmd.worker.settings import configure
 

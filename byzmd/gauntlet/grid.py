@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from byzmd.common import InputError
@@ -76,12 +76,6 @@ class Grid:
         plain = name == ORACLE and cell.byzantine and not make_attack(cell.attack).probe
         attack = "zero" if plain else cell.attack
         told = {} if name in UNTOLD else {"tolerate": cell.byzantine}
-        own = {
-            "defense": cell.defense,
-            "attack": attack if cell.byzantine else None,
-            "byzantine": cell.byzantine,
-            "step": cell.step,
-            "seed": cell.seed,
-            "fit": "stochastic",  # The defenses that are compared filter gradients.
-        }
+        # The defenses that are compared filter gradients.
+        own = asdict(cell) | {"attack": attack if cell.byzantine else None, "fit": "stochastic"}
         return make_job(**{**told, **self.settings, **own})

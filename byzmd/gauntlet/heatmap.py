@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -14,6 +15,7 @@ from byzmd.gauntlet.scores import Board, Score
 from byzmd.gauntlet.tables import score_text, title
 
 CELL_INCHES = (0.72, 0.27)
+CELL_TEXT: dict[str, Any] = {"ha": "center", "va": "center", "size": 7.5}
 LABEL_LENGTH = 32
 LEAST_SPAN = 0.25
 """Of the colours, as a share of the median score: near ties should not look like defeats."""
@@ -37,7 +39,7 @@ def draw(boards: Sequence[Board], workers: int, footer: str, path: Path) -> None
 def _draw_board(axes: Axes, board: Board) -> None:
     rows = [[s.scores.get(attack) for s in board.standings] for attack in board.attacks]
     rows.append([standing.worst for standing in board.standings])
-    maximize = board.metric.maximize
+    maximize, worst = board.metric.maximize, len(board.attacks)
     scale = _scale([s.mean for row in rows for s in row if s and s.mean is not None], maximize)
     colours = np.array([[_colour(s, scale, maximize) for s in row] for row in rows])
     colours = np.concatenate([colours, np.ones_like(colours[:1])])
@@ -47,17 +49,9 @@ def _draw_board(axes: Axes, board: Board) -> None:
 
     axes.imshow(colours, aspect="auto", interpolation="nearest")
     for (row, column), light in np.ndenumerate(colours[..., :3] @ (0.3, 0.59, 0.11)):
-        axes.text(
-            column,
-            row,
-            texts[row][column],
-            ha="center",
-            va="center",
-            color="black" if light > 0.5 else "white",
-            weight="bold" if row == len(board.attacks) else "normal",
-            size=7.5,
-        )
-    axes.axhline(len(board.attacks) - 0.5, color="white", linewidth=4)
+        ink, weight = "black" if light > 0.5 else "white", "bold" if row == worst else "normal"
+        axes.text(column, row, texts[row][column], color=ink, weight=weight, **CELL_TEXT)
+    axes.axhline(worst - 0.5, color="white", linewidth=4)
     defenses = [_label(standing.defense) for standing in board.standings]
     axes.set_xticks(range(len(defenses)), defenses, rotation=30, ha="left", rotation_mode="anchor")
     labels = [*map(_label, board.attacks), "worst case", "honest excluded"]

@@ -15,14 +15,13 @@ import numpy as np
 from byzmd.common import RunError, ToleranceError, log
 from byzmd.common.job import Job
 from byzmd.deploy.shards import deal_shards
-from byzmd.gauntlet.grid import Cell, Grid
+from byzmd.gauntlet.grid import Grid
 from byzmd.gauntlet.journal import Journal, Outcome, job_key
-from byzmd.gauntlet.scores import choose_metric
+from byzmd.gauntlet.scores import Results, choose_metric
 from byzmd.master.slices.cluster import connected
 from byzmd.master.studies.start import Supplies
 from byzmd.simulator import simulate
 
-Results = dict[Cell, Outcome]
 NO_CONTEST = {
     "defense": "mean",
     "tolerate": None,
@@ -98,13 +97,8 @@ def run_job(job: Job) -> Outcome:
     finally:
         log.setLevel(level)
     excluded, attackers = set(result["excluded"]), set(result["byzantine"])
-    return Outcome(
-        "ok",
-        metrics=result["metrics"],
-        honest_excluded=len((excluded | set(result["lifted"])) - attackers),
-        attackers_excluded=len(excluded & attackers),
-        seconds=_since(began),
-    )
+    wronged = (excluded | set(result["lifted"])) - attackers
+    return Outcome("ok", result["metrics"], len(wronged), len(excluded & attackers), _since(began))
 
 
 def _since(began: float) -> float:

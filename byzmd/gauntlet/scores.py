@@ -11,6 +11,7 @@ from byzmd.common import InputError, specs
 from byzmd.gauntlet.grid import Cell, Step
 from byzmd.gauntlet.journal import Outcome
 
+Results = Mapping[Cell, Outcome]
 PREFERRED = ("accuracy", "r2", "excess_risk", "loss")
 HIGHER_IS_BETTER = re.compile(
     r"(^|[^a-z])(acc|accuracy|r2|auc|f1|precision|recall|score|reward|return|growth)($|[^a-z])"
@@ -82,9 +83,7 @@ class Board:
     standings: list[Standing]
 
 
-def make_boards(
-    results: Mapping[Cell, Outcome], counts: Sequence[int], wanted: str | None
-) -> list[Board]:
+def make_boards(results: Results, counts: Sequence[int], wanted: str | None) -> list[Board]:
     finished = next((outcome for outcome in results.values() if outcome.status == "ok"), None)
     metric = choose_metric(wanted, finished.metrics) if finished else Metric("score", False)
     return [make_board(results, count, metric) for count in counts]
@@ -99,13 +98,10 @@ def make_board(results: Mapping[Cell, Outcome], byzantine: int, metric: Metric) 
         if cell.byzantine in (0, byzantine):
             runs[cell.defense][cell.step][cell.attack].append(outcome)
             attacks[cell.attack] = None
-    standings = [
-        min(
-            (_standing(defense, step, by_attack, metric) for step, by_attack in by_step.items()),
-            key=lambda standing: badness(standing.worst, metric),
-        )
-        for defense, by_step in runs.items()
-    ]
+    standings = []
+    for defense, by_step in runs.items():
+        tried = (_standing(defense, step, by_attack, metric) for step, by_attack in by_step.items())
+        standings.append(min(tried, key=lambda standing: badness(standing.worst, metric)))
     return Board(byzantine, metric, list(attacks), standings)
 
 
@@ -116,9 +112,7 @@ def badness(score: Score, metric: Metric) -> float:
     return -score.mean if metric.maximize else score.mean
 
 
-def _standing(
-    defense: str, step: Step, runs: Mapping[str, Sequence[Outcome]], metric: Metric
-) -> Standing:
+def _standing(defense: str, step: Step, runs: dict[str, list[Outcome]], metric: Metric) -> Standing:
     scores = {attack: _score(outcomes, metric) for attack, outcomes in runs.items()}
     return Standing(defense, step, scores, max(scores, key=lambda a: badness(scores[a], metric)))
 
@@ -130,10 +124,6 @@ def _score(outcomes: Sequence[Outcome], metric: Metric) -> Score:
     values = [value for value in figures if value is not None and math.isfinite(value)]
     if len(values) < len(outcomes):
         return Score("failed", len(outcomes))
-    return Score(
-        "ok",
-        len(outcomes),
-        mean=statistics.mean(values),
-        spread=statistics.stdev(values) if len(values) > 1 else None,
-        honest_excluded=statistics.fmean(outcome.honest_excluded or 0 for outcome in outcomes),
-    )
+    spread = statistics.stdev(values) if len(values) > 1 else None
+    wronged = statistics.fmean(outcome.honest_excluded or 0 for outcome in outcomes)
+    return Score("ok", len(outcomes), statistics.mean(values), spread, wronged)

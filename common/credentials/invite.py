@@ -54,13 +54,8 @@ class Invite:
         return f"from {start:%Y-%m-%d} to {end:%Y-%m-%d}"
 
     def text(self) -> str:
-        fields = {
-            "format": FORMAT,
-            "address": self.address,
-            "ca": self.ca,
-            "certificate": self.bearer.chain_text,
-            "key": self.bearer.key_text,
-        }
+        fields = {"format": FORMAT, "address": self.address, "ca": self.ca}
+        fields |= {"certificate": self.bearer.chain_text, "key": self.bearer.key_text}
         note = f"# Whoever holds this file is the byzmd worker {self.name}. Keep it secret.\n"
         return note + tomli_w.dumps(fields, multiline_strings=True)
 

@@ -27,11 +27,9 @@ def over_bands(rows: Array, work: Callable[[slice], T]) -> list[T]:
     count = min(MOST_BANDS, rows.size // (2 * BAND_VALUES) * 2)
     if not count:
         return [work(slice(0, rows.shape[1]))]
-    bands = [
-        slice(rows.shape[1] * i // count, rows.shape[1] * (i + 1) // count) for i in range(count)
-    ]
+    edges = [rows.shape[1] * index // count for index in range(count + 1)]
     with ThreadPoolExecutor(min(count, os.cpu_count() or 1)) as pool:
-        return list(pool.map(work, bands))
+        return list(pool.map(work, map(slice, edges, edges[1:])))
 
 
 def column_blocks(rows: Array) -> Iterator[slice]:

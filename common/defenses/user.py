@@ -35,21 +35,15 @@ class UserDefense:
         answer = self._defense.aggregate(round)
         verdict = answer if isinstance(answer, Verdict) else Verdict(answer)
         seats, dim = round.gradients.shape
-        masks = {
+        masks: dict[str, Any] = {
             name: self._vector(f"`{name}`", mask, seats, np.bool_)
             for name, mask in (("excluded", verdict.excluded), ("clipped", verdict.clipped))
             if mask is not None
         }
-        return replace(
-            verdict,
-            gradient=self._vector("gradient", verdict.gradient, dim, round.gradients.dtype),
-            excluded=masks.get("excluded"),
-            clipped=masks.get("clipped"),
-            evidence={
-                test: self._vector(f"evidence {test!r}", ratios, seats, np.float64)
-                for test, ratios in verdict.evidence.items()
-            },
-        )
+        gradient = self._vector("gradient", verdict.gradient, dim, round.gradients.dtype)
+        tests = verdict.evidence.items()
+        evidence = {test: self._vector(f"evidence {test!r}", x, seats, float) for test, x in tests}
+        return replace(verdict, gradient=gradient, evidence=evidence, **masks)
 
     def _vector(self, what: str, value: object, size: int, dtype: Any) -> Array:
         vector = np.asarray(value)

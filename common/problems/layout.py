@@ -36,9 +36,8 @@ class Layout:
     """A digest of the fixed tensors, where their values stay at the sites."""
 
     def to_json(self) -> bytes:
-        return json.dumps(
-            {"format": FORMAT} | {k: x for k, x in asdict(self).items() if x}
-        ).encode()
+        given = {name: value for name, value in asdict(self).items() if value}
+        return json.dumps({"format": FORMAT} | given).encode()
 
     @classmethod
     def from_json(cls, text: bytes | str) -> Self:

@@ -1,6 +1,7 @@
 """The log-optimal portfolio: the loss of a period with returns r is −log(1 + ⟨r, w⟩)."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -54,12 +55,8 @@ class Portfolio(SampledProblem):
         return self._over(gains.mean(), gains.var())
 
     def _over(self, mean: float, variance: float) -> Array:
-        return np.array(
-            [
-                limit.limit - mean if limit.measure == "return" else variance - limit.limit
-                for limit in self._limits
-            ]
-        )
+        excess: Any = {"return": lambda x: x - mean, "variance": lambda x: variance - x}
+        return np.array([excess[one.measure](one.limit) for one in self._limits])
 
     def _metrics(self, weights: Array, rows: Rows) -> dict[str, float]:
         gains, rng = rows.features(self._width) @ weights, self.means.rng(weights)

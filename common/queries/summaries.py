@@ -10,14 +10,8 @@ from pydantic import Field
 from byzmd.common.job.weighting import EQUAL, site_weights
 from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
-from byzmd.common.tables import votes
-from byzmd.common.tables.limits import (
-    MAX_CATEGORIES,
-    MAX_COLUMNS,
-    MAX_FEATURES,
-    MAX_NUMBER,
-    SPARSE_REACH,
-)
+from byzmd.common.tables import limits, votes
+from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER, SPARSE_REACH
 from byzmd.common.tables.names import digest, key
 from byzmd.common.tables.schema import features, survey
 
@@ -50,7 +44,7 @@ class Summaries(TableQuery[Summary]):
     @property
     def most(self) -> int:
         """The most digests that a reply may list for one column."""
-        return min(MAX_CATEGORIES, MAX_FEATURES // max(len(self.texts), 1))
+        return min(MAX_CATEGORIES, limits.MAX_FEATURES // max(len(self.texts), 1))
 
     def answer(self, data: Data) -> Answer:
         table, target, least = data.table, key(data.brief.problem.target), data.floors.least_rows
@@ -112,12 +106,8 @@ class Summaries(TableQuery[Summary]):
     ) -> set[float]:
         """The codes that count as empty cells: on a liar's word, only one that lies far out."""
         claims = Counter(code for one in replies.values() for code in set(one.codes.get(name, ())))
-        return {
-            code
-            for code, count in claims.items()
-            if code in survey.CODES
-            and (count > tolerance or abs(code - scaling[0]) > SPARSE_REACH * scaling[1])
-        }
+        is_far = {code for code in claims if abs(code - scaling[0]) > SPARSE_REACH * scaling[1]}
+        return {x for x in claims if x in survey.CODES and (claims[x] > tolerance or x in is_far)}
 
     def holders(self, replies: Mapping[str, Summary], name: str) -> dict[str, list[str]]:
         """The digests that each site has in a column of text, if it has any."""

@@ -19,13 +19,12 @@ from byzmd.common.tables.schema import Schema
 
 MOST_SCORE, SCORE_STEP = 20.0, 1e-4
 """Scores are cut and rounded, or steep weights could write one row's values into a sum."""
+Run = tuple[Count, Number, Number, Number, Number]
 
 
 class Scores(Shape):
     tally: list[Number]
-    curve: Annotated[
-        list[tuple[Count, Number, Number, Number, Number]], at_most(2 * cells.MOST_RUNS)
-    ]
+    curve: Annotated[list[Run], at_most(2 * cells.MOST_RUNS)]
     """Runs of rows with like scores: their number, the mean score and outcome, the spread of the
     scores, and by how much the outcome rises over one such spread."""
 

@@ -112,7 +112,7 @@ class ClassScorer(Scorer):
         metrics = {"loss": tally[LOSS] / tally[SCORED]} if tally[SCORED] else {}
         metrics |= {name: pair[0] for name, pair in shares.items() if pair}
         intervals = {name: wilson(*pair) for name, pair in shares.items() if pair}
-        metrics["calibration"], intervals["calibration"] = _calibration_error(*calibration)
+        metrics["calibration"], intervals["calibration"] = _calibration(*calibration)
         return Figures({name: float(x) for name, x in metrics.items()}, intervals, positive)
 
     def _positive(self, actual: Array) -> str:
@@ -165,9 +165,7 @@ def _auc(histograms: Array) -> tuple[float, float] | None:
     return auc, float(min(trials, 3 * fewest))
 
 
-def _calibration_error(
-    rows: Array, claimed: Array, true: Array
-) -> tuple[float, tuple[float, float]]:
+def _calibration(rows: Array, claimed: Array, true: Array) -> tuple[float, tuple[float, float]]:
     """The mean gap between probability and frequency, with each bin at either end of its error."""
     gaps, total = np.abs(claimed - true), rows.sum()
     rate = (true + 1) / (rows + 2)

@@ -45,9 +45,8 @@ def pool(tallies: Array, weights: Array) -> Array:
     should be.
     """
     per_row = weights / weights.max() / tallies[:, ROWS]
-    return np.asarray(
-        per_row @ tallies * (per_row @ tallies[:, ROWS]) / (per_row**2 @ tallies[:, ROWS])
-    )
+    rows = tallies[:, ROWS]
+    return np.asarray(per_row @ tallies * (per_row @ rows) / (per_row**2 @ rows))
 
 
 def judge(

@@ -38,12 +38,9 @@ def scaling(
     # Liars can put the center a hair from a constant column, so its distance is no evidence.
     distances = [math.hypot(s, mean - center) if s or not tolerance else 0 for mean, s in claims]
     sizes = sorted(distance for distance in distances if distance > 0)
-    vouched = [
-        index
-        for index, size in enumerate(distances)
-        if bisect_right(sizes, size * _AGREEMENT) - bisect_left(sizes, size / _AGREEMENT)
-        > tolerance
-    ]
+    ends = [(size / _AGREEMENT, size * _AGREEMENT) for size in distances]
+    alike = [bisect_right(sizes, high) - bisect_left(sizes, low) for low, high in ends]
+    vouched = [index for index, count in enumerate(alike) if count > tolerance]
     if not vouched:
         largest = max(math.hypot(spread, mean - center) for mean, spread in claims)
         return (center, min(largest, MAX_NUMBER)) if largest else None

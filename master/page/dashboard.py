@@ -17,9 +17,11 @@ from dataclasses import asdict
 from byzmd.common import InputError, RunError, log
 from byzmd.common.files.locks import retrying
 from byzmd.common.job import Job
+from byzmd.common.process import helper_environment, start_python
 from byzmd.common.wire import split_address
 from byzmd.master.record.state import RunState
 
+SERVER = ["-P", "-m", "byzmd.master.page.server"]
 FAREWELL = 3.0
 """Seconds that the page's process gets to show an open page how the run ended."""
 
@@ -36,15 +38,8 @@ def serving(address: str, job: Job, keep: bool) -> Iterator[None]:
         url = f"http://{reachable}:{listener.getsockname()[1]}/"
         folder = str(job.out.resolve())
         orders = {"listener": listener.fileno(), "folder": folder, "job": job.settings()}
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "byzmd.master.page.server"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
-            pass_fds=[listener.fileno()],
-            process_group=0,  # Ctrl-C is for the master, which then stops the page.
-            bufsize=0,
-        )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "bufsize": 0}
+        process = start_python(SERVER, helper_environment(), pass_fds=[listener.fileno()], **pipes)
     os.setpriority(os.PRIO_PROCESS, process.pid, min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5))
     assert process.stdin is not None
     try:

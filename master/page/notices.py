@@ -38,12 +38,9 @@ def trouble(run: Run) -> Record | None:
     if not (headline := state.headline(run.round, run.age)):
         return None
     cause = state.shareable or state.cause
-    return {
-        "headline": headline,
-        "cause": cause and _without_paths(cause, run.job),
-        "advice": state.advice(run.round, HIDDEN_FOLDER),
-        "diverged_in": state.diverged_in,
-    }
+    shown = {"headline": headline, "cause": cause and _without_paths(cause, run.job)}
+    advice = state.advice(run.round, HIDDEN_FOLDER)
+    return shown | {"advice": advice, "diverged_in": state.diverged_in}
 
 
 def warnings(run: Run) -> list[str]:

@@ -96,17 +96,10 @@ def document(runs: list[Record] | None = None) -> str:
         f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     ) + ("" if runs else "; connect-src 'self'")
-    return Template(_static("page.html")).substitute(
-        policy=policy,
-        style=style,
-        script=script,
-        data=to_json(runs).replace("<", "\\u003c"),
-        plain="".join(
-            f"<li>{html.escape(run['name'])}: {html.escape(line)}</li>\n"
-            for run in runs or []
-            for line in _plain_lines(run)
-        ),
-    )
+    lines = (f"{run['name']}: {line}" for run in runs or [] for line in _plain_lines(run))
+    plain = "".join(f"<li>{html.escape(line)}</li>\n" for line in lines)
+    page, data = Template(_static("page.html")), to_json(runs).replace("<", "\\u003c")
+    return page.substitute(policy=policy, style=style, script=script, data=data, plain=plain)
 
 
 def to_json(value: object) -> str:

@@ -15,17 +15,14 @@ def by_site(result: Record, budget: float | None = None) -> list[list[str]]:
         return []
     metrics = dict.fromkeys(name for site in sites.values() for name in site["metrics"])
     scored = "scored" if result.get("ratio") == "hazard" else "held out"
+    spent = [privacy.get(name, {}).get("epsilon") for name in sites]
     columns = [
         ("rows", "{:,}", [site["rows"] or None for site in sites.values()]),
         ("weight", "{:.1%}", [site["weight"] for site in sites.values()]),
         (scored, "{:,}", [site["held_out"] or None for site in sites.values()]),
         *((name, "{:.3g}", [x["metrics"].get(name) for x in sites.values()]) for name in metrics),
         ("doubt", "{:.2f}", [doubts.get(name) for name in sites]),
-        (
-            "ε",
-            "{:.3g}" + (f" of {budget:.3g}" if budget else ""),
-            [privacy.get(name, {}).get("epsilon") for name in sites],
-        ),
+        ("ε", "{:.3g}" + (f" of {budget:.3g}" if budget else ""), spent),
     ]
     filled = (
         [title, *("-" if value is None else form.format(value) for value in values)]

@@ -100,13 +100,10 @@ def _test(run: Run, name: str) -> Record:
     buckets, last = run.evidence[name], run.sample["round"]
     peaks = buckets.table(last, len(run.members)).clip(*RATIO_RANGE).round(3)
     sampled = np.flatnonzero(~np.isnan(peaks).all(axis=1))
-    return {
-        "name": name,
-        "reason": run.sample.get("reasons", {}).get(name),
-        "ratios": _numbers(run.ratios[name]),
-        "x": np.minimum((sampled + 1) * buckets.width, last).tolist(),
-        "peaks": np.where(np.isnan(peaks), np.array(None), peaks)[sampled].T.tolist(),
-    }
+    reason, ratios = run.sample.get("reasons", {}).get(name), _numbers(run.ratios[name])
+    x = np.minimum((sampled + 1) * buckets.width, last).tolist()
+    shown = np.where(np.isnan(peaks), np.array(None), peaks)[sampled].T.tolist()
+    return {"name": name, "reason": reason, "ratios": ratios, "x": x, "peaks": shown}
 
 
 def _workers(run: Run) -> list[Record]:

@@ -105,13 +105,12 @@ class Absences:
             self._outputs.tell("punctual", f"{name} is no longer late", worker=name)
         for seat in set(np.flatnonzero((lateness > STARVED) & ~starved).tolist()) - excluded:
             starved[seat], name = True, seating.names[seat]
-            self._outputs.warn(
-                "slow",
+            text = (
                 f"{name} is late for most rounds, so its data hardly counts. It is stuck, or needs "
                 f"more than the {_longest(exchange)} that a round waits; in that case set "
-                "--deadline above the time that it needs",
-                worker=name,
+                "--deadline above the time that it needs"
             )
+            self._outputs.warn("slow", text, worker=name)
 
 
 def _longest(exchange: Exchange) -> str:

@@ -43,9 +43,7 @@ class Machine:
 
     # What the streams and the operator do.
 
-    def connect(
-        self, now: float, name: str, hello: pb.Hello, fingerprint: str | None = None
-    ) -> Session:
+    def connect(self, now: float, name: str, hello: pb.Hello, fingerprint: str | None) -> Session:
         """An Ending refuses the stream."""
         if hello.protocol != PROTOCOL:
             cause = (

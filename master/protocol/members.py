@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -22,9 +23,9 @@ from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Ending, Outputs, Status
 from byzmd.master.protocol.session import Session
 
-RETURNS_AT_ONCE, RETURNS_A_SECOND = 10, 2
-"""How often a seat's worker may connect. Each time costs a setup and a broadcast."""
-CHECKS_AT_ONCE, CHECKS_A_SECOND = 3, 1 / 60
+RETURNS = 10, 2
+"""How often a seat's worker may connect, at once and in a second. Each costs a setup."""
+CHECKS = 3, 1 / 60
 """How often one site's new table is compared with the others. A wide one takes a second."""
 AWAY = Ending(Status.UNAVAILABLE, "the connection has ended")
 
@@ -68,15 +69,11 @@ class Members:
         """Those whose streams have ended before the first round, and whether each is unnamed."""
         self.gathered, self.given_up = False, set[str]()
         """Whether a gathering has ended, and the names that one has gone on without."""
-        self._returns: dict[int, Allowance] = defaultdict(
-            lambda: Allowance(RETURNS_AT_ONCE, RETURNS_A_SECOND)
-        )
-        self._newcomers = Allowance(job.seats + RETURNS_AT_ONCE, RETURNS_A_SECOND)
+        self._returns = defaultdict[int, Allowance](partial(Allowance, *RETURNS))
+        self._newcomers = Allowance(job.seats + RETURNS[0], RETURNS[1])
         """Without credentials names are free, and each one that sits down is written to disk."""
         self._advice: Sequence[Finding] = ()
-        self._checks: dict[str, Allowance] = defaultdict(
-            lambda: Allowance(CHECKS_AT_ONCE, CHECKS_A_SECOND)
-        )
+        self._checks = defaultdict[str, Allowance](partial(Allowance, *CHECKS))
 
     @property
     def started(self) -> bool:

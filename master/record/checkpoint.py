@@ -8,7 +8,6 @@ import contextlib
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,14 +24,12 @@ FORMAT = 3
 PARTS = "parts"
 """The key of the notes that lists them."""
 FOLDER = "slices"
-COLUMN_KEYS = frozenset(
-    {
-        *("core/start", "average/sum", "reference/weights"),
-        *("point/weights", "point/logs", "point/mean", "point/squares"),
-        *("defense/momenta", "defense/drifts", "defense/momentum", "defense/last"),
-        *("outer/velocity", "outer/mean", "outer/squares", "outer/first", "outer/second"),
-    }
-)
+COLUMN_KEYS = {
+    *("core/start", "average/sum", "reference/weights"),
+    *("point/weights", "point/logs", "point/mean", "point/squares"),
+    *("defense/momenta", "defense/drifts", "defense/momentum", "defense/last"),
+    *("outer/velocity", "outer/mean", "outer/squares", "outer/first", "outer/second"),
+}
 """The arrays of a run that can be sliced whose last axis goes over the model's columns."""
 
 
@@ -121,10 +118,7 @@ def write_part(folder: Path, part: Part, state: State) -> None:
 
 
 def read_columns(
-    folder: Path,
-    checkpoint: Checkpoint,
-    span: range | None = None,
-    keys: Collection[str] = COLUMN_KEYS,
+    folder: Path, checkpoint: Checkpoint, span: range | None = None, keys: set[str] = COLUMN_KEYS
 ) -> State:
     """The state with the columns in `span`, or all, however they were split when it was saved.
 

@@ -11,15 +11,8 @@ from typing import IO, Any, Self
 
 import numpy as np
 
-from byzmd.common import InputError, RunError
-from byzmd.common.files import (
-    check_writable,
-    private_file,
-    remove_drafts,
-    replace_text,
-    restrict,
-    writing,
-)
+from byzmd.common import InputError, RunError, files
+from byzmd.common.files import private_file, remove_drafts, replace_text, restrict, writing
 from byzmd.common.files.locks import locking
 from byzmd.common.files.model_folder import MODEL, SCHEMA
 from byzmd.common.job import Job, flag, make_job
@@ -42,7 +35,7 @@ class RunFolder:
         self.path, self.state = path, StateWriter(path)
         self._logs: dict[str, IO[bytes]] = {}
         self._new = not path.exists()
-        check_writable(path, "--out")
+        files.check_writable(path, "--out")
         with contextlib.ExitStack() as lock:
             if not lock.enter_context(locking(path)):
                 raise InputError(f"another run is writing to {path}")

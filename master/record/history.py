@@ -64,9 +64,7 @@ class History:
     def start_round(self) -> None:
         self._round_began = time.monotonic()
 
-    def line(
-        self, reports: Reports, size: float, times: tuple[float, float, float]
-    ) -> dict[str, Any]:
+    def line(self, reports: Reports, size: float, times: tuple[float, ...]) -> dict[str, Any]:
         """Of the round just judged. `times` are when it was gathered, filtered and stepped."""
         (gathered, filtered, stepped), states = times, self.standings.states(reports)
         return {

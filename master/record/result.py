@@ -7,15 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from byzmd.common import VERSION, Array, InputError, log
-from byzmd.common.files import replace_text
-from byzmd.common.files.model_folder import (
-    MODEL,
-    SCHEMA,
-    StoredModel,
-    model_hash,
-    read_model,
-    write_model,
-)
+from byzmd.common.files import model_folder, replace_text
+from byzmd.common.files.model_folder import MODEL, SCHEMA, StoredModel, read_model, write_model
 from byzmd.common.job import Job
 from byzmd.master.core import Guarantee, Seating, model_of
 from byzmd.master.metrics.feasibility import assess
@@ -72,7 +65,7 @@ def store_result(journal: EventLog, model: StoredModel, result: dict[str, Any]) 
     if folder := journal.folder:
         folder.flush()
         write_model(folder.path, model)
-        digest = model_hash(model)
+        digest = model_folder.model_hash(model)
         journal.note("finished", f"the model's SHA-256 is {digest}", sha256=digest)
         folder.flush()
         replace_text(folder.path / RESULT, json.dumps(result, indent=2) + "\n")
@@ -96,7 +89,7 @@ def latest_model(folder: Path) -> StoredModel:
     if not (folder / CHECKPOINT).is_file() or ((folder / MODEL).is_file() and _finished(folder)):
         return read_model(folder)
     job, checkpoint = read_job(folder), read_checkpoint(folder / CHECKPOINT)
-    arrays = read_columns(folder, checkpoint, keys=("point/weights", "average/sum"))
+    arrays = read_columns(folder, checkpoint, keys={"point/weights", "average/sum"})
     weights, buffers, done = model_of(arrays), arrays.get("buffers"), checkpoint.done
     if "kept/round" in arrays:  # Newer weights would not fit the buffers.
         weights, buffers, (done,) = (arrays[f"kept/{x}"] for x in ("weights", "buffers", "round"))

@@ -11,16 +11,8 @@ from byzmd.common.job.weighting import ROWS, own_weights, size_cap
 from byzmd.master.core import Core, Reports, Seating, Standing
 from byzmd.master.record.events import EventLog
 
-STATES = {
-    "T": "trusted",
-    "C": "clipped",
-    "U": "unusual",
-    "X": "excluded",
-    "L": "late",
-    "A": "absent",
-    "I": "invalid",
-    "-": "left",
-}
+_NAMES = "trusted", "clipped", "unusual", "excluded", "late", "absent", "invalid", "left"
+STATES = dict(zip("TCUXLAI-", _NAMES, strict=True))
 """The letter for each seat in a round's `states`."""
 UNUSUAL = (
     "this worker is unusual: its gradients differ from the others'. It is not accused, and it "

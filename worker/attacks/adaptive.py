@@ -36,17 +36,9 @@ class Shadow:
         gradients[: -view.count], gradients[-view.count :] = view.honest, rows
         valid = valid_rows(gradients)
         gradients[~valid] = 0
-        round = Round(
-            number=self._rounds,
-            gradients=gradients,
-            present=valid,
-            invalid=~valid,
-            joined=np.full(seats, self._rounds == 1),
-            tolerance=tolerance(self._defense, seats, view.target.tolerate),
-            weights=view.weights,
-            start=self._start,
-            overlap=view.target.overlap,
-        )
+        joined, weights = np.full(seats, self._rounds == 1), (view.weights, self._start)
+        faulty, overlap = tolerance(self._defense, seats, view.target.tolerate), view.target.overlap
+        round = Round(self._rounds, gradients, valid, ~valid, joined, faulty, *weights, overlap)
         return self._defense.aggregate(round)
 
 

@@ -138,9 +138,8 @@ class Collusion:
         # Not formed before the first round, when the member has the master's fixed state.
         if self._coalition is None:
             everyone = self._everyone(member)
-            self._coalition = Coalition(
-                self._plan, everyone[self._first :], everyone[: self._first]
-            )
+            honest, members = everyone[: self._first], everyone[self._first :]
+            self._coalition = Coalition(self._plan, members, honest)
         if order.number not in self._replies:
             self._replies = {order.number: self._coalition.replies(order, self._known)}
         return self._replies[order.number]

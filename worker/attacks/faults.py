@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+Fault = tuple[str, float]
 FAULTS: dict[str, float] = {
     "crash": 10,  # The round in which the worker dies, halfway through its report.
     "silent": 1,  # The round from which it stays connected and says nothing.
@@ -15,9 +16,7 @@ FAULTS: dict[str, float] = {
 """Each fault's name and the default of its one argument."""
 
 
-def effect(
-    fault: tuple[str, float] | None, number: int
-) -> Literal["none", "absent", "late", "invalid"]:
+def effect(fault: Fault | None, number: int) -> Literal["none", "absent", "late", "invalid"]:
     """What a fault makes of the report of round `number`, as the master comes to see it."""
     match fault:
         case ("crash", first) if number >= first:

@@ -109,13 +109,7 @@ def pathwise(view: View, b: Bearings, strength: float) -> Array:
 
 
 HARMFUL: tuple[Move, ...] = (along, disguised, steered, coordinatewise, opposed, partisan)
-AMENDS: tuple[tuple[Move, float], ...] = (
-    (disguised, 0.0),
-    (along, 0.0),
-    (repaying, 1.0),
-    (pathwise, 1.0),
-    (pathwise, -1.0),
-)
+AMENDS = (disguised, 0.0), (along, 0.0), (repaying, 1.0), (pathwise, 1.0), (pathwise, -1.0)
 """Retreats. The first is honesty, for a defense that knows copies when it sees them."""
 
 

@@ -43,13 +43,9 @@ FINAL: dict[StatusCode, type[ByzmdError]] = {
 class Worker:
     def __init__(self, name: str, link: Link, gate: Gate, send: Send, unnamed: bool) -> None:
         self.name, self._link, self._gate, self._send = name, link, gate, send
-        self._hello = pb.Hello(
-            protocol=PROTOCOL,
-            name=name,
-            instance=secrets.randbits(64),
-            software=f"byzmd {VERSION}: upgrade any older master",  # A mismatch quotes this.
-            unnamed=unnamed,
-        )
+        software = f"byzmd {VERSION}: upgrade any older master"  # A mismatch quotes this.
+        self._hello = pb.Hello(protocol=PROTOCOL, name=name, software=software, unnamed=unnamed)
+        self._hello.instance = secrets.randbits(64)
 
     async def run(self) -> None:
         """Return when the run is over, unless the site stays. Cancel it to give up the seat."""

@@ -55,17 +55,11 @@ class Audit:
             f"{brief.rounds:,} rounds",
             f"privacy {brief.privacy}" if brief.privacy else "no differential privacy",
         ]
-        self.tell(
-            "job",
-            f"the job of run {brief.run}: {'; '.join(parts)}",
-            run=brief.run,
-            problem=settings.name,
-            target=settings.target,
-            columns=columns,
-            rounds=brief.rounds,
-            batch_size=settings.batch_size,
-            privacy=brief.privacy and vars(brief.privacy),
-        )
+        fields: dict[str, Any] = {"run": brief.run, "rounds": brief.rounds, "columns": columns}
+        fields |= {"problem": settings.name, "target": settings.target}
+        privacy = brief.privacy and vars(brief.privacy)
+        text = f"the job of run {brief.run}: {'; '.join(parts)}"
+        self.tell("job", text, batch_size=settings.batch_size, privacy=privacy, **fields)
 
     def note_ready(self, ready: pb.Ready) -> None:
         if ready.rows:

@@ -15,14 +15,8 @@ import polars as pl
 from byzmd.common import InputError, log
 from byzmd.common.tables.limits import check_size
 from byzmd.common.tables.names import ID_NAME, quote
-from byzmd.common.tables.reading.layout import (
-    HEAD_LINES,
-    Grid,
-    Records,
-    filled,
-    find_header,
-    text_frame,
-)
+from byzmd.common.tables.reading import layout
+from byzmd.common.tables.reading.layout import HEAD_LINES, Grid, Records, filled, text_frame
 
 _SEPARATORS = "\t;|,"
 """The comma comes last: it loses a tie, because it also writes decimals."""
@@ -61,7 +55,7 @@ def read_delimited(path: Path, text: str, row_wise: bool) -> Grid:
     if row_wise:
         found = ((number, _cells(line, separator)) for number, line in enumerate(head, 1))
     records = {number: cells for number, cells in found if filled(cells)}
-    last = find_header(path, records, row_wise)
+    last = layout.find_header(path, records, row_wise)
     names, body = records[last], text[sum(map(len, head[:last])) :].removesuffix("\n")
     check_size(path, len(text), body.count("\n") + 1, len(names))
     first = last + 1

@@ -14,13 +14,8 @@ import numpy as np
 import polars as pl
 
 from byzmd.common import InputError, log
-from byzmd.common.tables.limits import (
-    MAX_BYTES,
-    MAX_CELLS,
-    check_inflation,
-    check_size,
-    inflation_limit,
-)
+from byzmd.common.tables import limits
+from byzmd.common.tables.limits import MAX_CELLS, check_inflation, check_size, inflation_limit
 from byzmd.common.tables.names import listing
 from byzmd.common.tables.reading.delimited import decode, read_delimited
 from byzmd.common.tables.reading.layout import Grid
@@ -98,7 +93,7 @@ def _series(cells: Any) -> pl.Series:
 
 def _content(path: Path) -> bytes:
     """The file's content, inflated if it is gzip."""
-    if path.stat().st_size > MAX_BYTES:
+    if path.stat().st_size > limits.MAX_BYTES:
         raise InputError(f"{path}: too large for this machine's memory; split it among workers")
     if not path.is_file():
         raise InputError(f"{path}: is a directory or a pipe; give a file")

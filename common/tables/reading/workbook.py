@@ -18,14 +18,8 @@ from openpyxl.utils import coordinate_to_tuple, range_boundaries
 from byzmd.common import InputError, log
 from byzmd.common.tables.limits import check_inflation, check_size
 from byzmd.common.tables.names import key, listing, quote
-from byzmd.common.tables.reading.layout import (
-    HEAD_LINES,
-    Grid,
-    Records,
-    filled,
-    find_header,
-    text_frame,
-)
+from byzmd.common.tables.reading import layout
+from byzmd.common.tables.reading.layout import HEAD_LINES, Grid, filled, find_header, text_frame
 from byzmd.common.tables.reading.numerals import TWO_WAYS
 
 _SHEET_ROWS = 2**20
@@ -110,7 +104,7 @@ def _rows(path: Path, size: int, sheet: Any, row_wise: bool) -> Values:
         yield number, values
 
 
-def _texts(rows: Values) -> Records:
+def _texts(rows: Values) -> layout.Records:
     """The rows that are not blank, all of one width."""
     texts = {number: [_text(value) for value in values] for number, values in rows}
     width = max(map(len, texts.values()), default=0)
