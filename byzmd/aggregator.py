@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from byzmd.common import LARGEST, Array, Constants, InputError, Norm, RunError, Shapes, defenses
+from byzmd.common import LARGEST, Array, Constants, InputError, RunError, defenses
+from byzmd.common.arrays import Norm, Shapes
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict, accusation
 from byzmd.common.job.weighting import EQUAL, site_weights, spell_weighting
 

@@ -17,7 +17,8 @@ from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
-from byzmd.common import Array, InputError, RunError, SiteDeclines, log, specs
+from byzmd.common import Array, InputError, RunError, log, specs
+from byzmd.common.errors import SiteDeclines
 from byzmd.common.problems import Source
 from byzmd.common.problems.layout import MEASURED, TRAINED, Entry, Layout, Loop
 from byzmd.common.queries.gradient import Gradient

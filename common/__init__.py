@@ -3,43 +3,19 @@
 import logging
 
 from byzmd.common.allowance import Allowance, Chore
-from byzmd.common.arrays import (
-    LARGEST,
-    SAFE_SQUARES,
-    WHOLE,
-    Array,
-    Columns,
-    Mask,
-    Norm,
-    Shapes,
-    State,
-    dual_norm,
-    first_layer,
-    is_valid,
-    subtract_multiple,
-    valid_rows,
-)
-from byzmd.common.errors import (
-    ByzmdError,
-    DivergedError,
-    InputError,
-    PeerError,
-    Refusal,
-    RunError,
-    SiteDeclines,
-    ToleranceError,
-)
+from byzmd.common.arrays import LARGEST, WHOLE, Array, Columns, Mask, State, dual_norm, is_valid
+from byzmd.common.errors import ByzmdError, DivergedError, InputError, PeerError, Refusal, RunError
 from byzmd.common.names import check_name, duration, listed, natural_order, printable, visible
 from byzmd.common.plain import typed
 from byzmd.common.seeds import round_rng, sub_seed
-from byzmd.common.theory import Constants, risk_bound, theory_step
+from byzmd.common.theory import Constants
 
-__all__ = ["Allowance", "Array", "ByzmdError", "Chore", "Columns", "Constants", "DivergedError"]
-__all__ += ["LARGEST", "PROTOCOL", "InputError", "Mask", "Norm", "PeerError", "Refusal", "RunError"]
-__all__ += ["SAFE_SQUARES", "VERSION", "WHOLE", "Shapes", "SiteDeclines", "State", "ToleranceError"]
-__all__ += ["check_name", "dual_norm", "duration", "first_layer", "is_valid", "listed", "log"]
-__all__ += ["natural_order", "printable", "risk_bound", "round_rng", "sub_seed"]
-__all__ += ["subtract_multiple", "theory_step", "typed", "valid_rows", "visible"]
+__all__ = [
+    "LARGEST", "PROTOCOL", "VERSION", "WHOLE", "Allowance", "Array", "ByzmdError", "Chore",
+    "Columns", "Constants", "DivergedError", "InputError", "Mask", "PeerError", "Refusal",
+    "RunError", "State", "check_name", "dual_norm", "duration", "is_valid", "listed", "log",
+    "natural_order", "printable", "round_rng", "sub_seed", "typed", "visible",
+]  # fmt: skip
 
 VERSION = "0.2.0"
 PROTOCOL = 2

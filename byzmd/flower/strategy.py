@@ -15,8 +15,9 @@ from flwr.serverapp.strategy import FedAvg
 from flwr.serverapp.strategy.strategy_utils import aggregate_metricrecords, sample_nodes
 
 from byzmd.aggregator import Aggregate, Aggregator
-from byzmd.common import InputError, RunError, ToleranceError
+from byzmd.common import InputError, RunError
 from byzmd.common.defenses import traits
+from byzmd.common.errors import ToleranceError
 from byzmd.common.job.weighting import EQUAL, ROWS
 from byzmd.flower.replies import GlobalModel, UnusableReply, combined, example_counts, medians
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from byzmd.common import RunError, ToleranceError, log
+from byzmd.common import RunError, log
+from byzmd.common.errors import ToleranceError
 from byzmd.common.job import Job
 from byzmd.deploy.shards import deal_shards
 from byzmd.gauntlet.grid import Grid

@@ -3,9 +3,10 @@
 import functools
 from collections.abc import Callable
 
-from byzmd.common import Constants, InputError, ToleranceError, specs
+from byzmd.common import Constants, InputError, specs
 from byzmd.common.defenses.base import Defense, Setting, Traits
 from byzmd.common.defenses.user import UserDefense
+from byzmd.common.errors import ToleranceError
 from byzmd.common.specs import split_own, with_options
 
 DEFENSES = {

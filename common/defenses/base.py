@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from byzmd.common import WHOLE, Array, Columns, Constants, Mask, Norm, Shapes, State
+from byzmd.common import WHOLE, Array, Columns, Constants, Mask, State
+from byzmd.common.arrays import Norm, Shapes
 
 Gradients = Callable[[Array], Array]
 

@@ -2,7 +2,8 @@
 
 import math
 
-from byzmd.common import WHOLE, Array, Norm, State, subtract_multiple
+from byzmd.common import WHOLE, Array, State
+from byzmd.common.arrays import Norm, subtract_multiple
 
 MOST_GROWTH = 3.0
 """A gradient adds at most this many times all earlier ones' squares to a step's memory of them.

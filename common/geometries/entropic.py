@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from byzmd.common import Array, Norm, State
+from byzmd.common import Array, State
+from byzmd.common.arrays import Norm
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.geometries.euclidean import checked_radius
 

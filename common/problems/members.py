@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, InputError, Shapes, valid_rows
+from byzmd.common import Array, InputError
+from byzmd.common.arrays import Shapes, valid_rows
 from byzmd.common.problems.base import Problem
 from byzmd.common.scores.base import Scorer
 

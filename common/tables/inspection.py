@@ -6,7 +6,7 @@ import numpy as np
 
 from byzmd.common import InputError
 from byzmd.common.tables.checks import findings
-from byzmd.common.tables.checks.spellings import respellings
+from byzmd.common.tables.checks.findings import respellings
 from byzmd.common.tables.names import key, listing, quote
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema import features, survey

@@ -5,15 +5,63 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
+from byzmd.common import Array
 from byzmd.common.brief import ProblemSettings
-from byzmd.common.privacy import columns
-from byzmd.common.privacy.randomness import gaussian, secret_uniform
+from byzmd.common.privacy.randomness import Uniform, gaussian, secret_uniform
 from byzmd.common.tables.limits import MAX_TEXT
 from byzmd.common.tables.names import ID_NAME, key
 from byzmd.common.tables.reading import numerals
 from byzmd.common.tables.reading.numerals import Kind
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema.features import DATE_NAME, candidates
+
+NUMBER_QUERIES = 3
+"""Noisy vectors for a column of numbers. A column of text takes one."""
+POWERS = 25
+"""Scales from 4⁻²⁵ to 4²⁵ are found."""
+PLACES = 2000
+"""Centres up to so many bins from 0 are found."""
+CLEAR_OF_FEW, CLEAR_OF_MANY = 3.5, 4.5
+"""Deviations by which the fullest bin must stand out, among the scales and among the places."""
+UNSEEN = 7.0
+"""A value of a single row passes a threshold of so many deviations with a chance of 1.3e-12."""
+MEAN_DEVIATION = math.sqrt(2 / math.pi)
+"""Of a standard normal number from 0."""
+
+
+def centre_and_spread(values: Array, noise: float, uniform: Uniform) -> tuple[float, float] | None:
+    """None if the noise drowns them. `values` has an entry for every row, NaN for an empty cell."""
+    pairs = values[np.argsort(uniform(values.size))[: values.size // 2 * 2]].reshape(2, -1)
+    gaps = np.abs(pairs[0] - pairs[1])
+    powers = np.floor(np.log2(gaps[gaps > 0]) / 2)
+    power = _fullest(powers, POWERS, noise, CLEAR_OF_FEW, uniform)
+    if power is None:
+        return None
+    width, values = 4.0 ** (power + 1), values[~np.isnan(values)]
+    place = _fullest(np.round(values / width), PLACES, noise, CLEAR_OF_MANY, uniform)
+    if place is None:
+        return None
+    offsets = (values / width - place).clip(-1, 1)
+    sums = np.array([values.size, offsets.sum(), np.abs(offsets).sum()])
+    count, signed, absolute = sums + math.sqrt(3) * noise * gaussian(uniform, 3)
+    mean = float(np.clip(signed / max(count, noise), -1, 1))
+    squared = (absolute / max(count, noise) / MEAN_DEVIATION) ** 2 - mean**2
+    return (place + mean) * width, width * math.sqrt(np.clip(squared, 1 / 64, 1))
+
+
+def common_values(names: list[str], counts: list[int], noise: float, uniform: Uniform) -> list[str]:
+    """The values whose noisy count stands far above that of a single row, the commonest first."""
+    noisy = counts + noise * gaussian(uniform, len(counts))
+    return [names[at] for at in np.argsort(-noisy) if noisy[at] > 1 + UNSEEN * noise]
+
+
+def _fullest(bins: Array, most: int, noise: float, margin: float, uniform: Uniform) -> int | None:
+    inside = bins[np.abs(bins) <= most].astype(np.intp) + most
+    counts = np.bincount(inside, minlength=2 * most + 1) + noise * gaussian(uniform, 2 * most + 1)
+    return int(counts.argmax()) - most if counts.max() > margin * noise else None
+
 
 KINDS_SHARE, SUMMARY_SHARE = 0.01, 0.14
 """Of the budget, for describing a table. The gradients' noise then grows by at most 8.5%."""
@@ -64,7 +112,7 @@ class PrivateSummary:
 
     def _most_noise(self, count: int) -> float:
         """At which a summary of so many columns still shows them."""
-        dilution = columns.NUMBER_QUERIES * count / (1 - TARGET_SHARE)
+        dilution = NUMBER_QUERIES * count / (1 - TARGET_SHARE)
         return len(self._table) / LEAST_ROWS / math.sqrt(dilution)
 
     def _new(self, names: Iterable[str], known: dict[str, Any]) -> set[str]:
@@ -74,7 +122,7 @@ class PrivateSummary:
     def release(self, of_numbers: Iterable[str], of_texts: Iterable[str], charge: Charge) -> None:
         """The columns' shares add up to at most 1, so `charge` enters them as one release."""
         numbers, texts = self._new(of_numbers, self._scalings), self._new(of_texts, self._values)
-        queries = Counter(dict.fromkeys(numbers, columns.NUMBER_QUERIES)) + Counter(texts)
+        queries = Counter(dict.fromkeys(numbers, NUMBER_QUERIES)) + Counter(texts)
         target = key(self._settings.target)
         most = self._most_noise(max(1, len(queries.keys() - {target})))
         if not queries or not (noise := charge(SUMMARY_SHARE, most)):
@@ -84,14 +132,12 @@ class PrivateSummary:
         noises[target] = noise * math.sqrt(queries[target] / TARGET_SHARE)
         for name in numbers:
             cells = self._table.numbers(name)
-            self._scalings[name] = columns.centre_and_spread(cells, noises[name], secret_uniform)
+            self._scalings[name] = centre_and_spread(cells, noises[name], secret_uniform)
         for name in texts:
             # Each spelling is counted apart: a label's commonest one could be a single row's.
             labels = self._table.text(name).filter(self._table.labels(name).codes >= 0)
             names, counts = labels.str.strip_chars().alias("text").value_counts().get_columns()
-            found = columns.common_values(
-                names.to_list(), counts.to_list(), noises[name], secret_uniform
-            )
+            found = common_values(names.to_list(), counts.to_list(), noises[name], secret_uniform)
             self._values[name] = [text for text in found if 0 < len(text) <= MAX_TEXT]
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 
-from byzmd.common import Array, Constants, InputError, risk_bound, theory_step
+from byzmd.common import Array, Constants, InputError
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.job import Job, flag
 from byzmd.common.problems.members import CompleteProblem
+from byzmd.common.theory import risk_bound, theory_step
 
 SYMBOLS = {"deviation_bound": "C", "diameter": "W", "divergence_bound": "R²", "smoothness": "L"}
 

@@ -13,8 +13,7 @@ from byzmd.common.job.weighting import ROWS as BY_ROWS
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.measurement import Measurement
-from byzmd.common.scores.base import ROWS, Figures
-from byzmd.common.scores.pooling import BELIEVED, is_usable, judge
+from byzmd.common.scores.base import BELIEVED, ROWS, Figures, is_usable, judge
 from byzmd.master.core import Core, Reports, Seating
 
 Metrics = dict[str, float | None]

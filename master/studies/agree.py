@@ -10,8 +10,12 @@ from byzmd.common.queries.columns import ColumnKinds
 from byzmd.common.queries.spellings import Spellings
 from byzmd.common.queries.summaries import Summaries
 from byzmd.common.tables import votes
-from byzmd.common.tables.checks.findings import Finding, left_out_complaint
-from byzmd.common.tables.checks.spellings import other_spellings, respellings
+from byzmd.common.tables.checks.findings import (
+    Finding,
+    left_out_complaint,
+    other_spellings,
+    respellings,
+)
 from byzmd.common.tables.limits import MAX_CATEGORIES
 from byzmd.common.tables.local import LocalTable
 from byzmd.common.tables.names import digest, in_order, key, label_key, listing, quote

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from byzmd.common.queries.summaries import Summaries, Summary
 from byzmd.common.tables.checks import findings
-from byzmd.common.tables.checks.findings import Finding, is_outvoted
-from byzmd.common.tables.checks.spellings import other_spellings
+from byzmd.common.tables.checks.findings import Finding, is_outvoted, other_spellings
 from byzmd.common.tables.checks.units import lower_code, other_units
 from byzmd.common.tables.names import key, listing
 from byzmd.common.tables.schema import Column, Schema

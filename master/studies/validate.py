@@ -11,9 +11,8 @@ from byzmd.common.job import Job
 from byzmd.common.problems.table import make_table_problem
 from byzmd.common.queries.cohort import ALL
 from byzmd.common.queries.validation import Scores, Validation, has_curve
-from byzmd.common.scores.base import ROWS, Figures, Scorer, Z, wilson
+from byzmd.common.scores.base import ROWS, Figures, Scorer, Z, is_usable, judge, pool, wilson
 from byzmd.common.scores.classes import PROBABILITY_BINS, ClassScorer
-from byzmd.common.scores.pooling import is_usable, judge, pool
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.schema.declared import fit_schema

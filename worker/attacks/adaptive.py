@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from byzmd.common import LARGEST, Array, valid_rows
+from byzmd.common import LARGEST, Array
+from byzmd.common.arrays import valid_rows
 from byzmd.common.defenses import ORACLE, check_defense, make_defense, tolerance
 from byzmd.common.defenses.base import Round, Verdict
 from byzmd.worker.attacks.base import Attack, View, whole

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from byzmd.common import Array, InputError, dual_norm, first_layer
+from byzmd.common import Array, InputError, dual_norm
+from byzmd.common.arrays import first_layer
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.worker.attacks.base import Attack, View
 from byzmd.worker.attacks.moves import unit

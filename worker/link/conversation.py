@@ -9,8 +9,9 @@ import grpc
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import Array, PeerError, SiteDeclines, log, printable, wire
+from byzmd.common import Array, PeerError, log, printable, wire
 from byzmd.common.brief import Brief
+from byzmd.common.errors import SiteDeclines
 from byzmd.common.queries import query_named
 from byzmd.common.wire.chunks import DTYPES, Payload, Piece
 from byzmd.worker.link.connection import Link

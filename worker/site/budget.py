@@ -7,8 +7,8 @@ at one Rényi order, which is fixed before the first release. That makes it a pr
 
 from dataclasses import dataclass
 
-from byzmd.common import SiteDeclines
 from byzmd.common.brief import Brief
+from byzmd.common.errors import SiteDeclines
 from byzmd.common.privacy import accounting
 from byzmd.common.privacy.settings import Privacy, Release
 from byzmd.worker.site.ledger import Ledger

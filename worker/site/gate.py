@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import Array, ByzmdError, InputError, PeerError, Refusal, SiteDeclines
+from byzmd.common import Array, ByzmdError, InputError, PeerError, Refusal
 from byzmd.common.brief import Brief
+from byzmd.common.errors import SiteDeclines
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.files import make_folder
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model
@@ -17,8 +18,7 @@ from byzmd.common.wire.chunks import Payload, checksum
 from byzmd.common.wire.packing import Feedback
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.site.budget import Budget
-from byzmd.worker.site.consent import Consent, check_soundness
-from byzmd.worker.site.site import Site
+from byzmd.worker.site.site import Consent, Site, check_soundness
 
 
 class Gate:

@@ -5,18 +5,56 @@ user's state folder, where any copy of the same rows finds it by their marks. Ea
 """
 
 import contextlib
+import hashlib
 import os
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import psutil
 
 from byzmd.common import InputError
 from byzmd.common.files import check_format, make_folder, private_file, state_folder
 from byzmd.common.privacy.settings import Release
+
+if TYPE_CHECKING:
+    from byzmd.common.tables.reading.table import Table
+
+RUN = 8
+"""Rows in one mark. Two tables of few columns share single rows by chance, but not so many."""
+MOST_MARKS, MOST_FILES = 2048, 100
+
+
+def mark(content: object) -> str:
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:24]
+
+
+def file_marks(data: Path) -> tuple[str, ...]:
+    """Its content, or that of a folder's first files, and its path."""
+    hashes = []
+    for path in sorted(filter(Path.is_file, (data, *data.rglob("*"))))[:MOST_FILES]:
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").digest())
+    return mark(hashes or data.resolve()), mark(data.resolve())
+
+
+def row_marks(table: "Table") -> tuple[str, ...]:
+    """Some stay the same in another format or order, and with up to half the rows added or cut."""
+    import polars as pl
+
+    lines = pl.repeat("", len(table), eager=True)
+    for name in sorted(table.names, key=str.casefold):
+        with contextlib.suppress(InputError):  # Only a column that is used must be readable.
+            text = table.text(name).str.strip_chars().str.to_lowercase()
+            number = text.cast(pl.Float64, strict=False).cast(pl.Float32).cast(pl.String)
+            lines += "\n" + number.fill_null(text).fill_null("")
+    rows = [*zip(*np.unique([*map(mark, lines)], return_counts=True), strict=True)]
+    rows = [(str(row), int(count)) for row, count in rows[: MOST_MARKS + RUN]]
+    return tuple(mark(rows[at : at + RUN]) for at in range(max(1, len(rows) - RUN + 1)))
+
 
 FORMAT = 1
 BUSY_SECONDS = 60.0

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from byzmd.common import SAFE_SQUARES, Array, Columns, Mask
+from byzmd.common import Array, Columns, Mask
+from byzmd.common.arrays import SAFE_SQUARES
 from byzmd.common.defenses.rowwise import over_bands
 
 kernel = None

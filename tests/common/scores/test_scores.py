@@ -5,10 +5,9 @@ import pytest
 from sklearn import metrics
 
 from byzmd.common.problems.table import softmax
-from byzmd.common.scores.base import wilson
+from byzmd.common.scores.base import is_usable, judge, pool, wilson
 from byzmd.common.scores.classes import ClassScorer
 from byzmd.common.scores.numbers import NumberScorer
-from byzmd.common.scores.pooling import is_usable, judge, pool
 
 
 def draw(rng, rows, classes=2, scale=1.0, rarity=2.0):

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from byzmd.common import Array, first_layer
+from byzmd.common import Array
+from byzmd.common.arrays import first_layer
 from byzmd.common.defenses.auto.part import TINY, Majority, Part, per_seat, ratio
 from byzmd.common.defenses.base import Setting
 
