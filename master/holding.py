@@ -48,7 +48,7 @@ class Blueprint:
         defense = self.defend(spec, replace(self.setting, columns=columns, first=first))
         check_tolerance(defense, job.workers, job.tolerate)
         geometry = make_geometry(job.geometry, dim, columns)
-        return Core(job, dim, weights, geometry, defense, self.fixed_step, self.constraints)
+        return Core(job, weights, geometry, defense, self.fixed_step, self.constraints)
 
 
 class SliceLost(Exception):

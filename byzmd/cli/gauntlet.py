@@ -35,7 +35,8 @@ def gauntlet(
     from byzmd.gauntlet.journal import RUNS, Journal
 
     with contextlib.redirect_stdout(sys.stderr):
-        grid = plan.plan_grid(settings, defenses, attacks, byzantine, steps, seeds)
+        lists = defenses or "", attacks or "", byzantine or "", steps or ""
+        grid = plan.plan_grid(settings, *lists, seeds)
         folder = plan.output_folder(settings.get("out"), grid)
         pool = runner.on_ray(ray, jobs) if ray else contextlib.nullcontext(jobs)
         try:

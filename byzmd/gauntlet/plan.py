@@ -18,12 +18,7 @@ DEFAULT_SHARE = 0.3
 
 
 def plan_grid(
-    settings: Mapping[str, Any],
-    defenses: str | None,
-    attacks: str | None,
-    counts: str | None,
-    steps: str | None,
-    seeds: int,
+    settings: Mapping[str, Any], defenses: str, attacks: str, counts: str, steps: str, seeds: int
 ) -> Grid:
     """The lists are written `A,B`. Defenses and attacks default to all, and the job's own."""
     shared = {key: value for key, value in settings.items() if key not in (*AXES, "out", "resume")}
@@ -31,17 +26,15 @@ def plan_grid(
     counts = counts or str(settings.get("byzantine") or max(1, int(DEFAULT_SHARE * job.workers)))
     probe = {**shared, "rounds": 1, "warmup": 0, "attack_from": 1, "seed": job.seed}
 
-    def listed(text: str | None, key: str, every: tuple[str, ...]) -> list[str]:
-        if text is None:
-            text = ",".join([*_usable(every, probe), str(settings.get(key, ""))])
-        return split_list(text)
+    def listed(text: str, key: str, every: tuple[str, ...]) -> list[str]:
+        return split_list(text or ",".join([*_usable(every, probe), str(settings.get(key, ""))]))
 
     return Grid(
         settings=shared,
         defenses=listed(defenses, "defense", ALL_DEFENSES),
         attacks=listed(attacks, "attack", ALL_ATTACKS),
         counts=[_count(text) for text in split_list(counts)],
-        steps=[job.step] if steps is None else [_step(text) for text in split_list(steps)],
+        steps=[_step(text) for text in split_list(steps)] if steps else [job.step],
         seeds=range(job.seed, job.seed + seeds),
     )
 

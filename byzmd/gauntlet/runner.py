@@ -23,13 +23,7 @@ from byzmd.master.slices.cluster import connected
 from byzmd.master.studies.start import Supplies
 from byzmd.simulator import simulate
 
-NO_CONTEST = {
-    "defense": "mean",
-    "tolerate": None,
-    "average": "tail",
-    "attack": None,
-    "byzantine": 0,
-}
+NO_CONTEST = {"defense": "mean", "tolerate": None, "average": "all", "attack": None, "byzantine": 0}
 """Runs that differ only in these settings deal their data alike."""
 IDLE_SECONDS = 10
 """How long the pool's processes outlive a gauntlet that was killed."""

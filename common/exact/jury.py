@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from byzmd.common import Array, Mask, RunError
-from byzmd.common.exact.coefficients import terms
 from byzmd.common.exact.consistency import Witness
 from byzmd.common.exact.shares import SCARCE, Panel
 from byzmd.common.exact.sums import Report, Sums, damped
+from byzmd.common.exact.terms import terms
 from byzmd.common.job.weighting import ROWS, site_weights
 from byzmd.common.tables.schema import Schema
 

@@ -32,7 +32,6 @@ class Core:
     def __init__(
         self,
         job: Job,
-        dim: int,
         weights: Array,
         geometry: Geometry,
         defense: Defense,
@@ -42,7 +41,7 @@ class Core:
         if job.patience and constraints:
             raise InputError("the lowest loss may break the constraints: leave out --patience")
         self.job, self.geometry, self.defense = job, geometry, defense
-        self.dim, self.columns = dim, geometry.columns
+        self.dim, self.columns = geometry.dim, geometry.columns
         """Under --slices, `weights` are only some of the model's `dim` columns."""
         decay = job.weight_decay - job.local.weight_decay
         self.rule = StepRule(job.model_copy(update={"weight_decay": decay}), geometry, fixed_step)

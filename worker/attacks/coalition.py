@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,7 @@ def read_plan(fields: dict[str, Any]) -> Plan:
     return Plan(**fields)
 
 
+@dataclass
 class Collusion:
     """The first member that is asked for a round computes the replies of all.
 
@@ -120,28 +121,24 @@ class Collusion:
     spares computing those ones' gradients again.
     """
 
-    def __init__(
-        self,
-        plan: Plan,
-        everyone: Callable[[Trainer], list[Trainer]],
-        first: int,
-        known: Callable[[], Array] | None = None,
-    ) -> None:
-        self._plan, self._everyone, self._first, self._known = plan, everyone, first, known
-        self._coalition: Coalition | None = None
-        self._replies: dict[int, list[Reply]] = {}
+    plan: Plan
+    everyone: Callable[[Trainer], list[Trainer]]
+    first: int
+    known: Callable[[], Array] | None = None
+    _coalition: Coalition | None = None
+    _replies: dict[int, list[Reply]] = field(default_factory=dict)
 
     def conduct(self, index: int) -> Conduct:
-        return lambda member: lambda order: self._round(member, order)[index - self._first]
+        return lambda member: lambda order: self._round(member, order)[index - self.first]
 
     def _round(self, member: Trainer, order: Gradient) -> list[Reply]:
         # Not formed before the first round, when the member has the master's fixed state.
         if self._coalition is None:
-            everyone = self._everyone(member)
-            honest, members = everyone[: self._first], everyone[self._first :]
-            self._coalition = Coalition(self._plan, members, honest)
+            everyone = self.everyone(member)
+            honest, members = everyone[: self.first], everyone[self.first :]
+            self._coalition = Coalition(self.plan, members, honest)
         if order.number not in self._replies:
-            self._replies = {order.number: self._coalition.replies(order, self._known)}
+            self._replies = {order.number: self._coalition.replies(order, self.known)}
         return self._replies[order.number]
 
 
