@@ -10,6 +10,7 @@ from support.processes import free_address
 from support.relay import Relay
 
 import byzmd
+from byzmd.common.files.locks import retrying
 
 QUADRATIC = f"--problem {HERE}:Quadratic"
 
@@ -104,7 +105,8 @@ def test_without_a_quorum_the_master_saves_waits_goes_on_and_at_last_gives_up(cl
     master.wait_for("round 1/")
     second.kill()
     master.wait_for("1 of the 2 reports.*waiting for worker-1")
-    assert (tmp_path / "run" / "checkpoint.safetensors").exists()
+    saved = tmp_path / "run" / "checkpoint.safetensors"  # Just after that line.
+    assert retrying(10, lambda error: True)(saved.stat).st_size
     second = worker(1)
     master.wait_for("has its quorum again")
     second.signal(signal.SIGSTOP)

@@ -120,7 +120,7 @@ def test_the_rest_start_without_the_workers_that_cannot_take_part(spawn, site, t
     causes = sorted(w for w in result["warnings"] if w.startswith("going on without"))
     assert "empty: its table has no rows" in causes[0]
     assert f"renamed: its table has no column '{column}'" in causes[1]
-    assert "left out the columns 'other heading'" in master.log
+    assert "left out 'other heading'" in master.log
     assert ".csv" not in master.log  # A site discloses its columns' names, and not its file's.
     for worker in unfit:
         worker.wait(2)

@@ -54,4 +54,5 @@ def _flag(key: str, hidden: bool) -> Parameter:
 
 
 def _parameter(name: str, kind: Any, declared: Any) -> Parameter:
-    return Parameter(name, Parameter.KEYWORD_ONLY, default=declared, annotation=kind | None)
+    place = Parameter.POSITIONAL_OR_KEYWORD
+    return Parameter(name, place, default=declared, annotation=kind | None)

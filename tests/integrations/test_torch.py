@@ -104,7 +104,9 @@ def test_a_worker_trains_the_masters_module_and_both_can_load_it_back(spawn, tmp
     problem = f"{HERE}:problem"
     flags = "--workers 1 --rounds 40 --batch-size 16 --seed 0 --out ran --json"
     master = spawn(f"master --listen 127.0.0.1:0 {flags} --problem", problem)
-    spawn(f"worker {master.address} --name worker-0 --out kept --problem", problem).wait()
+    (tmp_path / "seeded.toml").write_text("least_rows = 1\nleast_batch = 1")  # No secret draws.
+    own = "--name worker-0 --out kept --policy seeded.toml --problem"
+    spawn(f"worker {master.address} {own}", problem).wait()
     metrics, model = master.result()["metrics"], loaded(tmp_path / "ran")
     assert metrics == pytest.approx(score(model)) and metrics["accuracy"] > 0.9
     byzmd.simulate(problem=problem, **JOB | {"workers": 1}, out=tmp_path / "simulated")
