@@ -27,11 +27,12 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.processes import BYZMD, free_address
 
 HERE = Path(__file__).resolve().parent / "contenders"
-SHAPES = "4x1000,6x5000,32x1000,8x100000,6x600000,32x100000,8x1000000,4x10000000"
+SHAPES = "4x1000,6x5000,32x1000,9x70000,6x600000,32x100000,8x1000000,4x10000000"
 OTHERS = {"grpc": "bare_grpc", "fedavg": "flower", "krum": "flower"}
-CONTENDERS = "grpc,krum,mean,auto"
-"""Also fedavg; and mean or auto with -tls or -int8."""
-RATIOS = ("krum", "auto"), ("krum", "auto-int8"), ("auto", "mean"), ("mean", "grpc")
+CONTENDERS = "grpc,krum,auto"
+"""Also fedavg and mean; and mean or auto with -tls, -int8, -nokernel or -noframing."""
+RATIOS = ("krum", "auto"), ("krum", "auto-int8"), ("auto", "grpc"), ("auto", "mean")
+RATIOS += ("auto-nokernel", "auto"), ("auto-noframing", "auto")
 QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 """For the workers, which outnumber the cores."""
@@ -58,9 +59,11 @@ def commands(name: str, shape: Shape, rounds: int, address: str, folder: str) ->
     defense, *options = name.split("-")
     problem = ["--problem", f"{HERE / 'trivial.py'}:problem"]
     job = f"--workers {workers} --batch-size {dim} --rounds {rounds} --defense {defense} --json"
-    master = [*BYZMD, "master", "--listen", address, *problem, *job.split()]
+    is_cut = {"nokernel", "noframing"} & set(options)
+    program = [sys.executable, HERE / "without.py"] if is_cut else BYZMD
+    master = [*program, "master", "--listen", address, *problem, *job.split()]
     master += ["--compress", "int8"] * ("int8" in options)
-    worker = [*many, "byzmd", workers, "worker", *problem]
+    worker = [*many, "without" if is_cut else "byzmd", workers, "worker", *problem]
     if "tls" not in options:
         return [master, [*worker, address, "--name", "worker-{}"]]
     names = [f"worker-{index}" for index in range(workers)]

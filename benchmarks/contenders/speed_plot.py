@@ -7,7 +7,7 @@ PANELS = {
     "krum / auto": ("Flower's Krum over auto\n(higher is better)", 3),
     "krum / auto-int8": ("Flower's Krum over auto with int8\n(higher is better)", 4),
     "auto / mean": ("auto over our mean\n(lower is better)", 1.3),
-    "mean / grpc": ("our mean over bare gRPC\n(lower is better)", 1.3),
+    "auto / grpc": ("auto over bare gRPC\n(lower is better)", 1.25),
 }
 """Each ratio's title and target."""
 
@@ -15,7 +15,7 @@ PANELS = {
 def draw(ratios: dict[tuple[int, int], dict[str, list[float]]], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    names = list(next(iter(ratios.values())))
+    names = [name for name in next(iter(ratios.values())) if name in PANELS]
     figure = Figure((1.6 + 2.8 * len(names), 1.5 + 0.28 * len(ratios)), layout="constrained")
     (panels,) = figure.subplots(1, len(names), sharey=True, squeeze=False)
     for panel, name in zip(panels, names, strict=True):
