@@ -17,7 +17,7 @@ from typing import Any, SupportsFloat, TypeAlias
 
 import numpy as np
 
-from byzmd.common import Array, InputError, RunError, log, specs
+from byzmd.common import Array, InputError, Record, Rng, RunError, log, specs
 from byzmd.common.errors import SiteDeclines
 from byzmd.common.problems import Source
 from byzmd.common.problems.layout import MEASURED, TRAINED, Entry, Layout, Loop
@@ -68,7 +68,7 @@ def join(arrays: MutableMapping[Any, Any], address: str | None = None, **setting
             raise InputError(f"{key!r} has whole numbers too large to travel: leave it out")
         return Entry((str(key),), array.shape, array.dtype.name, part)
 
-    def read() -> dict[str, Any]:
+    def read() -> Record:
         for key, joined in zip(keys, layout.tensors, strict=True):
             if np.shape(arrays[key]) != joined.shape:
                 raise InputError(f"{joined} has changed its shape since the loop joined")
@@ -176,7 +176,7 @@ class SiteLoop(Loop):
         _, update, self.buffers = self._last
         return update
 
-    def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
+    def measure_buffers(self, weights: Array, rng: Rng) -> Array:
         return self.buffers
 
     def holdout_metrics(self, weights: Array) -> dict[str, float]:

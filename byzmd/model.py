@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from byzmd.common import Array, InputError
+from byzmd.common import Array, InputError, Record
 from byzmd.common.brief import LOOP, TABLE_PROBLEMS
 from byzmd.common.files.model_folder import SCHEMA, StoredModel
 from byzmd.common.problems.layout import Layout
@@ -115,7 +115,7 @@ class Model:
         return list(names)
 
     @property
-    def coefficients(self) -> dict[str, Any]:
+    def coefficients(self) -> Record:
         """By column, for one unit of it; a category is "COLUMN=VALUE", and an asset has its weight.
 
         Each is a number, or with more than two classes a dict by class. With two, they add up
@@ -220,7 +220,7 @@ class Model:
             "sklearn.frozen.FrozenEstimator"
         )
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> Record:
         return {}
 
     def __sklearn_clone__(self) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import PeerError, RunError, State, sub_seed, wire
+from byzmd.common import PeerError, Record, RunError, State, sub_seed, wire
 from byzmd.common.brief import Brief
 from byzmd.common.defenses import ORACLE, make_defense
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
@@ -44,7 +44,7 @@ SEEDED_NOISE = (
 )
 
 
-def simulate(job: Job, shards: Supplies | None = None) -> dict[str, Any]:
+def simulate(job: Job, shards: Supplies | None = None) -> Record:
     """Run `job` and return its result. Jobs that deal alike can share their `shards`."""
     with open_folder(job) as folder, threadpool_limits(1, "blas"):
         if job.study != "train":
@@ -135,7 +135,7 @@ class Simulation:
         acts = self._plan and seat >= self._honest and number >= self._plan.first_round
         return self._plan.attack.fault if self._plan and acts else None
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> Record:
         with self._interrupts:
             return conduct(self._training.study(self._roster, test=True), self._put)[1]
 

@@ -6,15 +6,15 @@ from byzmd.common.allowance import Allowance, Chore
 from byzmd.common.arrays import LARGEST, WHOLE, Array, Columns, Mask, State, dual_norm, is_valid
 from byzmd.common.errors import ByzmdError, DivergedError, InputError, PeerError, Refusal, RunError
 from byzmd.common.names import check_name, duration, listed, natural_order, printable, visible
-from byzmd.common.plain import typed
-from byzmd.common.seeds import round_rng, sub_seed
+from byzmd.common.plain import Record, typed
+from byzmd.common.seeds import Rng, round_rng, sub_seed
 from byzmd.common.theory import Constants
 
 __all__ = [
     "LARGEST", "PROTOCOL", "VERSION", "WHOLE", "Allowance", "Array", "ByzmdError", "Chore",
-    "Columns", "Constants", "DivergedError", "InputError", "Mask", "PeerError", "Refusal",
-    "RunError", "State", "check_name", "dual_norm", "duration", "is_valid", "listed", "log",
-    "natural_order", "printable", "round_rng", "sub_seed", "typed", "visible",
+    "Columns", "Constants", "DivergedError", "InputError", "Mask", "PeerError", "Record",
+    "Refusal", "Rng", "RunError", "State", "check_name", "dual_norm", "duration", "is_valid",
+    "listed", "log", "natural_order", "printable", "round_rng", "sub_seed", "typed", "visible",
 ]  # fmt: skip
 
 VERSION = "0.2.0"

@@ -5,6 +5,8 @@ pydantic does this too, but loading it would take a worker as long as all the re
 
 from typing import Any
 
+Record = dict[str, Any]
+"""Plain values by name, as in a JSON object."""
 WHOLE_NUMBERS = range(2**63)
 
 

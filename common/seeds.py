@@ -4,6 +4,8 @@ import hashlib
 
 import numpy as np
 
+Rng = np.random.Generator
+
 
 def sub_seed(seed: int, label: str) -> int:
     """A 64-bit seed for one worker (by name) or one purpose."""

@@ -13,7 +13,7 @@ import docker
 from docker.errors import DockerException, NotFound
 from docker.models.containers import Container
 
-from byzmd.common import InputError, RunError
+from byzmd.common import InputError, Record, RunError
 from byzmd.deploy.compose import HOST
 from byzmd.deploy.injection import State
 
@@ -52,7 +52,7 @@ class Containers:
         return dict(json.loads(self._on_master("status", "--json")))
 
     def start(self, names: Sequence[str], flags: Sequence[str]) -> None:
-        settings: dict[str, Any] = self.master.attrs
+        settings: Record = self.master.attrs
         shared = {
             mount.get("Name", mount["Source"]): {"bind": mount["Destination"], "mode": "ro"}
             for mount in settings["Mounts"]

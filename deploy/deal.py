@@ -1,11 +1,10 @@
 """One table, read once and dealt out to all workers, for `run` and `simulate`."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, InputError, dual_norm, sub_seed, wire
+from byzmd.common import Array, InputError, Record, Rng, dual_norm, sub_seed, wire
 from byzmd.common.job import Job
 from byzmd.common.job.weighting import EQUAL
 from byzmd.common.problems import Source
@@ -69,7 +68,7 @@ def deal_rows(job: Job) -> tuple[Table, list[list[int]]]:
     return table, [hand.tolist() for hand in hands]
 
 
-def survey_here(job: Job, journal: EventLog) -> dict[str, Any]:
+def survey_here(job: Job, journal: EventLog) -> Record:
     table, hands = deal_rows(job)
     tables = dict(zip(job.worker_names, map(table.part, hands), strict=True))
     return _converse(job, survey(job, journal), tables, Policy())
@@ -89,9 +88,7 @@ def _deciles(rows: Rows) -> Array:
     return np.argsort(np.argsort(rows.target, kind="stable")) * 10 // len(rows)
 
 
-def _hands(
-    job: Job, table: Table, positions: Array, strata: Array, rng: np.random.Generator
-) -> list[Array]:
+def _hands(job: Job, table: Table, positions: Array, strata: Array, rng: Rng) -> list[Array]:
     """Each worker's places among the `positions`; a Dirichlet deal skews the `strata`."""
     (how, argument), count = partition.parse_partition(job.partition), len(positions)
     if how == "shared":

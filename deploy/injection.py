@@ -3,16 +3,16 @@
 import secrets
 import time
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
-from byzmd.common import InputError, RunError, listed
+from byzmd.common import InputError, Record, RunError, listed
 from byzmd.common.defenses import traits
 
 PREFIX = "injected-"
 """How an injected worker's name begins. The defense never sees names."""
 JOIN_SECONDS = 120
 
-State = dict[str, Any]
+State = Record
 
 
 class Host(Protocol):

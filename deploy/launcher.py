@@ -14,11 +14,11 @@ from collections.abc import Collection
 from dataclasses import asdict, replace
 from pathlib import Path
 from subprocess import PIPE
-from typing import IO, Any
+from typing import IO
 
 import psutil
 
-from byzmd.common import InputError, RunError, listed, sub_seed
+from byzmd.common import InputError, Record, RunError, listed, sub_seed
 from byzmd.common.files import writing
 from byzmd.common.job import Job
 from byzmd.common.process import helper_environment, start_python
@@ -39,7 +39,7 @@ ORPHANED = 10.0
 """Seconds after which a script gives up on a master that has gone."""
 
 
-def launch(job: Job, door: Door | None = None, slicing: Slicing = UNSLICED) -> dict[str, Any]:
+def launch(job: Job, door: Door | None = None, slicing: Slicing = UNSLICED) -> Record:
     if sys.platform == "win32":
         raise InputError("run does not work on Windows: use simulate, or master and worker")
     slicing.check(job)
@@ -107,7 +107,7 @@ class Fleet:
 
     def _script_environment(self, index: int, address: str) -> dict[str, str]:
         job = self._job
-        settings: dict[str, Any] = {"name": job.worker_names[index], "wait": ORPHANED}
+        settings: Record = {"name": job.worker_names[index], "wait": ORPHANED}
         if index >= self._honest:
             settings |= {"attack": job.attack, "attack_from": job.attack_from}
         place = {"BYZMD_INDEX": str(index), "BYZMD_WORKERS": str(job.workers)}

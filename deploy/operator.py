@@ -10,7 +10,7 @@ from grpc import StatusCode
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd._proto.byzmd_pb2_grpc import OperatorStub
-from byzmd.common import RunError, printable
+from byzmd.common import Record, RunError, printable
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.worker.link.connection import Link
 
@@ -20,10 +20,10 @@ class Operator:
         self.cluster, self.patience = cluster, patience
         self.link = Link(address, cluster.operator() if cluster else None)
 
-    def status(self) -> dict[str, Any]:
+    def status(self) -> Record:
         return self.dismiss(())
 
-    def dismiss(self, names: Sequence[str]) -> dict[str, Any]:
+    def dismiss(self, names: Sequence[str]) -> Record:
         """Free these workers' seats, and return the status."""
         return dict(json.loads(asyncio.run(self._call(pb.Instruction(dismiss=names))).json))
 

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from byzmd.common import VERSION, InputError, natural_order
+from byzmd.common import VERSION, InputError, Record, natural_order
 from byzmd.common.job import Job
 from byzmd.master.page.notices import warnings
 from byzmd.master.page.run import Run
-from byzmd.master.page.tail import Record
 from byzmd.master.protocol.machine import Machine
 from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import HISTORY, JOB, posted

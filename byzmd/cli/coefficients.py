@@ -2,13 +2,12 @@
 
 import math
 from pathlib import Path
-from typing import Any
 
 from byzmd.cli.console import aligned, labelled, number
 from byzmd.cli.options import argument
-from byzmd.common import InputError, listed, printable, visible
+from byzmd.common import InputError, Record, listed, printable, visible
 
-Row = dict[str, Any]
+Row = Record
 
 
 def summary(folder: Path = argument("DIR", "A finished run's folder.")) -> None:

@@ -4,14 +4,13 @@ import os
 from functools import partial
 from json import dumps
 from pathlib import Path
-from typing import Any
 
 import typer
 
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import JSON, JSON_LOGS
 from byzmd.cli.train import train
-from byzmd.common import RunError, log
+from byzmd.common import Record, RunError, log
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.files import replace_text
 from byzmd.common.job import KEYS, Job
@@ -36,7 +35,7 @@ in another terminal:
 
 @job_command
 def compose_master(
-    settings: dict[str, Any],
+    settings: Record,
     keep: bool = typer.Option(False, envvar="BYZMD_KEEP_DASHBOARD"),
     json: bool = JSON,
     json_logs: bool = JSON_LOGS,
@@ -64,7 +63,7 @@ def compose_master(
     train(settings, lambda job: _serve(job, desk), f"0.0.0.0:{_variable('port')}", keep, json)
 
 
-def _serve(job: Job, desk: Desk) -> dict[str, Any]:
+def _serve(job: Job, desk: Desk) -> Record:
     """A master that deals out the table through the desk."""
     with open_folder(job) as folder:
         shards = deal_shards(job, folder)

@@ -6,9 +6,9 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from byzmd.common import listed, log, printable, visible
+from byzmd.common import Record, listed, log, printable, visible
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -104,7 +104,7 @@ def _start_bar() -> "Progress":
     return bar
 
 
-def _describe(progress: dict[str, Any], with_metrics: bool) -> str:
+def _describe(progress: Record, with_metrics: bool) -> str:
     metrics = progress["metrics"].items() if with_metrics else ()
     parts = [f"{name} {number(value)}" for name, value in metrics]
     if parts and progress["measured_round"] < progress["round"]:
@@ -115,7 +115,7 @@ def _describe(progress: dict[str, Any], with_metrics: bool) -> str:
     return "  ".join(parts + [f"{key}: {listed(progress[key], 4)}" for key in named])
 
 
-def constraint(one: dict[str, Any]) -> str:
+def constraint(one: Record) -> str:
     return f"{printable(one['name'])}: {excess(one['value'])}, λ {number(one['multiplier'])}"
 
 
@@ -127,11 +127,11 @@ def number(value: float | None) -> str:
     return "not finite" if value is None else f"{value:.4g}"
 
 
-def departure(name: str, run: dict[str, Any]) -> str:
+def departure(name: str, run: Record) -> str:
     return f"{name} in round {run['left'][name]:,}" + ", while excluded" * (name in run["excluded"])
 
 
-def speed(run: dict[str, Any]) -> str:
+def speed(run: Record) -> str:
     return f", {run['round_ms']:.3g} ms a round" if run.get("round_ms") else ""
 
 

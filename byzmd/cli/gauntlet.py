@@ -8,7 +8,7 @@ from typing import Any
 
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import JSON, option
-from byzmd.common import log
+from byzmd.common import Record, log
 
 
 def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
@@ -17,7 +17,7 @@ def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
 
 @partial(job_command, without=("defense", "attack", "byzantine"))
 def gauntlet(
-    settings: dict[str, Any],
+    settings: Record,
     defenses: str | None = _option("A,B", "By default all.", "--defenses", "--defense"),
     attacks: str | None = _option("X,Y", "Or none; by default all.", "--attacks", "--attack"),
     byzantine: str | None = _option("F,G", "Numbers of attackers, a table each; by default 30%."),

@@ -2,12 +2,11 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from byzmd.cli.console import constraint, departure, labelled, number, speed
 from byzmd.cli.credentials import find_operator
 from byzmd.cli.options import CLUSTER, INSECURE, argument, switch
-from byzmd.common import listed, printable
+from byzmd.common import Record, listed, printable
 
 
 def status(
@@ -26,7 +25,7 @@ def status(
     print(json.dumps(state) if as_json else describe(state))
 
 
-def describe(state: dict[str, Any]) -> str:
+def describe(state: Record) -> str:
     workers = state["workers"]
     tolerance = "" if state["tolerance"] is None else f", tolerating {state['tolerance']}"
     rows = [(name, number(value)) for name, value in state["metrics"].items()]
@@ -51,7 +50,7 @@ def describe(state: dict[str, Any]) -> str:
     return "\n".join(printable(line, 1000) for line in lines).rstrip()
 
 
-def _worker(worker: dict[str, Any]) -> str:
+def _worker(worker: Record) -> str:
     if exclusion := worker["exclusion"]:
         return f"{worker['state']} since round {exclusion['round']}: {exclusion['reason']}"
     held = "".join(f"  {name} {number(value)}" for name, value in worker["holdout"].items())

@@ -6,7 +6,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from byzmd.cli.console import aligned, departure, excess, labelled, number, speed
-from byzmd.common import listed, printable
+from byzmd.common import Record, listed, printable
 from byzmd.master.page.tables import by_site, grid, metric_notes, most_spent
 
 MOST_REASONS = 20
@@ -15,7 +15,7 @@ MOST_SITES = 20
 NEWER = ("intervals", "bytes", "lifted", "unusual", "left")
 """A result that an earlier release stored lacks these."""
 
-Result = dict[str, Any]
+Result = Record
 Rows = Iterator[tuple[str, str]]
 
 
@@ -83,7 +83,7 @@ def _sites(result: Result) -> list[str]:
     return ["", *lines, ""] if lines else []
 
 
-def _constraint(one: dict[str, Any]) -> str:
+def _constraint(one: Record) -> str:
     value = excess(one["value"])
     if one["source"] == "workers" and one["value"] is not None:
         value += " as the workers report"

@@ -12,7 +12,7 @@ from byzmd.api import resolve_job
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import CLUSTER, INSECURE, JSON, JSON_LOGS, NETWORK, OUTPUT, option, switch
 from byzmd.cli.summary import summary
-from byzmd.common import InputError, RunError
+from byzmd.common import InputError, Record, RunError
 from byzmd.common.job import Job
 from byzmd.common.process import interrupt_once
 from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback, split_address
@@ -32,8 +32,8 @@ RAY = option("ADDRESS", "The Ray cluster for --slices; by default one is started
 
 
 def train(
-    settings: dict[str, Any],
-    how: Callable[[Job], dict[str, Any]],
+    settings: Record,
+    how: Callable[[Job], Record],
     dashboard: str | None = option("[HOST:]PORT", "Serve the live page and /metrics.", OUTPUT),
     keep_dashboard: bool = switch("--keep-dashboard", "Keep the page up until Ctrl-C.", OUTPUT),
     json: bool = JSON,
@@ -63,7 +63,7 @@ def train(
 
 @partial(job_command, calls=train)
 def run(
-    settings: dict[str, Any],
+    settings: Record,
     listen: str = option("HOST:PORT", "On loopback, for inject.", NETWORK, default="127.0.0.1:0"),
     slices: int | None = SLICES,
     ray: str | None = RAY,
@@ -81,7 +81,7 @@ def run(
 
 
 @partial(job_command, calls=train)
-def simulate(settings: dict[str, Any], **output: Any) -> None:
+def simulate(settings: Record, **output: Any) -> None:
     """Train in this one process, with no network."""
     from byzmd import simulator
 
@@ -90,7 +90,7 @@ def simulate(settings: dict[str, Any], **output: Any) -> None:
 
 @partial(job_command, calls=train, hidden=(*TEST_KEYS, "script", "partition", "allow_changed_data"))
 def master(
-    settings: dict[str, Any],
+    settings: Record,
     listen: str | None = option("HOST:PORT", "The cluster's port, or 127.0.0.1:50051.", NETWORK),
     cluster: Path | None = CLUSTER,
     insecure: bool = INSECURE,
@@ -109,7 +109,7 @@ def master(
         )
     door = _door(listen, cluster, insecure)
 
-    def serve(job: Job) -> dict[str, Any]:
+    def serve(job: Job) -> Record:
         if job.is_table and job.data:
             raise InputError("each worker brings its own --data; a master takes --test-data only")
         with open_folder(job) as folder:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -10,12 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
+from byzmd.common import Record
 from byzmd.common.files import private_file
 from byzmd.gauntlet.scores import Board, Score
 from byzmd.gauntlet.tables import score_text, title
 
 CELL_INCHES = (0.72, 0.27)
-CELL_TEXT: dict[str, Any] = {"ha": "center", "va": "center", "size": 7.5}
+CELL_TEXT: Record = {"ha": "center", "va": "center", "size": 7.5}
 LABEL_LENGTH = 32
 LEAST_SPAN = 0.25
 """Of the colours, as a share of the median score: near ties should not look like defeats."""

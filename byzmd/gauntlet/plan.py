@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from byzmd.common import InputError, log, specs
+from byzmd.common import InputError, Record, log, specs
 from byzmd.common.job import make_job
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid, Step
 from byzmd.gauntlet.journal import REPORTS, RUNS, job_key
@@ -69,7 +69,7 @@ def _step(text: str) -> Step:
 
 def _usable(names: tuple[str, ...], probe: Mapping[str, Any]) -> list[str]:
     """Without those that need what this problem lacks: constants, labels or images."""
-    needs: dict[str, dict[str, Any]] = {"paper": {"defense": "paper", "tolerate": None}}
+    needs: dict[str, Record] = {"paper": {"defense": "paper", "tolerate": None}}
     for name in ("label-flip", *BACKDOORS):
         needs[name] = {"defense": "mean", "tolerate": None, "attack": name, "byzantine": 1}
     usable = list(names)

@@ -5,11 +5,10 @@ import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import VERSION
+from byzmd.common import VERSION, Record
 from byzmd.common.files import replace_text, writing
 from byzmd.common.job import Job
 from byzmd.gauntlet import heatmap, tables
@@ -30,7 +29,7 @@ def footnote(results: Mapping[Cell, Outcome]) -> str:
 
 def write_report(
     folder: Path, job: Job, results: Mapping[Cell, Outcome], boards: Sequence[Board]
-) -> dict[str, Any]:
+) -> Record:
     """Write the tables and the heat map, and return what summary.json holds."""
     note = footnote(results)
     pages = [(tables.title(board, job.workers), tables.board_rows(board)) for board in boards]
@@ -40,14 +39,12 @@ def write_report(
         "job": {key: value for key, value in job.settings().items() if key not in VARIED},
         "boards": [_board_summary(board) for board in boards],
     }
-    legend = "± is the standard deviation over seeds."
+    legend = f"{note} ± is the standard deviation over seeds."
     files = {
         "results.csv": tables.runs_csv(results),
         "table.md": "".join(f"## {title}\n\n{tables.markdown(rows)}\n" for title, rows in pages)
-        + f"{note} {legend}\n",
-        "table.tex": "\n".join(
-            tables.latex(rows, f"{title}. {note} {legend}") for title, rows in pages
-        ),
+        + f"{legend}\n",
+        "table.tex": "\n".join(tables.latex(rows, f"{title}. {legend}") for title, rows in pages),
         "summary.json": json.dumps(summary, indent=1) + "\n",
     }
     for name, text in files.items():
@@ -57,7 +54,7 @@ def write_report(
     return summary
 
 
-def _board_summary(board: Board) -> dict[str, Any]:
+def _board_summary(board: Board) -> Record:
     defenses = {
         standing.defense: {
             "step": standing.step,

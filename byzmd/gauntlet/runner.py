@@ -29,9 +29,7 @@ IDLE_SECONDS = 10
 """How long the pool's processes outlive a gauntlet that was killed."""
 
 
-def run_grid(
-    grid: Grid, journal: Journal, processes: int | None, metric: str | None = None
-) -> Results:
+def run_grid(grid: Grid, journal: Journal, cores: int | None, metric: str | None = None) -> Results:
     """Every cell's outcome, from the journal or else from a run that is added to it."""
     jobs = {cell: grid.job(cell) for cell in grid.cells()}
     keys = {cell: job_key(job) for cell, job in jobs.items()}
@@ -39,7 +37,7 @@ def run_grid(
     missing = {key: job for key, job in distinct.items() if key not in journal.outcomes}
     finished, total = len(distinct) - len(missing), len(distinct)
     log.debug("runs are finished", extra={"count": (finished, total)})
-    for key, outcome in _run_all(missing, processes or joblib.cpu_count()):
+    for key, outcome in _run_all(missing, cores or joblib.cpu_count()):
         journal.add(key, missing[key], outcome)
         log.debug("runs are finished", extra={"count": (finished := finished + 1, total)})
         if outcome.status == "ok":

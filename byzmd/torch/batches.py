@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, sampler
 
-from byzmd.common import InputError
+from byzmd.common import InputError, Rng
 from byzmd.common.problems.base import Shard
 
 Data: TypeAlias = Dataset[Any] | DataLoader[Any]
@@ -71,7 +71,7 @@ class Indexed:
             generator=torch.Generator(),
         )
 
-    def draw(self, rng: np.random.Generator) -> Any:
+    def draw(self, rng: Rng) -> Any:
         if self.batch_size is None:
             batches = list(self.loader.batch_sampler or ())
             indices = batches[rng.integers(len(batches))]
@@ -81,14 +81,14 @@ class Indexed:
             indices = [pool[place] for place in places]
         return self.loader.collate_fn(self._fetch(indices, rng))
 
-    def sweep(self, rng: np.random.Generator) -> Iterator[Any]:
+    def sweep(self, rng: Rng) -> Iterator[Any]:
         """Every sample once."""
         batches = self.loader.batch_sampler
         if self.batch_size:
             batches = sampler.BatchSampler(self.loader.sampler, self.batch_size, drop_last=False)
         return (self.loader.collate_fn(self._fetch(indices, rng)) for indices in batches or ())
 
-    def singles(self, rows: Sequence[int], rng: np.random.Generator) -> list[Any]:
+    def singles(self, rows: Sequence[int], rng: Rng) -> list[Any]:
         """Each of these rows of the dataset, collated as a batch of its own."""
         if not (self._all_alike and self.batch_size):
             raise InputError(
@@ -97,7 +97,7 @@ class Indexed:
             )
         return [self.loader.collate_fn([sample]) for sample in self._fetch(rows, rng)]
 
-    def _fetch(self, indices: Sequence[Any], rng: np.random.Generator) -> list[Any]:
+    def _fetch(self, indices: Sequence[Any], rng: Rng) -> list[Any]:
         starts = range(0, len(indices), PART)
         self._parts[:] = [(indices[i : i + PART], int(rng.integers(SEEDS))) for i in starts]
         samples = [sample for part in _started(self._fetcher) for sample in part]
@@ -125,14 +125,14 @@ class Stream:
             self.loader.multiprocessing_context = START_METHOD
         self._rest: Iterator[Any] = iter(())
 
-    def draw(self, rng: np.random.Generator) -> Any:
+    def draw(self, rng: Rng) -> Any:
         if (batch := next(self._rest, None)) is None:
             self._rest = self.sweep(rng)
             if (batch := next(self._rest, None)) is None:
                 raise InputError("the dataset is empty")
         return batch
 
-    def sweep(self, rng: np.random.Generator) -> Iterator[Any]:
+    def sweep(self, rng: Rng) -> Iterator[Any]:
         return _started(self.loader)
 
 
@@ -155,7 +155,7 @@ def reseed(seed: int) -> None:
 
 
 @contextmanager
-def following(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+def following(rng: Rng, device: torch.device) -> Iterator[None]:
     """Seed the global generators from `rng`. Those of the CPU are put back afterwards."""
     python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
     seed = int(rng.integers(SEEDS))

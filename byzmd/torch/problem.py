@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn.modules.batchnorm import _NormBase
 
-from byzmd.common import Array, InputError, listed
+from byzmd.common import Array, InputError, Rng, listed
 from byzmd.common.problems.base import Shard
 from byzmd.torch.batches import Data, Indexed, Stream, following, make_batches
 from byzmd.torch.metrics import Measure, score
@@ -93,7 +93,7 @@ class TorchProblem(ModuleState):
             held = make_batches(holdout, shard.batch_size)
             self.holdout_metrics, self.rows_held_out = partial(self._score, held), held.rows
 
-    def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
+    def gradient(self, weights: Array, rng: Rng) -> Array:
         with self._at(weights, rng, self._held), torch.enable_grad():
             loss = self._objective(self._poisoned(self._train.draw(rng)), self._flipped)
             if not self._tried and (strays := self._objective.strays(loss)):
@@ -145,7 +145,7 @@ class TorchProblem(ModuleState):
     def _turned(self, weights: Array) -> float:
         return self.with_trigger(None)._score(self._test, weights).get("accuracy", np.nan)
 
-    def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
+    def measure_buffers(self, weights: Array, rng: Rng) -> Array:
         """BatchNorm's statistics, taken afresh: the running ones lag behind the weights."""
         momenta = [layer.momentum for layer in self._norms]
         with self._at(weights, rng, [self._objective]), torch.no_grad():
@@ -165,9 +165,7 @@ class TorchProblem(ModuleState):
             return score(self._objective, map(self._poisoned, batches.sweep(rng)), self._metrics)
 
     @contextmanager
-    def _at(
-        self, weights: Array, rng: np.random.Generator, in_eval: Sequence[nn.Module]
-    ) -> Iterator[None]:
+    def _at(self, weights: Array, rng: Rng, in_eval: Sequence[nn.Module]) -> Iterator[None]:
         """The module at these weights, with some layers in eval mode, and dropout led by `rng`."""
         self._assign(self.trained, weights)
         modes = [(layer, layer.training) for module in in_eval for layer in module.modules()]

@@ -145,9 +145,7 @@ def _parse_key(text: str, where: str) -> Key:
     return key
 
 
-def _draft(
-    name: str, key: Key, until: datetime, issuer: x509.Name | None
-) -> x509.CertificateBuilder:
+def _draft(name: str, key: Key, end: datetime, issuer: x509.Name | None) -> x509.CertificateBuilder:
     """Without an `issuer`, that of a CA, which signs its own."""
     subject, is_ca = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]), issuer is None
     usage = x509.KeyUsage(
@@ -162,7 +160,7 @@ def _draft(
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
         .not_valid_before(datetime.now(UTC) - CLOCK_SLACK)
-        .not_valid_after(until)
+        .not_valid_after(end)
         .add_extension(x509.BasicConstraints(is_ca, 0 if is_ca else None), critical=True)
         .add_extension(usage, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
-from byzmd.common import WHOLE, Array, Columns, Constants, Mask, State
+from byzmd.common import WHOLE, Array, Columns, Constants, Mask, Record, State
 from byzmd.common.arrays import Norm, Shapes
 
 Gradients = Callable[[Array], Array]
@@ -138,15 +138,13 @@ class Defense(Protocol):
     def aggregate(self, round: Round) -> Verdict: ...
 
 
-def worst_test(ratios: Mapping[str, float]) -> dict[str, Any]:
+def worst_test(ratios: Mapping[str, float]) -> Record:
     """The `test` with the highest `ratio` to its threshold; None for both if there are no tests."""
     test = max(ratios, key=ratios.__getitem__, default=None)
     return {"test": test, "ratio": None if test is None else ratios[test]}
 
 
-def accusation(
-    ratios: Mapping[str, float], reasons: Mapping[str, str], when: str = ""
-) -> dict[str, Any]:
+def accusation(ratios: Mapping[str, float], reasons: Mapping[str, str], when: str = "") -> Record:
     """Why a worker is excluded: the `test`, its `ratio` and the `reason`."""
     worst = worst_test(ratios)
     if (worst["ratio"] or 0) < 1:  # A test that it passes is not the reason.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from byzmd.common import LARGEST, Array, InputError, State, round_rng, specs
+from byzmd.common import LARGEST, Array, InputError, Rng, State, round_rng, specs
 from byzmd.common.defenses import rowwise
 from byzmd.common.defenses.base import Round, Setting, Traits, Verdict
 from byzmd.common.defenses.rowwise import blend, gram, squared_distances
@@ -88,7 +88,7 @@ def mix_neighbours(rows: Array, faulty: int) -> Array:
     return blend(shares, rows)
 
 
-def mix_buckets(rows: Array, size: int, rng: np.random.Generator) -> Array:
+def mix_buckets(rows: Array, size: int, rng: Rng) -> Array:
     """The means of random groups of `size` rows (Karimireddy, He and Jaggi, 2022)."""
     bucket_of = rng.permutation(len(rows)) // size
     members = bucket_of == np.arange(bucket_of.max() + 1)[:, None]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, InputError, State
+from byzmd.common import Array, InputError, Record, State
 from byzmd.common.defenses.base import Round, Verdict
 
 
@@ -35,7 +35,7 @@ class UserDefense:
         answer = self._defense.aggregate(round)
         verdict = answer if isinstance(answer, Verdict) else Verdict(answer)
         seats, dim = round.gradients.shape
-        masks: dict[str, Any] = {
+        masks: Record = {
             name: self._vector(f"`{name}`", mask, seats, np.bool_)
             for name, mask in (("excluded", verdict.excluded), ("clipped", verdict.clipped))
             if mask is not None

@@ -3,11 +3,10 @@
 import math
 from itertools import compress, product
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, Mask
+from byzmd.common import Array, Mask, Record
 from byzmd.common.exact.jury import Pool, capped_variances
 from byzmd.common.exact.newton import Estimate
 from byzmd.common.exact.shares import VAGUE, estimates, others
@@ -26,7 +25,7 @@ MOST_BY_SITE = 40
 SEPARATED = "separation leaves it no finite estimate"
 
 
-def coefficients(schema: Schema, estimate: Estimate) -> list[dict[str, Any]]:
+def coefficients(schema: Schema, estimate: Estimate) -> list[Record]:
     weights, pool = estimate.at.weights, estimate.at
     found, scaled = terms(schema, pool.gram(pool.factors))
     lines, offsets = _in_own_units(schema, scaled)
@@ -52,7 +51,7 @@ def coefficients(schema: Schema, estimate: Estimate) -> list[dict[str, Any]]:
     for at, (label, term) in enumerate(product(class_contrasts(schema)[0], found)):
         note = term.note or (SEPARATED if separated[at] else None)
         value, error, reach = float(values[at]), float(errors[at]), float(reaches[at])
-        row: dict[str, Any] = {"name": term.name, "estimate": None if note else value}
+        row: Record = {"name": term.name, "estimate": None if note else value}
         row |= dict.fromkeys(("se", "low", "high", "p")) | {"rests_on": [], "sites": {}}
         if not note:
             row |= {"se": error, "low": value - reach, "high": value + reach}

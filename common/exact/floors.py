@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from byzmd.common import Array, Mask
+from byzmd.common import Array, Mask, Rng
 from byzmd.common.exact.sums import DAMPING, Sums, damped
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
@@ -61,7 +61,7 @@ def grain(rows: int, width: int) -> float:
     return GRAIN / max(rows / width, ROWS_PER_WEIGHT) * (rows < MANY_ROWS_PER_WEIGHT * width)
 
 
-def blurred(sums: Sums, part: float, rng: np.random.Generator) -> Sums:
+def blurred(sums: Sums, part: float, rng: Rng) -> Sums:
     """The Hessian changes by at most that `part` in any direction."""
     noise = rng.standard_normal(sums.hessian.shape)
     noise += noise.T

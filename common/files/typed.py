@@ -4,9 +4,8 @@ import re
 import tomllib
 import unicodedata
 from pathlib import Path
-from typing import Any
 
-from byzmd.common import InputError
+from byzmd.common import InputError, Record
 
 
 def read_typed(path: Path, most_mib: int | None = None, errors: str = "strict") -> str:
@@ -23,7 +22,7 @@ def read_typed(path: Path, most_mib: int | None = None, errors: str = "strict") 
     return text
 
 
-def parse_toml(path: Path, text: str) -> dict[str, Any]:
+def parse_toml(path: Path, text: str) -> Record:
     """A file with no settings is refused, since a failed copy leaves one."""
     try:
         settings = tomllib.loads(text)

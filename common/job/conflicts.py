@@ -81,9 +81,7 @@ def _general(job: Job) -> dict[str, object]:
         "--attack needs --byzantine, the number of attackers": (
             job.attack is not None and "byzantine" not in job.model_fields_set
         ),
-        "--max-workers is below --workers": (
-            job.max_workers is not None and job.max_workers < job.workers
-        ),
+        "--max-workers is below --workers": (0 < (job.max_workers or 0) < job.workers),
         f"the {job.defense_name} defense has a fixed roster: leave out --max-workers": (
             (job.max_workers or 0) > job.seats
         ),

@@ -4,11 +4,10 @@ import contextlib
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import tomli_w
 
-from byzmd.common import InputError, specs
+from byzmd.common import InputError, Record, specs
 from byzmd.common.files import check_format
 from byzmd.common.files.typed import parse_toml, read_typed
 from byzmd.common.job import KEYS, Job
@@ -25,15 +24,15 @@ _UNDECODED = "[\ud800-\udfff]"
 """What Python makes of the bytes of a path or an argument that are not UTF-8."""
 
 
-def read_job_file(path: Path) -> dict[str, Any]:
+def read_job_file(path: Path) -> Record:
     """The settings in a job file. Its paths start from the file's own folder."""
     settings, version = read_settings(path, KEYS, FORMAT)
     return anchored(FORMAT_1_DEFAULTS | settings if version == 1 else settings, path.parent)
 
 
-def read_settings(path: Path, known: Collection[str], newest: int) -> tuple[dict[str, Any], int]:
+def read_settings(path: Path, known: Collection[str], newest: int) -> tuple[Record, int]:
     """The `known` keys of a flat TOML file, however they are spelled, and the file's format."""
-    settings: dict[str, Any] = {}
+    settings: Record = {}
     for typed, value in parse_toml(path, read_typed(path, MAX_MIB)).items():
         key = typed.strip().lower().replace("-", "_").replace(" ", "_")
         if isinstance(value, dict):
@@ -48,7 +47,7 @@ def read_settings(path: Path, known: Collection[str], newest: int) -> tuple[dict
     return settings, version
 
 
-def read_stored_job(path: Path) -> dict[str, Any]:
+def read_stored_job(path: Path) -> Record:
     """The job of a run folder. It ends with its seed, so one that was cut short is known."""
     with contextlib.suppress(OSError):  # `read_job_file` has the words for that.
         if not re.search(rb"(?m)^seed = \d+\s*\n", path.read_bytes()):
@@ -59,7 +58,7 @@ def read_stored_job(path: Path) -> dict[str, Any]:
     return read_job_file(path)
 
 
-def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+def anchored(settings: Record, folder: Path) -> Record:
     """`settings` with every file that they name as an absolute path, starting from `folder`."""
 
     def absolute(name: str) -> str:
@@ -77,7 +76,7 @@ def anchored(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     return settings | {key: ways[key](texts[key]) for key in texts.keys() & ways}
 
 
-def stored_settings(job: Job) -> dict[str, Any]:
+def stored_settings(job: Job) -> Record:
     """What a run folder keeps of its job: enough to run it again from anywhere."""
     settings = anchored(job.settings(), Path.cwd())
     return {key: value for key, value in settings.items() if key not in NOT_STORED}

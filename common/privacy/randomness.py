@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array
+from byzmd.common import Array, Rng
 from byzmd.common.privacy.settings import Release
 
 BLOCK = 2**23
@@ -31,7 +31,7 @@ def derive(key: bytes, *parts: object) -> bytes:
     return key
 
 
-def keyed_rng(key: bytes, *parts: object) -> np.random.Generator:
+def keyed_rng(key: bytes, *parts: object) -> Rng:
     return np.random.default_rng(int.from_bytes(derive(key, *parts)))
 
 

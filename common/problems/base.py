@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
-from byzmd.common import Array
+from byzmd.common import Array, Rng
 
 
 @dataclass(frozen=True)
@@ -27,4 +25,4 @@ class Problem(Protocol):
         """Flat; its dtype, float32 or float64, is the run's."""
         ...
 
-    def gradient(self, weights: Array, rng: np.random.Generator) -> Array: ...
+    def gradient(self, weights: Array, rng: Rng) -> Array: ...

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from byzmd.common import Array
+from byzmd.common import Array, Rng
 from byzmd.common.privacy.randomness import keyed_rng
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
@@ -35,24 +35,22 @@ class Plain:
     def __init__(self, batch_size: int) -> None:
         self._batch_size = batch_size
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array | slice:
+    def draw(self, count: int, rng: Rng) -> Array | slice:
         # Scaling uniform draws takes a third of the time of `rng.integers`.
         return (rng.random(self._batch_size) * count).astype(np.intp)
 
-    def gradient(
-        self, slopes: Array, features: Array, rng: np.random.Generator, share: float = 1.0
-    ) -> Array:
+    def gradient(self, slopes: Array, features: Array, rng: Rng, share: float = 1.0) -> Array:
         """The mean of slope × features, over rows that are that `share` of those drawn."""
         return np.asarray(slopes / len(features) @ features)
 
-    def parts(self, values: Array, rng: np.random.Generator, share: float = math.inf) -> Array:
+    def parts(self, values: Array, rng: Rng, share: float = math.inf) -> Array:
         """What to take the mean of. Without a `share` the rows are held out, and not drawn."""
         return values
 
-    def scores(self, scores: Array, rng: np.random.Generator) -> Array:
+    def scores(self, scores: Array, rng: Rng) -> Array:
         return scores
 
-    def rng(self, weights: Array) -> np.random.Generator:
+    def rng(self, weights: Array) -> Rng:
         """For the figures of the held-out rows."""
         return np.random.default_rng(0)
 
@@ -74,13 +72,11 @@ class Blur(Plain):
             largest = np.sort(np.vstack([largest, np.abs(features)]), axis=0)[-self.least_rows :]
         self._reach = REACH * largest[0]
 
-    def draw(self, count: int, rng: np.random.Generator) -> Array | slice:
+    def draw(self, count: int, rng: Rng) -> Array | slice:
         stride = max(1, int(count / self._pool))
         return slice(rng.integers(stride), None, stride)
 
-    def gradient(
-        self, slopes: Array, features: Array, rng: np.random.Generator, share: float = 1.0
-    ) -> Array:
+    def gradient(self, slopes: Array, features: Array, rng: Rng, share: float = 1.0) -> Array:
         sizes, count = np.abs(slopes).max(0), len(features)
         most = _cap(sizes, self.least_rows)
         slopes = slopes * np.divide(most, sizes, out=np.ones(count), where=sizes > most)
@@ -92,7 +88,7 @@ class Blur(Plain):
         noise = max(most, self._classifies) * math.sqrt(self._steps) * self._reach
         return np.asarray((total + noise * rng.standard_normal(total.shape)) / count)
 
-    def parts(self, values: Array, rng: np.random.Generator, share: float = math.inf) -> Array:
+    def parts(self, values: Array, rng: Rng, share: float = math.inf) -> Array:
         """The noise follows a gamma distribution, so that a loss stays above 0."""
         sizes = np.abs(values)
         if not 0 < (largest := sizes.max(initial=0)) < math.inf:
@@ -102,11 +98,11 @@ class Blur(Plain):
         shape = np.abs(scaled).mean() ** 2 / variance
         return np.asarray(values + sizes * (rng.gamma(shape) / shape - 1))
 
-    def scores(self, scores: Array, rng: np.random.Generator) -> Array:
+    def scores(self, scores: Array, rng: Rng) -> Array:
         jitter = JITTER * self._classifies * scores.std(1, keepdims=True)
         return np.asarray(scores + jitter * rng.standard_normal(scores.shape))
 
-    def rng(self, weights: Array) -> np.random.Generator:
+    def rng(self, weights: Array) -> Rng:
         return keyed_rng(self._key, weights.tobytes())
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from byzmd.common import Array, InputError, typed
+from byzmd.common import Array, InputError, Rng, typed
 from byzmd.common.files import check_format
 
 FORMAT = 1
@@ -98,7 +98,7 @@ class Loop:
     def initial_weights(self) -> Array:
         return self.start
 
-    def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
+    def gradient(self, weights: Array, rng: Rng) -> Array:
         raise NotImplementedError
 
     def load_buffers(self, buffers: Array) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, InputError
+from byzmd.common import Array, InputError, Rng
 from byzmd.common.arrays import Shapes, valid_rows
 from byzmd.common.problems.base import Problem
 from byzmd.common.scores.base import Scorer
@@ -47,7 +47,7 @@ class CompleteProblem:
             raise InputError("initial_weights() should be finite and within float32's range")
         return weights
 
-    def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
+    def gradient(self, weights: Array, rng: Rng) -> Array:
         gradient = np.asarray(self.own.gradient(weights, rng), weights.dtype)
         if gradient.shape != weights.shape:
             raise InputError(f"gradient() returned shape {gradient.shape}, not {weights.shape}")
@@ -116,7 +116,7 @@ class CompleteProblem:
         values, _ = self.own.constraints(self.initial_weights(), np.random.default_rng(0))
         return [f"constraint {number + 1}" for number in range(np.size(values))]
 
-    def constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def constraints(self, weights: Array, rng: Rng) -> tuple[Array, Array]:
         """k sampled values to keep at or below 0, and their k × d Jacobian.
 
         NaN says that the batch gave no value.
@@ -142,7 +142,7 @@ class CompleteProblem:
             raise InputError(f"{purpose} needs a problem with a {method}() method")
         return getattr(self.own, method)
 
-    def measure_buffers(self, weights: Array, rng: np.random.Generator) -> Array:
+    def measure_buffers(self, weights: Array, rng: Rng) -> Array:
         measured = self.own.measure_buffers(weights, rng) if self.buffer_count else ()
         return np.asarray(measured, weights.dtype)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array
+from byzmd.common import Array, Rng
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.sampled import SampledProblem
 from byzmd.common.tables.rows import Rows
@@ -23,7 +23,7 @@ class Portfolio(SampledProblem):
     def initial_weights(self) -> Array:
         return np.full(self._width, 1 / self._width)
 
-    def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
+    def gradient(self, weights: Array, rng: Rng) -> Array:
         returns = self._returns(self._batch(rng))
         growth = np.maximum(1 + returns @ weights, _LEAST_GROWTH)
         mean = self.means.gradient(-1 / growth[None], returns, rng)[0]
@@ -38,7 +38,7 @@ class Portfolio(SampledProblem):
         assert self._train is not None
         return np.asarray(self._returns(self._train).mean(0))
 
-    def _constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def _constraints(self, weights: Array, rng: Rng) -> tuple[Array, Array]:
         returns = self._returns(self._batch(rng))
         # About the mean of all this worker's rows, so that even a batch of one is unbiased.
         swings = returns - self._mean_returns

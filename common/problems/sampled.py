@@ -3,9 +3,7 @@
 from abc import abstractmethod
 from typing import Self
 
-import numpy as np
-
-from byzmd.common import Array
+from byzmd.common import Array, Rng
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.geometries.base import Geometry
 from byzmd.common.problems.base import Problem
@@ -66,7 +64,7 @@ class SampledProblem(Problem):
         gradient, curvature = self._bounds(geometry, longest, extent)
         return None if gradient is None else 2 * gradient, curvature + self._settings.ridge
 
-    def _batch(self, rng: np.random.Generator, among: Array | None = None) -> Rows:
+    def _batch(self, rng: Rng, among: Array | None = None) -> Rows:
         assert self._train is not None, "the copy for the metrics has no rows to sample"
         picks = self.means.draw(self.rows if among is None else len(among), rng)
         return self._train[picks if among is None else among[picks]]
@@ -76,7 +74,7 @@ class SampledProblem(Problem):
         return self._excess(weights, self.held) if self.held else None
 
     @abstractmethod
-    def _constraints(self, weights: Array, rng: np.random.Generator) -> tuple[Array, Array]: ...
+    def _constraints(self, weights: Array, rng: Rng) -> tuple[Array, Array]: ...
 
     @abstractmethod
     def _excess(self, weights: Array, rows: Rows) -> Array: ...

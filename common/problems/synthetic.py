@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from byzmd.common import Array, dual_norm
+from byzmd.common import Array, Rng, dual_norm
 from byzmd.common.geometries.base import Geometry
 
 SUPPORT = 5
@@ -31,7 +31,7 @@ class Synthetic:
     def initial_weights(self) -> Array:
         return np.zeros(self.dim, np.float32)
 
-    def gradient(self, weights: Array, rng: np.random.Generator) -> Array:
+    def gradient(self, weights: Array, rng: Rng) -> Array:
         size = self.batch_size * self.dim
         bits = np.unpackbits(rng.bit_generator.random_raw(size // 64 + 1).view(np.uint8))
         x = bits[:size].reshape(self.batch_size, self.dim).astype(weights.dtype) * 2 - 1

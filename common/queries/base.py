@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, 
 import numpy as np
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import Array, PeerError, Refusal, RunError, typed
+from byzmd.common import Array, PeerError, Record, Refusal, Rng, RunError, typed
 from byzmd.common.brief import Brief
 from byzmd.common.privacy.settings import Floors, Release
 from byzmd.common.problems.layout import Loop
@@ -31,7 +31,7 @@ MAX_FACTS = 4 * 2**20
 
 class Answer(NamedTuple):
     tensor: Array = NO_NUMBERS
-    facts: dict[str, Any] | None = None
+    facts: Record | None = None
     """Plain values, for JSON."""
 
 
@@ -41,7 +41,7 @@ class Data(Protocol):
     brief: Brief
     floors: Floors
     problem: CompleteProblem
-    rng: Callable[["Query[Any]", int], np.random.Generator]
+    rng: Callable[["Query[Any]", int], Rng]
     train: Callable[[Any], Any]
     """What the site makes of a round. An attacker's lie begins here."""
 
@@ -142,7 +142,7 @@ class Query(ABC, Generic[Facts]):
 
 
 @functools.cache
-def _settings(name: str) -> dict[str, Any]:
+def _settings(name: str) -> Record:
     """The type of each. A field that is given by keyword alone does not travel."""
     own = fields(Query.kinds[name])[len(fields(Query)) :]
     return {one.name: one.type for one in own if not one.kw_only}

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from byzmd.common import Array, Mask, Refusal
+from byzmd.common import Array, Mask, Record, Refusal
 from byzmd.common.brief import DESCRIBE
 from byzmd.common.privacy import cells
 from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, Text
@@ -78,7 +78,7 @@ class Cohort(TableQuery[Description]):
         return Answer(facts={"columns": columns})
 
 
-def _counts(names: list[str], codes: Array, parts: dict[str, Mask], least: int) -> dict[str, Any]:
+def _counts(names: list[str], codes: Array, parts: dict[str, Mask], least: int) -> Record:
     """`codes` are positions in `names`, or -1. Those too rare to be named share one last count."""
     lines = np.array([np.bincount(codes[x] + 1, minlength=len(names) + 1) for x in parts.values()])
     common = {x: at for at, x in enumerate(names, 1) if lines[0, at] >= least and x[:MAX_TEXT] == x}
@@ -100,7 +100,7 @@ def _counts(names: list[str], codes: Array, parts: dict[str, Mask], least: int) 
     }
 
 
-def _numbers(values: Array, parts: dict[str, Mask], least: int) -> dict[str, Any]:
+def _numbers(values: Array, parts: dict[str, Mask], least: int) -> Record:
     """All rows have points only if the groups have none: the two would show single values."""
     figures = {group: _figures(values[rows], least) for group, rows in parts.items()}
     if any(one["count"] and "moments" not in one for one in figures.values()):
@@ -114,7 +114,7 @@ def _numbers(values: Array, parts: dict[str, Mask], least: int) -> dict[str, Any
     return {group: own | figures.get(group, {}) for group, own in counted.items()}
 
 
-def _figures(cells_of_group: Array, least: int) -> dict[str, Any]:
+def _figures(cells_of_group: Array, least: int) -> Record:
     values = cells_of_group[~np.isnan(cells_of_group)]
     known = {"count": len(values), "missing": len(cells_of_group) - len(values)}
     distinct, counts = tally(values)

@@ -5,11 +5,9 @@ censored rows likewise. The tensor has each run's rows, and its mean time to two
 picks this grid itself, since counts on two grids of the master's choice could differ by one row.
 """
 
-from typing import Any
-
 import numpy as np
 
-from byzmd.common import Array, InputError
+from byzmd.common import Array, InputError, Record
 from byzmd.common.privacy import cells
 from byzmd.common.queries.base import Answer, Data, Query
 from byzmd.common.queries.sums import kept_rows, supervised
@@ -54,7 +52,7 @@ class Survival(Query[None]):
                         side[at] = len(run), float(f"{own_times[run].mean():.2g}")
         return Answer(runs.ravel())
 
-    def curves(self, schema: Schema, replies: Array, most_rows: Array) -> list[dict[str, Any]]:
+    def curves(self, schema: Schema, replies: Array, most_rows: Array) -> list[Record]:
         """At the master. Each site's runs count for its `most_rows` at most."""
         counts, times = np.moveaxis(replies.clip(0).reshape(-1, *SHAPE), (4, 1, 2), (0, 1, 2))
         counts = counts * np.minimum(1, most_rows / counts.sum((0, 1, 3)).clip(1))[:, None]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from byzmd.common import Array, Refusal, log
+from byzmd.common import Array, Record, Refusal, Rng, log
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.privacy import cells
 from byzmd.common.problems.blur import Plain
@@ -50,14 +50,14 @@ class Validation(TableQuery[Scores]):
 class _Coarse(Plain):
     """One reply needs no noise, unlike the many of a training run."""
 
-    def scores(self, scores: Array, rng: np.random.Generator) -> Array:
+    def scores(self, scores: Array, rng: Rng) -> Array:
         steps: Array = scores.clip(-MOST_SCORE, MOST_SCORE) // SCORE_STEP
         return SCORE_STEP * (steps + 0.5)  # No score changes its sign.
 
 
 def score(
     table: Table, schema: Schema, settings: ProblemSettings, weights: Array, least: int = 1
-) -> dict[str, Any]:
+) -> Record:
     """The fields of `Scores`. Too few rows have no tally, and over two classes no curve."""
     rows = encode(table, schema, settings)[0]
     problem: Any = make_table_problem(settings, schema, None, rows)

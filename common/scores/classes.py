@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common import Array
+from byzmd.common import Array, Rng
 from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, Scorer, are_counts, wilson
 
 MOST_BINS, FEWEST_BINS, ALL_BINS = 512, 16, 4096
@@ -48,7 +48,7 @@ class ClassScorer(Scorer):
         target: Array,
         losses: Array,
         least_rows: int = 1,
-        rng: np.random.Generator | None = None,
+        rng: Rng | None = None,
     ) -> Array:
         """`probabilities` has a line for each class. A target of -1 is a class unknown to it.
 
@@ -120,7 +120,7 @@ class ClassScorer(Scorer):
         return says_yes[0] if says_yes else self._classes[int(actual[1] <= actual[0])]
 
 
-def _in_runs(values: Array, length: int, rng: np.random.Generator) -> Array:
+def _in_runs(values: Array, length: int, rng: Rng) -> Array:
     """Each run of `length` or more neighbours takes one value, drawn from within it. Its mean would
     draw the classes apart, and flatter the model."""
     if length == 1 or not (count := len(values)):

@@ -3,11 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array
+from byzmd.common import Array, Record
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.privacy.randomness import Uniform, gaussian, secret_uniform
 from byzmd.common.tables.limits import MAX_TEXT
@@ -115,7 +114,7 @@ class PrivateSummary:
         dilution = NUMBER_QUERIES * count / (1 - TARGET_SHARE)
         return len(self._table) / LEAST_ROWS / math.sqrt(dilution)
 
-    def _new(self, names: Iterable[str], known: dict[str, Any]) -> set[str]:
+    def _new(self, names: Iterable[str], known: Record) -> set[str]:
         asked = {key(name) for name in names if name in self._table}
         return asked - known.keys() - set(map(key, self._settings.ignore))
 

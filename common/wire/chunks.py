@@ -30,13 +30,8 @@ PACKINGS = {pb.DTYPE_BF16: BF16, pb.DTYPE_INT8: INT8}
 _CODES: dict[object, "pb.DType.ValueType"] = {
     kind: code for kinds in (DTYPES, PACKINGS) for code, kind in kinds.items()
 }
-HOLDERS = {
-    "report": "report.tensor",
-    "ask": "ask.weights",
-    "finish": "finish.model",
-    "fixed_state": "fixed_state",
-    "chunk": "chunk",
-}
+_PATHS = "report.tensor", "ask.weights", "finish.model", "fixed_state", "chunk"
+HOLDERS = {path.partition(".")[0]: path for path in _PATHS}
 """For each kind of message that has a piece, the field whose `data` it is."""
 LARGE = 2**14
 """From this size on a piece goes in front, and each length before it is a varint of three bytes."""

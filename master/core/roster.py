@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, Mask
+from byzmd.common import Array, Mask, Record
 from byzmd.common.job.weighting import site_weights
 
 
@@ -64,7 +64,7 @@ class Seat:
 class Roster:
     """A worker that leaves keeps its seat's evidence, until the seat is handed over."""
 
-    def __init__(self, stored: list[dict[str, Any]] | None = None) -> None:
+    def __init__(self, stored: list[Record] | None = None) -> None:
         self.seats: list[Seat] = [Seat(**seat) for seat in stored or []]
         self.taken = sum(seat.taken for seat in self.seats)
         self._numbers = {seat.name: number for number, seat in enumerate(self.seats)}
@@ -112,7 +112,7 @@ class Roster:
             )
         return self._seating
 
-    def stored(self) -> list[dict[str, Any]]:
+    def stored(self) -> list[Record]:
         return [asdict(seat) for seat in self.seats]
 
     def _put(self, number: int, seat: Seat) -> None:

@@ -3,11 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, Mask, State
+from byzmd.common import Array, Mask, Record, State
 from byzmd.common.job.weighting import EQUAL, site_weights
 from byzmd.common.job.weighting import ROWS as BY_ROWS
 from byzmd.common.problems import Probe
@@ -101,7 +100,7 @@ class Evaluation:
                 losses[seat] = self.reported.get(seat, {}).get("loss", np.nan)
         return losses
 
-    def details(self, seating: Seating) -> dict[str, Any]:
+    def details(self, seating: Seating) -> Record:
         """The table by site, and what else the result says of the metrics."""
         figures, weights = self._figures, self._core.site_weights(seating)
         shares = self._core.trusted(seating) * (1 if weights is None else weights)
@@ -118,7 +117,7 @@ class Evaluation:
             },
         }
 
-    def _site(self, seat: int, names: list[str]) -> dict[str, Any]:
+    def _site(self, seat: int, names: list[str]) -> Record:
         reported, tally = self.reported.get(seat, {}), self._tallies.get(seat)
         metrics = {name: reported[name] for name in names if name in reported}
         if tally is None or self.problem.scorer is None:

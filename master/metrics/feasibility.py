@@ -5,11 +5,11 @@ model, which for a convex constraint errs on the high side. The master measures 
 if it has rows for the metrics.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common import Array, Mask, listed, printable
+from byzmd.common import Array, Mask, Record, listed, printable
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.master.core import Core
@@ -42,7 +42,7 @@ def current_violation(core: Core, problem: CompleteProblem) -> Metrics:
 
 
 class Feasibility(NamedTuple):
-    constraints: list[dict[str, Any]]
+    constraints: list[Record]
     metrics: Metrics
     failure: str | None
     """Names the constraints that training could not meet."""

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass, field
 
-from byzmd.master.page.tail import Record
+from byzmd.common import Record
 
 SPELL = ("round", "test", "ratio", "reason", "evidence")
 MOST_SPELLS = 10

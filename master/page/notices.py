@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from byzmd.common import Record
 from byzmd.common.job import Job
 from byzmd.master.page.run import Run
-from byzmd.master.page.tail import Record
 from byzmd.master.record.state import ENDED
 
 UNCHECKED = (

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
-from byzmd.common import InputError
+from byzmd.common import InputError, Record
 from byzmd.common.job import Job, flag
 from byzmd.master.page.run import Run
-from byzmd.master.page.tail import Record
 from byzmd.master.page.view import run_view, without_folders
 from byzmd.master.record.folder import JOB
 

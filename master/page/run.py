@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from byzmd.common import Array, InputError
+from byzmd.common import Array, InputError, Record
 from byzmd.common.job import Job
 from byzmd.master.page.buckets import POINTS, Buckets, Curve
 from byzmd.master.page.members import Members
-from byzmd.master.page.tail import Record, Tail
+from byzmd.master.page.tail import Tail
 from byzmd.master.record.events import ENDS, MOST_WARNINGS
 from byzmd.master.record.folder import EVENTS, EVIDENCE, HISTORY, posted, read_job, read_result
 from byzmd.master.record.history import FIELDS, metric_name

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from byzmd.common import printable
-from byzmd.master.page.tail import Record
+from byzmd.common import Record, printable
 
 
 def by_site(result: Record, budget: float | None = None) -> list[list[str]]:

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-Record = dict[str, Any]
+from byzmd.common import Record
 
 BATCH_BYTES = 2**21
 

@@ -11,12 +11,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from byzmd.common import Array
+from byzmd.common import Array, Record
 from byzmd.master.page.buckets import Curve
 from byzmd.master.page.notices import BETTER, decline, trouble, warnings
 from byzmd.master.page.run import Run
 from byzmd.master.page.tables import by_site, grid, metric_notes, most_spent
-from byzmd.master.page.tail import Record
 from byzmd.master.record.folder import stored_run
 from byzmd.master.record.standings import STATES
 

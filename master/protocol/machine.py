@@ -141,11 +141,11 @@ class Machine:
         self._start(now, self._asking.round() if needs_quorum else self._asking.canvass())
 
     def finish(
-        self, now: float, number: int, model: Array, standing: Standing, serve_for: float
+        self, now: float, number: int, model: Array, standing: Standing, stay: float
     ) -> None:
-        """Hand out the model: briefly to those around, or `serve_for` seconds to every seat."""
+        """Hand out the model: briefly to those around, or `stay` seconds to every seat."""
         self._farewell = Farewell(self._members, number, model, standing)
-        self._start(now, self._farewell.until_gone(serve_for, self._deadline.slowest))
+        self._start(now, self._farewell.until_gone(stay, self._deadline.slowest))
 
     def shut_down(self, now: float, ending: Ending) -> None:
         """End every stream. Only those that were sent the whole final model end well."""

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import ByzmdError
+from byzmd.common import ByzmdError, Record
 from byzmd.master.core import Seating
 
 Status = Enum(
@@ -33,7 +33,7 @@ class Event:
     kind: str
     message: str
     level: int
-    fields: dict[str, Any]
+    fields: Record
     lasting: bool
     """The run's result repeats it as a warning."""
 
@@ -75,13 +75,13 @@ class Accounts:
         if report.HasField("spent") and 0 <= spent.epsilon < math.inf and 0 <= spent.delta <= 1:
             self.privacy[name] = {"epsilon": spent.epsilon, "delta": spent.delta}
 
-    def stated(self) -> dict[str, Any]:
+    def stated(self) -> Record:
         """As the result and the checkpoint have them."""
         return {"bytes": {"up": self.up, "down": self.down}, "privacy": dict(self.privacy)}
 
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> Record:
         return {"accounts": self.stated()}
 
-    def restore(self, notes: dict[str, Any]) -> None:
+    def restore(self, notes: Record) -> None:
         self.count(**notes["accounts"]["bytes"])
         self.privacy = notes["accounts"]["privacy"] | self.privacy

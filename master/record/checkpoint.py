@@ -10,14 +10,14 @@ import shutil
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from byzmd.common import InputError, State
+from byzmd.common import InputError, Record, State
 from byzmd.common.files import check_format, replacing
 
 FORMAT = 3
@@ -42,7 +42,7 @@ class Part(NamedTuple):
 @dataclass(frozen=True)
 class Checkpoint:
     arrays: State
-    notes: dict[str, Any]
+    notes: Record
     """Plain values: the roster, the exclusions so far, and how long each log was."""
 
     @property
@@ -85,7 +85,7 @@ def upgraded(checkpoint: Checkpoint, roster_size: int) -> Checkpoint:
     Formats 1 and 2 have fewer notes, and no room for the workers that have left.
     """
     accounts = {"bytes": {"up": 0, "down": 0}, "privacy": {}}
-    notes: dict[str, Any] = {key: {} for key in ("lifted", "unusual", "left", "unlisted")}
+    notes: Record = {key: {} for key in ("lifted", "unusual", "left", "unlisted")}
     notes |= {"accounts": accounts} | checkpoint.notes
     if isinstance(notes["warnings"], list):
         notes["warnings"] = {text: ["warning", ""] for text in notes["warnings"]}

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from operator import countOf
 from typing import Any
 
-from byzmd.common import Allowance, RunError, log
+from byzmd.common import Allowance, Record, RunError, log
 from byzmd.common.job import MAX_WORKERS
 from byzmd.master.protocol.outputs import Event
 from byzmd.master.record.folder import EVENTS, RunFolder
@@ -37,7 +37,7 @@ class EventLog:
         """Or a site could fill the log by mending a fault again and again."""
         self._unlisted: Counter[str] = Counter()
         self._allowances: dict[str, Allowance] = defaultdict(lambda: Allowance(30, 0.2))
-        self._early: list[dict[str, Any]] = []
+        self._early: list[Record] = []
         self._unsaid: dict[str, int] = defaultdict(int)
 
     def tell(self, kind: str, message: str, level: int = logging.INFO, **fields: Any) -> None:
@@ -95,7 +95,7 @@ class EventLog:
         if self.folder:
             self.folder.state.set(state)
 
-    def _store(self, event: dict[str, Any]) -> None:
+    def _store(self, event: Record) -> None:
         if self.folder and self.folder.begun:
             self.folder.append(EVENTS, event)
         elif self.folder and event["event"] != "waiting" and len(self._early) < MOST_EARLY:
@@ -126,13 +126,13 @@ class EventLog:
             for site, count in list(self._unlisted.items())
         ]
 
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> Record:
         """For the checkpoint."""
         return {"warnings": dict(self._warnings), "unlisted": dict(self._unlisted)}
 
-    def restore(self, notes: dict[str, Any]) -> None:
+    def restore(self, notes: Record) -> None:
         self._warnings, self._unlisted = dict(notes["warnings"]), Counter(notes["unlisted"])
 
-    def _event(self, kind: str, message: str, fields: dict[str, Any]) -> dict[str, Any]:
+    def _event(self, kind: str, message: str, fields: Record) -> Record:
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         return {"round": self.round, "time": now, "event": kind, "message": message, **fields}

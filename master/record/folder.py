@@ -7,11 +7,11 @@ import os
 import secrets
 import time
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Self
 
 import numpy as np
 
-from byzmd.common import InputError, RunError, files
+from byzmd.common import InputError, Record, RunError, files
 from byzmd.common.files import private_file, remove_drafts, replace_text, restrict, writing
 from byzmd.common.files.locks import locking
 from byzmd.common.files.model_folder import MODEL, SCHEMA
@@ -44,7 +44,7 @@ class RunFolder:
             self._lock = lock.pop_all()
         self.run = (resume and stored_run(path)) or new_run()
         self.post(None)
-        self.undone_joins: list[dict[str, Any]] = []
+        self.undone_joins: list[Record] = []
         """Joins after the checkpoint. The rounds are done again, but these did happen."""
         if resume:
             remove_drafts(path)
@@ -86,7 +86,7 @@ class RunFolder:
     def fixed_state(self) -> bytes:
         return read_fixed(self.path)
 
-    def post(self, status: dict[str, Any] | None) -> None:
+    def post(self, status: Record | None) -> None:
         """Show readers who has joined, until there are logs to tell them."""
         with contextlib.suppress(RunError, OSError):
             if status:
@@ -111,8 +111,8 @@ class RunFolder:
             write_checkpoint(self.path / FIXED, Checkpoint(arrays, {}))
         return [name for name in LOGS if not self._open_log(name)]
 
-    def _joins_after_checkpoint(self) -> list[dict[str, Any]]:
-        joins: list[dict[str, Any]] = []
+    def _joins_after_checkpoint(self) -> list[Record]:
+        joins: list[Record] = []
         with contextlib.suppress(OSError, ValueError), (self.path / EVENTS).open("rb") as log:
             log.seek(self._sizes.get(EVENTS, 0))
             joins += (x | {"event": "joined"} for x in map(json.loads, log) if "fingerprint" in x)
@@ -134,7 +134,7 @@ class RunFolder:
     def begun(self) -> bool:
         return bool(self._logs)
 
-    def append(self, name: str, record: dict[str, Any]) -> None:
+    def append(self, name: str, record: Record) -> None:
         with writing(self.path):
             self._logs[name].write(_encode(record).encode() + b"\n")
 
@@ -179,7 +179,7 @@ def stored_run(folder: Path) -> str | None:
     return None
 
 
-def posted(folder: Path) -> dict[str, Any]:
+def posted(folder: Path) -> Record:
     """The status of a master which is waiting for its workers, if there is one."""
     with contextlib.suppress(OSError, ValueError):
         if read_state(folder).name == "starting":
@@ -195,7 +195,7 @@ def read_fixed(folder: Path) -> bytes:
     return read_checkpoint(folder / FIXED).arrays["fixed"].tobytes()
 
 
-def read_result(folder: Path, job: Job | None = None) -> dict[str, Any] | None:
+def read_result(folder: Path, job: Job | None = None) -> Record | None:
     """None if there is none, or only that of a shorter run which `job` extends."""
     if not (path := folder / RESULT).exists():
         return None
@@ -218,7 +218,7 @@ def new_folder(parent: Path) -> Path:
     return next(parent / name for name in names if not (parent / name).exists())
 
 
-def resumed_job(folder: Path, settings: dict[str, Any]) -> Job:
+def resumed_job(folder: Path, settings: Record) -> Job:
     """The job stored in `folder`; `settings` may repeat it, or change what is free to change."""
     if not folder.is_dir():
         raise InputError(f"--resume: there is no run folder {folder}")

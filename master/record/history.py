@@ -5,11 +5,10 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Allowance, Array, InputError, log
+from byzmd.common import Allowance, Array, InputError, Record, log
 from byzmd.common.files import check_writable, restrict, writing
 from byzmd.master.core import Core, Reports
 from byzmd.master.metrics.evaluation import Evaluation
@@ -41,7 +40,7 @@ class History:
     accounts: Accounts
 
     def __post_init__(self) -> None:
-        self.last: dict[str, Any] = {}
+        self.last: Record = {}
         """The latest round's line."""
         self._is_stored = True
         self._began = self._round_began = time.monotonic()
@@ -53,18 +52,18 @@ class History:
     def round_ms(self) -> float | None:
         return round(float(np.median(self._durations)), 4) if self._durations else None
 
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> Record:
         """For the checkpoint."""
         return {"seconds": time.monotonic() - self._began, "round_ms": self.round_ms}
 
-    def restore(self, notes: dict[str, Any]) -> None:
+    def restore(self, notes: Record) -> None:
         self._began -= notes["seconds"]
         self._durations += [] if notes["round_ms"] is None else [notes["round_ms"]]
 
     def start_round(self) -> None:
         self._round_began = time.monotonic()
 
-    def line(self, reports: Reports, size: float, times: tuple[float, ...]) -> dict[str, Any]:
+    def line(self, reports: Reports, size: float, times: tuple[float, ...]) -> Record:
         """Of the round just judged. `times` are when it was gathered, filtered and stepped."""
         (gathered, filtered, stepped), states = times, self.standings.states(reports)
         return {
@@ -79,7 +78,7 @@ class History:
             "states": states,
         }
 
-    def end_round(self, line: dict[str, Any], evaluated: bool) -> None:
+    def end_round(self, line: Record, evaluated: bool) -> None:
         """The next round starts. `store` can wait until its weights are on their way."""
         if evaluated:
             metrics = self.evaluation.metrics.items()
@@ -119,7 +118,7 @@ class History:
         evaluation, stated = self.evaluation, self.accounts.stated()
         seats = range(len(seating.names) if seating else 0)
         reports = [evaluation.reported.get(seat, {}) for seat in seats]
-        sample: dict[str, Any] = {
+        sample: Record = {
             "round": self.core.done,
             "evidence": {test: plain(ratios) for test, ratios in verdict.evidence.items()},
             "reasons": dict(verdict.reasons),
@@ -139,14 +138,14 @@ class History:
             ]
         self.journal.folder.append(EVIDENCE, sample)
 
-    def _constraints(self) -> list[dict[str, Any]]:
+    def _constraints(self) -> list[Record]:
         """One that has had no value yet has None, which is not a zero."""
         dual = self.core.dual
         values = np.where(np.isnan(dual.values), np.array(None), plain(dual.values, 6))
         rows = zip(dual.names, values, plain(dual.multipliers, 6), strict=True)
         return [{"name": name, "value": value, "multiplier": price} for name, value, price in rows]
 
-    def progress(self) -> dict[str, Any]:
+    def progress(self) -> Record:
         core = self.core
         return {
             "round": core.done,

@@ -4,9 +4,8 @@ import contextlib
 import json
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
-from byzmd.common import VERSION, Array, InputError, log
+from byzmd.common import VERSION, Array, InputError, Record, log
 from byzmd.common.files import model_folder, replace_text
 from byzmd.common.files.model_folder import MODEL, SCHEMA, StoredModel, read_model, write_model
 from byzmd.common.job import Job
@@ -23,7 +22,7 @@ FORMAT = 1
 
 def make_result(
     history: History, guarantee: Guarantee, model: Array, seating: Seating, test: bool
-) -> dict[str, Any]:
+) -> Record:
     core, evaluation, standings = history.core, history.evaluation, history.standings
     job = core.job
     standings.see(seating)
@@ -60,7 +59,7 @@ def make_result(
     }
 
 
-def store_result(journal: EventLog, model: StoredModel, result: dict[str, Any]) -> None:
+def store_result(journal: EventLog, model: StoredModel, result: Record) -> None:
     """The result goes last: it alone makes a run finished."""
     if folder := journal.folder:
         folder.flush()
@@ -71,7 +70,7 @@ def store_result(journal: EventLog, model: StoredModel, result: dict[str, Any]) 
         replace_text(folder.path / RESULT, json.dumps(result, indent=2) + "\n")
 
 
-def stored_result(folder: Path, job: Job) -> tuple[StoredModel, dict[str, Any]] | None:
+def stored_result(folder: Path, job: Job) -> tuple[StoredModel, Record] | None:
     """Of a run whose rounds were all done before it was resumed."""
     if not (folder / MODEL).exists():
         return None

@@ -1,11 +1,10 @@
 """Who is excluded, readmitted, unusual or gone, since when and why; and telling of it."""
 
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, Mask, listed
+from byzmd.common import Array, Mask, Record, listed
 from byzmd.common.defenses.base import Verdict, accusation, worst_test
 from byzmd.common.job.weighting import ROWS, own_weights, size_cap
 from byzmd.master.core import Core, Reports, Seating, Standing
@@ -25,9 +24,9 @@ NOTABLE_CUT = 1.25
 class Standings:
     def __init__(self, journal: EventLog) -> None:
         self._journal = journal
-        self.exclusions: dict[str, dict[str, Any]] = {}
+        self.exclusions: dict[str, Record] = {}
         """For each worker that is excluded now: since when, by which test, and why."""
-        self.lifted: dict[str, dict[str, Any]] = {}
+        self.lifted: dict[str, Record] = {}
         """For each worker that was readmitted: that exclusion, `until` when, how many `times`."""
         self.unusual: dict[str, str] = {}
         """For each worker that differs from the others without being accused: how."""
@@ -40,11 +39,11 @@ class Standings:
         """How often the seats or the exclusions have changed."""
         self._excluded: Mask = np.zeros(0, bool)
 
-    def notes(self) -> dict[str, Any]:
+    def notes(self) -> Record:
         """For the checkpoint."""
         return {key: getattr(self, key) for key in ("exclusions", "lifted", "unusual", "left")}
 
-    def restore(self, notes: dict[str, Any]) -> None:
+    def restore(self, notes: Record) -> None:
         self.exclusions, self.lifted, self.unusual, self.left = (notes[key] for key in self.notes())
 
     def see(self, seating: Seating) -> None:
@@ -104,7 +103,7 @@ class Standings:
         }
         return Standing(frozenset(excluded.nonzero()[0].tolist()), notices)
 
-    def now(self) -> dict[str, Any]:
+    def now(self) -> Record:
         return {
             "excluded": list(self.exclusions),
             "left": self.left,

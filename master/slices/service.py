@@ -1,10 +1,9 @@
 """Where workers meet a slice: a stream for each ticket, with the weights out and a gradient in."""
 
 import asyncio
-from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import Array, PeerError, is_valid
+from byzmd.common import Array, PeerError, Record, is_valid
 from byzmd.common.queries import query_named
 from byzmd.common.wire import HOLDS, TICKET
 from byzmd.common.wire.chunks import Assembler, decode
@@ -58,7 +57,7 @@ class SliceService(Service):
         raise Ending(Status.UNAVAILABLE, "the ticket no longer holds")
 
     def _admit(self, context: Context) -> tuple[Ticket, int]:
-        given: dict[str, Any] = dict(context.invocation_metadata() or ())
+        given: Record = dict(context.invocation_metadata() or ())
         if not (ticket := self._seal.read(given.get(TICKET, b""))):
             raise Ending(Status.PERMISSION_DENIED, "the ticket is forged, or from before a restart")
         self._check_invite(ticket, context)

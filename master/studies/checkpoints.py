@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
-from byzmd.common import Chore, InputError
+from byzmd.common import Chore, InputError, Record
 from byzmd.master.core import Core, Roster
 from byzmd.master.holding import Holding
 from byzmd.master.metrics.evaluation import Evaluation
@@ -18,8 +18,8 @@ PERIOD, FIRST = 2.0, 0.5
 class Noted(Protocol):
     """A part of the run whose state is plain values."""
 
-    def notes(self) -> dict[str, Any]: ...
-    def restore(self, notes: dict[str, Any]) -> None: ...
+    def notes(self) -> Record: ...
+    def restore(self, notes: Record) -> None: ...
 
 
 @dataclass

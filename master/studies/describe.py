@@ -1,10 +1,10 @@
 """A paper's first table: each column overall, by the target and by site."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
+from byzmd.common import Record
 from byzmd.common.job import Job
 from byzmd.common.queries.cohort import ALL, Cells, Cohort
 from byzmd.common.tables.checks.findings import Finding
@@ -14,14 +14,14 @@ from byzmd.master.studies.agree import find_columns
 from byzmd.master.studies.base import Study, ask
 from byzmd.master.studies.sites import AS_REPORTED, Claims, weigh
 
-Row = dict[str, Any]
+Row = Record
 Weighed = list[tuple[Cells, float]]
 QUARTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
 LEAST_SPREAD = 0.3
 """Of a share. With it, no share lies so far from another that its site is left out."""
 
 
-def describe(job: Job, findings: list[Finding]) -> Study[dict[str, Any]]:
+def describe(job: Job, findings: list[Finding]) -> Study[Record]:
     declared, table = read_declared(job), []
     assert isinstance(declared, Declared), "a run's schema is for a problem, and was refused"
     kinds = yield from find_columns(job, declared, findings)

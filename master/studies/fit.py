@@ -3,11 +3,10 @@
 import math
 from collections.abc import Mapping
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, DivergedError, InputError, RunError, is_valid, listed
+from byzmd.common import Array, DivergedError, InputError, Record, RunError, is_valid, listed
 from byzmd.common.defenses.base import Verdict
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.coefficients import SEPARATED, coefficients
@@ -30,7 +29,6 @@ from byzmd.master.core import Core, Reports, Seating, Standing
 from byzmd.master.record.events import EventLog
 from byzmd.master.studies.base import Poll, Study
 
-Record = dict[str, Any]
 ROWS_FOR_A_WEIGHT = 5
 """With fewer, the loss's minimum predicts worse than stochastic training, which stops short."""
 MOST_TOO_SMALL = 0.1
@@ -206,7 +204,7 @@ class ExactFit:
                 )
         return lines
 
-    def _doubts(self, estimate: Estimate, table: list[dict[str, Any]]) -> list[str]:
+    def _doubts(self, estimate: Estimate, table: list[Record]) -> list[str]:
         job, lines = self._core.job, []
         if not estimate.converged:
             lines.append(

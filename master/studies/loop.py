@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from byzmd.common import Array, InputError, listed, sub_seed
+from byzmd.common import Array, InputError, Rng, listed, sub_seed
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
 from byzmd.common.problems.layout import TRAINED, Layout, Loop
@@ -40,9 +40,7 @@ def agree_on_layout(job: Job, folder: RunFolder | None) -> Study[Supplies]:
     return Supplies(job.brief(None), Source(loop=Loop(layout)))
 
 
-def common_start(
-    starts: Array, layout: Layout, rng: np.random.Generator
-) -> tuple[Array, list[str]]:
+def common_start(starts: Array, layout: Layout, rng: Rng) -> tuple[Array, list[str]]:
     """A start that no minority of the rows of `starts` chose, and the tensors drawn afresh in it.
 
     A weight that a majority agrees on stays. The median of random ones would be too small, and a

@@ -1,11 +1,10 @@
 """The studies that train nothing: each asks the sites once, and leaves a table."""
 
 import json
-from typing import Any
 
 import polars as pl
 
-from byzmd.common import VERSION, RunError
+from byzmd.common import VERSION, Record, RunError
 from byzmd.common.files import replace_text
 from byzmd.common.job import Job
 from byzmd.common.tables.checks.findings import Finding
@@ -18,7 +17,7 @@ from byzmd.master.studies.describe import describe
 from byzmd.master.studies.validate import validate
 
 
-def survey(job: Job, journal: EventLog) -> Study[dict[str, Any]]:
+def survey(job: Job, journal: EventLog) -> Study[Record]:
     findings: list[Finding] = []
     found = yield from (describe if job.study == "describe" else validate)(job, findings)
     if not (count := len(found["sites"])):

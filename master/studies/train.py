@@ -2,9 +2,8 @@
 
 import time
 from functools import partial
-from typing import Any
 
-from byzmd.common import Array, Chore, DivergedError, RunError, log
+from byzmd.common import Array, Chore, DivergedError, Record, RunError, log
 from byzmd.common.files.model_folder import StoredModel
 from byzmd.common.job import Job
 from byzmd.common.problems import make_problem
@@ -64,7 +63,7 @@ class Training:
     def standing(self) -> Standing:
         return self.standings.standing(self.core.excluded)
 
-    def study(self, roster: Roster, test: bool) -> Study[tuple[StoredModel, dict[str, Any]]]:
+    def study(self, roster: Roster, test: bool) -> Study[tuple[StoredModel, Record]]:
         """The model and the result. That of a `test` names the true attackers."""
         seating = roster.seating()
         self._choose_fit(roster, seating)
@@ -136,7 +135,7 @@ class Training:
                 self.history.store()
                 save()
 
-    def _advance(self, seating: Seating) -> dict[str, Any]:
+    def _advance(self, seating: Seating) -> Record:
         """Filter the round's reports and take the step. Returns the round's line."""
         core, reports, gathered = self.core, self._reports, time.monotonic()
         self._journal.round = core.done + 1
@@ -150,7 +149,7 @@ class Training:
         self.standings.judge(verdict, seating, core.excluded)
         return self.history.line(reports, size, times)
 
-    def _advance_exactly(self, fit: ExactFit, seating: Seating) -> dict[str, Any]:
+    def _advance_exactly(self, fit: ExactFit, seating: Seating) -> Record:
         self._journal.round, gathered = self.core.done + 1, time.monotonic()
         self.standings.judge(fit.advance(seating), seating, self.core.excluded)
         judged = time.monotonic()
@@ -213,7 +212,7 @@ class Training:
 
     def _finish(
         self, model: Array, scored: Array, seating: Seating, test: bool
-    ) -> Study[tuple[StoredModel, dict[str, Any]]]:
+    ) -> Study[tuple[StoredModel, Record]]:
         core, evaluation, journal, brief = self.core, self.evaluation, self._journal, self._brief
         fitted = {"fit": "stochastic"}
         if self._fit:

@@ -1,11 +1,10 @@
 """A stored model's metrics and calibration at the sites. See docs/guide/tables.md."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array
+from byzmd.common import Array, Record
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.job import Job
 from byzmd.common.problems.table import make_table_problem
@@ -20,7 +19,6 @@ from byzmd.master.record.result import latest_model
 from byzmd.master.studies.base import Study, ask
 from byzmd.master.studies.sites import AS_REPORTED, weigh
 
-Record = dict[str, Any]
 CURVE_POINTS, LEAST_IN_POINT = 10, 20
 STEPS = np.arange(-2, 3) / np.sqrt(2)
 """Evenly spaced, with a mean of 0 and a spread of 1."""

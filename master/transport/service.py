@@ -11,7 +11,7 @@ import grpc
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd._proto.byzmd_pb2_grpc import OperatorServicer, add_OperatorServicer_to_server
-from byzmd.common import PeerError
+from byzmd.common import PeerError, Record
 from byzmd.common.wire.chunks import decode
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.protocol.session import Session
@@ -31,7 +31,7 @@ class MasterService(Service, OperatorServicer):
     name, method = "byzmd.v1.Master", "Train"
 
     def __init__(
-        self, driver: Driver, door: Door, seats: int, status: Callable[[], dict[str, Any]]
+        self, driver: Driver, door: Door, seats: int, status: Callable[[], Record]
     ) -> None:
         super().__init__(door)
         self._driver, self._machine, self._status = driver, driver.machine, status

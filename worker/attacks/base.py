@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from byzmd.common import Array, InputError
+from byzmd.common import Array, InputError, Record, Rng
 from byzmd.common.defenses.base import Setting
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
@@ -33,9 +33,9 @@ class View:
 
     round: int
     rounds: int
-    state: dict[str, Any]
+    state: Record
     weights: Array
-    rng: np.random.Generator
+    rng: Rng
     target: Target
     compute_honest: Callable[[], Array]
     compute_own: Callable[[], Array]

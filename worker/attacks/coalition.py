@@ -3,11 +3,10 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from byzmd.common import Array, Constants, round_rng
+from byzmd.common import Array, Constants, Record, round_rng
 from byzmd.common.defenses.base import Setting
 from byzmd.common.geometries import make_geometry
 from byzmd.common.problems import Source, make_problem
@@ -46,13 +45,11 @@ class Coalition:
     Under `run` and `simulate` they know the `honest` workers. Others guess their gradients.
     """
 
-    def __init__(
-        self, plan: Plan, members: Sequence[Trainer], honest: Sequence[Trainer] = ()
-    ) -> None:
+    def __init__(self, plan: Plan, members: list[Trainer], honest: Sequence[Trainer] = ()) -> None:
         self.plan, self.members, self.honest = plan, members, honest
         poison = plan.attack.poison or (lambda problem: problem)
         self.liars = [replace(member, problem=poison(member.problem)) for member in members]
-        self.state: dict[str, Any] = {}
+        self.state: Record = {}
         self.target: Target | None = None
 
     def replies(self, order: Gradient, honest: Callable[[], Array] | None = None) -> list[Reply]:
@@ -105,7 +102,7 @@ def _own(view: View) -> Array:
     return view.own
 
 
-def read_plan(fields: dict[str, Any]) -> Plan:
+def read_plan(fields: Record) -> Plan:
     """A plan from plain values, with the attack as its text."""
     fields = fields | {"attack": make_attack(fields["attack"])}
     if fields.get("constants"):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from byzmd.common import log
+from byzmd.common import Rng, log
 from byzmd.common.brief import Brief
 from byzmd.common.problems import Source
 from byzmd.common.tables.rows import Rows
@@ -28,7 +28,7 @@ class Impostor(Workload):
         return replace(self.source, train=rows)
 
 
-def made_up_rows(schema: Schema, constraints: int, rng: np.random.Generator) -> Rows:
+def made_up_rows(schema: Schema, constraints: int, rng: Rng) -> Rows:
     """Noise on the scale of encoded rows. No column tells anything of the target."""
     if schema.target is None:
         rows = Rows.blank(ROWS, schema.width, 0, 0)

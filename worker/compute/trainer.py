@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from byzmd.common import Array, InputError, State, round_rng
+from byzmd.common import Array, InputError, Rng, State, round_rng
 from byzmd.common.brief import PLAIN_STEPS, Brief
 from byzmd.common.geometries import make_geometry
 from byzmd.common.geometries.adaptive import BETA1, BETA2, EPSILON, moments
@@ -39,7 +39,7 @@ class Trainer:
         if self.brief.privacy:
             self.problem.check_privacy()
 
-    def rng(self, query: Query[Any], stream: int) -> np.random.Generator:
+    def rng(self, query: Query[Any], stream: int) -> Rng:
         """A secret draw depends on all that the master can vary. Two replies with the same draw
         could be subtracted, and would leave a row."""
         if not self.key:
@@ -58,7 +58,7 @@ class Trainer:
             return self._sample(order.weights, order, self.rng(order, stream))
         return self._summed_steps(order, self.rng(order, stream))
 
-    def _summed_steps(self, order: Gradient, rng: np.random.Generator) -> Reply:
+    def _summed_steps(self, order: Gradient, rng: Rng) -> Reply:
         """Times the step, the sum of their directions is the worker's progress."""
         local, start, values = self.brief.local, order.weights, []
         geometry = make_geometry(self.brief.geometry, start.size)
@@ -79,7 +79,7 @@ class Trainer:
             total += direction
         return Reply(total, np.nansum(values, 0) / np.sum(~np.isnan(values), 0))
 
-    def _sample(self, weights: Array, order: Gradient, rng: np.random.Generator) -> Reply:
+    def _sample(self, weights: Array, order: Gradient, rng: Rng) -> Reply:
         """The gradient of f + Σ λⱼgⱼ on one batch, and the gⱼ."""
         if privacy := self.brief.privacy:
             release = order.release or self.brief.planned_release(self.problem.rows)

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from byzmd.common import InputError, PeerError
+from byzmd.common import InputError, PeerError, Rng
 from byzmd.common.brief import Brief
 from byzmd.common.files import stored_secret
 from byzmd.common.privacy.randomness import derive
@@ -39,7 +37,7 @@ class Workload:
     brief: Brief
     problem: CompleteProblem
     trainer: Trainer
-    rng: Callable[[Query[Any], int], np.random.Generator]
+    rng: Callable[[Query[Any], int], Rng]
     train: Callable[[Gradient], Reply]
 
     def __init__(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import listed, log, printable
+from byzmd.common import Record, listed, log, printable
 from byzmd.common.brief import Brief
 from byzmd.common.files import private_file, writing
 from byzmd.common.queries.base import Answer, Query
@@ -55,7 +55,7 @@ class Audit:
             f"{brief.rounds:,} rounds",
             f"privacy {brief.privacy}" if brief.privacy else "no differential privacy",
         ]
-        fields: dict[str, Any] = {"run": brief.run, "rounds": brief.rounds, "columns": columns}
+        fields: Record = {"run": brief.run, "rounds": brief.rounds, "columns": columns}
         fields |= {"problem": settings.name, "target": settings.target}
         privacy = brief.privacy and vars(brief.privacy)
         text = f"the job of run {brief.run}: {'; '.join(parts)}"
@@ -79,9 +79,7 @@ class Audit:
         if self._finished[0] != run:
             self.tell("joined", f"joined the master at {address}", run=run)
 
-    def note_finish(
-        self, run: str, rounds: int, folder: Path | None, fields: dict[str, Any]
-    ) -> None:
+    def note_finish(self, run: str, rounds: int, folder: Path | None, fields: Record) -> None:
         if self._finished == (run, rounds):  # Its master still hands out the model.
             return
         self._finished, parts = (run, rounds), [f"the run has finished after {rounds:,} rounds"]

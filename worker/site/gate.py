@@ -49,7 +49,7 @@ class Gate:
 
     def take_job(self, job: pb.Setup) -> None:
         """Open the table, for the queries that come before the setup."""
-        brief = self._agree(Brief.from_json(job.job), None, None, reads_table=True)
+        brief = self._agree(Brief.from_json(job.job), None, None, reads=True)
         self._unload()
         self._workload.open_table(brief)
         if brief.privacy:
@@ -60,7 +60,7 @@ class Gate:
     def set_up(self, setup: pb.Setup) -> pb.Ready:
         asked = Brief.from_json(setup.job)
         schema = Schema.from_json(asked.schema) if asked.schema else None
-        brief = self._agree(asked, setup.seed, schema, reads_table=schema is not None)
+        brief = self._agree(asked, setup.seed, schema, reads=schema is not None)
         if setup != self._setup:
             self._unload()
             self.site.audit.note_job(brief, schema)
@@ -108,9 +108,7 @@ class Gate:
                 self._consent.charged = budget.spent() > 0
         return self._last[1]
 
-    def _agree(
-        self, asked: Brief, seed: int | None, schema: Schema | None, reads_table: bool
-    ) -> Brief:
+    def _agree(self, asked: Brief, seed: int | None, schema: Schema | None, reads: bool) -> Brief:
         """The job under this site's own ceiling, or a Refusal."""
         site, old, source = self.site, self._consent, self._workload.source
         difference, ceiling = old and old.difference(asked, seed), site.policy.ceiling
@@ -122,8 +120,8 @@ class Gate:
                 "start it again, or with --stay"
             )
         self._workload.check_kind(brief)
-        check_soundness(brief, schema, reads_table and not brief.is_loop)
-        site.policy.check(asked, schema, reads_table)
+        check_soundness(brief, schema, reads and not brief.is_loop)
+        site.policy.check(asked, schema, reads)
         if old is None or difference:
             self._consent = Consent(asked, seed)
         elif not old.trained:
@@ -133,7 +131,7 @@ class Gate:
             self._answered.clear()
             if site.stay:  # The file may have changed since the last run.
                 self._workload.close_table()
-        self._is_secret |= bool(brief.privacy or (reads_table and source.data))
+        self._is_secret |= bool(brief.privacy or (reads and source.data))
         return brief
 
     def _load(self, brief: Brief, schema: Schema | None, setup: pb.Setup) -> None:

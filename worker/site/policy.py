@@ -126,9 +126,7 @@ def _checked(path: Path, name: str, value: Any) -> Any:
     if not isinstance(texts, list) or not all(isinstance(x, str) and x.strip() for x in texts):
         raise InputError(f'{path}: {name} should be a name or a list of names, as in ["a", "b"]')
     if not texts and name != "ignore":
-        raise InputError(
-            f"{path}: {name} is empty, which would allow nothing; list some, or drop it"
-        )
+        raise InputError(f"{path}: {name} is empty, which would allow nothing; fill or drop it")
     if name != "problem":
         return tuple(texts)
     known = (*BUILT_IN_PROBLEMS, DESCRIBE, OWN_PROBLEM)

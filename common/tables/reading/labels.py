@@ -41,9 +41,7 @@ class Labels:
         places = pl.int_range(len(tally), dtype=pl.Int32, eager=True)
         spelled = cells.replace_strict(tally["cell"], places, default=-1).to_numpy()
         codes = np.array([*(index.get(label, -1) for label in keys), -1], np.int32)[spelled]
-        return cls(
-            [names[one] for one in order], [counts[one] for one in order], codes, keys, spelled
-        )
+        return cls([names[i] for i in order], [counts[i] for i in order], codes, keys, spelled)
 
     def positions(self, known: tuple[str, ...], *, strictly: bool = False) -> Array:
         """Each row's position in `known`, or -1.

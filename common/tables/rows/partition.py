@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from byzmd.common import Array, InputError, specs
+from byzmd.common import Array, InputError, Rng, specs
 
 _LEAST_ROWS = 2
 """What a skewed deal leaves every worker, so that it can hold one row out."""
@@ -22,7 +22,7 @@ def parse_partition(spec: str) -> tuple[str, str]:
     return name, argument
 
 
-def dirichlet(classes: Array, alpha: float, workers: int, rng: np.random.Generator) -> list[Array]:
+def dirichlet(classes: Array, alpha: float, workers: int, rng: Rng) -> list[Array]:
     """Split each class among the workers in shares drawn from Dirichlet(alpha)."""
     owners = np.empty(len(classes), np.intp)
     for rows in _groups(classes):
@@ -38,7 +38,7 @@ def dirichlet(classes: Array, alpha: float, workers: int, rng: np.random.Generat
     return shards
 
 
-def by_value(values: Array, workers: int, rng: np.random.Generator) -> list[Array]:
+def by_value(values: Array, workers: int, rng: Rng) -> list[Array]:
     """Keep each value's rows on one worker; with too few values, split the commonest."""
     groups = _groups(values)
     if len(groups) <= workers:
@@ -59,7 +59,7 @@ def held_count(rows: int, fraction: float) -> int:
     return min(round(fraction * rows), rows - 1)
 
 
-def hold_out(rows: Array, fraction: float, rng: np.random.Generator) -> tuple[Array, Array]:
+def hold_out(rows: Array, fraction: float, rng: Rng) -> tuple[Array, Array]:
     """The rows to train on, at least one, and the rows held out."""
     count = held_count(len(rows), fraction)
     shuffled = rng.permutation(rows)

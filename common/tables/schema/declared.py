@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from byzmd.common import InputError, specs, typed
+from byzmd.common import InputError, Record, specs, typed
 from byzmd.common.files.typed import parse_toml, read_typed
 from byzmd.common.job import Job
 from byzmd.common.tables.names import key, label_key, listing, quote
@@ -60,7 +60,7 @@ def fit_schema(schema: Schema, job: Job) -> Schema:
     return Schema(schema.problem, schema.columns, schema.target, schema.quotes)
 
 
-def _declared(settings: dict[str, Any], job: Job) -> Declared:
+def _declared(settings: Record, job: Job) -> Declared:
     for name in settings.keys() - _KEYS:
         raise specs.unknown("key", name, _KEYS)
     if (quotes := settings.get("quotes")) not in (None, *QUOTES):

@@ -92,9 +92,7 @@ def rows_apart(table: Table, anchor: str, names: list[str]) -> InputError | None
     if is_anchored.all() or not is_anchored.any():
         return None
     filled = {name: ~numerals.is_missing(table.text(name)) for name in names}
-    apart = listing(
-        n for n, own in filled.items() if RARE <= own.sum() == (own & ~is_anchored).sum()
-    )
+    apart = listing(n for n, x in filled.items() if RARE <= x.sum() == (x & ~is_anchored).sum())
     message = (
         f"{table.source}: {apart} have values only in rows with no {quote(anchor)}, as when a "
         "case's forms stand on rows of their own; give each case one row, or leave those columns "
