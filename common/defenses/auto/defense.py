@@ -39,7 +39,8 @@ class Course(Part):
     """Who has reported since the last review, so that to be away is no way round it."""
     ratios: Array = per_seat(len(REVIEWED))
     last: Array = field(default_factory=lambda: np.zeros(0))
-    """The weights of the round before."""
+    centre: Array = field(default_factory=lambda: np.zeros(0))
+    """The weights of the round before, and their momentum."""
     path: Array = field(default_factory=lambda: np.zeros(0))
     """Where steps of size 1 would have led, if the weights are not known."""
 
@@ -92,11 +93,12 @@ class Auto:
         course.seen |= present
         sizes = np.ones(len(present)) if round.site_weights is None else round.site_weights
 
-        sent, limit, scales = self._survey(round, sizes, majority)
+        (sent, scales, turns), limit = self._survey(round, sizes, majority)
         squares = np.minimum(sent, limit)
         crowd, surprises = momenta.advance(round, squares, self._beta, majority, columns)
         self._cosines.follow(surprises, present)
         self._jump.follow(surprises.diagonal(), squares, majority)
+        self._reversal.follow(turns, surprises.diagonal(), squares, majority)
         period = 1 if course.rounds <= 4 * GRACE else self._period
         if course.rounds % period == 0:
             self._review(round, sizes, crowd, period)
@@ -125,15 +127,16 @@ class Auto:
         verdict = Verdict(gradient, excluded, clipped, tests, REASONS, None, warning, unusual)
         return rows.judged(verdict, weights * (shares > 0), momenta) if rows_judge else verdict
 
-    def _survey(self, round: Round, sizes: Array, majority: Majority) -> tuple[Array, float, Array]:
-        """Follow the losses, and shorten the reports. Returns their squared lengths, the limit on
-        those, and the scales: a site that may take more steps than most is compared by its mean."""
+    def _survey(self, round: Round, sizes: Array, majority: Majority) -> tuple[Array, float]:
+        """Follow the losses, and shorten the reports. Returns their squared lengths, scales and
+        turns, and the limit on the first. A site with more steps is scaled to its mean step."""
         course, columns, rows = self._course, self._setting.columns, round.gradients
         point, start, losses = round.weights, round.start, self._losses
         if point is start and course.path.size:
             point, start = course.path, np.zeros_like(course.path)
-        origins = start, course.last if course.last.size else point
-        squares, climbs, rises = passes.survey(rows, point, origins, columns)
+        last, centre = (x if x.size else point for x in (course.last, course.centre))
+        squares, *slopes = passes.survey(rows, point, (start, last, centre), columns)
+        course.centre = centre + max(1 - self._beta, 1 / course.rounds) * (point - centre)
         course.last, scales = point.copy(), np.ones(len(rows))
         if self._setting.uneven_steps:
             longer = np.sqrt(ratio(squares, majority.median(squares)))
@@ -143,18 +146,19 @@ class Auto:
         kept = np.sqrt(limit / np.maximum(squares, limit)) if squares.max() > limit else 1
         for seat in (kept < scales).nonzero()[0]:
             rows[seat] = (kept / scales)[seat] * rows[seat].astype(np.float64)
-        climbs, rises = kept * climbs, kept * rises
+        climbs, rises, leads = kept * np.array(slopes)
         if np.isnan(losses.risen).all() and (self._setting.warm_start or course.rounds > 1):
             # This stands for the progress of a trained model, or of an earlier release's run.
             earlier = math.sqrt(self._momenta.peak) * columns.length(point)
             losses.fall = losses.past_progress = earlier
-        if course.rounds == 2 or (course.rounds < reversal.EARLY and losses.bend.min() < 0):
-            before = passes.survey(self._momenta.momenta, point, origins[1:], columns)[1]
-            turns = rises - scales * before
-            losses.turn += (1 - part.MOMENTUM) * round.present * (turns - losses.turn)
+        size, turns = self._momenta.size, np.zeros(len(rows))  # Turns take a pass of their own.
+        loud = size[~self._standing.excluded].max(initial=0) > 4 * majority.median(size)
+        if loud or course.rounds == 2 or (course.rounds < reversal.EARLY and losses.bend.min() < 0):
+            before = passes.survey(self._momenta.momenta, point, (centre,), columns)[1]
+            turns = leads - scales * before
             rises -= turns / 2 * (course.rounds == 2)  # The first step is long, so both ends count.
         losses.follow(climbs, rises, course.rounds, majority)
-        return squares, limit, scales
+        return np.array([squares, scales, turns]), limit
 
     def _review(self, round: Round, sizes: Array, crowd: Crowd, period: int) -> None:
         course, setting, losses, momenta = self._course, self._setting, self._losses, self._momenta
@@ -165,11 +169,11 @@ class Auto:
         if setting.uneven_steps:  # Then a loss may fall in proportion to the site's size.
             units = np.array([units[0], sizes / majority.median(sizes)])
         gaps = losses.gaps(units, setting.columns.sum(prior), majority)
-        signs, doubts = self._reversal.ratios(losses, momenta.reports, majority)
+        jumps, loud = self._jump.ratios(momenta.reports, majority)
+        signs, doubts = self._reversal.ratios(losses, momenta.reports, loud, majority)
         if setting.uneven_steps and setting.dim >= reversal.NETWORK:
             squares = momenta.momentum_squares
             doubts += self._reversal.opening(crowd, squares, course.rounds, majority)
-        jumps = self._jump.ratios(momenta.reports, majority)
         echoes = echo.echo(self._cosines, majority)
         ratios = np.array([signs, jumps, contradiction.ratios(gaps, losses, majority), echoes])
         ratios[:3] *= not setting.constrained  # A rising multiplier steepens an honest loss.

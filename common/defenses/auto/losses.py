@@ -31,8 +31,6 @@ class Losses(Part):
     bend: Array = per_seat()
     """The running mean of climb − risen, the loss's Bregman divergence from the first weights."""
     bend_variance: Array = per_seat()
-    turn: Array = per_seat()
-    """The running mean of ⟨surprise, step⟩, which has the bend's sign and other errors."""
     fall: float = 0.0
     """How far the median loss is below its highest."""
     progress: float = 0.0

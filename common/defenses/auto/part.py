@@ -14,8 +14,8 @@ LONG_RATE = 0.02
 """The newest round's part in a running mean that has to outlast the momenta's noise."""
 GRACE = 5
 """Rounds before the first exclusion. Four times as many are all reviewed."""
-ERRORS = 5.0
-"""Standard errors that accuse: one chance in three million at each look."""
+ERRORS, CLEAR = 5.0, 3.0
+"""Standard errors that accuse (one chance in three million a look), and that confirm a sign."""
 TINY = 1e-150
 """Stands for a limit of zero. No product of valid numbers overflows when divided by it."""
 

@@ -29,18 +29,20 @@ class Jump(Part):
         logs[:2] = (logs[:2] - majority.median(logs[:2])[:, None]).clip(-ERRORS, ERRORS)
         np.copyto(self.logs, np.concatenate([logs[None], self.logs[:-1]]), where=majority.present)
 
-    def ratios(self, reports: Array, majority: Majority) -> Array:
+    def ratios(self, reports: Array, majority: Majority) -> tuple[Array, Array]:
+        """The ratios, and how loud each worker is, whether it has jumped or not."""
         loud = np.zeros(len(reports))
         for span, loudest in zip((SPAN // 2, SPAN), self.loudest, strict=True):
             parts = self.logs[: 2 * span].reshape(8, -1, *self.logs.shape[1:]).mean(axis=1)
             before = parts[4:].mean(axis=0) * span / (reports - span).clip(span / 2, span)
             means = np.array([parts[:4].mean(axis=0), before, parts[3] - parts[4]])
             means[:, :2] -= majority.median(means[:, :2])[..., None]
-            after, before, (_, sudden, own) = means
+            after, before, (*sudden, own) = means
             size, error = (after - before)[:2].min(axis=0), self.logs[:span, 1].std(axis=0)
+            level = after[:2].min(axis=0)  # A quiet spell, and then a usual one, is no jump.
             found = (size > np.maximum(1, ERRORS * error / span**0.5)) & (reports > 1.5 * span)
-            found &= (sudden > 1) & (own > 0.5) & (np.fmax(loudest, before[1], out=loudest) < 1)
-            self.jumped |= found
-            loud = np.max([loud, after[:2].min(axis=0), found * size], axis=0)
+            found &= (level > 1) & (np.maximum(*sudden) > 1) & (own > 0.5)
+            self.jumped |= found & (np.fmax(loudest, before[1], out=loudest) < 1)
+            loud = np.maximum(loud, level)
         self.jumped &= loud > 0.5
-        return np.asarray(self.jumped * loud)
+        return self.jumped * loud, loud

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from byzmd.common import Array
-from byzmd.common.defenses.auto.guard import Crowd
+from byzmd.common.defenses.auto.guard import ROUNDING, Crowd
 from byzmd.common.defenses.auto.losses import Losses
-from byzmd.common.defenses.auto.part import GRACE, TINY, Majority, Part, per_seat, ratio
+from byzmd.common.defenses.auto.part import CLEAR, GRACE, TINY, Majority, Part, per_seat, ratio
 from byzmd.common.defenses.rowwise import squared_distances
 
 EARLY = 64
@@ -24,6 +24,14 @@ REASON = "its gradients change the wrong way as the model moves, as if reversed 
 class Reversal(Part):
     reversed: Array = per_seat()
     opposed: Array = per_seat()
+    turns: Array = per_seat(2)
+    """The sums of ⟨surprise, w − the momentum of w⟩ and of its square. A turn has the bend's sign.
+    The sums never fade, so in time they show a bend that batches of one row hide at first."""
+
+    def follow(self, turns: Array, surprises: Array, squares: Array, majority: Majority) -> None:
+        lengths = np.sqrt(surprises + TINY)  # Divided by these, the turns have no heavy tail.
+        turns = turns / lengths / majority.median(lengths)
+        self.turns += (majority.present & (surprises > ROUNDING * squares)) * [turns, turns**2]
 
     def opening(self, crowd: Crowd, squares: Array, number: float, majority: Majority) -> Array:
         """After many local steps, a large reversed site would lead the model, and hide its bend. So
@@ -35,14 +43,19 @@ class Reversal(Part):
             self.opposed = ratio(-cosines, usual / 3).clip(0, 10) ** 4 * (usual > 0)
         return self.opposed * (number <= 2 * GRACE)
 
-    def ratios(self, losses: Losses, reports: Array, majority: Majority) -> tuple[Array, Array]:
+    def ratios(
+        self, losses: Losses, reports: Array, loud: Array, majority: Majority
+    ) -> tuple[Array, Array]:
         """−bend over a quarter of the median bend: with its deviation added, which accuses; and
-        without, which costs a share while the evidence is still gathered."""
+        without, which costs a share while the evidence is still gathered. Or how `loud` a worker
+        is, if its turns are clearly negative and the median's clearly positive."""
         usual, errors = majority.median(losses.bend), np.sqrt(losses.bend_variance)
         number = reports.max()  # The rises of a worker that was often away are guessed.
         clarity = ratio(usual, majority.typical(errors)) * (number < EARLY)
-        against = -losses.bend * ((losses.turn < 0) & (reports > 0.8 * number))
+        against = -losses.bend * ((self.turns[0] < 0) & (reports > 0.8 * number))
         found = ratio(against, usual / 4 + errors) * (number > GRACE and clarity > 1.5)
         self.reversed = np.maximum(self.reversed * (self.reversed > 1), found)
         doubts = ratio(against, usual / 4).clip(0, 10) ** 2 * (number > 3 and clarity > 0.5)
-        return self.reversed, doubts
+        scores = self.turns[0] / np.sqrt(self.turns[1] + TINY) / CLEAR
+        turned = np.minimum(ratio(-scores, 1), loud) * (majority.median(scores) > 1)
+        return np.maximum(self.reversed, turned), doubts
