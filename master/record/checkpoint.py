@@ -25,9 +25,9 @@ PARTS = "parts"
 """The key of the notes that lists them."""
 FOLDER = "slices"
 COLUMN_KEYS = {
-    *("core/start", "average/sum", "reference/weights"),
+    *("core/start", "average/sum", "reference/weights", "defense/momentum"),
     *("point/weights", "point/logs", "point/mean", "point/squares"),
-    *("defense/momenta", "defense/drifts", "defense/momentum", "defense/last"),
+    *("defense/momenta", "defense/drifts", "defense/last", "defense/centre"),
     *("outer/velocity", "outer/mean", "outer/squares", "outer/first", "outer/second"),
 }
 """The arrays of a run that can be sliced whose last axis goes over the model's columns."""

@@ -85,10 +85,17 @@ def test_a_lie_in_the_values_alone_is_named_and_moves_only_the_plain_mean(attack
     assert mean["metrics"]["w0"] == pytest.approx(fooled, abs=0.01)
 
 
-def test_a_lie_in_the_gradient_alone_is_not_blamed_on_the_values():
-    result = train(byzantine=2, attack="gaussian:10", rounds=100)
+@pytest.mark.parametrize("attack", ["gaussian:30", "sign-flip:4", "ipm:2"])
+def test_a_lie_in_the_gradient_alone_is_not_blamed_on_the_values(attack):
+    result = train(byzantine=2, attack=attack, rounds=100)
     assert result["excluded"] == result["byzantine"]
     assert not {why["test"] for why in result["exclusions"].values()} & set(REASONS)
+
+
+def test_noise_too_faint_to_be_named_frames_nobody_and_moves_the_model_little():
+    result = train(byzantine=2, attack="gaussian:10")
+    assert set(result["exclusions"] | result["lifted"]) <= set(result["byzantine"])
+    assert [result["metrics"][w] for w in ("w0", "w1")] == pytest.approx([0.2, 1], abs=0.1)
 
 
 def test_absurd_values_move_nothing():

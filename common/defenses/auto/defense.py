@@ -151,7 +151,7 @@ class Auto:
             # This stands for the progress of a trained model, or of an earlier release's run.
             earlier = math.sqrt(self._momenta.peak) * columns.length(point)
             losses.fall = losses.past_progress = earlier
-        size, turns = self._momenta.size, np.zeros(len(rows))  # Turns take a pass of their own.
+        size, turns = self._momenta.size, np.zeros(len(rows))  # A pass for turns only on suspicion.
         loud = size[~self._standing.excluded].max(initial=0) > 4 * majority.median(size)
         if loud or course.rounds == 2 or (course.rounds < reversal.EARLY and losses.bend.min() < 0):
             before = passes.survey(self._momenta.momenta, point, (centre,), columns)[1]

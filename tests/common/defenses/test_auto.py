@@ -9,6 +9,8 @@ from support.by_hand import make_round
 from byzmd.common.arrays import LARGEST, WHOLE
 from byzmd.common.defenses import make_defense, rowwise
 from byzmd.common.defenses.auto import passes
+from byzmd.common.defenses.auto.evidence.jump import Jump
+from byzmd.common.defenses.auto.part import Majority
 from byzmd.common.defenses.base import Setting
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -98,6 +100,19 @@ def test_gradients_that_are_mostly_zero_accuse_nobody_and_still_count():
     verdicts = play(matrices)
     assert ever_excluded(verdicts) == []
     assert np.mean([verdict.gradient for verdict in verdicts[100:]]) == pytest.approx(0.2, rel=0.3)
+
+
+def test_the_heavy_tailed_noise_of_single_rows_is_no_jump():
+    seats, rng, jump, alarms = 2000, np.random.default_rng(0), Jump(), 0
+    jump.seat(everyone := np.ones(seats, bool))
+    majority, momenta = Majority(everyone, seats // 2), np.zeros(seats)
+    for number in range(1, 201):
+        squares = rng.standard_normal(seats) ** 2  # Of one residual, in a direction of its own.
+        jump.follow(squares + momenta, squares, majority)
+        momenta = 0.81 * momenta + 0.01 * squares
+        if number % 4 == 0:
+            alarms |= jump.ratios(number * everyone, majority)[0] > 1
+    assert alarms.sum() <= 1
 
 
 def test_noise_free_shards_that_differ_are_averaged():

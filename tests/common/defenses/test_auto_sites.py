@@ -94,6 +94,28 @@ def test_a_loud_liar_stays_named_after_the_honest_gradients_have_died_down():
     assert sum(sorted(one["excluded"]) == one["byzantine"] for one in results) >= 5
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("start", [1, 100])
+def test_a_reversed_sign_is_named_on_the_default_problem(start):
+    named = 0
+    for seed, (liars, workers) in enumerate([(1, 4), (2, 5), (3, 10)] * 3):
+        lie = {"byzantine": liars, "attack": "sign-flip:4", "attack_from": start}
+        result = byzmd.simulate(**lie, workers=workers, rounds=300, seed=seed)
+        named += set(result["excluded"]) == set(result["byzantine"]) and not result["lifted"]
+    assert named >= 8
+
+
+@pytest.mark.parametrize("steepness", [1, 4])
+def test_a_loud_site_with_the_right_sign_is_not_accused(steepness):
+    def steep(rows, number):
+        rows[-1] *= steepness
+
+    noise = [1, 1, 1, 1, 4 / steepness]
+    for seed in range(3):
+        verdicts = train(sites(5, seed=seed), lie=steep, noise=noise, rounds=200, seed=seed)[1]
+        assert ever_excluded(verdicts) == []
+
+
 def test_pure_noise_is_named_as_noise():
     loud = ("noise", "oversize")
 

@@ -43,9 +43,7 @@ class Reversal(Part):
             self.opposed = ratio(-cosines, usual / 3).clip(0, 10) ** 4 * (usual > 0)
         return self.opposed * (number <= 2 * GRACE)
 
-    def ratios(
-        self, losses: Losses, reports: Array, loud: Array, majority: Majority
-    ) -> tuple[Array, Array]:
+    def ratios(self, losses: Losses, reports: Array, loud: Array, majority: Majority) -> Array:
         """−bend over a quarter of the median bend: with its deviation added, which accuses; and
         without, which costs a share while the evidence is still gathered. Or how `loud` a worker
         is, if its turns are clearly negative and the median's clearly positive."""
@@ -58,4 +56,4 @@ class Reversal(Part):
         doubts = ratio(against, usual / 4).clip(0, 10) ** 2 * (number > 3 and clarity > 0.5)
         scores = self.turns[0] / np.sqrt(self.turns[1] + TINY) / CLEAR
         turned = np.minimum(ratio(-scores, 1), loud) * (majority.median(scores) > 1)
-        return np.maximum(self.reversed, turned), doubts
+        return np.array([np.maximum(self.reversed, turned), doubts])
