@@ -13,13 +13,11 @@ from byzmd.master.core.steps import make_outer
 from byzmd.master.record.folder import resumed_job
 from byzmd.master.record.result import latest_model
 
+JobFile = str | PathLike[str] | None
+
 
 def run(
-    job_file: str | PathLike[str] | None = None,
-    *,
-    slices: int | None = None,
-    ray: str | None = None,
-    **settings: Any,
+    job_file: JobFile = None, *, slices: int | None = None, ray: str | None = None, **settings: Any
 ) -> Record:
     """Train with a master and worker processes on this machine, and return the result.
 
@@ -32,14 +30,14 @@ def run(
     return launch(resolve_job(merged_settings(job_file, settings)), slicing=Slicing(slices, ray))
 
 
-def simulate(job_file: str | PathLike[str] | None = None, **settings: Any) -> Record:
+def simulate(job_file: JobFile = None, **settings: Any) -> Record:
     """Like `run`, and with the same weights for the same seed, but in this one process."""
     from byzmd import simulator
 
     return simulator.simulate(resolve_job(merged_settings(job_file, settings)))
 
 
-def merged_settings(job_file: str | PathLike[str] | None, settings: Record) -> Record:
+def merged_settings(job_file: JobFile, settings: Record) -> Record:
     """The job file's settings, overridden by those of `settings` that are not None."""
     given = {key: value for key, value in settings.items() if value is not None}
     return given if job_file is None else read_job_file(Path(job_file)) | given

@@ -19,7 +19,6 @@ from byzmd.common import RunError
 from byzmd.common.files import check_writable, replace_text, state_folder
 from byzmd.common.process import start_python
 from byzmd.common.wire import split_address
-from byzmd.deploy.injection import State
 from byzmd.deploy.operator import Operator
 
 WAIT = 30
@@ -31,10 +30,8 @@ class Processes:
         """`scratch` holds the invites, which are needed only until all have joined."""
         self.operator, self.scratch = operator, scratch
         self._started: dict[str, tuple[subprocess.Popen[bytes], IO[bytes]]] = {}
+        self.status = operator.status
         self._records = state_folder() / "injected"
-
-    def status(self) -> State:
-        return self.operator.status()
 
     def start(self, names: Sequence[str], flags: Sequence[str]) -> None:
         check_writable(self._records, "the state folder")

@@ -56,13 +56,9 @@ def write_report(
 
 def _board_summary(board: Board) -> Record:
     defenses = {
-        standing.defense: {
-            "step": standing.step,
-            "worst_attack": standing.worst_attack,
-            "worst": asdict(standing.worst),
-            "honest_excluded": standing.honest_excluded,
-            "attacks": {attack: asdict(score) for attack, score in standing.scores.items()},
-        }
-        for standing in board.standings
+        one.defense: {"step": one.step, "worst_attack": one.worst_attack}
+        | {"worst": asdict(one.worst), "honest_excluded": one.honest_excluded}
+        | {"attacks": {attack: asdict(score) for attack, score in one.scores.items()}}
+        for one in board.standings
     }
     return {"byzantine": board.byzantine, "metric": asdict(board.metric), "defenses": defenses}

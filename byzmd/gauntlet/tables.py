@@ -17,16 +17,9 @@ from byzmd.gauntlet.scores import Board, Score
 Rows = list[list[str]]
 
 SUMMARY_ROWS = 4
-_LATEX = {
-    **{sign: "\\" + sign for sign in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-}
+_NAMED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater"}
+_LATEX = {sign: rf"\text{name}{{}}" for sign, name in (_NAMED | {"|": "bar"}).items()}
+_LATEX |= {sign: "\\" + sign for sign in "&%$#_{}"} | {"±": r"$\pm$"}
 
 
 def figure(value: float, digits: int = 3) -> str:

@@ -5,15 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from byzmd.common.brief import (
-    BUILT_IN_PROBLEMS,
-    DESCRIBE,
-    LOOP,
-    TABLE_PROBLEMS,
-    Brief,
-    LocalTraining,
-    ProblemSettings,
-)
+from byzmd.common import brief as briefs
+from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, LOOP, TABLE_PROBLEMS, Brief
 from byzmd.common.defenses import traits
 from byzmd.common.defenses.base import Traits
 from byzmd.common.job.weighting import spell_weighting
@@ -217,12 +210,12 @@ class Job(BaseModel):
         return Privacy(self.epsilon, **{key: x for key, x in given.items() if x is not None})
 
     @property
-    def local(self) -> LocalTraining:
+    def local(self) -> briefs.LocalTraining:
         """Where the master cannot know or undo the local steps, the workers decay the weights."""
         adamw = self.local_optimizer == "adamw"
         epochs = 0.0 if self.is_loop else self.local_epochs or 0.0
         decay = self.weight_decay if adamw or epochs else 0.0
-        return LocalTraining(adamw, epochs, self.proximal, decay)
+        return briefs.LocalTraining(adamw, epochs, self.proximal, decay)
 
     @property
     def codec(self) -> str:
@@ -258,8 +251,8 @@ class Job(BaseModel):
         """The valid reports that a round needs. Workers who leave do not lower it below M's."""
         return self.quorum or max(taken // 2 + 1, self.majority)
 
-    def problem_settings(self) -> ProblemSettings:
-        return ProblemSettings(
+    def problem_settings(self) -> briefs.ProblemSettings:
+        return briefs.ProblemSettings(
             name="" if self.code else self.problem,
             batch_size=self.batch_size,
             dim=self.dim,

@@ -55,12 +55,8 @@ class Core:
         self.outer = make_outer(job.outer_optimizer, self.columns)
         self.reference = Reference(job.codec, self.weights) if job.codec else None
         self._weighed: tuple[Seating | None, Array | None] = None, None
-        self.state: State = {
-            "done": np.zeros(1, np.int64),
-            "start": self.weights.copy(),
-            "excluded": np.zeros(job.roster_size, bool),
-            "failed": np.zeros(job.roster_size, bool),
-        }
+        self.state: State = {"done": np.zeros(1, np.int64), "start": self.weights.copy()}
+        self.state |= {mask: np.zeros(job.roster_size, bool) for mask in ("excluded", "failed")}
 
     @property
     def done(self) -> int:
@@ -216,19 +212,11 @@ class Core:
             part.state = {key.partition("/")[2]: snapshot[key] for key in keys}
 
     def _parts(self) -> dict[str, Stateful]:
-        constrained = bool(self.dual.names)
-        parts: dict[str, Stateful | None] = {
-            "core": self,
-            "point": self.point,
-            "defense": self.defense,
-            "step": self.rule,
-            "average": self.average,
-            "stopping": self.stopping,
-            "outer": self.outer,
-            "reference": self.reference,
-            "dual": self.dual if constrained else None,
-            "values": self.values if constrained else None,
-        }
+        parts: dict[str, Stateful | None] = {"core": self, "point": self.point, "step": self.rule}
+        parts |= {"defense": self.defense, "average": self.average, "stopping": self.stopping}
+        parts |= {"outer": self.outer, "reference": self.reference}
+        if self.dual.names:
+            parts |= {"dual": self.dual, "values": self.values}
         return {label: part for label, part in parts.items() if part is not None}
 
 

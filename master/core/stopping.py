@@ -26,13 +26,9 @@ class Stopping:
         assert job.patience is not None
         self._patience, self._rounds = job.patience, job.rounds
         self._recency = RECENCY.get(job.average)
-        self.state: State = {
-            "candidate": weights.copy(),
-            "best": weights.copy(),
-            "losses": np.full(job.roster_size, np.nan),
-            "best_round": np.zeros(1, np.int64),
-            "over": np.zeros(1, bool),
-        }
+        self.state: State = {"candidate": weights.copy(), "best": weights.copy()}
+        self.state["losses"] = np.full(job.roster_size, np.nan)
+        self.state |= {"best_round": np.zeros(1, np.int64), "over": np.zeros(1, bool)}
 
     @property
     def candidate(self) -> Array:

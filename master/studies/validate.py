@@ -19,6 +19,8 @@ from byzmd.master.record.result import latest_model
 from byzmd.master.studies.base import Study, ask
 from byzmd.master.studies.sites import AS_REPORTED, weigh
 
+Replies = Mapping[str, Scores]
+Findings = list[Finding]
 CURVE_POINTS, LEAST_IN_POINT = 10, 20
 STEPS = np.arange(-2, 3) / np.sqrt(2)
 """Evenly spaced, with a mean of 0 and a spread of 1."""
@@ -35,11 +37,7 @@ def validate(job: Job, findings: list[Finding]) -> Study[Record]:
 
 
 def combine(
-    replies: Mapping[str, Scores],
-    schema: Schema,
-    settings: ProblemSettings,
-    tolerance: int,
-    findings: list[Finding],
+    replies: Replies, schema: Schema, settings: ProblemSettings, tolerance: int, findings: Findings
 ) -> Record:
     """The figures of all sites together, and those of each under `sites`."""
     scorer: Scorer = make_table_problem(settings, schema, None, None).scorer  # type: ignore[attr-defined]

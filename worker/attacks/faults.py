@@ -21,18 +21,12 @@ def effect(fault: Fault | None, number: int) -> Literal["none", "absent", "late"
     match fault:
         case ("crash", first) if number >= first:
             return "absent"
-        case ("silent", first) if number >= first:
-            return "late"
-        case ("slow", _):
-            return "late"
-        case ("replay", first) if number > first:
-            return "invalid"
-        case ("flood", copies) if copies > 1:
-            return "invalid"
         case ("flap", period) if number % max(1, int(period)) == 0:
             return "absent"
-        case ("corrupt", share) if int(number * share) > int((number - 1) * share):
-            return "invalid"
-        case ("wrong-shape", extra) if int(extra):
-            return "invalid"
+        case (name, first) if name == "slow" or (name == "silent" and number >= first):
+            return "late"
+        case (name, x):
+            flips = int(number * x) > int((number - 1) * x)
+            spoils = {"replay": number > x, "flood": x > 1, "corrupt": flips, "wrong-shape": int(x)}
+            return "invalid" if spoils.get(name) else "none"
     return "none"
