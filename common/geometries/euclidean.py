@@ -42,7 +42,7 @@ class Ball(Projected):
     radius: float
 
     def __init__(self, dim: int, radius: float) -> None:
-        self.radius = checked_radius(radius)
+        self.dim, self.radius = dim, checked_radius(radius)
         self.diameter = 2 * radius
 
     def project(self, point: Array) -> Array:
@@ -58,7 +58,7 @@ class Box(Projected):
     def __init__(self, dim: int, low: float, high: float) -> None:
         if not -LARGEST <= low < high <= LARGEST:
             raise InputError("box:LOW:HIGH needs LOW below HIGH, both within float32's range")
-        self.low, self.high = low, high
+        self.dim, self.low, self.high = dim, low, high
         self.diameter = (high - low) * math.sqrt(dim)
         self.radius = max(-low, high) * math.sqrt(dim)
 
