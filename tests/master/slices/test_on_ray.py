@@ -89,6 +89,7 @@ def test_a_gauntlet_on_ray_scores_as_one_on_this_machine(ray, spawn, tmp_path):
 @pytest.mark.slow
 def test_without_an_address_ray_is_started_and_ends_with_the_run(spawn, tmp_path):
     job = ATTACKED | {"dim": 1500, "compress": "int8", "geometry": "ball:1"}
+    job["attack"] = "gaussian:100"  # Here honest noise is about 1, and up to ten times it may pass.
     byzmd.simulate(**job | {"rounds": 20}, average="last", out=tmp_path / "run")
     run = spawn("run --resume --out run --rounds 30 --slices 3 --json")
     run.wait_for("slice 2 holds 476 weights at 127.0.0.1:")
