@@ -130,8 +130,8 @@ class Standings:
 
 def plain(values: Array, digits: int = 3) -> list[float]:
     """Short, finite numbers for JSON."""
-    numbers = np.nan_to_num(np.asarray(values, np.float64), posinf=1e300, neginf=-1e300)
-    return [float(f"{number:.{digits}g}") for number in numbers.tolist()]
+    numbers = (0 if x != x else min(max(x, -1e300), 1e300) for x in np.asarray(values).tolist())
+    return [float(f"{number:.{digits}g}") for number in numbers]
 
 
 def weighting_note(core: Core, seating: Seating) -> str | None:

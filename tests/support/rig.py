@@ -43,7 +43,7 @@ class Rig:
         return (taken - 1) // 2
 
     def connect(self, name, **hello):
-        self.sessions[name] = self.do("connect", name, pb.Hello(protocol=PROTOCOL, **hello))
+        self.sessions[name] = self.do("connect", name, pb.Hello(protocol=PROTOCOL, **hello), None)
 
     def do(self, step, *arguments):
         return getattr(self.machine, step)(self.now, *arguments)

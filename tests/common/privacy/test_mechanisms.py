@@ -6,7 +6,8 @@ from scipy import stats
 from support import canary
 
 from byzmd.common.brief import Brief, ProblemSettings
-from byzmd.common.privacy import accounting, columns
+from byzmd.common.privacy import accounting
+from byzmd.common.tables import private
 from byzmd.common.privacy.randomness import (
     gaussian,
     poisson_sample,
@@ -93,7 +94,7 @@ def test_the_planned_noise_spends_epsilon_by_opacuss_accountant_too(rate, count,
 def test_a_column_is_placed_and_scaled_without_any_bounds(centre, spread):
     rng = np.random.default_rng(0)
     found = [
-        columns.centre_and_spread(rng.normal(centre, spread, 2000), 40, rng.random)
+        private.centre_and_spread(rng.normal(centre, spread, 2000), 40, rng.random)
         for _ in range(40)
     ]
     centres, spreads = np.transpose(found)
@@ -104,9 +105,9 @@ def test_a_column_is_placed_and_scaled_without_any_bounds(centre, spread):
 def test_what_few_rows_hold_stays_hidden():
     rng = np.random.default_rng(0)
     names = [f"name {k}" for k in range(5000)]
-    assert columns.common_values([*names, "flu"], [1] * 5000 + [200], 10, rng.random) == ["flu"]
+    assert private.common_values([*names, "flu"], [1] * 5000 + [200], 10, rng.random) == ["flu"]
     assert (
-        sum(columns.centre_and_spread(rng.random(30), 40, rng.random) is None for _ in range(50))
+        sum(private.centre_and_spread(rng.random(30), 40, rng.random) is None for _ in range(50))
         > 47
     )
 

@@ -140,4 +140,4 @@ def test_a_silent_worker_holds_up_one_query_and_not_the_next():
 @pytest.mark.parametrize(("protocol", "side"), [(1, "worker"), (3, "master")])
 def test_a_mismatch_says_which_side_to_upgrade(protocol, side):
     with pytest.raises(Ending, match=f"upgrade the {side}"):
-        Rig(1).do("connect", "a", pb.Hello(protocol=protocol))
+        Rig(1).do("connect", "a", pb.Hello(protocol=protocol), None)
