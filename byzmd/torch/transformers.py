@@ -29,8 +29,8 @@ class _Rounds(TrainerCallback):  # type: ignore[misc]
         if state.epoch % 1 == 0 and not self._epochs.send():
             control.should_training_stop = True
 
-    def on_evaluate(self, *_: Any, metrics: dict[str, float], **__: Any) -> None:
-        figures = {name.removeprefix("eval_"): x for name, x in metrics.items()}
+    def on_evaluate(self, *_: Any, **given: Any) -> None:
+        figures = {name.removeprefix("eval_"): x for name, x in given["metrics"].items()}
         self._epochs.report({k: x for k, x in figures.items() if not k.endswith(TIMINGS)})
 
     def on_train_end(self, *_: Any, **__: Any) -> None:

@@ -7,7 +7,6 @@ from support import canary
 
 from byzmd.common.brief import Brief, ProblemSettings
 from byzmd.common.privacy import accounting
-from byzmd.common.tables import private
 from byzmd.common.privacy.randomness import (
     gaussian,
     poisson_sample,
@@ -17,6 +16,7 @@ from byzmd.common.privacy.randomness import (
 from byzmd.common.privacy.settings import Privacy, Release
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.table import make_table_problem
+from byzmd.common.tables import private
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.worker.attacks.impostor import made_up_rows
 
