@@ -18,7 +18,7 @@ A worker dials the master and holds one Train stream:
                               <-          Finish, Chunk...
 
 The master sends no Ask while a worker owes it a Report. A Notice may come between any two
-tensors. docs/protocol.md lists the queries, with their settings and their replies.
+tensors. docs/reference/protocol.md lists the queries, with their settings and their replies.
 
 How the stream ends tells the worker what to do:
 
@@ -292,7 +292,7 @@ class Setup(google.protobuf.message.Message):
     INDEX_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     job: builtins.str
-    """A JSON object, whose keys docs/protocol.md lists. It names no code and no path."""
+    """A JSON object, whose keys docs/reference/protocol.md lists. It names no code and no path."""
     index: builtins.int
     """This worker's index, below the job's number of workers."""
     seed: builtins.int

@@ -18,7 +18,7 @@ A worker dials the master and holds one Train stream:
                               <-          Finish, Chunk...
 
 The master sends no Ask while a worker owes it a Report. A Notice may come between any two
-tensors. docs/protocol.md lists the queries, with their settings and their replies.
+tensors. docs/reference/protocol.md lists the queries, with their settings and their replies.
 
 How the stream ends tells the worker what to do:
 
