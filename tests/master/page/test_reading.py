@@ -35,14 +35,8 @@ class Defense:
 """
 
 
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory, table):
-    folder = tmp_path_factory.mktemp("runs")
-    (folder / "scripted.py").write_text(SCRIPTED)
-    scripted = {"defense": f"{folder}/scripted.py:Defense", "rounds": 30, "dim": 5, "seed": 0}
-    byzmd.simulate(**scripted, workers=5, byzantine=1, attack="nan", out=folder / "scripted")
-    byzmd.simulate(**scripted, workers=100, out=folder / "crowd")
-    job = {
+def job_on(table):
+    return {
         "problem": "logistic",
         "data": table,
         "target": "sick",
@@ -50,6 +44,16 @@ def runs(tmp_path_factory, table):
         "seed": 0,
         "fit": "stochastic",
     }
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory, table):
+    folder = tmp_path_factory.mktemp("runs")
+    (folder / "scripted.py").write_text(SCRIPTED)
+    scripted = {"defense": f"{folder}/scripted.py:Defense", "rounds": 30, "dim": 5, "seed": 0}
+    byzmd.simulate(**scripted, workers=5, byzantine=1, attack="nan", out=folder / "scripted")
+    byzmd.simulate(**scripted, workers=100, out=folder / "crowd")
+    job = job_on(table)
     job |= {"workers": 7, "byzantine": 2, "attack": "sign-flip:5", "attack_from": 20, "rounds": 80}
     for defense in "auto", "mean":
         byzmd.simulate(**job, defense=defense, pace=0.005, out=folder / defense)
@@ -208,14 +212,7 @@ def test_a_lifted_exclusion_is_in_the_summary_and_the_status(runs):
 def test_sites_weights_privacy_and_bytes_are_on_the_page_and_in_the_summary(
     table, visit, report, tmp_path
 ):
-    job = {
-        "problem": "logistic",
-        "data": table,
-        "target": "sick",
-        "ignore": "level",
-        "seed": 0,
-        "fit": "stochastic",
-    }
+    job = job_on(table)
     result = byzmd.run(**job, workers=2, rounds=5, weighting="worker-0=3,worker-1=1", out=tmp_path)
     result["privacy"] = {name: {"epsilon": 2.5, "delta": 1e-5} for name in result["sites"]}
     (tmp_path / "result.json").write_text(json.dumps(result))
