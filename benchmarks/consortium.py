@@ -7,9 +7,7 @@ columns, and its `site` and `split`.
 """
 
 import argparse
-import contextlib
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +24,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import byzmd
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.processes import BYZMD, Process
+from support.processes import workplace
 
 NAMES = ("north", "south", "east", "west", "island")
 OWN_WEIGHTS = ",".join(f"{name}={rows}" for name, rows in zip(NAMES, CONSORTIUM, strict=True))
@@ -45,13 +43,7 @@ CASES = {
 
 def train(sites, flags, liar=None):
     """The result and the model of a master with one worker process for each site's table."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-
-        def start(line):
-            process = Process([*BYZMD, *line.split()], folder)
-            stack.callback(process.kill)
-            return process
-
+    with workplace() as (folder, start):
         job = f"--problem logistic --workers {len(sites)} {flags}"
         master = start(f"master {job} --listen 127.0.0.1:0 --out run --json")
         for name, rows in sites.items():

@@ -10,7 +10,6 @@ import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ from contenders.shaping import enter_own_network, limit
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.folders import lines, weights
-from support.processes import BYZMD, Process
+from support.processes import Process, workplace
 from support.ray_cluster import RayCluster
 
 TRIVIAL = f"{Path(__file__).resolve().parent / 'contenders/trivial.py'}:problem"
@@ -52,13 +51,7 @@ def running(
     ray: RayCluster, slices: int, job: str, own: str = "", mbit: float = 0, attackers: int = 2
 ) -> Iterator[Run]:
     """A master with that `job`, and workers with the flags in `own`."""
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-
-        def start(line: str) -> Process:
-            process = Process([*BYZMD, *line.split()], folder, ray.env)
-            stack.callback(process.kill)
-            return process
-
+    with workplace(ray.env) as (folder, start):
         # The deadline keeps every worker in every round, so that two runs can be compared.
         common = f"--workers {WORKERS} --seed 1 --deadline 120 --out run --json"
         where = f"--slices {slices} --ray {ray.address}" if slices else ""

@@ -1,11 +1,13 @@
 """Real byzmd processes for tests. The `spawn` fixture starts them, and ends what is left."""
 
+import contextlib
 import json
 import os
 import re
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 
 import psutil
@@ -99,6 +101,19 @@ class Process:
 
 
 BYZMD = (sys.executable, "-m", "byzmd")
+
+
+@contextlib.contextmanager
+def workplace(env=None):
+    """A temporary folder, and a function that starts byzmd commands there, killed on leaving."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+
+        def start(line):
+            process = Process([*BYZMD, *line.split()], folder, env)
+            stack.callback(process.kill)
+            return process
+
+        yield folder, start
 
 
 def free_address():
