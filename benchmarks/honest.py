@@ -13,7 +13,6 @@ from contenders import consortia
 
 from byzmd.gauntlet import tables
 from byzmd.gauntlet.grid import NO_ATTACK, Grid
-from byzmd.gauntlet.journal import Journal
 from byzmd.gauntlet.runner import run_grid
 
 UNTUNED_SEED = 100
@@ -22,7 +21,7 @@ UNTUNED_SEED = 100
 def outcome(case, defense, seed, options):
     settings = consortia.settings(case, seed, options.out)
     grid = Grid(settings, [defense], [NO_ATTACK], [0], [settings.pop("step", "auto")], [seed])
-    [found] = run_grid(grid, Journal(options.out / "runs.jsonl"), 1).values()
+    [found] = run_grid(grid, options.out / "runs.jsonl", 1).values()
     assert found.status == "ok", found.message
     return found
 

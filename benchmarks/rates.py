@@ -16,7 +16,6 @@ from byzmd.common.geometries import make_geometry
 from byzmd.common.problems.synthetic import Synthetic
 from byzmd.gauntlet import tables
 from byzmd.gauntlet.grid import Grid
-from byzmd.gauntlet.journal import Journal
 from byzmd.gauntlet.runner import run_grid
 
 BASE = {"T": 500, "m": 20, "α": 0.2, "d": 100}
@@ -47,7 +46,7 @@ def excess_risk(point, defense, step, options):
     t, m, alpha, d = point.values()
     settings = {"rounds": t, "workers": m, "dim": d, "noise": NOISE}
     grid = Grid(settings, [defense], [ATTACK], [round(alpha * m)], [step], range(options.seeds))
-    journal = Journal(options.out / f"{defense}.jsonl")
+    journal = options.out / f"{defense}.jsonl"
     results = run_grid(grid, journal, options.jobs)
     return np.mean([outcome.metrics["excess_risk"] for outcome in results.values()])
 

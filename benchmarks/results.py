@@ -12,7 +12,6 @@ from pathlib import Path
 
 from byzmd.gauntlet import tables
 from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid
-from byzmd.gauntlet.journal import Journal
 from byzmd.gauntlet.runner import run_grid
 from byzmd.gauntlet.scores import Metric, badness, make_board
 from byzmd.worker.attacks import BACKDOORS
@@ -59,24 +58,24 @@ class Case:
     def run(self, defense, attacks, step, seeds=1):
         """A defense's standing under these attacks."""
         grid = Grid(self.settings, [defense], attacks, [self.count], [step], range(seeds))
-        journal = Journal(self.options.out / self.name / f"{defense.split(':')[0]}.jsonl")
+        journal = self.options.out / self.name / f"{defense.split(':')[0]}.jsonl"
         results = run_grid(grid, journal, self.options.jobs)
-        return make_board(results, self.count, self.metric).standings[0]
+        return make_board(results, self.count, self.metric).defenses[defense]
 
     def tuned(self, defense, attacks):
         """At the step with the best worst case. A step meets no more attacks once it is behind."""
         standings = {step: self.run(defense, attacks[:1], step) for step in self.steps}
         while True:
             best = min(standings.values(), key=lambda one: badness(one.worst, self.metric))
-            if len(best.scores) == len(attacks):
+            if len(best.attacks) == len(attacks):
                 return best
-            standings[best.step] = self.run(defense, attacks[: len(best.scores) + 1], best.step)
+            standings[best.step] = self.run(defense, attacks[: len(best.attacks) + 1], best.step)
 
     def auto(self):
         """`auto` under each attack, and the oracle. A star marks a figure from one seed."""
-        scores, seeds = self.run("auto", ATTACKS, self.step).scores, self.options.seeds
+        scores, seeds = self.run("auto", ATTACKS, self.step).attacks, self.options.seeds
         order = sorted(ATTACKS, key=lambda attack: -badness(scores[attack], self.metric))
-        scores |= self.run("auto", order[: self.options.hardest], self.step, seeds).scores
+        scores |= self.run("auto", order[: self.options.hardest], self.step, seeds).attacks
         for label, count in ("oracle", seeds), ("oracle, first seed", 1):
             scores[label] = self.run("oracle", ["zero"], self.step, count).worst
         return {label: _text(score) for label, score in scores.items()}

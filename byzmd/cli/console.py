@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import sys
 import time
 from collections.abc import Iterable, Sequence
@@ -143,6 +144,17 @@ def aligned(columns: Iterable[Sequence[str]]) -> list[str]:
         for width in [max(map(len, cells))]
     ]
     return ["  " + "  ".join(cells) for cells in zip(*padded, strict=True)]
+
+
+def paged(rows: list[list[str]]) -> list[str]:
+    """As many tables as it takes to fit the terminal, each with the first column."""
+    labels, first, *rest = zip(*rows, strict=True)
+    pages = [[labels, first]]
+    for column in rest:
+        if len(aligned([*pages[-1], column])[0]) > shutil.get_terminal_size().columns:
+            pages.append([labels])
+        pages[-1].append(column)
+    return ["\n".join(aligned(page)) for page in pages]
 
 
 def labelled(rows: list[tuple[str, str]]) -> list[str]:

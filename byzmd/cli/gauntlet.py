@@ -6,9 +6,10 @@ from functools import partial
 from json import dumps
 from typing import Any
 
+from byzmd.cli.console import paged
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import JSON, option
-from byzmd.common import Record, log
+from byzmd.common import Record, log, visible
 
 
 def _option(metavar: str, text: str, *names: str, **more: Any) -> Any:
@@ -29,33 +30,18 @@ def gauntlet(
     json: bool = JSON,
 ) -> None:
     """Simulate defenses against attacks, and write a table and a heat map."""
-    from rich.console import Console
-
-    from byzmd.gauntlet import plan, report, runner, scores, tables
-    from byzmd.gauntlet.journal import RUNS, Journal
+    from byzmd.gauntlet import journal, plan, report, runner
 
     with contextlib.redirect_stdout(sys.stderr):
         lists = defenses or "", attacks or "", byzantine or "", steps or ""
         grid = plan.plan_grid(settings, *lists, seeds)
         folder = plan.output_folder(settings.get("out"), grid)
-        pool = runner.on_ray(ray, jobs) if ray else contextlib.nullcontext(jobs)
         try:
-            with pool as processes:
-                results = runner.run_grid(grid, Journal(folder / RUNS), processes, metric)
+            results = runner.run_grid(grid, folder / journal.RUNS, jobs, metric, ray)
         except KeyboardInterrupt:
             log.info("stopped; the same command goes on from %s", folder)
             raise
-    boards = scores.make_boards(results, grid.counts, metric)
-    job = grid.job(next(iter(results)))
-    summary = report.write_report(folder, job, results, boards)
-    if json:
-        print(dumps(summary | {"out": str(folder)}))
-    else:
-        console = Console(markup=False, highlight=False)
-        for board in boards:
-            console.print(tables.title(board, job.workers), style="bold", end="\n\n")
-            for table in tables.terminal(tables.board_rows(board), console.width):
-                console.print(table)
-                console.print()
-        console.print(report.footnote(results))
+    summary, pages, note = report.write_report(folder, grid, results, metric)
+    shown = (text for title, rows in pages for text in (visible(title), *paged(rows)))
+    print(dumps(summary | {"out": str(folder)}) if json else "\n\n".join([*shown, note]))
     log.info("the tables and the heat map are in %s", folder)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from math import prod
 from typing import Any
 
 from byzmd.common import InputError
@@ -50,9 +51,7 @@ class Grid:
     seeds: Sequence[int]
 
     def __post_init__(self) -> None:
-        size = len(self.seeds)
-        for axis in (self.defenses, self.attacks, self.counts, self.steps):
-            size *= len(axis)
+        size = prod(map(len, (self.defenses, self.attacks, self.counts, self.steps, self.seeds)))
         if not 0 < size <= MAX_CELLS:
             raise InputError(f"a gauntlet has from 1 to {MAX_CELLS:,} runs, not {size:,}")
         for defense in self.defenses:

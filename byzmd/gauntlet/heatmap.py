@@ -12,19 +12,19 @@ from matplotlib.figure import Figure
 from byzmd.common import Record
 from byzmd.common.files import private_file
 from byzmd.gauntlet.scores import Board, Score
-from byzmd.gauntlet.tables import score_text, title
+from byzmd.gauntlet.tables import board_rows, title
 
 CELL_INCHES = (0.72, 0.27)
 CELL_TEXT: Record = {"ha": "center", "va": "center", "size": 7.5}
 LABEL_LENGTH = 32
 LEAST_SPAN = 0.25
 """Of the colours, as a share of the median score: near ties should not look like defeats."""
-FAILED, BLANK = (0.1, 0.1, 0.1, 1.0), (0.92, 0.92, 0.92, 1.0)
+FAILED, BLANK, WHITE = (0.1, 0.1, 0.1, 1.0), (0.92, 0.92, 0.92, 1.0), (1.0, 1.0, 1.0, 1.0)
 
 
 def draw(boards: Sequence[Board], workers: int, footer: str, path: Path) -> None:
-    heights = [CELL_INCHES[1] * (len(board.attacks) + 2) + 1.5 for board in boards]
-    width = max(6.5, 2.2 + CELL_INCHES[0] * len(boards[0].standings))
+    heights = [CELL_INCHES[1] * (len(board_rows(board)) - 3) + 1.5 for board in boards]
+    width = max(6.5, 2.2 + CELL_INCHES[0] * len(boards[0].defenses))
     # Users' names are text: a pair of dollar signs must not start a formula.
     with mpl.rc_context({"text.parse_math": False, "font.size": 8.5}):
         figure = Figure(figsize=(width, sum(heights)), layout="constrained")
@@ -37,24 +37,20 @@ def draw(boards: Sequence[Board], workers: int, footer: str, path: Path) -> None
 
 
 def _draw_board(axes: Axes, board: Board) -> None:
-    rows = [[s.scores.get(attack) for s in board.standings] for attack in board.attacks]
-    rows.append([standing.worst for standing in board.standings])
-    maximize, worst = board.metric.maximize, len(board.attacks)
-    scale = _scale([s.mean for row in rows for s in row if s and s.mean is not None], maximize)
-    colours = np.array([[_colour(s, scale, maximize) for s in row] for row in rows])
-    colours = np.concatenate([colours, np.ones_like(colours[:1])])
-    texts = [[score_text(score, spread=False) for score in row] for row in rows]
-    counts = (standing.honest_excluded for standing in board.standings)
-    texts.append(["" if count is None else f"{count:.3g}" for count in counts])
+    columns = [[*one.attacks.values(), one.worst] for one in board.defenses.values()]
+    maximize, worst = board.metric.maximize, len(columns[0]) - 1
+    scale = _scale([s.mean for one in columns for s in one if s.mean is not None], maximize)
+    colours = np.array([[*(_colour(s, scale, maximize) for s in one), WHITE] for one in columns])
+    (_, *defenses), *texts = board_rows(board, spread=False)
+    texts = [row for row in texts if row[0] not in ("worst attack", "step")]
 
-    axes.imshow(colours, aspect="auto", interpolation="nearest")
-    for (row, column), light in np.ndenumerate(colours[..., :3] @ (0.3, 0.59, 0.11)):
+    axes.imshow(colours.swapaxes(0, 1), aspect="auto", interpolation="nearest")
+    for (column, row), light in np.ndenumerate(colours[..., :3] @ (0.3, 0.59, 0.11)):
         ink, weight = "black" if light > 0.5 else "white", "bold" if row == worst else "normal"
-        axes.text(column, row, texts[row][column], color=ink, weight=weight, **CELL_TEXT)
+        axes.text(column, row, texts[row][column + 1], color=ink, weight=weight, **CELL_TEXT)
     axes.axhline(worst - 0.5, color="white", linewidth=4)
-    defenses = [_label(standing.defense) for standing in board.standings]
+    defenses, labels = [*map(_label, defenses)], [_label(row[0]) for row in texts]
     axes.set_xticks(range(len(defenses)), defenses, rotation=30, ha="left", rotation_mode="anchor")
-    labels = [*map(_label, board.attacks), "worst case", "honest excluded"]
     axes.set_yticks(range(len(labels)), labels)
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
@@ -77,10 +73,10 @@ def _scale(values: Sequence[float], maximize: bool) -> Normalize:
     return Normalize(high - span, high, True) if maximize else Normalize(low, low + span, True)
 
 
-def _colour(score: Score | None, scale: Normalize, maximize: bool) -> tuple[float, ...]:
+def _colour(score: Score, scale: Normalize, maximize: bool) -> tuple[float, ...]:
     """Light is good and dark is bad."""
-    if score is None or score.mean is None:
-        return FAILED if score and score.status == "failed" else BLANK
+    if score.mean is None:
+        return FAILED if score.status == "failed" else BLANK
     level = float(scale(score.mean))
     badness = 1 - level if maximize and scale.vmin != scale.vmax else level
     return tuple(mpl.colormaps["YlOrRd"](badness))

@@ -33,31 +33,25 @@ class Outcome:
     message: str = ""
 
 
-class Journal:
-    """A line for each finished run, under a key that stands for all that decides its outcome."""
+def read_journal(path: Path) -> dict[str, Outcome]:
+    """It has a line for each finished run, under the `job_key`."""
+    outcomes = {}
+    for line in path.read_text("utf-8").splitlines() if path.exists() else ():
+        with suppress(json.JSONDecodeError):  # Cut short by a stop: that run is done again.
+            if not isinstance(entry := json.loads(line), dict) or entry.get("format") != FORMAT:
+                raise InputError(f"{path} is not in this version's format: choose another --out")
+            outcomes[entry["key"]] = Outcome(**entry["outcome"])
+    return outcomes
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.outcomes: dict[str, Outcome] = {}
-        text = path.read_text("utf-8") if path.exists() else ""
-        self._torn = bool(text) and not text.endswith("\n")
-        for line in text.splitlines():
-            with suppress(json.JSONDecodeError):  # Cut short by a stop: that run is done again.
-                self._read(json.loads(line))
 
-    def _read(self, entry: object) -> None:
-        if not isinstance(entry, dict) or entry.get("format") != FORMAT:
-            raise InputError(f"{self._path} is not in this version's format: choose another --out")
-        self.outcomes[entry["key"]] = Outcome(**entry["outcome"])
-
-    def add(self, key: str, job: Job, outcome: Outcome) -> None:
-        entry = {"format": FORMAT, "key": key, "job": job.settings(), "outcome": asdict(outcome)}
-        with writing(self._path):
-            make_folder(self._path.parent)
-            with private_file(self._path).open("a", encoding="utf-8") as file:
-                file.write("\n" * self._torn + json.dumps(entry) + "\n")
-        self._torn = False
-        self.outcomes[key] = outcome
+def add_to_journal(path: Path, key: str, job: Job, outcome: Outcome) -> None:
+    entry = {"format": FORMAT, "key": key, "job": job.settings(), "outcome": asdict(outcome)}
+    with writing(path):
+        make_folder(path.parent)
+        with private_file(path).open("a+b") as file:
+            file.seek(max(0, file.tell() - 1))
+            is_torn = file.read() not in (b"", b"\n")
+            file.write(b"\n" * is_torn + json.dumps(entry).encode() + b"\n")
 
 
 def job_key(job: Job) -> str:

@@ -7,12 +7,13 @@ from typing import Any
 
 from byzmd.common import InputError, Record, log, specs
 from byzmd.common.job import make_job
-from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid, Step
+from byzmd.gauntlet.grid import ALL_ATTACKS, ALL_DEFENSES, Grid
 from byzmd.gauntlet.journal import REPORTS, RUNS, job_key
 from byzmd.gauntlet.runner import run_job
 from byzmd.worker.attacks import BACKDOORS
 
 AXES = ("defense", "attack", "byzantine", "step", "seed")
+NAMED_STEPS = "auto", "theory"
 DEFAULT_SHARE = 0.3
 """Of the workers attack, unless the user says how many."""
 
@@ -24,6 +25,9 @@ def plan_grid(
     shared = {key: value for key, value in settings.items() if key not in (*AXES, "out", "resume")}
     job = make_job(**shared, step=settings.get("step"), seed=settings.get("seed", 0))
     counts = counts or str(settings.get("byzantine") or max(1, int(DEFAULT_SHARE * job.workers)))
+    for text in (text for text in split_list(counts) if not text.isdecimal()):
+        raise InputError(f"--byzantine takes numbers of attackers, such as 2,4; not {text!r}")
+    tried = [x if x in NAMED_STEPS else specs.number(x, "--steps") for x in split_list(steps)]
     probe = {**shared, "rounds": 1, "warmup": 0, "attack_from": 1, "seed": job.seed}
 
     def listed(text: str, key: str, every: tuple[str, ...]) -> list[str]:
@@ -33,8 +37,8 @@ def plan_grid(
         settings=shared,
         defenses=listed(defenses, "defense", ALL_DEFENSES),
         attacks=listed(attacks, "attack", ALL_ATTACKS),
-        counts=[_count(text) for text in split_list(counts)],
-        steps=[_step(text) for text in split_list(steps)] if steps else [job.step],
+        counts=[int(text) for text in split_list(counts)],
+        steps=tried if steps else [job.step],
         seeds=range(job.seed, job.seed + seeds),
     )
 
@@ -55,16 +59,6 @@ def split_list(text: str) -> list[str]:
     """The distinct items of `a,b:x=1,y=2,c`: a bare `key=value` belongs to the item before it."""
     items = (item.strip() for item in re.split(r",(?!\s*[\w-]+\s*=)", text))
     return list(dict.fromkeys(item if ".py" in item else item.lower() for item in items if item))
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise InputError(f"--byzantine takes numbers of attackers, such as 2,4; not {text!r}")
-    return int(text)
-
-
-def _step(text: str) -> Step:
-    return text if text in ("auto", "theory") else specs.number(text, "--steps")
 
 
 def _usable(names: tuple[str, ...], probe: Mapping[str, Any]) -> list[str]:

@@ -17,7 +17,7 @@ from byzmd.common.errors import ToleranceError
 from byzmd.common.job import Job
 from byzmd.deploy.shards import deal_shards
 from byzmd.gauntlet.grid import Grid
-from byzmd.gauntlet.journal import Journal, Outcome, job_key
+from byzmd.gauntlet.journal import Outcome, add_to_journal, job_key, read_journal
 from byzmd.gauntlet.scores import Results, choose_metric
 from byzmd.master.slices.cluster import connected
 from byzmd.master.studies.start import Supplies
@@ -29,36 +29,30 @@ IDLE_SECONDS = 10
 """How long the pool's processes outlive a gauntlet that was killed."""
 
 
-def run_grid(grid: Grid, journal: Journal, cores: int | None, metric: str | None = None) -> Results:
+def run_grid(
+    grid: Grid, journal: Path, cores: int | None, metric: str | None = None, ray: str | None = None
+) -> Results:
     """Every cell's outcome, from the journal or else from a run that is added to it."""
-    jobs = {cell: grid.job(cell) for cell in grid.cells()}
+    jobs, outcomes = {cell: grid.job(cell) for cell in grid.cells()}, read_journal(journal)
     keys = {cell: job_key(job) for cell, job in jobs.items()}
-    distinct = {keys[cell]: job for cell, job in jobs.items()}
-    missing = {key: job for key, job in distinct.items() if key not in journal.outcomes}
-    finished, total = len(distinct) - len(missing), len(distinct)
-    log.debug("runs are finished", extra={"count": (finished, total)})
-    for key, outcome in _run_all(missing, cores or joblib.cpu_count()):
-        journal.add(key, missing[key], outcome)
-        log.debug("runs are finished", extra={"count": (finished := finished + 1, total)})
-        if outcome.status == "ok":
-            choose_metric(metric, outcome.metrics)  # A wrong name should not wait for the end.
-    results = {cell: journal.outcomes[key] for cell, key in keys.items()}
+    missing = {keys[cell]: job for cell, job in jobs.items() if keys[cell] not in outcomes}
+    total = len(set(keys.values()))
+    log.debug("runs are finished", extra={"count": (total - len(missing), total)})
+    runs = [joblib.delayed(_run_keyed)(key, job, Path.cwd()) for key, job in missing.items()]
+    here = joblib.parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS)
+    with here, _on_ray(ray) if ray else contextlib.nullcontext() as cpus:
+        processes = min(cores or cpus or joblib.cpu_count(), cpus or total, len(runs) or 1)
+        pool = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
+        for key, outcome in pool(runs):
+            add_to_journal(journal, key, missing.pop(key), outcomes.setdefault(key, outcome))
+            log.debug("runs are finished", extra={"count": (total - len(missing), total)})
+            if outcome.status == "ok":
+                choose_metric(metric, outcome.metrics)  # A wrong name should not wait for the end.
+    results = {cell: outcomes[key] for cell, key in keys.items()}
     gaps = {(cell.defense, one.status): one for cell, one in results.items() if one.status != "ok"}
     for (defense, status), outcome in gaps.items():  # results.csv has every run's message.
         log.info("%s, %s: %s", defense, status, outcome.message)
     return results
-
-
-def _run_all(jobs: dict[str, Job], processes: int) -> Iterator[tuple[str, Outcome]]:
-    """On the back end that the caller has chosen for joblib, or else in local processes."""
-    with contextlib.ExitStack() as stack:
-        if isinstance(joblib.parallel.get_active_backend()[0], joblib.parallel.LokyBackend):
-            options = {"inner_max_num_threads": 1, "idle_worker_timeout": IDLE_SECONDS}
-            stack.enter_context(joblib.parallel_config("loky", **options))
-        pool = joblib.Parallel(
-            max(1, min(processes, len(jobs))), return_as="generator_unordered", batch_size=1
-        )
-    yield from pool(joblib.delayed(_run_keyed)(key, job, Path.cwd()) for key, job in jobs.items())
 
 
 def _run_keyed(key: str, job: Job, folder: Path) -> tuple[str, Outcome]:
@@ -99,8 +93,8 @@ def _since(began: float) -> float:
 
 
 @contextlib.contextmanager
-def on_ray(address: str, processes: int | None) -> Iterator[int]:
-    """Gives the number of runs at a time: `processes`, up to one for each of the cluster's CPUs."""
+def _on_ray(address: str) -> Iterator[int]:
+    """Makes that cluster joblib's back end, and gives the number of its CPUs."""
     with connected(address):
         import ray
         from ray.util.joblib.ray_backend import RayBackend
@@ -113,7 +107,7 @@ def on_ray(address: str, processes: int | None) -> Iterator[int]:
         options = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
         try:
             with joblib.parallel_config(Streaming(ray_remote_args=options)):
-                yield min(cpus, processes or cpus)
+                yield cpus
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except ray.exceptions.RayError:

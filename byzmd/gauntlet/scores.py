@@ -23,9 +23,6 @@ class Metric:
     name: str
     maximize: bool
 
-    def __str__(self) -> str:
-        return f"{self.name} ({'higher' if self.maximize else 'lower'} is better)"
-
 
 def choose_metric(wanted: str | None, available: Collection[str]) -> Metric:
     """The metric written `NAME[:max|:min]`, or else the most telling of those available."""
@@ -57,52 +54,37 @@ class Score:
 class Standing:
     """One defense against all attacks, at the step where its worst case is best."""
 
-    defense: str
     step: Step
-    scores: dict[str, Score]
     worst_attack: str
-
-    @property
-    def worst(self) -> Score:
-        return self.scores[self.worst_attack]
-
-    @property
-    def honest_excluded(self) -> float | None:
-        """Under the attack that gets most of them excluded."""
-        counts = (score.honest_excluded for score in self.scores.values())
-        return max((count for count in counts if count is not None), default=None)
+    worst: Score
+    honest_excluded: float | None
+    """Under the attack that gets most of them excluded."""
+    attacks: dict[str, Score]
 
 
 @dataclass(frozen=True)
 class Board:
-    """All defenses against one number of attackers."""
+    """All defenses against one number of attackers, as summary.json holds them."""
 
     byzantine: int
     metric: Metric
-    attacks: list[str]
-    standings: list[Standing]
+    defenses: dict[str, Standing]
 
 
-def make_boards(results: Results, counts: Sequence[int], wanted: str | None) -> list[Board]:
-    finished = next((outcome for outcome in results.values() if outcome.status == "ok"), None)
-    metric = choose_metric(wanted, finished.metrics) if finished else Metric("score", False)
-    return [make_board(results, count, metric) for count in counts]
-
-
-def make_board(results: Mapping[Cell, Outcome], byzantine: int, metric: Metric) -> Board:
+def make_board(results: Results, byzantine: int, metric: Metric) -> Board:
     """Runs without an attack belong to every board."""
-    runs: dict[str, dict[Step, dict[str, list[Outcome]]]]
-    runs = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-    attacks: dict[str, None] = {}
+    runs: dict[tuple[str, Step], dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
     for cell, outcome in results.items():
         if cell.byzantine in (0, byzantine):
-            runs[cell.defense][cell.step][cell.attack].append(outcome)
-            attacks[cell.attack] = None
-    standings = []
-    for defense, by_step in runs.items():
-        tried = (_standing(defense, step, by_attack, metric) for step, by_attack in by_step.items())
-        standings.append(min(tried, key=lambda standing: badness(standing.worst, metric)))
-    return Board(byzantine, metric, list(attacks), standings)
+            runs[cell.defense, cell.step][cell.attack].append(outcome)
+    best: dict[str, Standing] = {}
+    for (defense, step), by_attack in runs.items():
+        scores = {attack: _score(outcomes, metric) for attack, outcomes in by_attack.items()}
+        worst = max(scores, key=lambda attack: badness(scores[attack], metric))
+        counts = (one.honest_excluded for one in scores.values() if one.honest_excluded is not None)
+        tried = Standing(step, worst, scores[worst], max(counts, default=None), scores)
+        best[defense] = min(best.get(defense, tried), tried, key=lambda x: badness(x.worst, metric))
+    return Board(byzantine, metric, best)
 
 
 def badness(score: Score, metric: Metric) -> float:
@@ -110,11 +92,6 @@ def badness(score: Score, metric: Metric) -> float:
     if score.mean is None:
         return math.inf
     return -score.mean if metric.maximize else score.mean
-
-
-def _standing(defense: str, step: Step, runs: dict[str, list[Outcome]], metric: Metric) -> Standing:
-    scores = {attack: _score(outcomes, metric) for attack, outcomes in runs.items()}
-    return Standing(defense, step, scores, max(scores, key=lambda a: badness(scores[a], metric)))
 
 
 def _score(outcomes: Sequence[Outcome], metric: Metric) -> Score:

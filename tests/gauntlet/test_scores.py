@@ -3,6 +3,7 @@
 import pytest
 from matplotlib.image import imread
 
+from byzmd.cli.console import paged
 from byzmd.gauntlet import heatmap, tables
 from byzmd.gauntlet.grid import Cell
 from byzmd.gauntlet.journal import Outcome
@@ -22,14 +23,14 @@ def board(figures, maximize, defense="rule"):
 @pytest.mark.parametrize(("maximize", "expected"), [(True, (2, "x", 4)), (False, (2, "y", 5))])
 def test_the_step_kept_has_the_best_worst_case_not_the_best_cell(maximize, expected):
     figures = {("x", 1): [0, 0], ("y", 1): [9, 9], ("x", 2): [3, 5], ("y", 2): [5, 5]}
-    [standing] = board(figures, maximize).standings
+    [standing] = board(figures, maximize).defenses.values()
     assert (standing.step, standing.worst_attack, standing.worst.mean) == expected
     assert standing.honest_excluded == 0.5
 
 
 @pytest.mark.parametrize("maximize", [True, False])
 def test_one_seed_without_a_finite_figure_makes_its_cell_the_worst(maximize):
-    [standing] = board({("x", 1): [1, 2], ("y", 1): [1.5, None]}, maximize).standings
+    [standing] = board({("x", 1): [1, 2], ("y", 1): [1.5, None]}, maximize).defenses.values()
     assert (standing.worst_attack, standing.worst.status) == ("y", "failed")
 
 
@@ -72,8 +73,9 @@ def test_only_a_real_defeat_is_drawn_dark(tmp_path, rival, dark):
     assert ((red > 0.4) & (green < 0.1)).any() == dark
 
 
-def test_a_narrow_terminal_gets_every_column_in_several_tables():
+def test_a_narrow_terminal_gets_every_column_in_several_tables(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
     rows = [["attack", *(f"defense-{n}" for n in range(9))], *[["x"] * 10] * 5]
-    pages = [[str(c.header) for c in table.columns] for table in tables.terminal(rows, 50)]
+    pages = [page.splitlines()[0].split() for page in paged(rows)]
     assert len(pages) == 3 and all(page[0] == "attack" for page in pages)
     assert [name for page in pages for name in page[1:]] == rows[0][1:]
