@@ -1,5 +1,10 @@
 """byzmd's errors. A ByzmdError reaches the user as one message, without a traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_MALFORMED = ValueError, TypeError, LookupError, OverflowError, RecursionError
+
 
 class ByzmdError(Exception):
     """Base of every error that byzmd raises on purpose."""
@@ -10,6 +15,21 @@ class ByzmdError(Exception):
         super().__init__(message)
         self.shareable = shareable
         """The cause in words that quote nothing private, for a worker to tell its master."""
+
+    @classmethod
+    @contextmanager
+    def guard(cls, message: str, *kinds: type[BaseException]) -> Iterator[None]:
+        """Raise this error in place of a library's: of those `kinds`, or else of malformed data.
+
+        A `message` that ends in a colon is followed by the library's own words.
+        """
+        try:
+            yield
+        except kinds or _MALFORMED as error:  # noqa: B030
+            if isinstance(error, ByzmdError):
+                raise
+            words = getattr(error, "strerror", "") or "no " * (type(error) is KeyError) + str(error)
+            raise cls(f"{message} {words}" if message.endswith(":") else message) from None
 
 
 class InputError(ByzmdError, ValueError):

@@ -29,18 +29,16 @@ ADOPTION = {
 
 @contextlib.contextmanager
 def compose_cluster(project: str | None) -> Iterator["Containers"]:
-    try:
-        with contextlib.closing(docker.from_env()) as engine:
-            labels = [f"{ROLE}=master", *([f"{PROJECT}={project}"] if project else [])]
-            masters = engine.containers.list(filters={"label": labels})
-            if not masters:
-                raise InputError("--docker found no running compose cluster: docker compose up")
-            if len(masters) > 1:
-                projects = ", ".join(sorted(master.labels[PROJECT] for master in masters))
-                raise InputError(f"several clusters run ({projects}): choose one by --project")
-            yield Containers(engine, masters[0])
-    except DockerException as error:
-        raise RunError(f"the Docker engine failed or cannot be reached: {error}") from None
+    reaching = RunError.guard("the Docker engine failed or cannot be reached:", DockerException)
+    with reaching, contextlib.closing(docker.from_env()) as engine:
+        labels = [f"{ROLE}=master", *([f"{PROJECT}={project}"] if project else [])]
+        masters = engine.containers.list(filters={"label": labels})
+        if not masters:
+            raise InputError("--docker found no running compose cluster: docker compose up")
+        if len(masters) > 1:
+            projects = ", ".join(sorted(master.labels[PROJECT] for master in masters))
+            raise InputError(f"several clusters run ({projects}): choose one by --project")
+        yield Containers(engine, masters[0])
 
 
 class Containers:

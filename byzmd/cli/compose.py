@@ -54,10 +54,8 @@ def compose_master(
     cluster = Cluster.create(Path(_variable("cluster")), f"{HOST}:{PORT}")
     replace_text(CA, cluster.ca)
     desk = Desk(cluster, project, f"0.0.0.0:{DESK_PORT}")
-    try:
+    with RunError.guard("stopped before the first round", KeyboardInterrupt):
         settings["workers"] = desk.count(int(_variable("honest")) + int(_variable("attackers")))
-    except KeyboardInterrupt:
-        raise RunError("stopped before the first round") from None
     compose = "docker compose" if project == "byzmd" else f"docker compose -p {project}"
     log.info("%s", HINTS.format(compose=compose))
     train(settings, lambda job: _serve(job, desk), f"0.0.0.0:{_variable('port')}", keep, json)

@@ -55,11 +55,9 @@ class TorchProblem(ModuleState):
             raise InputError("TorchProblem is called with (shard, module, loss, train)")
         self._metrics, self._trigger = metrics or {}, trigger
         self._poisoned: Callable[[Any], Any] = lambda batch: batch
-        try:
+        with InputError.guard(f"cannot use the device {device!r}:", AssertionError, RuntimeError):
             for part in module, *map(holder, (loss, *self._metrics.values())):
                 part.to(device)
-        except (AssertionError, RuntimeError) as error:
-            raise InputError(f"cannot use the device {device!r}: {error}") from None
         norms = [
             layer
             for layer in module.modules()

@@ -1,6 +1,7 @@
 """X.509: making a CA, signing with it, and reading what a user brings."""
 
 import ipaddress
+import re
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -20,6 +21,7 @@ CA_DAYS = 3650
 CLOCK_SLACK = timedelta(days=1)
 """A certificate counts from this long ago, for a machine whose clock is behind."""
 WHEN = "%Y-%m-%d %H:%M UTC"
+UNREADABLE = "is missing, damaged or not PEM"
 
 Validity = tuple[datetime, datetime]
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
@@ -34,9 +36,14 @@ class Pair:
 
     @classmethod
     def parse(cls, certificate: str, key: str, where: str) -> Self:
-        chain, private = parse_chain(certificate, where), _parse_key(key, where)
+        chain, its = parse_chain(certificate, where), f"{where}: the key"
+        locked = InputError.guard(f"{its} has a password; remove it with openssl pkey", TypeError)
+        with InputError.guard(f"{its} {UNREADABLE}", ValueError, UnsupportedAlgorithm), locked:
+            private = serialization.load_pem_private_key(key.encode(), password=None)
+        if not isinstance(private, Key):
+            raise InputError(f"{where}: gRPC takes RSA and ECDSA keys only")
         if not (own := [one for one in chain if one.public_key() == private.public_key()]):
-            raise InputError(f"{where}: the key does not belong to the certificate")
+            raise InputError(f"{its} does not belong to the certificate")
         return cls([own[0], *(one for one in chain if one != own[0])], private)
 
     @property
@@ -59,22 +66,34 @@ class Pair:
 
 
 def new_ca() -> Pair:
-    name, key = f"byzmd cluster {secrets.token_hex(8)}", ec.generate_private_key(ec.SECP256R1())
-    draft = _draft(name, key, datetime.now(UTC) + timedelta(CA_DAYS), issuer=None)
-    return Pair([draft.sign(key, hashes.SHA256())], key)
+    return issue(None, f"byzmd cluster {secrets.token_hex(8)}")
 
 
-def issue(ca: Pair, name: str, days: float = CA_DAYS, host: str | None = None) -> Pair:
-    """A server's certificate for `host`, or else a client's, which cannot pose as a server."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    until = min(datetime.now(UTC) + timedelta(days), ca.certificate.not_valid_after_utc)
-    purpose = ExtendedKeyUsageOID.SERVER_AUTH if host else ExtendedKeyUsageOID.CLIENT_AUTH
-    draft = _draft(name, key, until, ca.certificate.subject)
-    draft = draft.add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
-    draft = draft.add_extension(_signed_by(ca), critical=False)
+def issue(ca: Pair | None, name: str, days: float = CA_DAYS, host: str | None = None) -> Pair:
+    """A server's certificate for `host`, or else a client's, which cannot pose as a server.
+
+    Without a `ca`, that of a CA, which signs its own.
+    """
+    key, now, is_ca = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC), ca is None
+    subject = issuer = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+    usage = x509.KeyUsage(
+        digital_signature=True, key_cert_sign=is_ca, crl_sign=is_ca, content_commitment=False,
+        key_encipherment=False, data_encipherment=False, key_agreement=False,
+        encipher_only=False, decipher_only=False,
+    )  # fmt: skip
+    end, role = now + timedelta(days), x509.BasicConstraints(is_ca, 0 if is_ca else None)
+    others: list[x509.ExtensionType] = [x509.SubjectKeyIdentifier.from_public_key(key.public_key())]
+    if ca:
+        issuer, end = ca.certificate.subject, min(end, ca.certificate.not_valid_after_utc)
+        purpose = ExtendedKeyUsageOID.SERVER_AUTH if host else ExtendedKeyUsageOID.CLIENT_AUTH
+        others += x509.ExtendedKeyUsage([purpose]), _signed_by(ca)
     if host:
-        draft = draft.add_extension(x509.SubjectAlternativeName([_host(host)]), critical=False)
-    return Pair([draft.sign(ca.key, hashes.SHA256())], key)
+        others.append(x509.SubjectAlternativeName([_host(host)]))
+    draft = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
+    draft = draft.not_valid_before(now - CLOCK_SLACK).not_valid_after(end)
+    for extension in (role, usage, *others):
+        draft = draft.add_extension(extension, critical=extension not in others)
+    return Pair([draft.sign(ca.key if ca else key, hashes.SHA256())], key)
 
 
 def read_text(path: Path) -> str:
@@ -83,10 +102,8 @@ def read_text(path: Path) -> str:
 
 
 def parse_chain(text: str, where: str) -> list[x509.Certificate]:
-    try:
+    with InputError.guard(f"{where}: the certificate {UNREADABLE}"):
         return x509.load_pem_x509_certificates(text.encode())
-    except ValueError:
-        raise InputError(f"{where}: the certificate is missing, damaged or not PEM") from None
 
 
 def check_ca(ca: Pair, where: str) -> None:
@@ -133,40 +150,6 @@ def fingerprint(certificate: x509.Certificate) -> str:
     return certificate.fingerprint(hashes.SHA256()).hex()
 
 
-def _parse_key(text: str, where: str) -> Key:
-    try:
-        key = serialization.load_pem_private_key(text.encode(), password=None)
-    except TypeError:
-        raise InputError(f"{where}: the key has a password; remove it with openssl pkey") from None
-    except (ValueError, UnsupportedAlgorithm):
-        raise InputError(f"{where}: the key is missing, damaged or not PEM") from None
-    if not isinstance(key, Key):
-        raise InputError(f"{where}: gRPC takes RSA and ECDSA keys only")
-    return key
-
-
-def _draft(name: str, key: Key, end: datetime, issuer: x509.Name | None) -> x509.CertificateBuilder:
-    """Without an `issuer`, that of a CA, which signs its own."""
-    subject, is_ca = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]), issuer is None
-    usage = x509.KeyUsage(
-        digital_signature=True, key_cert_sign=is_ca, crl_sign=is_ca, content_commitment=False,
-        key_encipherment=False, data_encipherment=False, key_agreement=False,
-        encipher_only=False, decipher_only=False,
-    )  # fmt: skip
-    return (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .issuer_name(subject if issuer is None else issuer)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(datetime.now(UTC) - CLOCK_SLACK)
-        .not_valid_after(end)
-        .add_extension(x509.BasicConstraints(is_ca, 0 if is_ca else None), critical=True)
-        .add_extension(usage, critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-    )
-
-
 def _signed_by(ca: Pair) -> x509.AuthorityKeyIdentifier:
     """An organisation's CA may derive its key's identifier in another way, and that one counts."""
     for extension in ca.certificate.extensions:
@@ -176,7 +159,8 @@ def _signed_by(ca: Pair) -> x509.AuthorityKeyIdentifier:
 
 
 def _host(host: str) -> x509.GeneralName:
-    try:
+    """A resolver takes 127.1 for an address, but TLS would look for it among the names."""
+    with InputError.guard(f"{host} is neither a host's name nor an IP address"):
+        if re.fullmatch(r"([\w-]+\.)*(?!\d+\.?$)[\w-]+\.?", host):
+            return x509.DNSName(host)
         return x509.IPAddress(ipaddress.ip_address(host.strip("[]")))
-    except ValueError:
-        return x509.DNSName(host)

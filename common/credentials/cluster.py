@@ -1,9 +1,7 @@
 """The cluster folder: the CA, the master's and the operator's credentials, and the register."""
 
-import ipaddress
 import json
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,8 +50,6 @@ class Cluster:
         host, port = split_address(address.lower())
         if host in ("0.0.0.0", "[::]") or port == 0:
             raise InputError(f"workers cannot dial {address}: give the address as they see it")
-        if not _is_host(host):
-            raise InputError(f"{host} is neither a host's name nor an IP address")
         ca = ca or certificates.new_ca()
         pairs = {
             "ca": ca,
@@ -76,16 +72,11 @@ class Cluster:
 
     def register(self) -> Register:
         path = self.folder / REGISTER
-        try:
+        reading = InputError.guard(f"{path}:", OSError)
+        with reading, InputError.guard(f"{path} is damaged: restore it from a copy"):
             fields = dict(json.loads(path.read_bytes()))
             check_format(path, fields.get("format", FORMAT), FORMAT)
             return Register.model_validate(fields)
-        except InputError:
-            raise
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except (ValueError, TypeError, RecursionError):
-            raise InputError(f"{path} is damaged: restore it from a copy") from None
 
     @property
     def ca(self) -> str:
@@ -135,15 +126,6 @@ class Cluster:
                 raise RunError(f"another command is changing {self.folder}, and does not finish")
             yield (register := self.register())
             _store(self.folder, register)
-
-
-def _is_host(host: str) -> bool:
-    """A resolver takes 127.1 for an address, but TLS would look for it among the names."""
-    try:
-        ipaddress.ip_address(host.strip("[]"))
-    except ValueError:
-        return bool(re.fullmatch(r"([\w-]+\.)*(?!\d+\.?$)[\w-]+\.?", host))
-    return True
 
 
 def _store(folder: Path, register: Register) -> None:

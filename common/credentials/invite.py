@@ -29,10 +29,8 @@ class Invite:
 
     @classmethod
     def parse(cls, text: str, path: Path) -> Self:
-        try:
+        with InputError.guard(f"{path} is no invite, or a damaged one:"):
             fields = tomllib.loads(text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f"{path} is no invite, or a damaged one: {error}") from None
         check_format(path, fields.get("format", FORMAT), FORMAT)
         for key in ("address", "ca", "certificate", "key"):
             if not isinstance(fields.get(key), str):

@@ -9,7 +9,7 @@ import secrets
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_state_path
@@ -43,13 +43,9 @@ def restrict(paths: Iterable[Path]) -> None:
                 path.chmod(path.stat().st_mode & FILE)
 
 
-@contextmanager
-def writing(path: Path | str) -> Iterator[None]:
+def writing(path: Path | str) -> AbstractContextManager[None]:
     """Report a failure to write, such as a full disk, as a RunError that names `path`."""
-    try:
-        yield
-    except (OSError, SafetensorError) as error:
-        raise RunError(f"cannot write {path}: {getattr(error, 'strerror', 0) or error}") from None
+    return RunError.guard(f"cannot write {path}:", OSError, SafetensorError)
 
 
 @contextmanager
@@ -73,12 +69,10 @@ def replace_text(path: Path, text: str) -> None:
 
 def check_writable(folder: Path, flag: str) -> None:
     """Make `folder`, and find out now whether it takes files: not after hours of training."""
-    try:
+    with InputError.guard(f"{flag} {folder} cannot be written to:", OSError):
         make_folder(folder)
         with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
             probe.write(b"?")
-    except OSError as error:
-        raise InputError(f"{flag} {folder} cannot be written to: {error.strerror}") from None
 
 
 def remove_drafts(folder: Path) -> None:

@@ -59,7 +59,8 @@ def read_model(folder: Path) -> StoredModel:
     path = folder / MODEL
     if not path.is_file():
         raise InputError(f"{folder} holds no {MODEL}; give the folder of a run that has begun")
-    try:
+    damage = OSError, SafetensorError, KeyError, TypeError, ValueError
+    with InputError.guard(f"the model in {folder} is damaged or not byzmd's:", *damage):
         with safe_open(path, "numpy") as file:
             about = json.loads(file.metadata()["byzmd"])
             check_format(path, about["format"], FORMAT)
@@ -69,7 +70,3 @@ def read_model(folder: Path) -> StoredModel:
         schema = (folder / SCHEMA).read_text(encoding="utf-8") if is_table else None
         fixed = arrays["fixed"].tobytes() if "fixed" in arrays else None
         return StoredModel(problem, arrays["weights"], arrays.get("buffers"), schema, fixed)
-    except InputError:
-        raise
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"the model in {folder} is damaged or not byzmd's: {error}") from None

@@ -10,13 +10,12 @@ from byzmd.common import InputError, Record
 
 def read_typed(path: Path, most_mib: int | None = None, errors: str = "strict") -> str:
     most = most_mib * 2**20 if most_mib else None
-    try:
-        with path.open(encoding="utf-8-sig", errors=errors) as file:
-            text = file.read(most + 1 if most else -1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    with (
+        InputError.guard(f"{path}:", OSError),
+        InputError.guard(f"{path} is not UTF-8 text; save it as UTF-8", UnicodeDecodeError),
+        path.open(encoding="utf-8-sig", errors=errors) as file,
+    ):
+        text = file.read(most + 1 if most else -1)
     if most and len(text) > most:
         raise InputError(f"{path} is over {most_mib} MiB, too large for settings or credentials")
     return text

@@ -99,12 +99,8 @@ class CompleteProblem:
 
     def _metrics(self, method: str, weights: Array) -> dict[str, float]:
         metrics = self.optional(method, weights) if hasattr(self.own, method) else {}
-        try:
+        with InputError.guard(f"{method}() should return a dict of numbers, not {metrics!r}"):
             return {str(name): float(value) for name, value in dict(metrics).items()}
-        except (TypeError, ValueError):
-            raise InputError(
-                f"{method}() should return a dict of numbers, not {metrics!r}"
-            ) from None
 
     @cached_property
     def constraint_names(self) -> list[str]:

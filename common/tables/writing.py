@@ -12,10 +12,8 @@ def delimited(frame: pl.DataFrame, separator: str = ",") -> str:
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     names = _inert(pl.Series(frame.columns))
     columns = [_inert(cells) if cells.dtype == pl.String else cells for cells in frame]
-    try:
+    with InputError.guard("a kept column needs --out FILE.parquet:", pl.exceptions.PolarsError):
         return pl.DataFrame(dict(zip(names, columns, strict=True))).write_csv(separator=separator)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"a kept column needs --out FILE.parquet: {error}") from None
 
 
 def _inert(texts: pl.Series) -> pl.Series:

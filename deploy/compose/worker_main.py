@@ -20,10 +20,8 @@ from byzmd.deploy.compose import CA, DESK_PORT, HOST, METHOD, SERVICE
 
 def compose_worker(attack: str | None = None, attack_from: str = "1") -> None:
     os.environ.setdefault("GRPC_DNS_RESOLVER", "native")  # As for every worker, but sooner.
-    try:
+    with RunError.guard(f"the master's container is not running: {CA}:", OSError):
         trusted = grpc.ssl_channel_credentials(CA.read_bytes())
-    except OSError as error:
-        raise RunError(f"the master's container is not running ({error})") from None
     desk = grpc.secure_channel(f"{HOST}:{DESK_PORT}", trusted, [("grpc.enable_http_proxy", 0)])
     if not (parcel := collect(desk)):
         return  # The master's own last line says why, and should not be buried.

@@ -42,14 +42,11 @@ def make_report(folders: list[Path]) -> str:
 
 def _read(folder: Path) -> tuple[Record, Job, object]:
     try:
-        run = Run.read(folder)
-        return run_view(run), run.job, _basis(run.job, run.latest)
-    except InputError:
-        raise
+        with InputError.guard(f"{folder} holds a damaged run:"):
+            run = Run.read(folder)
+            return run_view(run), run.job, _basis(run.job, run.latest)
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
-    except (ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{folder} holds a damaged run: {error!r}") from None
 
 
 def _basis(job: Job, latest: Record) -> object:

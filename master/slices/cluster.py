@@ -60,19 +60,16 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 def _connect(address: str | None, stack: contextlib.ExitStack) -> None:
-    try:
+    with InputError.guard("this needs Ray: install byzmd with the extra [ray]", ImportError):
         import ray
-    except ImportError:
-        raise InputError("this needs Ray: install byzmd with the extra [ray]") from None
     if ray.is_initialized():
         return
     on_term = signal.getsignal(signal.SIGTERM)
     where = {"address": address} if address else {"address": "local", "include_dashboard": False}
     others = set(psutil.Process().children(recursive=True))
-    try:
+    unreached = f"cannot reach Ray at {address or 'this machine'}:"
+    with RunError.guard(unreached, ConnectionError, ValueError, ray.exceptions.RayError):
         ray.init(**where, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-        raise RunError(f"cannot reach Ray at {address or 'this machine'}: {error}") from None
     if not address:
         ids = [str(one.pid) for one in set(psutil.Process().children(recursive=True)) - others]
         reaper = [sys.executable, "-P", "-c", REAPER, *ids]

@@ -67,17 +67,13 @@ def as_table(data: Any, expected: Collection[str], encoding: str | None = None) 
                 f"{listing(expected)}; this one has the shape {data.shape}"
             )
         data = dict(zip(expected, data.T, strict=True))
-    try:
+    forms = "a file's path, a data frame, a list of dicts, or a dict of columns of one length"
+    with InputError.guard(f"a table is {forms}", Exception):
         if isinstance(data, list):
             names = dict.fromkeys(name for row in data for name in row)
             data = {name: [row.get(name) for row in data] for name in names}
         if not isinstance(data, pl.DataFrame):
             data = pl.DataFrame({str(name): _series(cells) for name, cells in data.items()})
-    except (AttributeError, TypeError, ValueError, pl.exceptions.PolarsError):
-        raise InputError(
-            "a table is a file's path, a data frame, a list of dicts, or a dict of columns of "
-            "one length"
-        ) from None
     if data.is_empty():
         raise InputError("the table has no rows")
     check_size("the table", None, *data.shape)
@@ -100,13 +96,11 @@ def _content(path: Path) -> bytes:
     content = path.read_bytes()
     if not content.startswith(_GZIP):
         return content
-    try:
+    with InputError.guard(f"{path}: a damaged gzip file:", gzip.BadGzipFile, EOFError, zlib.error):
         with gzip.open(io.BytesIO(content)) as file:
             # Seeking measures the content without keeping it.
             check_inflation(path, len(content), file.seek(inflation_limit(len(content)) + 1))
         return gzip.decompress(content)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: a damaged gzip file: {error}") from None
 
 
 def _grid(path: Path, expected: Collection[str], encoding: str | None, row_wise: bool) -> Grid:
@@ -149,7 +143,9 @@ def _package(path: Path, content: bytes, form: str, encoding: str | None) -> Gri
     import pyreadstat
 
     read, options = getattr(pyreadstat, f"read_{form}"), {"output_format": "polars"}
-    try:
+    maker = {"dta": "Stata", "sav": "SPSS"}.get(form, "SAS")
+    # A damaged file raises errors of many kinds.
+    with InputError.guard(f"{path}: cannot be read as a {maker} file:", Exception):
         _, about = read(io.BytesIO(content), metadataonly=True, encoding=encoding, **options)
         check_size(path, len(content), about.number_rows or 0, about.number_columns)
         most = MAX_CELLS // about.number_columns + 1  # Not every file states its rows.
@@ -159,10 +155,5 @@ def _package(path: Path, content: bytes, form: str, encoding: str | None) -> Gri
         catalogs = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
         if form == "sas7bdat" and (catalog := next(filter(Path.is_file, catalogs), None)):
             labels = pyreadstat.read_sas7bcat(catalog, encoding, "polars")[1].value_labels
-    except InputError:
-        raise
-    except Exception as error:  # A damaged file raises errors of many kinds.
-        maker = {"dta": "Stata", "sav": "SPSS"}.get(form, "SAS")
-        raise InputError(f"{path}: cannot be read as a {maker} file: {error}") from None
     meanings = {name: labels.get(one, {}) for name, one in about.variable_to_label.items()}
     return Grid(frame.columns, frame, meanings=meanings)

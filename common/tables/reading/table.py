@@ -134,13 +134,9 @@ class Table:
             codes = cells.unique().drop_nulls()
             texts = [meanings.get(code) or key(str(code)) for code in codes]
             return cells.replace_strict(codes, texts, default=None, return_dtype=pl.String)
-        try:
+        holds = f"{self.source}: column {quote(name)} holds {cells.dtype}, neither numbers nor text"
+        with InputError.guard(f"{holds}; leave it out with --ignore", pl.exceptions.PolarsError):
             return cells.cast(pl.String)
-        except pl.exceptions.PolarsError:
-            raise InputError(
-                f"{self.source}: column {quote(name)} holds {cells.dtype}, neither numbers nor "
-                "text; leave it out with --ignore"
-            ) from None
 
     def fault(self, name: str, row: int, complaint: str) -> InputError:
         cell = quote(self.text(name)[int(row)] or "")

@@ -30,8 +30,9 @@ Values = Iterable[tuple[int, tuple[object, ...]]]
 
 def read_workbook(path: Path, content: bytes, expected: Collection[str], row_wise: bool) -> Grid:
     """The first visible sheet whose header has an `expected` name, else the first with cells."""
-    size = len(content)
-    try:
+    size, unfit = len(content), f"{path}: a zip archive, but no readable .xlsx workbook"
+    # openpyxl passes on whatever its zip and XML readers raise.
+    with InputError.guard(f"{unfit}; unpack it, or save it as .xlsx or CSV. The fault:", Exception):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             check_inflation(path, size, sum(part.file_size for part in archive.infolist()))
         with (
@@ -43,13 +44,6 @@ def read_workbook(path: Path, content: bytes, expected: Collection[str], row_wis
             if others := listing(sheet.title for sheet in visible if sheet is not chosen):
                 log.info("%s: read the sheet %s, and not %s", path, quote(chosen.title), others)
             return _grid(path, size, chosen, row_wise)
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise.
-        raise InputError(
-            f"{path}: a zip archive, but no readable .xlsx workbook ({quote(str(error))}); "
-            "unpack it, or save it as .xlsx or CSV"
-        ) from None
 
 
 def _rank(path: Path, size: int, sheet: Any, expected: Collection[str], row_wise: bool) -> int:

@@ -134,15 +134,11 @@ class Schema:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        try:
+        with InputError.guard("invalid schema: it is not the JSON that a run writes"):
             fields = dict(json.loads(text))
             is_known = fields.pop("version") in range(1, VERSION + 1)
             _require(is_known, f"this byzmd reads only versions up to {VERSION}")
             schema: Self = typed(fields, cls)
-        except InputError:
-            raise
-        except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
-            raise InputError("invalid schema: it is not the JSON that a run writes") from None
         return schema
 
 
