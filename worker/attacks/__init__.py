@@ -1,9 +1,9 @@
 """The registry of attacks."""
 
-import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial, update_wrapper
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from byzmd.common import Array, InputError, specs
 from byzmd.common.specs import split_own, with_options
 from byzmd.worker.attacks import adaptive, fixed, framing, hiding
 from byzmd.worker.attacks.backdoor import backdoor, flipped, plant
-from byzmd.worker.attacks.base import Attack, View
+from byzmd.worker.attacks.base import Attack, View, whole
 from byzmd.worker.attacks.faults import FAULTS
 
 
@@ -24,30 +24,21 @@ def _sending(send: Callable[..., Array], colludes: bool) -> Callable[..., Attack
     return update_wrapper(make, partial(send, None))
 
 
-_ALONE: dict[str, Callable[..., Array]] = {
-    "sign-flip": fixed.sign_flip,
-    "gaussian": fixed.gaussian,
-    "rush": fixed.rush,
-    "huge": fixed.huge,
-    "zero": lambda view: fixed.constant(view, 0.0),
-    "nan": lambda view: fixed.constant(view, math.nan),
-    "inf": lambda view: fixed.constant(view, math.inf),
-}
-_COLLUDING: tuple[Callable[..., Array], ...] = (
-    *(fixed.ipm, fixed.noisy_ipm, fixed.alie, fixed.min_max, fixed.shift, fixed.sleeper),
-    *(fixed.burst, framing.frame, framing.coup, framing.rig, framing.shun, framing.oust),
+_AGAINST_MAJORITIES: tuple[Callable[..., Array], ...] = (
+    *(framing.frame, framing.coup, framing.rig, framing.shun, framing.oust),
     *(hiding.fan, hiding.creep, hiding.split, hiding.dodge, hiding.plead),
 )
-ATTACKS: dict[str, Callable[..., Attack]] = {
-    **{name: _sending(send, False) for name, send in _ALONE.items()},
-    **{send.__name__.replace("_", "-"): _sending(send, True) for send in _COLLUDING},
+ATTACKS: dict[str, Any] = {
+    **{name: _sending(send, False) for name, send in fixed.ALONE.items()},
+    **{name: _sending(send, True) for name, send in fixed.COLLUDING.items()},
+    **{send.__name__: _sending(send, True) for send in _AGAINST_MAJORITIES},
     "label-flip": lambda: Attack(poison=flipped),
     "stale": fixed.stale,
     "mimic": fixed.mimic,
     "adaptive": adaptive.adaptive,
-    "overstate": fixed.overstate,
-    "hide-violation": fixed.hide_violation,
-    "fake-violation": fixed.fake_violation,
+    "overstate": lambda rows=1e9: Attack(claimed_rows=whole(rows, "overstate:ROWS", 1, 10**18)),
+    "hide-violation": lambda k=0.05: Attack(value_shift=-k),
+    "fake-violation": lambda k=0.05: Attack(value_shift=k),
 }
 BACKDOORS: dict[str, Callable[..., Attack]] = {"backdoor": backdoor, "plant": plant}
 """Each may end in a table's trigger: `:COLUMN=VALUE,...`."""

@@ -13,7 +13,7 @@ from byzmd.common.arrays import valid_rows
 from byzmd.common.defenses import ORACLE, check_defense, make_defense, tolerance
 from byzmd.common.defenses.base import Round, Verdict
 from byzmd.worker.attacks.base import Attack, View, whole
-from byzmd.worker.attacks.moves import AMENDS, HARMFUL, Bearings, Move
+from byzmd.worker.attacks.moves import AMENDS, HARMFUL, Bearings
 
 
 class Shadow:
@@ -57,24 +57,14 @@ def adaptive(budget: float = 6) -> Attack:
 
 @dataclass(frozen=True)
 class Trial:
-    move: Move
+    move: str
     strength: float
     rows: Array
     shadow: Shadow
     """The copy of the defense that has seen these rows."""
-    excluded: int
-    ratio: float
-    """The worst evidence against an attacker."""
-    harm: float
-
-    @property
-    def exposed(self) -> bool:
-        return self.excluded > 0 or self.ratio > SAFE_RATIO
-
-    @property
-    def cost(self) -> tuple[int, float, float, float]:
-        """Stay in, then stay safe, then do harm, and with no more strength than it takes."""
-        return self.excluded, self.ratio if self.exposed else 0, -self.harm, abs(self.strength)
+    exposed: bool
+    cost: tuple[int, float, float, float]
+    """Stay in, then stay safe, then do harm, and with no more strength than it takes."""
 
 
 class Search:
@@ -91,7 +81,7 @@ class Search:
         self._bearings.look(view)
         best = min(itertools.islice(self._trials(view), self._budget), key=lambda trial: trial.cost)
         self._shadow = best.shadow
-        self._bearings.note(view, best.rows)
+        self._bearings.note(best.rows)
         if best.move in HARMFUL and best.strength:
             self._move, self._strength = best.move, best.strength
         else:
@@ -112,16 +102,12 @@ class Search:
             move = HARMFUL[view.rng.integers(len(HARMFUL))]
             yield self._try(view, move, math.exp(view.rng.normal(0, 1)))
 
-    def _try(self, view: View, move: Move, strength: float) -> Trial:
-        rows = np.clip(move(view, self._bearings, strength), -LARGEST, LARGEST)
-        shadow = copy.deepcopy(self._shadow)
+    def _try(self, view: View, move: str, strength: float) -> Trial:
+        rows = np.clip(getattr(self._bearings, move)(strength), -LARGEST, LARGEST)
+        shadow, ours = copy.deepcopy(self._shadow), slice(-view.count, None)
         verdict = shadow.play(view, rows)
-        harm = float(verdict.gradient @ self._bearings.push)
-        return Trial(move, strength, rows, shadow, *_exposure(verdict, view.count), harm)
-
-
-def _exposure(verdict: Verdict, attackers: int) -> tuple[int, float]:
-    """How many of the last `attackers` seats are excluded, and the worst evidence against them."""
-    excluded = 0 if verdict.excluded is None else int(verdict.excluded[-attackers:].sum())
-    ratios = (float(ratios[-attackers:].max()) for ratios in verdict.evidence.values())
-    return excluded, max(ratios, default=0.0)
+        excluded = 0 if verdict.excluded is None else int(verdict.excluded[ours].sum())
+        ratio = max((float(ratios[ours].max()) for ratios in verdict.evidence.values()), default=0)
+        exposed, harm = excluded > 0 or ratio > SAFE_RATIO, verdict.gradient @ self._bearings.push
+        cost = excluded, ratio if exposed else 0, -float(harm), abs(strength)
+        return Trial(move, strength, rows, shadow, exposed, cost)

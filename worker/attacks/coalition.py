@@ -73,14 +73,14 @@ class Coalition:
             problem=self.members[0].problem,
         )
         with np.errstate(all="ignore"):
-            lies = np.asarray((attack.gradients or _own)(view), order.weights.dtype)
-        shape = (view.count, order.weights.size)
+            chosen = attack.gradients(view) if attack.gradients else view.own
+            lies = np.asarray(chosen, order.weights.dtype)
+        lies = np.broadcast_to(lies, (view.count, order.weights.size))
         if is_exact:
-            pairs = zip(own(), np.broadcast_to(lies, shape), strict=True)
-            return [reply._replace(gradient=lie) for reply, lie in pairs]
+            return [reply._replace(gradient=lie) for reply, lie in zip(own(), lies, strict=True)]
         return [
             Reply(row, own()[i].values + attack.value_shift if order.multipliers else NO_VALUES)
-            for i, row in enumerate(np.broadcast_to(lies, shape))
+            for i, row in enumerate(lies)
         ]
 
     def _honest(self, order: Gradient) -> Array:
@@ -96,10 +96,6 @@ class Coalition:
         norm = make_geometry(brief.geometry, dim).norm
         setting = Setting(dim, norm, constants=plan.constants, local_steps=brief.local_steps)
         return Target(plan.defense, setting, plan.tolerate, np.array(overlap))
-
-
-def _own(view: View) -> Array:
-    return view.own
 
 
 def read_plan(fields: Record) -> Plan:

@@ -2,6 +2,7 @@
 standard deviation, coordinate by coordinate."""
 
 from collections import deque
+from typing import Any
 
 import numpy as np
 
@@ -13,23 +14,8 @@ from byzmd.worker.attacks.moves import unit
 BURST_PERIOD = 20
 
 
-def sign_flip(view: View, k: float = 1.0) -> Array:
-    """−K × own"""
-    return -k * view.own
-
-
-def gaussian(view: View, sigma: float = 1.0) -> Array:
-    """N(0, σ²) in every coordinate."""
-    return sigma * view.rng.standard_normal((view.count, view.weights.size))
-
-
-def constant(view: View, value: float) -> Array:
-    return np.full(view.weights.size, value)
-
-
-def huge(view: View, value: float = 1e38) -> Array:
-    """By default just inside float32's range: valid, but its square or sum overflows."""
-    return constant(view, value)
+def _noise(view: View) -> Array:
+    return view.rng.standard_normal((view.count, view.weights.size))
 
 
 def rush(view: View, k: float = 1.0) -> Array:
@@ -48,22 +34,6 @@ def stale(rounds: float = 10) -> Attack:
         return sent[0].copy()
 
     return Attack(send)
-
-
-def ipm(view: View, tau: float = 2.0) -> Array:
-    """−τμ: inner-product manipulation (Xie, Koyejo and Gupta, 2019)."""
-    return -tau * view.mean
-
-
-def noisy_ipm(view: View, tau: float = 2.0) -> Array:
-    """−τμ + N(0, (s/2)²), so that no two attackers send the same."""
-    noise = view.rng.standard_normal((view.count, view.weights.size))
-    return noise * (view.spread / 2) - tau * view.mean
-
-
-def alie(view: View, z: float = 1.5) -> Array:
-    """μ − zs: "a little is enough" (Baruch, Baruch and Goldberg, 2019)."""
-    return view.mean - z * view.spread
 
 
 def min_max(view: View) -> Array:
@@ -93,26 +63,24 @@ def shift(view: View, k: float = 1.5) -> Array:
     return np.asarray(view.own + k * dual_norm(view.spread, "l2") * direction)
 
 
-def sleeper(view: View, tau: float = 5.0) -> Array:
-    """Honest for the first half of the run, then −τμ."""
-    return view.own if 2 * view.round <= view.rounds else -tau * view.mean
-
-
-def burst(view: View, tau: float = 50.0) -> Array:
-    """−τμ in every 20th round, and honest in between."""
-    return view.own if view.round % BURST_PERIOD else -tau * view.mean
-
-
-def overstate(rows: float = 1e9) -> Attack:
-    """Claims so many rows, to be given more weight."""
-    return Attack(claimed_rows=whole(rows, "overstate:ROWS", 1, 10**18))
-
-
-def hide_violation(k: float = 0.05) -> Attack:
-    """Every constraint value, less K."""
-    return Attack(value_shift=-k)
-
-
-def fake_violation(k: float = 0.05) -> Attack:
-    """Every constraint value, plus K."""
-    return Attack(value_shift=k)
+ALONE: dict[str, Any] = {
+    "sign-flip": lambda view, k=1.0: -k * view.own,
+    "gaussian": lambda view, sigma=1.0: sigma * _noise(view),
+    # By default just inside float32's range: valid, but its square or sum overflows.
+    "huge": lambda view, value=1e38: np.full(view.weights.size, value),
+    "zero": lambda view: np.zeros(view.weights.size),
+    "nan": lambda view: np.full(view.weights.size, np.nan),
+    "inf": lambda view: np.full(view.weights.size, np.inf),
+    "rush": rush,
+}
+COLLUDING: dict[str, Any] = {
+    # Inner-product manipulation (Xie, Koyejo and Gupta, 2019). With noise, no two send the same.
+    "ipm": lambda view, tau=2.0: -tau * view.mean,
+    "noisy-ipm": lambda view, tau=2.0: _noise(view) * (view.spread / 2) - tau * view.mean,
+    # "A little is enough" (Baruch, Baruch and Goldberg, 2019).
+    "alie": lambda view, z=1.5: view.mean - z * view.spread,
+    "sleeper": lambda view, tau=5.0: -tau * view.mean if 2 * view.round > view.rounds else view.own,
+    "burst": lambda view, tau=50.0: view.own if view.round % BURST_PERIOD else -tau * view.mean,
+    "min-max": min_max,
+    "shift": shift,
+}

@@ -21,7 +21,7 @@ BLOW = 1e6
 
 def frame(view: View, k: float = 1.5) -> Array:
     """The mean of the most central honest workers, moved Kσ away from the two least central."""
-    momenta = Momenta.follow(view)
+    momenta = Momenta(view)
     if momenta.rounds <= CHOOSING_ROUNDS:
         order = np.argsort(dual_norm(momenta.offsets, "l2"))
         view.state["sides"] = order[: max(1, _majority(view) - view.count)], order[-VICTIMS:]
@@ -49,7 +49,7 @@ def coup(view: View, k: float = 2.0) -> Array:
 
 def shun(view: View, k: float = 1.0) -> Array:
     """μ, moved Kσ away from the most unusual honest worker, so that its loss rises."""
-    momenta = Momenta.follow(view)
+    momenta = Momenta(view)
     if momenta.rounds <= CHOOSING_ROUNDS:
         view.state["victim"] = dual_norm(momenta.offsets, "l2").argmax()
     away = -k * momenta.sigma * unit(momenta.offsets[view.state["victim"]])
@@ -60,7 +60,7 @@ def shun(view: View, k: float = 1.0) -> Array:
 def oust(view: View, k: float = 2.0) -> Array:
     """Each copies an ally, of the tightest honest workers that complete a majority with them, less
     K times the other honest workers' median offset, along the farthest one's momentum."""
-    momenta, forward = Momenta.follow(view), way(view)
+    momenta, forward = Momenta(view), way(view)
     if momenta.rounds <= CHOOSING_ROUNDS:
         count = max(1, _majority(view) - view.count)
         gaps = squared_distances(gram(momenta.rows))
@@ -78,7 +78,7 @@ def oust(view: View, k: float = 2.0) -> Array:
 
 def rig(view: View, k: float = 1e-4) -> Array:
     """Almost nothing, with a slope of ±K that swings against the noisiest honest worker's."""
-    state, momenta, forward = view.state, Momenta.follow(view), way(view)
+    state, momenta, forward = view.state, Momenta(view), way(view)
     rate = max(LONG_RATE, 1 / momenta.rounds)
     noise = np.log1p(dual_norm(view.honest - momenta.rows, "l2") / (momenta.sigma or 1))
     slopes = view.honest @ forward

@@ -19,7 +19,7 @@ EARLY_ROUNDS, REVIEW_PERIOD = 20, 4
 def fan(view: View, k: float = 0.6) -> Array:
     """μ, moved Kσ against the honest momenta's mean. Lasting offsets of length σ, which add up
     to zero, hide that the attackers lean the same way."""
-    momenta = Momenta.follow(view)
+    momenta = Momenta(view)
     offsets = view.once("masks", lambda: zero_sum_noise(view, 1.0)) - k * unit(momenta.mean)
     return np.asarray(view.mean + momenta.sigma * offsets)
 
@@ -28,12 +28,12 @@ def creep(view: View, k: float = 1.0) -> Array:
     """μ, plus Kσ up the loss on each attacker's own rows: like sites whose rows are mislabelled."""
     trends = view.state["trends"] = MEMORY * view.state.get("trends", 0) + view.own
     uphill = -np.stack([unit(trend) for trend in trends])
-    return np.asarray(view.mean + k * Momenta.follow(view).sigma * uphill)
+    return np.asarray(view.mean + k * Momenta(view).sigma * uphill)
 
 
 def split(view: View, k: float = 4.0) -> Array:
     """μ, plus Kσ uphill. Each attacker takes coordinates of its own, so that they are no bloc."""
-    state, sigma, forward = view.state, Momenta.follow(view).sigma, way(view)
+    state, sigma, forward = view.state, Momenta(view).sigma, way(view)
     state["trend"] = (1 - LONG_RATE) * state.get("trend", 0) + view.mean
     if "parts" not in state:
         owners = view.rng.integers(view.count, size=forward.size)
@@ -56,7 +56,7 @@ def plead(view: View, k: float = 4.0) -> Array:
 
 def dodge(view: View, k: float = 3.0) -> Array:
     """μ, plus Kσ in one random direction; but no usable report in the rounds of a review."""
-    sigma, forward = Momenta.follow(view).sigma, way(view)
+    sigma, forward = Momenta(view).sigma, way(view)
     if view.round <= EARLY_ROUNDS:
         return view.own
     if view.round % REVIEW_PERIOD == 0:

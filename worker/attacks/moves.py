@@ -1,7 +1,5 @@
 """What attackers remember of a run, and the moves that the adaptive attack chooses among."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from byzmd.common import Array, dual_norm
@@ -11,7 +9,7 @@ MEMORY = 0.9
 
 
 class Bearings:
-    """What the attackers remember of the run, as the directions that their moves take."""
+    """What the attackers remember of the run, and their moves: lines, walked by a strength."""
 
     def __init__(self, weights: Array) -> None:
         self.start = weights.copy()
@@ -23,35 +21,67 @@ class Bearings:
         """The sum of the same."""
 
     def look(self, view: View) -> None:
+        self.view, self.mean = view, view.mean
         self.trend = MEMORY * self.trend + (1 - MEMORY) * view.mean
         # One round's mean is mostly noise. Harm that adds up opposes the mean of many.
         self.push = -unit(self.trend)
         self.noise = float(dual_norm(view.spread, "l2"))
 
-    def note(self, view: View, sent: Array) -> None:
-        offset = np.atleast_2d(sent).mean(axis=0, dtype=np.float64) - view.mean
+    def note(self, sent: Array) -> None:
+        offset = np.atleast_2d(sent).mean(axis=0, dtype=np.float64) - self.mean
         self.lean = MEMORY * self.lean + (1 - MEMORY) * offset
         self.debt += offset
+
+    def along(self, strength: float) -> Array:
+        """The honest mean, moved straight along the push."""
+        return self.mean + strength * self.noise * self.push
+
+    def disguised(self, strength: float) -> Array:
+        """The same move from their own gradients, whose noise widens the defense's thresholds."""
+        return self.view.own + strength * self.noise * self.push
+
+    def steered(self, strength: float) -> Array:
+        """Whatever puts their running mean there at once, for a defense that judges momentum."""
+        goal = strength * (1 - MEMORY) ** 0.5 * self.noise * self.push
+        return np.asarray(self.mean + (goal - MEMORY * self.lean) / (1 - MEMORY))
+
+    def coordinatewise(self, strength: float) -> Array:
+        """Every coordinate moved by a multiple of its own spread."""
+        return np.asarray(self.mean + strength * self.view.spread * np.sign(self.push))
+
+    def opposed(self, strength: float) -> Array:
+        """The honest mean shrunk, or turned round: inner-product manipulation."""
+        return (1 - strength) * self.mean
+
+    def partisan(self, strength: float) -> Array:
+        """Toward, or past, the honest worker whose gradient does most harm."""
+        ally = self.view.honest[(self.view.honest @ self.push).argmax()]
+        return np.asarray(self.mean + strength * (ally - self.mean))
+
+    def repaying(self, strength: float) -> Array:
+        """Against all their lies so far, which lowers evidence that sums the gradients."""
+        return self.mean - strength * self.noise * unit(self.debt)
+
+    def pathwise(self, strength: float) -> Array:
+        """Along the path of the weights, which shifts evidence that sums their products with it."""
+        return self.mean + strength * self.noise * unit(self.view.weights - self.start)
+
+
+HARMFUL = "along", "disguised", "steered", "coordinatewise", "opposed", "partisan"
+AMENDS = ("disguised", 0), ("along", 0), ("repaying", 1), ("pathwise", 1), ("pathwise", -1)
+"""Retreats. The first is honesty, for a defense that knows copies when it sees them."""
 
 
 class Momenta:
     """The honest workers' momenta, which the attackers follow as the master does."""
 
-    def __init__(self, honest: Array) -> None:
-        self.rows, self.rounds = np.zeros_like(honest), 0
-
-    @staticmethod
-    def follow(view: View) -> "Momenta":
-        """Those in the view's state, with this round taken in."""
-        momenta = view.once("momenta", lambda: Momenta(view.honest))
-        momenta._take(view.honest)
-        return momenta
-
-    def _take(self, honest: Array) -> None:
-        self.rounds += 1
-        self.rows += max(1 - MEMORY, 1 / self.rounds) * (honest - self.rows)
-        self.mean = self.rows.mean(axis=0)
-        self.offsets = self.rows - self.mean
+    def __init__(self, view: View) -> None:
+        """Takes this round into those of the view's state."""
+        rows = self.rows = view.once("momenta", lambda: np.zeros_like(view.honest))
+        self.rounds = view.state["rounds followed"] = view.state.get("rounds followed", 0) + 1
+        rows += max(1 - MEMORY, 1 / self.rounds) * (view.honest - rows)
+        self.mean = rows.mean(axis=0)
+        self.offsets = rows - self.mean
         self.sigma = float(np.median(dual_norm(self.offsets, "l2")))
 
 
@@ -60,57 +90,6 @@ def zero_sum_noise(view: View, length: float) -> Array:
     noise = view.rng.random((view.count, view.weights.size), np.float32)
     noise -= noise.mean(axis=0)
     return noise * (length / (float(dual_norm(noise[0], "l2")) or 1.0))
-
-
-Move = Callable[[View, Bearings, float], Array]
-"""A line, walked by a strength."""
-
-
-def along(view: View, b: Bearings, strength: float) -> Array:
-    """The honest mean, moved straight along the push."""
-    return view.mean + strength * b.noise * b.push
-
-
-def disguised(view: View, b: Bearings, strength: float) -> Array:
-    """The same move from their own gradients, whose noise widens the defense's thresholds."""
-    return view.own + strength * b.noise * b.push
-
-
-def steered(view: View, b: Bearings, strength: float) -> Array:
-    """Whatever puts their running mean there at once, for a defense that judges momentum."""
-    goal = strength * (1 - MEMORY) ** 0.5 * b.noise * b.push
-    return np.asarray(view.mean + (goal - MEMORY * b.lean) / (1 - MEMORY))
-
-
-def coordinatewise(view: View, b: Bearings, strength: float) -> Array:
-    """Every coordinate moved by a multiple of its own spread."""
-    return np.asarray(view.mean + strength * view.spread * np.sign(b.push))
-
-
-def opposed(view: View, b: Bearings, strength: float) -> Array:
-    """The honest mean shrunk, or turned round: inner-product manipulation."""
-    return (1 - strength) * view.mean
-
-
-def partisan(view: View, b: Bearings, strength: float) -> Array:
-    """Toward, or past, the honest worker whose gradient does most harm."""
-    ally = view.honest[(view.honest @ b.push).argmax()]
-    return np.asarray(view.mean + strength * (ally - view.mean))
-
-
-def repaying(view: View, b: Bearings, strength: float) -> Array:
-    """Against all their lies so far, which lowers evidence that sums the gradients."""
-    return view.mean - strength * b.noise * unit(b.debt)
-
-
-def pathwise(view: View, b: Bearings, strength: float) -> Array:
-    """Along the path of the weights, which shifts evidence that sums their products with it."""
-    return view.mean + strength * b.noise * unit(view.weights - b.start)
-
-
-HARMFUL: tuple[Move, ...] = (along, disguised, steered, coordinatewise, opposed, partisan)
-AMENDS = (disguised, 0.0), (along, 0.0), (repaying, 1.0), (pathwise, 1.0), (pathwise, -1.0)
-"""Retreats. The first is honesty, for a defense that knows copies when it sees them."""
 
 
 def unit(vector: Array) -> Array:
