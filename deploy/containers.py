@@ -15,7 +15,6 @@ from docker.models.containers import Container
 
 from byzmd.common import InputError, Record, RunError
 from byzmd.deploy.compose import HOST
-from byzmd.deploy.injection import State
 
 ROLE, PROJECT = "byzmd.role", "com.docker.compose.project"
 ADOPTION = {
@@ -46,7 +45,7 @@ class Containers:
         self.engine, self.master, self.project = engine, master, master.labels[PROJECT]
         self._logs: dict[str, Iterator[bytes]] = {}
 
-    def status(self) -> State:
+    def status(self) -> Record:
         return dict(json.loads(self._on_master("status", "--json")))
 
     def start(self, names: Sequence[str], flags: Sequence[str]) -> None:

@@ -12,13 +12,11 @@ PREFIX = "injected-"
 """How an injected worker's name begins. The defense never sees names."""
 JOIN_SECONDS = 120
 
-State = Record
-
 
 class Host(Protocol):
     """Where attackers run: as processes, or as containers."""
 
-    def status(self) -> State: ...
+    def status(self) -> Record: ...
 
     def start(self, names: Sequence[str], flags: Sequence[str]) -> None:
         """Start a worker with these `flags` under each name."""
@@ -30,7 +28,7 @@ class Host(Protocol):
         """End these attackers, free their seats and withdraw their credentials."""
 
 
-def check_room(state: State, count: int) -> None:
+def check_room(state: Record, count: int) -> None:
     free = state["seats"] - len(state["workers"])
     if count > free:
         remedy = "the master's --max-workers sets their number"
@@ -39,7 +37,7 @@ def check_room(state: State, count: int) -> None:
         raise InputError(f"{free} of {state['seats']} seats are free, not {count}: {remedy}")
 
 
-def danger(state: State, count: int) -> str | None:
+def danger(state: Record, count: int) -> str | None:
     """Why `count` more attackers would be too many. Those not caught yet pass for honest."""
     workers = state["workers"]
     suspects = [w for w in workers if w["exclusion"] or w["name"].startswith(PREFIX)]

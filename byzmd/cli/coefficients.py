@@ -7,8 +7,6 @@ from byzmd.cli.console import aligned, labelled, number
 from byzmd.cli.options import argument
 from byzmd.common import InputError, Record, listed, printable, visible
 
-Row = Record
-
 
 def summary(folder: Path = argument("DIR", "A finished run's folder.")) -> None:
     """Print an exact fit's coefficients, their intervals, and the sites that each rests on."""
@@ -29,7 +27,7 @@ def summary(folder: Path = argument("DIR", "A finished run's folder.")) -> None:
     print(*labelled(_notes(result)), sep="\n")
 
 
-def _lines(rows: list[Row], ratio: str | None) -> list[str]:
+def _lines(rows: list[Record], ratio: str | None) -> list[str]:
     ratios = [f"{ratio} ratio", "95% interval"] * bool(ratio)
     cells = [["", "estimate", "se", "95% interval", "p", *ratios], *map(_cells, rows)]
     remarks = ["rests on", *(row["note"] or listed(row["rests_on"], 20) for row in rows)]
@@ -37,7 +35,7 @@ def _lines(rows: list[Row], ratio: str | None) -> list[str]:
     return [f"{line}  {visible(remark)}" for line, remark in zip(lines, remarks, strict=True)]
 
 
-def _cells(row: Row) -> list[str]:
+def _cells(row: Record) -> list[str]:
     def text(*keys: str, odds: bool = False) -> str:
         if row[keys[0]] is None:
             return "-"
@@ -50,7 +48,7 @@ def _cells(row: Row) -> list[str]:
     return [printable(name, 80), text("estimate"), text("se"), text("low", "high"), p, *ratios]
 
 
-def _notes(result: Row) -> list[tuple[str, str]]:
+def _notes(result: Record) -> list[tuple[str, str]]:
     rows, sites = result["rows_fitted"], len(result["shares"])
     filled, unseen = _listed(result["filled"]), result["left_out"].items()
     notes = [

@@ -10,7 +10,7 @@ import typer
 from byzmd.cli.credentials import find_operator
 from byzmd.cli.options import CLUSTER, INSECURE, argument, option, switch
 from byzmd.cli.worker import own_source
-from byzmd.common import InputError, listed, log
+from byzmd.common import InputError, Record, listed, log
 from byzmd.deploy import injection
 from byzmd.deploy.injection import Host
 from byzmd.deploy.processes import Processes
@@ -63,7 +63,7 @@ def inject(
             print(f"Injected {listed(names)}, with attack {attack}.")
 
 
-def _check(state: injection.State, count: int, yes: bool) -> None:
+def _check(state: Record, count: int, yes: bool) -> None:
     if warning := injection.danger(state, count):
         log.warning("%s", warning)
     injection.check_room(state, count)

@@ -15,11 +15,10 @@ MOST_SITES = 20
 NEWER = ("intervals", "bytes", "lifted", "unusual", "left")
 """A result that an earlier release stored lacks these."""
 
-Result = Record
 Rows = Iterator[tuple[str, str]]
 
 
-def summary(result: Result) -> str:
+def summary(result: Record) -> str:
     rows = [*(("warning", text) for text in result["warnings"]), ("run folder", result["out"])]
     if "study" in result:
         return "\n".join([*aligned(zip(*grid(result), strict=True)), "", *labelled(rows)])
@@ -37,14 +36,14 @@ def summary(result: Result) -> str:
     return "\n".join([title, *_sites(result), *labelled(rows)])
 
 
-def _metrics(result: Result) -> Rows:
+def _metrics(result: Record) -> Rows:
     for name, value in result["metrics"].items():
         ends = result["intervals"].get(name)
         yield name, number(value) + (f"  (95%: {' to '.join(map(number, ends))})" if ends else "")
     yield from (("", note) for note in metric_notes(result))
 
 
-def _terms(result: Result) -> Rows:
+def _terms(result: Record) -> Rows:
     """What the run has kept to, and what it has cost."""
     yield from (("constraint", _constraint(one)) for one in result["constraints"])
     if result["constraints"]:
@@ -56,7 +55,7 @@ def _terms(result: Result) -> Rows:
         yield "traffic", f"{decimal(sent['up'])} from the workers, {decimal(sent['down'])} to them"
 
 
-def _workers(result: Result) -> Rows:
+def _workers(result: Record) -> Rows:
     def first(key: str) -> list[tuple[str, Any]]:
         return list(result[key].items())[:MOST_REASONS]
 
@@ -75,7 +74,7 @@ def _workers(result: Result) -> Rows:
     yield from (("unusual", f"{name}, not accused: {why}") for name, why in first("unusual"))
 
 
-def _sites(result: Result) -> list[str]:
+def _sites(result: Record) -> list[str]:
     table = by_site(result)
     lines = aligned(zip(*table[: MOST_SITES + 1], strict=True))
     if len(table) > len(lines):

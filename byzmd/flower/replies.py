@@ -8,6 +8,7 @@ from flwr.app import Array as FlowerArray
 from flwr.app import ArrayRecord, MetricRecord, RecordDict
 
 from byzmd.common import Array, InputError
+from byzmd.common.problems.layout import MEASURED, TRAINED, Entry, Layout
 
 STATISTICS = ("running_mean", "running_var", "moving_mean", "moving_variance")
 """How PyTorch and Keras end the names of BatchNorm's statistics."""
@@ -32,16 +33,12 @@ class GlobalModel:
         sent = {key: array.numpy() for key, array in record.items()}
         self._forms = {key: (array.dtype, array.shape) for key, array in sent.items()}
         self.arrays = {key: _real(array) for key, array in sent.items()}
-        self._trained: list[str] = (
-            before._trained
-            if before and before._forms == self._forms
-            else [key for key, array in self.arrays.items() if _is_trained(key, array)]
-        )
-        if not self._trained:
+        layout = Layout(tuple(_entry(key, array) for key, array in self.arrays.items()))
+        self._layout: Layout = before._layout if before and before._forms == self._forms else layout
+        if not self._layout.part(TRAINED):
             raise InputError("initial_arrays should hold the model's floating-point weights")
-        self._dtype = np.result_type(np.float32, *{self.arrays[k].dtype for k in self._trained})
-        self.weights = self._flatten(self.arrays)
-        self.shapes = [self.arrays[key].shape for key in self._trained]
+        self.weights = self._layout.flat(TRAINED, self.arrays)
+        self.shapes = [entry.shape for entry in self._layout.part(TRAINED)]
 
     def read(self, reply: RecordDict) -> tuple[Array, dict[str, Array]]:
         """The weights sent less the weights returned, and the statistics."""
@@ -52,13 +49,12 @@ class GlobalModel:
             raise UnusableReply("its arrays do not have the names of those that were sent")
         arrays = {key: self._checked(key, records[0][key]) for key in self.arrays}
         with np.errstate(over="ignore"):  # The aggregator refuses what overflows.
-            gradient = self.weights - self._flatten(arrays)
-        return gradient, {key: arrays[key] for key in arrays.keys() - self._trained}
+            gradient = self.weights - self._layout.flat(TRAINED, arrays)
+        return gradient, {x.names[0]: arrays[x.names[0]] for x in self._layout.part(MEASURED)}
 
     def moved(self, gradient: Array, trusted: Sequence[dict[str, Array]]) -> ArrayRecord:
         """The next global model, with the names, shapes and dtypes of this one."""
-        ends = np.cumsum([self.arrays[key].size for key in self._trained])
-        arrays = dict(zip(self._trained, np.split(self.weights - gradient, ends[:-1]), strict=True))
+        arrays = self._layout.named(self.weights - gradient, None)
         for key in trusted[0]:
             values = np.sort([statistics[key] for statistics in trusted], axis=0)
             arrays[key] = values[len(values) // 2]  # Of two middles the upper: integers stay whole.
@@ -85,13 +81,11 @@ class GlobalModel:
             raise UnusableReply(f"its array {key!r} holds NaN or infinity")
         return array
 
-    def _flatten(self, arrays: dict[str, Array]) -> Array:
-        return np.concatenate([arrays[key].ravel() for key in self._trained], dtype=self._dtype)
 
-
-def _is_trained(key: str, array: Array) -> bool:
+def _entry(key: str, array: Array) -> Entry:
     is_weight = array.dtype.kind == "f" and not key.endswith(STATISTICS)
-    return is_weight and float(np.abs(array).max(initial=0)) < HUGE
+    part = TRAINED if is_weight and float(np.abs(array).max(initial=0)) < HUGE else MEASURED
+    return Entry((key,), array.shape, array.dtype.name, part)
 
 
 def _real(array: Array) -> Array:

@@ -45,21 +45,17 @@ class Source:
 
 def make_problem(brief: "Brief", source: Source, index: int | None) -> CompleteProblem:
     """The problem of worker `index`, or with None the copy for the metrics."""
-    return CompleteProblem(_own_problem(brief, source, index))
-
-
-def _own_problem(brief: "Brief", source: Source, index: int | None) -> Problem:
     settings = brief.problem
     if brief.is_loop and source.loop:
-        return source.loop
+        return CompleteProblem(source.loop)
     if settings.name == "synthetic":
-        return Synthetic(settings.dim, settings.noise, settings.batch_size)
+        return CompleteProblem(Synthetic(settings.dim, settings.noise, settings.batch_size))
     if brief.schema is not None:
         from byzmd.common.problems.table import make_table_problem
         from byzmd.common.tables.schema import Schema
 
         schema = Schema.from_json(brief.schema)
-        return make_table_problem(settings, schema, source.train, source.held)
+        return CompleteProblem(make_table_problem(settings, schema, source.train, source.held))
     if source.code is None:
         raise InputError("the job has a problem of its own: give --problem FILE.py:NAME here too")
     if not callable(factory := specs.load(source.code)):
@@ -69,4 +65,4 @@ def _own_problem(brief: "Brief", source: Source, index: int | None) -> Problem:
         if not callable(getattr(problem, method, None)):
             kind = type(problem).__name__
             raise InputError(f"{source.code} returned a {kind} with no {method} method")
-    return problem
+    return CompleteProblem(problem)

@@ -1,7 +1,6 @@
 """The log-optimal portfolio: the loss of a period with returns r is −log(1 + ⟨r, w⟩)."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
@@ -55,8 +54,9 @@ class Portfolio(SampledProblem):
         return self._over(gains.mean(), gains.var())
 
     def _over(self, mean: float, variance: float) -> Array:
-        excess: Any = {"return": lambda x: x - mean, "variance": lambda x: variance - x}
-        return np.array([excess[one.measure](one.limit) for one in self._limits])
+        return np.array(
+            [x.limit - mean if x.measure == "return" else variance - x.limit for x in self._limits]
+        )
 
     def _metrics(self, weights: Array, rows: Rows) -> dict[str, float]:
         gains, rng = rows.features(self._width) @ weights, self.means.rng(weights)

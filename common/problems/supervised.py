@@ -180,9 +180,10 @@ class Supervised(SampledProblem):
         """A test row of a class that the model lacks has none."""
         return rows.target >= (0 if self.schema.classes else -np.inf)
 
-    @abstractmethod
     def outcomes(self, batch: Rows) -> Array:
-        """The batch's targets; the wrong ones if the labels are flipped."""
+        """The batch's targets. If the labels are flipped, classes are reversed, numbers negated."""
+        last = max(0, len(self.schema.classes) - 1)
+        return last - batch.target if self._flipped else batch.target
 
     @abstractmethod
     def _losses(self, scores: Array, target: Array) -> Array: ...

@@ -29,9 +29,6 @@ class Linear(Supervised):
     def _tally(self, scores: Array, target: Array, losses: Array, rng: Generator) -> Array:
         return self.scorer.tally(target, losses)
 
-    def outcomes(self, batch: Rows) -> Array:
-        return -batch.target if self._flipped else batch.target
-
     def _losses(self, scores: Array, target: Array) -> Array:
         return np.asarray((scores[0] - target) ** 2 / 2)
 
@@ -71,9 +68,6 @@ class Logistic(Supervised):
     def _tally(self, scores: Array, target: Array, losses: Array, rng: Generator) -> Array:
         chances, classes = softmax(class_scores(scores)), target.astype(np.intp)
         return self.scorer.tally(chances, classes, losses, self.means.least_rows, rng)
-
-    def outcomes(self, batch: Rows) -> Array:
-        return len(self.schema.classes) - 1 - batch.target if self._flipped else batch.target
 
     def _losses(self, scores: Array, target: Array) -> Array:
         if len(scores) == 1:

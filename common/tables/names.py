@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
+from byzmd.common import listed
+
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9]{1,30}([.,]0+|\.[0-9]{1,30})?")
 _SIGNIFICANT = re.compile(r"(?i)(?:([a-z])/?\1)+|[0-9]+\.[0-9]*[1-9]0+|[0-9]{3}\.00")
 """Genotypes such as Aa, and codes such as 250.10, which differ from AA and 250.1."""
@@ -54,6 +56,4 @@ def quote(text: str) -> str:
 
 
 def listing(texts: Iterable[str], most: int = 8) -> str:
-    texts = list(texts)
-    more = f" and {len(texts) - most:,} more" if len(texts) > most else ""
-    return ", ".join(map(quote, texts[:most])) + more
+    return listed([*map(quote, texts)], most)

@@ -62,7 +62,9 @@ class Multipliers:
         """Follow a round's `values`, but for those that are NaN. `gradient` is the step's norm."""
         s, given = self.state, ~np.isnan(values)
         values = np.where(given, values, 0)
-        self._tally(number, values, given)
+        for key, term in ("count", given), ("sum", values), ("sum2", values**2):
+            s[key] *= number > self.first  # A longer run may have moved `first` forward.
+            s[key] += term
         if not self.multipliers.any():  # Only now is the gradient the objective's alone.
             np.maximum(s["gradient"], gradient, out=s["gradient"])
         s["seen"] += given
@@ -96,11 +98,6 @@ class Multipliers:
     def peak(self) -> Array:
         """Each constraint's largest distance from its limit before its multiplier first moved."""
         return self.state["peak"]
-
-    def _tally(self, number: int, values: Array, given: Mask) -> None:
-        for key, term in ("count", given), ("sum", values), ("sum2", values**2):
-            self.state[key] *= number > self.first  # A longer run may have moved `first` forward.
-            self.state[key] += term
 
     def window(self) -> tuple[Array, Array]:
         """Each constraint's mean excess since round `first`, and its standard error; or NaN."""

@@ -111,8 +111,7 @@ def assess(core: Core, problem: CompleteProblem, model: Array) -> Feasibility:
 def _tolerance(core: Core, error: Array) -> Array:
     """The excess that sampling explains; none where the multiplier can rise no further."""
     stated = [abs(one.limit) for one in parse_constraints(core.job.problem_settings())]
-    limits = np.array(stated or [0.0])
-    relative = np.minimum(ERRORS * error + LEAST_SHARE * limits, MOST_SHARE * limits)
-    peak = core.dual.peak
-    absolute = np.minimum(ERRORS * error + PEAK_SHARE * peak, MOST_SHARE * peak)
-    return np.where(core.dual.pressure < 0.99, np.where(limits > 0, relative, absolute), 0)
+    limits, dual = np.array(stated or [0.0]), core.dual
+    scale, share = np.where(limits, limits, dual.peak), np.where(limits, LEAST_SHARE, PEAK_SHARE)
+    tolerance = np.minimum(ERRORS * error + share * scale, MOST_SHARE * scale)
+    return np.where(dual.pressure < 0.99, tolerance, 0)

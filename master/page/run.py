@@ -1,8 +1,6 @@
 """What a run folder holds, summed up in bounded memory and kept up to date as it grows."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -21,8 +19,8 @@ from byzmd.master.record.state import RunState, age_of, read_state
 
 PARTS = ("wait", "filter", "step")
 """The parts of a round's time."""
-MAP_CELLS, EVIDENCE_CELLS = 500_000, 10_000
-"""With many workers there are fewer columns, so that a table keeps to about this size."""
+TABLE_CELLS = 500_000, 10_000
+"""With many workers there are fewer columns, so that the map and the evidence keep these sizes."""
 FORMER_WORKERS = 1000
 """How many more names than seats are followed."""
 WARNINGS = ("warning", "slow", "unfit", "data", "column", "margin")
@@ -51,11 +49,10 @@ class Run:
         self.milliseconds = dict.fromkeys(PARTS, 0.0)
         self.excesses: dict[int, Curve] = defaultdict(Curve)
         self.multipliers: dict[int, Curve] = defaultdict(Curve)
-        columns = _columns(MAP_CELLS, job.workers)
+        columns, fewer = (min(POINTS, max(32, cells // job.workers)) for cells in TABLE_CELLS)
         self.states = {letter: Buckets(columns, dtype=np.uint32) for letter in STATES}
         """For each state, how many rounds of each bucket each worker spent in it."""
-        peaks = partial(Buckets, _columns(EVIDENCE_CELLS, job.workers), np.fmax, np.nan)
-        self.evidence: dict[str, Buckets] = defaultdict(peaks)
+        self.evidence: dict[str, Buckets] = defaultdict(lambda: Buckets(fewer, np.fmax, np.nan))
         """For each test, each worker's highest ratio in each bucket."""
         self.history = Tail(folder / HISTORY, "seconds", "states", *(f"{x}_ms" for x in PARTS))
         events = Tail(folder / EVENTS, "event", "message")
@@ -98,7 +95,9 @@ class Run:
             self._take_states(batch)
             self.last = batch[-1]
         for sample in chain.from_iterable(evidence):
-            self._take_sample(sample)
+            self.sample, self.ratios = sample, self.by_row(sample, "evidence")
+            for test, ratios in self.ratios.items():
+                self.evidence[test].add(np.array([sample["round"]]), ratios[None])
         self.state = RunState("finished") if self.result else state
 
     def _take_event(self, event: Record) -> None:
@@ -106,15 +105,13 @@ class Run:
         self.members.take(event)
         self.time = event.get("time")
         self.told["started" if kind == "resumed" else kind] = event
-        if kind == "resumed":  # The new master says these again, if they still hold.
-            self._drop_alerts(lambda one: one["event"] in ("slow", "margin"))
-        if ended := ENDS.get(kind):
-            self._drop_alerts(lambda one: (one["event"], one.get("worker")) == (ended, worker))
+        for text, alert in list(self.alerts.items()) if kind == "resumed" or kind in ENDS else ():
+            is_mended = (alert["event"], alert.get("worker")) == (ENDS.get(kind), worker)
+            # A new master says these again, if they still hold.
+            if is_mended or (kind == "resumed" and alert["event"] in ("slow", "margin")):
+                del self.alerts[text]
         if kind in WARNINGS and event.get("margin", 0) <= 0 and len(self.alerts) < MOST_WARNINGS:
             self.alerts[event["message"]] = event
-
-    def _drop_alerts(self, is_over: Callable[[Record], bool]) -> None:
-        self.alerts = {text: event for text, event in self.alerts.items() if not is_over(event)}
 
     def _take_curves(self, lines: list[Record]) -> None:
         for part in PARTS:
@@ -139,11 +136,6 @@ class Run:
             for letter, buckets in self.states.items():
                 if letter.encode() in text:
                     buckets.add(rounds, letters == ord(letter), list(rows.values()))
-
-    def _take_sample(self, sample: Record) -> None:
-        self.sample, self.ratios = sample, self.by_row(sample, "evidence")
-        for test, ratios in self.ratios.items():
-            self.evidence[test].add(np.array([sample["round"]]), ratios[None])
 
     def by_row(self, sample: Record, key: str) -> dict[str, Array]:
         """A sample's lists with a value for each seat, with one for each worker instead, or NaN."""
@@ -191,7 +183,3 @@ class Run:
     @property
     def constraints(self) -> list[str]:
         return list(self.told["started"].get("constraints", ()))
-
-
-def _columns(cells: int, workers: int) -> int:
-    return min(POINTS, max(32, cells // workers))

@@ -43,19 +43,15 @@ class Live:
         if path == "/":
             return self._page
         with self._lock:
-            run = self._catch_up()
+            run, before = self._run, self._run.state
+            if any(tail.rewritten for tail in run.tails):
+                run = self._run = Run(run.folder, run.job)
+            run.catch_up()
+            if (ending := self.ending) and not run.result:
+                run.state = replace(ending, diverged_in=ending.diverged_in and run.round + 1)
+            elif run.state.name in ENDED and not run.result:
+                run.state = before
             return exposition(run) if path == "/metrics" else to_json(run_view(run)).encode()
-
-    def _catch_up(self) -> Run:
-        run, before = self._run, self._run.state
-        if any(tail.rewritten for tail in run.tails):
-            run = self._run = Run(run.folder, run.job)
-        run.catch_up()
-        if (ending := self.ending) and not run.result:
-            run.state = replace(ending, diverged_in=ending.diverged_in and run.round + 1)
-        elif run.state.name in ENDED and not run.result:
-            run.state = before
-        return run
 
 
 class PageServer(ThreadingHTTPServer):
@@ -83,13 +79,9 @@ class Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         if self.server.loopback and not _names_loopback(self.headers.get("Host", "localhost")):
             # Or any web site could read the page, by pointing a name of its own at 127.0.0.1.
-            self.send_error(HTTPStatus.FORBIDDEN, "This page answers to localhost only")
-        elif path not in KINDS:
-            self.send_error(HTTPStatus.NOT_FOUND)
-        else:
-            self._answer(path, query)
-
-    def _answer(self, path: str, query: str) -> None:
+            return self.send_error(HTTPStatus.FORBIDDEN, "This page answers to localhost only")
+        if path not in KINDS:
+            return self.send_error(HTTPStatus.NOT_FOUND)
         if path == "/run.json":
             self.server.looked = time.monotonic()
             time.sleep(HOLD * (query == "later"))
@@ -104,6 +96,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("X-Content-Type-Options", "nosniff")
         self.end_headers()
         self.wfile.write(body if self.command == "GET" else b"")
+        return None
 
     do_HEAD = do_GET
 

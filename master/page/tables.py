@@ -66,7 +66,7 @@ def grid(result: Record) -> list[list[str]]:
     for row in result["table"]:
         place = row.get("group", "(all)")
         place = row["site"] if place == "(all)" else f"{result['target']} = {place}"
-        for label, text in (_described if "column" in row else _scored)(row).items():
+        for label, text in _texts(row).items():
             lines[row.get("column", ""), label][place] = text
     places = [*dict.fromkeys(place for line in lines.values() for place in line)]
     places.sort(key=lambda place: place in result["sites"])
@@ -74,7 +74,9 @@ def grid(result: Record) -> list[list[str]]:
     return [["", *places], *body]
 
 
-def _described(row: Record) -> dict[str, str]:
+def _texts(row: Record) -> dict[str, str]:
+    if "metric" in row:
+        return {"rows": f"{row['rows']:,}", row["metric"]: with_interval(row)}
     if row["level"] is not None:
         count = f"{row['at_least']:,}" + f"–{row['at_most']:,}" * (row["count"] is None)
         share = "" if row["percent"] is None else f" ({row['percent']:.1f}%)"
@@ -86,10 +88,6 @@ def _described(row: Record) -> dict[str, str]:
         texts["  mean (SD)"] = "{mean:.4g} ({sd:.4g})".format_map(row)
         texts["  median (quartiles)"] = "{median:.4g} ({q1:.4g}, {q3:.4g})".format_map(row)
     return texts
-
-
-def _scored(row: Record) -> dict[str, str]:
-    return {"rows": f"{row['rows']:,}", row["metric"]: with_interval(row)}
 
 
 def with_interval(row: Record) -> str:

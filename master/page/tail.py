@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from byzmd.common import Record
@@ -44,15 +45,13 @@ class Tail:
             if not whole:
                 return
             self._offset, self._last = self._offset + len(chunk) - len(begun), whole[-1] + b"\n"
-            if records := [record for line in whole if (record := self._parse(line))]:
+            records = [record for line in whole if (record := self._parse(line))]
+            self.damaged += sum(bool(line.strip()) for line in whole) - len(records)
+            if records:
                 yield records
 
     def _parse(self, line: bytes) -> Record | None:
-        try:
-            record = json.loads(line.decode())
-        except ValueError:
-            record = None
-        if isinstance(record, dict) and self.keys <= record.keys():
-            return record
-        self.damaged += bool(line.strip())
+        with suppress(ValueError):
+            if isinstance(record := json.loads(line.decode()), dict) and self.keys <= record.keys():
+                return record
         return None

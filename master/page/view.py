@@ -10,8 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from rich.filesize import decimal
 
-from byzmd.common import Array, Record
+from byzmd.common import Array, Record, duration
 from byzmd.master.page.buckets import Curve
 from byzmd.master.page.notices import BETTER, decline, trouble, warnings
 from byzmd.master.page.run import Run
@@ -47,6 +48,8 @@ def run_view(run: Run) -> Record:
         "trouble": trouble(run),
         "declining": bool(decline(run)),
         **{key: run.last.get(key) for key in ("round", "seconds", "step")},
+        "duration": run.last["seconds"] and duration(run.last["seconds"]),
+        "traffic": {way: decimal(n) for way, n in (latest.get("bytes") or {}).items() if n},
         "job": {key: getattr(job, key) for key in SETTINGS}
         | {key: without_folders(getattr(job, key)) for key in ("problem", "defense", "attack")}
         | {"attackers": job.worker_names[job.workers - job.byzantine :]},

@@ -14,7 +14,6 @@ from byzmd.master.studies.agree import find_columns
 from byzmd.master.studies.base import Study, ask
 from byzmd.master.studies.sites import AS_REPORTED, Claims, weigh
 
-Row = Record
 Weighed = list[tuple[Cells, float]]
 QUARTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}
 LEAST_SPREAD = 0.3
@@ -38,7 +37,7 @@ def describe(job: Job, findings: list[Finding]) -> Study[Record]:
 
 def _column(
     sites: Mapping[str, dict[str, Cells]], tolerance: int, is_text: bool
-) -> tuple[list[Row], dict[str, str]]:
+) -> tuple[list[Record], dict[str, str]]:
     """Its rows of the table, and the remarks on the sites."""
     whole = {site: own[ALL] for site, own in sites.items()}
     for site, own in sites.items():
@@ -73,7 +72,7 @@ def _claims(sites: Mapping[str, Cells], levels: tuple[str, ...]) -> dict[str, Cl
     return claims or {"mean": {site: one.moments for site, one in sites.items() if one.moments}}
 
 
-def _pooled(cells: Weighed, sites: int, levels: tuple[str, ...]) -> Iterator[Row]:
+def _pooled(cells: Weighed, sites: int, levels: tuple[str, ...]) -> Iterator[Record]:
     """A row for the column, and one for each level."""
     count, missing = np.sum([[part * x.count, part * x.missing] for x, part in cells], 0).tolist()
     given = sum(bool(one.levels if levels else one.moments or not one.count) for one, _ in cells)
@@ -88,7 +87,7 @@ def _pooled(cells: Weighed, sites: int, levels: tuple[str, ...]) -> Iterator[Row
         yield {"level": level} | ends | {"percent": share}
 
 
-def _measures(measured: Weighed) -> Row:
+def _measures(measured: Weighed) -> Record:
     means, spreads, weights = np.array([(*(one.moments or ()), x) for one, x in measured]).T
     mean = np.average(means, weights=weights)
     variance = weights @ (spreads**2 + (means - mean) ** 2) / max(weights.sum() - 1, 1)

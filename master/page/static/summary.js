@@ -80,7 +80,7 @@ function lead(run, { phase, trouble }) {
   return `In each round every worker sends a gradient, its advice on how to improve the model. ${then}`;
 }
 
-function facts({ name, job, step, fit, seconds, spent, bytes, round, sampled_round }) {
+function facts({ name, job, step, fit, duration, spent, traffic, round, sampled_round }) {
   const from = job.attack_from > 1 ? ` from round ${whole(job.attack_from)}` : "";
   const by = sampled_round < round ? ` by round ${whole(sampled_round)}` : "";
   if (job.study !== "train") return Object.entries({ run: name, study: job.study });
@@ -91,10 +91,10 @@ function facts({ name, job, step, fit, seconds, spent, bytes, round, sampled_rou
     step: step && fit !== "exact" && number(step),
     defense: job.defense,
     "test attack": job.attackers.length && `${job.attack} by ${count(job.attackers.length, "worker")}${from}`,
-    time: seconds && duration(seconds),
+    time: duration,
     "privacy spent": spent && `ε ≤ ${number(spent.epsilon)}${job.epsilon ? ` of a budget of ${number(job.epsilon)}` : ""}${by}`,
-    "from the workers": bytes?.up && byteSize(bytes.up),
-    "to the workers": bytes?.down && byteSize(bytes.down),
+    "from the workers": traffic.up,
+    "to the workers": traffic.down,
   };
   return Object.entries(all).filter(([, value]) => value);
 }

@@ -14,16 +14,6 @@ function number(value, digits = 3) {
   return size >= 1000 ? whole(Math.round(value)) : String(Number(value.toPrecision(digits)));
 }
 
-function duration(seconds) {
-  if (seconds < 120) return `${number(seconds)} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${number(seconds / 3600)} h`;
-}
-
-function byteSize(bytes) {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return `${number(bytes / 1000 ** power)} ${["bytes", "kB", "MB", "GB", "TB"][power]}`;
-}
-
 const percent = (share) => (share && share < 1e-4 ? "< 0.01%" : `${number(100 * share)}%`);
 const fromTo = (low, high) => `${number(low)} to ${number(high)}`;
 const listed = (parts) => new Intl.ListFormat("en-GB").format(parts);
