@@ -26,16 +26,20 @@ from byzmd.master.record.result import latest_model
 from byzmd.master.studies.validate import combine
 from byzmd.model import Model, load, table_schema
 
-_SUFFIXES = (".csv", ".tsv", ".parquet", ".txt", "")
-_OWN_HEADER = re.compile(r"(prediction|return|column[,\t]coefficient.*|asset[,\t]weight)([,\t].*)?")
-"""How the files that `save` writes begin."""
+_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": ",", "": ",", ".parquet": None}
+_OWN = r"prediction(\nprobability_.*)*|column(\ncoefficient.*)+"
+_OWN_OF_PORTFOLIO = r"return|asset\nweight"
+"""The columns that `save` writes besides the kept ones, a line each."""
 
 
-def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = None) -> pl.DataFrame:
+def predict(
+    folder: Path, file: Path, keep: list[str], encoding: str | None, out: Path | None
+) -> pl.DataFrame:
     """The predictions for a file, then the columns to `keep`."""
     stored = latest_model(folder)
     model, schema = Model(stored), table_schema(stored)
     table = read_table(file, [column.name for column in schema.columns], encoding)
+    _check_out(out, folder, model, table)
     if schema.target is None and (dates := date_column(table)):
         keep = [dates, *keep]
     kept = {cells.name: cells for cells in map(table.usable, keep)}
@@ -58,9 +62,9 @@ def predict(folder: Path, file: Path, keep: list[str], encoding: str | None = No
     return pl.DataFrame(columns)
 
 
-def describe(folder: Path) -> pl.DataFrame:
+def describe(folder: Path, out: Path | None) -> pl.DataFrame:
     """The model's coefficients by column, or a portfolio's weights by asset."""
-    model = load(folder)
+    _check_out(out, folder, model := load(folder), None)
     if model.problem == "portfolio":
         return pl.DataFrame(list(model.coefficients.items()), ["asset", "weight"], orient="row")
     names, values = zip(*model.coefficients.items(), ("(intercept)", model.intercept), strict=True)
@@ -70,39 +74,43 @@ def describe(folder: Path) -> pl.DataFrame:
     return pl.DataFrame({"column": names, **by_class})
 
 
-def check_out(out: Path, folder: Path, file: Path | None) -> None:
-    """Only earlier predictions may be replaced: any other file could be the only copy."""
-    if out.suffix.lower() not in _SUFFIXES:
+def _check_out(out: Path | None, folder: Path, model: Model, table: Table | None) -> None:
+    """Only what can be written again may be replaced: anything else could be the only copy."""
+    if out and out.suffix.lower() not in _SEPARATORS:
         raise InputError(f"--out {out} should end in .csv, .tsv or .parquet")
-    if not out.exists() or (out.is_file() and not out.stat().st_size):
+    if not (out and out.exists()) or (out.is_file() and not out.stat().st_size):
         return
     job = read_stored_job(folder / JOB) if (folder / JOB).is_file() else {}
-    tables = [Path(path) for path in (file, job.get("data"), job.get("test_data")) if path]
-    is_read = any(path.exists() and out.samefile(path) for path in tables)
-    if is_read or not out.is_file() or not _OWN_HEADER.fullmatch(_header(out)):
+    inputs = table and table.source, *map(job.get, ("data", "test_data", "trusted_data"))
+    is_read = any(path and Path(str(path)).exists() and out.samefile(str(path)) for path in inputs)
+    form = _OWN_OF_PORTFOLIO if model.problem == "portfolio" else _OWN
+    if is_read or not out.is_file() or not _has_form(out, form, table or ()):
         raise InputError(
-            f"--out {out} would replace something other than earlier predictions; "
-            "choose another name"
+            f"--out {out} would replace something other than earlier predictions, such as a "
+            "column or a note that was added to them; choose another name"
         )
 
 
-def _header(path: Path) -> str:
-    try:
-        if path.suffix.lower() == ".parquet":
-            return ",".join(pl.read_parquet_schema(path))
-        with path.open(encoding="utf-8-sig") as file:
-            return file.readline(1000).rstrip("\n")
-    except (OSError, ValueError, pl.exceptions.PolarsError):
-        return ""
+def _has_form(path: Path, form: str, kept: Table | tuple[()]) -> bool:
+    """Whether the columns besides those that could be `kept` are of that form, and full."""
+    with suppress(OSError, ValueError, pl.exceptions.PolarsError):
+        if separator := _SEPARATORS[path.suffix.lower()]:
+            old = pl.scan_csv(path, separator=separator, infer_schema=False, glob=False)
+        else:
+            old = pl.scan_parquet(path, glob=False)
+        first, *rest = old.collect_schema()
+        own = [first, *(x for x in rest if x.removeprefix("'").removeprefix("input_") not in kept)]
+        if re.fullmatch(form, "\n".join(own)):
+            return not any(cells.has_nulls() for cells in old.collect()[own])
+    return False
 
 
 def save(frame: pl.DataFrame, path: Path) -> None:
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
+    if separator := _SEPARATORS[path.suffix.lower()]:
+        replace_text(path, delimited(frame, separator))
+    else:
         with replacing(path) as draft, draft.open("wb") as file:
             frame.write_parquet(file)
-    else:
-        replace_text(path, delimited(frame, "\t" if suffix == ".tsv" else ","))
 
 
 def _outputs(model: Model, table: Table) -> dict[str, pl.Series]:

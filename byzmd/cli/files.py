@@ -33,12 +33,10 @@ def predict(
         raise InputError("--json prints, and --out writes a file: give one of them")
     if keep and not file:
         raise InputError("--keep copies a column of FILE, and there is no FILE")
-    if out:
-        predictions.check_out(out, folder, file)
     if file:
-        frame = predictions.predict(folder, file, keep or [], encoding)
+        frame = predictions.predict(folder, file, keep or [], encoding, out)
     else:
-        frame = predictions.describe(folder)
+        frame = predictions.describe(folder, out)
     if out:
         predictions.save(frame, out)
         return

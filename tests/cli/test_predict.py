@@ -111,6 +111,32 @@ def test_only_earlier_predictions_are_replaced(run, tmp_path):
     assert len(pl.read_parquet(tmp_path / "p.parquet")) == 300
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "prediction,probability_sick,probability_well,reviewed by\nsick,0.9,0.1,north\n",
+        "prediction,probability_sick,probability_well\nsick,0.9,0.1\nall checked\n",
+        "prediction,probability_sick,probability_well\nsick,0.9,0.1,call back\n",
+        "prediction,actual\n1,0\n",
+        "return,risk\n0.1,0.2\n",
+        "asset,weight\ngold,1\n",
+    ],
+)
+def test_a_users_own_file_that_only_starts_like_predictions_stays(run, tmp_path, text):
+    with pytest.raises(byzmd.InputError, match="would replace"):
+        predict_here(run[0], run[1], out := save(text, tmp_path / "p.csv"), None, None, False)
+    assert out.read_text() == text
+
+
+@pytest.mark.parametrize("name", ["p[1].csv", "p[1].parquet"])
+def test_a_kept_column_is_replaced_only_while_the_table_has_it(run, tmp_path, name):
+    new = save(patients(5).with_columns(pl.lit("a").alias("=ward")), tmp_path / "new.csv")
+    for keep in ["=ward", "age"], ["=ward"]:
+        predict_here(run[0], new, tmp_path / name, keep, None, False)
+    with pytest.raises(byzmd.InputError, match="would replace"):
+        predict_here(run[0], run[1], tmp_path / name, None, None, False)
+
+
 @pytest.mark.parametrize("json_too", [False, True])
 def test_control_characters_are_spelled_out(run, tmp_path, capsys, json_too):
     note = "\x1b[31mred\x07\x9b2J"
