@@ -30,15 +30,17 @@ _CELL_BYTES = 4
 """What a cell counts as, in how far a file inflates."""
 
 
-def check_size(source: Path | str, packed: int | None, rows: int, columns: int) -> None:
-    """Refuse a table before its cells take up memory. `packed` is the size of its file."""
+def check_size(
+    source: Path | str, packed: int | None, rows: int, columns: int, text: int = 0
+) -> None:
+    """Refuse a table before its cells take up memory, by the bytes of its file and a row's text."""
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise InputError(
             f"{source}: {rows:,} rows of {columns:,} columns; a table has at most "
             f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
         )
     if packed is not None:
-        check_inflation(source, packed, _CELL_BYTES * rows * columns)
+        check_inflation(source, packed, rows * max(_CELL_BYTES * columns, text))
 
 
 def check_inflation(path: Path | str, packed: int, inflated: int) -> None:

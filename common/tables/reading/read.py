@@ -147,13 +147,22 @@ def _package(path: Path, content: bytes, form: str, encoding: str | None) -> Gri
     # A damaged file raises errors of many kinds.
     with InputError.guard(f"{path}: cannot be read as a {maker} file:", Exception):
         _, about = read(io.BytesIO(content), metadataonly=True, encoding=encoding, **options)
-        check_size(path, len(content), about.number_rows or 0, about.number_columns)
-        most = MAX_CELLS // about.number_columns + 1  # Not every file states its rows.
+        size, width, text = len(content), about.number_columns, _text_bytes(content, about)
+        check_size(path, size, about.number_rows or 0, width, text)
+        # Not every file states its rows.
+        most = min(MAX_CELLS // width, inflation_limit(size) // (text or 1)) + 1
         frame, about = read(io.BytesIO(content), row_limit=most, encoding=encoding, **options)
-        check_size(path, len(content), *frame.shape)
+        check_size(path, size, len(frame), width, text)
         labels = about.value_labels
         catalogs = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
         if form == "sas7bdat" and (catalog := next(filter(Path.is_file, catalogs), None)):
             labels = pyreadstat.read_sas7bcat(catalog, encoding, "polars")[1].value_labels
     meanings = {name: labels.get(one, {}) for name, one in about.variable_to_label.items()}
     return Grid(frame.columns, frame, meanings=meanings)
+
+
+def _text_bytes(content: bytes, about: Any) -> int:
+    """The most in a row. Stata's long texts have no width, and many rows can share one."""
+    shared = re.finditer(rb"[^\0]+", content.partition(b"<strls>")[2])
+    longest, kinds = max((len(one[0]) for one in shared), default=0), about.readstat_variable_types
+    return sum(about.variable_storage_width[x] or longest for x in kinds if kinds[x] == "string")

@@ -46,6 +46,31 @@ def test_a_sas_transport_file_is_read_and_a_damaged_one_named(tmp_path, version)
         read_table(save((tmp_path / "t").read_bytes()[:300], tmp_path / "t"))
 
 
+@pytest.mark.parametrize("form", ["sav", "sav that hides its rows", "dta"])
+def test_long_texts_that_would_fill_the_memory_are_refused_unread(tmp_path, monkeypatch, form):
+    path, name = tmp_path / "t", form[:3]
+    write, read = getattr(pyreadstat, f"write_{name}"), getattr(pyreadstat, f"read_{name}")
+    options = {"compress": True} if name == "sav" else {"version": 15}
+    write(pl.DataFrame({"note": ["x" * 30_000] * 3}), path, **options)
+    assert read_table(path).text("note").to_list() == ["x" * 30_000] * 3
+
+    write(pl.DataFrame({"note": ["x" * 30_000] * 1500}), path, **options)
+    if "hides" in form:
+        save(path.read_bytes()[:80] + b"\xff" * 4 + path.read_bytes()[84:], path)
+    rows = []
+
+    def counting(*arguments, **keys):
+        frame, about = read(*arguments, **keys)
+        rows.append(len(frame))
+        return frame, about
+
+    monkeypatch.setattr(pyreadstat, f"read_{name}", counting)
+    monkeypatch.setattr("byzmd.common.tables.limits.MAX_BYTES", 2**20)
+    with pytest.raises(InputError, match="inflates to over 1 MiB"):
+        read_table(path)
+    assert sum(rows) == ("hides" in form) * (2**20 // 30_000 + 1)
+
+
 def sheet_of(path, rows, merged=(), hidden=()):
     book = openpyxl.Workbook()
     for row in rows:
