@@ -74,7 +74,7 @@ items:
             - &runs {name: runs, persistentVolumeClaim: {claimName: byzmd-runs}}
             - &tmp {name: tmp, emptyDir: {}}
 
-  # Of the secret with all the invites, a pod mounts only its own: JOB-INDEX.invite.
+  # Of the secret with all the invites, a pod mounts only its own, by the JOB_COMPLETION_INDEX that Kubernetes sets.
   - apiVersion: batch/v1
     kind: Job
     metadata: {name: worker}
@@ -107,14 +107,11 @@ items:
                 - {name: XDG_STATE_HOME, value: /state}
                 - name: JOB
                   valueFrom: {fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}}
-                - name: INDEX
-                  valueFrom:
-                    fieldRef: {fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']"}
               resources: {requests: {cpu: 50m, memory: 128Mi}}
               securityContext: *confined
               volumeMounts:
-                - {name: invites, mountPath: /invite, subPathExpr: $(JOB)-$(INDEX).invite, readOnly: true}
-                - {name: state, mountPath: /state, subPathExpr: $(JOB)-$(INDEX)}
+                - {name: invites, mountPath: /invite, subPathExpr: $(JOB)-$(JOB_COMPLETION_INDEX).invite, readOnly: true}
+                - {name: state, mountPath: /state, subPathExpr: $(JOB)-$(JOB_COMPLETION_INDEX)}
                 - {name: tmp, mountPath: /tmp}
           volumes:
             - {name: invites, secret: {secretName: byzmd-invites, defaultMode: 288}}

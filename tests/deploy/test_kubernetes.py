@@ -54,7 +54,8 @@ def test_each_worker_has_a_lasting_state_folder_of_its_own(name):
     (volume,) = (one for one in pod["volumes"] if one["name"] == mount["name"])
     claims = [one["metadata"]["name"] for one in ITEMS if one["kind"] == "PersistentVolumeClaim"]
     assert volume["persistentVolumeClaim"]["claimName"] in claims
-    assert mount["subPathExpr"] == "$(JOB)-$(INDEX)"
+    assert mount["subPathExpr"] == "$(JOB)-$(JOB_COMPLETION_INDEX)"
+    assert JOBS[name]["completionMode"] == "Indexed"
 
 
 def test_the_job_waits_for_the_pods_that_start_and_has_seats_for_the_rest():
