@@ -32,18 +32,14 @@ def load(folder: str | PathLike[str], *, sort_classes: bool = False) -> "Model":
     `sort_classes` puts the classes in scikit-learn's order, where the run had another.
     """
     stored = latest_model(Path(folder))
-    return Model(_with_sorted_classes(stored) if sort_classes else stored)
-
-
-def _with_sorted_classes(stored: StoredModel) -> StoredModel:
-    schema = table_schema(stored)
-    if schema.target is None or schema.problem != "logistic":
-        return stored
+    schema = table_schema(stored) if sort_classes else None
+    if not (schema and schema.target and schema.problem == "logistic"):
+        return Model(stored)
     order = np.argsort(Model(stored).classes)
     target = replace(schema.target, categories=tuple(schema.classes[index] for index in order))
     lines = class_scores(stored.weights.reshape(-1, schema.width))[order]
     weights = lines[1] - lines[0] if len(order) == 2 else lines.ravel()
-    return replace(stored, weights=weights, schema=replace(schema, target=target).to_json())
+    return Model(replace(stored, weights=weights, schema=replace(schema, target=target).to_json()))
 
 
 def table_schema(stored: StoredModel) -> Schema:

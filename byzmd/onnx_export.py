@@ -5,11 +5,12 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
 
 from byzmd.common import VERSION, InputError
 from byzmd.common.problems.table import class_scores
@@ -31,7 +32,7 @@ def to_onnx(folder: Path) -> ModelProto:
     schema = table_schema(stored)
     if schema.target is None:
         raise InputError("a portfolio is only its weights, which `byzmd predict DIR` lists")
-    graph = _Graph()
+    graph = _Graph(GraphProto(name=f"byzmd {schema.problem}"))
     features = [graph.number(column) for column in schema.numbers]
     features += [indicator for column in schema.texts for indicator in graph.indicators(column)]
     classes, lines = Model(stored).classes, unscaled(stored)
@@ -46,30 +47,25 @@ def to_onnx(folder: Path) -> ModelProto:
     else:
         scores = graph.node("Exp", scores) if schema.problem == "cox" else scores
         graph.output(_PREDICTION, graph.node("Squeeze", scores, [1]), _FLOAT)
-    name = f"byzmd {schema.problem}"
-    nodes = helper.make_graph(graph.nodes, name, graph.inputs, graph.outputs, graph.constants)
-    model = helper.make_model(nodes, opset_imports=[helper.make_opsetid("", _OPSET)])
+    model = helper.make_model(graph.proto, opset_imports=[helper.make_opsetid("", _OPSET)])
     model.ir_version, model.producer_name, model.producer_version = _IR_VERSION, "byzmd", VERSION
     helper.set_model_props(model, {"target": schema.target.name, "classes": json.dumps(classes)})
     return model
 
 
+@dataclass
 class _Graph:
     """The inner names hold two spaces in a row, which a column's name never does."""
 
-    def __init__(self) -> None:
-        self.nodes: list[NodeProto] = []
-        self.constants: list[TensorProto] = []
-        self.inputs: list[ValueInfoProto] = []
-        self.outputs: list[ValueInfoProto] = []
+    proto: GraphProto
 
     def node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
         """An input is another node's name, or a constant."""
-        name = f"{operator}  {len(self.nodes)}"
+        name = f"{operator}  {len(self.proto.node)}"
         names = [x if isinstance(x, str) else f"{name} {at}" for at, x in enumerate(inputs)]
         pairs = (pair for pair in zip(inputs, names, strict=True) if not isinstance(pair[0], str))
-        self.constants += [numpy_helper.from_array(np.asarray(x), own) for x, own in pairs]
-        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
+        self.proto.initializer.extend(numpy_helper.from_array(np.asarray(x), n) for x, n in pairs)
+        self.proto.node.append(helper.make_node(operator, names, [name], **attributes))
         return name
 
     def number(self, column: Column) -> str:
@@ -87,12 +83,12 @@ class _Graph:
         return [self.node("Cast", match, to=_FLOAT) for match in matches]
 
     def output(self, name: str, value: str, kind: int, *width: int) -> None:
-        self.nodes.append(helper.make_node("Identity", [value], [name]))
-        self.outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *width]))
+        self.proto.node.append(helper.make_node("Identity", [value], [name]))
+        self.proto.output.append(helper.make_tensor_value_info(name, kind, ["rows", *width]))
 
     def _input(self, column: Column, kind: int) -> str:
         name = "input_" * (column.name in (_PREDICTION, _PROBABILITIES)) + column.name
-        self.inputs.append(helper.make_tensor_value_info(name, kind, ["rows"]))
+        self.proto.input.append(helper.make_tensor_value_info(name, kind, ["rows"]))
         return self.node("Unsqueeze", name, [1])
 
 

@@ -150,10 +150,8 @@ class Fleet:
 
 
 def _words(script: str) -> list[str]:
-    try:
+    with InputError.guard(f"cannot read --script {script!r}:", OSError, ValueError):
         return [script] if Path(script).is_file() else shlex.split(script)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read --script {script!r}: {error}") from None
 
 
 def _end(processes: Collection["subprocess.Popen[bytes]"]) -> None:

@@ -116,12 +116,9 @@ def _describe(progress: Record, with_metrics: bool) -> str:
     return "  ".join(parts + [f"{key}: {listed(progress[key], 4)}" for key in named])
 
 
-def constraint(one: Record) -> str:
-    return f"{printable(one['name'])}: {excess(one['value'])}, λ {number(one['multiplier'])}"
-
-
-def excess(value: float | None) -> str:
-    return "no value" if value is None else f"excess {number(value)}"
+def constraint(one: Record, verdict: str = "", source: str = "") -> str:
+    value = "no value" if one["value"] is None else f"excess {number(one['value'])}{source}"
+    return f"{printable(one['name'])}: {verdict}{value}, λ {number(one['multiplier'])}"
 
 
 def number(value: float | None) -> str:

@@ -98,11 +98,11 @@ def check(
     from byzmd.common.tables.inspection import inspect
     from byzmd.common.tables.reading.read import read_table
 
-    reports = inspect(read_table(file, [target] if target else [], encoding), target, ignore or [])
-    width = max((len(report.name) for report in reports), default=0)
-    for report in reports:
-        print(f"{printable(report.name):{width}}  {report.reading}", flush=True)
-    faults = [fault for report in reports for fault in report.faults]
+    table = read_table(file, [target] if target else [], encoding)
+    readings, faults = inspect(table, target, ignore or [])
+    width = max(map(len, readings), default=0)
+    for name, reading in readings.items():
+        print(f"{printable(name):{width}}  {reading}", flush=True)
     for fault in faults:
         log.warning("%s", fault)
     if faults:

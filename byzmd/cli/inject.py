@@ -10,7 +10,7 @@ import typer
 from byzmd.cli.credentials import find_operator
 from byzmd.cli.options import CLUSTER, INSECURE, argument, option, switch
 from byzmd.cli.worker import own_source
-from byzmd.common import InputError, Record, listed, log
+from byzmd.common import InputError, listed, log
 from byzmd.deploy import injection
 from byzmd.deploy.injection import Host
 from byzmd.deploy.processes import Processes
@@ -56,16 +56,12 @@ def inject(
             names = injection.withdraw(host, count)
             print(f"Removed {listed(names)}." if names else "No injected worker is there.")
         else:
-            _check(host.status(), count or 1, yes)
+            if warning := injection.danger(state := host.status(), count or 1):
+                log.warning("%s", warning)
+            injection.check_room(state, count or 1)
+            if warning and not yes and sys.stdin.isatty() and sys.stderr.isatty():
+                typer.confirm("Inject them all the same?", abort=True, err=True)
             given = {"attack": attack, "attack-from": attack_from, "data": data, "problem": problem}
             flags = [f"--{key}={value}" for key, value in given.items() if value]
             names = injection.inject(host, flags, count or 1)
             print(f"Injected {listed(names)}, with attack {attack}.")
-
-
-def _check(state: Record, count: int, yes: bool) -> None:
-    if warning := injection.danger(state, count):
-        log.warning("%s", warning)
-    injection.check_room(state, count)
-    if warning and not yes and sys.stdin.isatty() and sys.stderr.isatty():
-        typer.confirm("Inject them all the same?", abort=True, err=True)

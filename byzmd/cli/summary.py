@@ -5,8 +5,8 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from byzmd.cli.console import aligned, departure, excess, labelled, number, speed
-from byzmd.common import Record, listed, printable
+from byzmd.cli.console import aligned, constraint, departure, labelled, number, speed
+from byzmd.common import Record, listed
 from byzmd.master.page.tables import by_site, grid, metric_notes, most_spent
 
 MOST_REASONS = 20
@@ -83,10 +83,7 @@ def _sites(result: Record) -> list[str]:
 
 
 def _constraint(one: Record) -> str:
-    value = excess(one["value"])
-    if one["source"] == "workers" and one["value"] is not None:
-        value += " as the workers report"
     verdict = "met" if one["met"] else "NOT met"
     if one["met"] and one["value"] > 0:
         verdict += f" within {one['tolerance']:.2g}"
-    return f"{printable(one['name'])}: {verdict}, {value}, λ {number(one['multiplier'])}"
+    return constraint(one, f"{verdict}, ", " as the workers report" * (one["source"] == "workers"))

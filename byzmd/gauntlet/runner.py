@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import joblib
@@ -77,19 +78,16 @@ def run_job(job: Job) -> Outcome:
         with np.errstate(all="ignore"), contextlib.redirect_stdout(sys.stderr):
             plain = job.model_copy(update=NO_CONTEST)
             result = simulate(job, _shards(plain, job_key(plain)))
+        excluded, attackers = set(result["excluded"]), set(result["byzantine"])
+        wronged = (excluded | set(result["lifted"])) - attackers
+        outcome = Outcome("ok", result["metrics"], len(wronged), len(excluded & attackers))
     except ToleranceError as error:
-        return Outcome("n/a", message=str(error).partition(": ")[0])  # Less its advice.
+        outcome = Outcome("n/a", message=str(error).partition(": ")[0])  # Less its advice.
     except RunError as error:
-        return Outcome("failed", seconds=_since(began), message=str(error))
+        outcome = Outcome("failed", message=str(error))
     finally:
         log.setLevel(level)
-    excluded, attackers = set(result["excluded"]), set(result["byzantine"])
-    wronged = (excluded | set(result["lifted"])) - attackers
-    return Outcome("ok", result["metrics"], len(wronged), len(excluded & attackers), _since(began))
-
-
-def _since(began: float) -> float:
-    return round(time.process_time() - began, 3)
+    return replace(outcome, seconds=round(time.process_time() - began, 3))
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
@@ -114,14 +114,6 @@ def check_ca(ca: Pair, where: str) -> None:
         raise InputError(f"{where} is no CA: its certificate may not sign others")
     if fault := out_of_date(ca.certificate):
         raise InputError(f"{where}: the CA's certificate {fault}")
-
-
-def is_signed_by(certificate: x509.Certificate, ca: x509.Certificate) -> bool:
-    try:
-        certificate.verify_directly_issued_by(ca)
-    except (ValueError, TypeError, InvalidSignature):
-        return False
-    return True
 
 
 def validity(certificate: x509.Certificate) -> Validity:

@@ -7,6 +7,7 @@ from typing import Self
 
 import grpc
 import tomli_w
+from cryptography.exceptions import InvalidSignature
 
 from byzmd.common import InputError
 from byzmd.common.credentials import certificates
@@ -38,8 +39,10 @@ class Invite:
         split_address(fields["address"])
         authorities = certificates.parse_chain(fields["ca"], f"{path}, ca")
         bearer = Pair.parse(fields["certificate"], fields["key"], str(path))
-        if not any(certificates.is_signed_by(bearer.certificate, ca) for ca in authorities):
-            raise InputError(f"{path}: the certificate is foreign: the invite's CA did not sign it")
+        signer = max(authorities, key=lambda ca: ca.subject == bearer.certificate.issuer)
+        foreign = f"{path}: the certificate is foreign: the invite's CA did not sign it"
+        with InputError.guard(foreign, ValueError, TypeError, InvalidSignature):
+            bearer.certificate.verify_directly_issued_by(signer)
         return cls(fields["address"].strip(), fields["ca"], bearer)
 
     @property

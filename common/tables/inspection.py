@@ -1,7 +1,5 @@
 """The checks of one table that need no other site, for `byzmd check`."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from byzmd.common import InputError
@@ -14,28 +12,22 @@ from byzmd.common.tables.schema import features, survey
 _SHOWN_VALUES = 4
 
 
-class ColumnReport(NamedTuple):
-    name: str
-    reading: str
-    """How the column is read, for a person to compare with what the other sites have."""
-    faults: list[str]
-
-
-def inspect(table: Table, target: str | None, ignore: list[str]) -> list[ColumnReport]:
-    """A report on the target, if there is one, and on each column that could be a feature."""
+def inspect(
+    table: Table, target: str | None, ignore: list[str]
+) -> tuple[dict[str, str], list[str]]:
+    """How the target and each column that could be a feature are read, and what looks wrong."""
     targets = [table.cells(target).name] if target else []
     names = features.candidates(table, [*targets, *(table.cells(name).name for name in ignore)])
-    reports = []
+    readings, faults = {}, []
     for name in (*targets, *names):
         try:
-            reading, complaints = _read(table, name, name in targets)
-            faults = [f"{table.source}: column {quote(name)} {text}" for text in complaints]
+            readings[name], complaints = _read(table, name, name in targets)
+            faults += [f"{table.source}: column {quote(name)} {text}" for text in complaints]
         except InputError as error:
-            reading, faults, names = "cannot be read", [str(error)], []
-        reports.append(ColumnReport(name, reading, faults))
+            readings[name], faults, names = "cannot be read", [*faults, str(error)], []
     if targets and names and (fault := features.rows_apart(table, targets[0], names)):
-        reports[0].faults.append(str(fault))
-    return reports
+        faults.insert(0, str(fault))
+    return readings, faults
 
 
 def _read(table: Table, name: str, is_target: bool) -> tuple[str, list[str]]:

@@ -11,6 +11,7 @@ from byzmd.common.privacy.randomness import derive, keyed_rng
 from byzmd.common.tables.names import key
 from byzmd.common.tables.private import PrivateSummary
 from byzmd.common.tables.reading.numerals import Kind
+from byzmd.common.tables.reading.returns import date_column
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.rows.encode import doubts, encode, encode_features, encode_target
@@ -38,7 +39,14 @@ class LocalTable:
     @functools.cached_property
     def kinds(self) -> dict[str, Kind]:
         """Of the columns that could be features or assets."""
-        return features.kinds(self.own, self._settings)
+        own, settings = self.own, self._settings
+        if settings.name == "portfolio":
+            names = features.candidates(own, [*settings.ignore, date_column(own) or ""])
+            return {name: own.kind(name) for name in names}
+        names = features.candidates(own, [*settings.ignore, settings.target])
+        if settings.target and (fault := features.rows_apart(own, settings.target, names)):
+            raise fault
+        return {name: features.kind_of(own, name) for name in names}
 
     @functools.cached_property
     def usable(self) -> Mask:

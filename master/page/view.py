@@ -53,7 +53,7 @@ def run_view(run: Run) -> Record:
         "job": {key: getattr(job, key) for key in SETTINGS}
         | {key: without_folders(getattr(job, key)) for key in ("problem", "defense", "attack")}
         | {"attackers": job.worker_names[job.workers - job.byzantine :]},
-        "notices": held + _omissions(run),
+        "notices": [*held, *_omissions(run)],
         "warnings": len(held),
         "metrics": [
             {"name": name, **_curve(run.metrics.get(name, Curve()))}
@@ -139,16 +139,13 @@ def _cells(counts: dict[str, Array]) -> Array:
     return cells
 
 
-def _omissions(run: Run) -> list[str]:
-    """What the page leaves out."""
-    notices = []
+def _omissions(run: Run) -> Iterator[str]:
     if damaged := sum(tail.damaged for tail in run.tails):
-        notices.append(f"damaged lines in the run's logs were skipped: {damaged:,}")
+        yield f"damaged lines in the run's logs were skipped: {damaged:,}"
     if len(run.constraints) > MOST_CONSTRAINTS:
-        notices.append(f"only the {MOST_CONSTRAINTS} constraints with the highest λ are charted")
+        yield f"only the {MOST_CONSTRAINTS} constraints with the highest λ are charted"
     if run.members.overflowed:
-        notices.append(f"only the first {len(run.members):,} workers that joined are shown")
-    return notices
+        yield f"only the first {len(run.members):,} workers that joined are shown"
 
 
 def without_folders(spec: str | None) -> str | None:

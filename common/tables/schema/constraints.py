@@ -80,9 +80,6 @@ def _parse(text: str, problem: str) -> Constraint:
     require(wanted == ">=" or limit >= 0, "number", f"a {measure} is never below 0")
     hint = "write decimals with a point" if parts["rest"][:1] == "," else "repeat the flag for more"
     require(not parts["rest"], "rest", f"expected the end; {hint}")
-    column, value = (_unquoted((parts[part] or "").strip()) for part in ("column", "value"))
+    tokens = ((parts[part] or "").strip() for part in ("column", "value"))
+    column, value = (token[1:-1] if re.fullmatch(_QUOTED, token) else token for token in tokens)
     return Constraint(text, measure, limit, column or None, value)
-
-
-def _unquoted(token: str) -> str:
-    return token[1:-1] if re.fullmatch(_QUOTED, token) else token

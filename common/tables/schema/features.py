@@ -6,12 +6,10 @@ from contextlib import suppress
 import polars as pl
 
 from byzmd.common import Array, InputError, log
-from byzmd.common.brief import ProblemSettings
 from byzmd.common.tables.limits import MOST_GRADES
 from byzmd.common.tables.names import ID_NAME, key, listing, quote
 from byzmd.common.tables.reading import numerals
 from byzmd.common.tables.reading.numerals import SAMPLE, Kind
-from byzmd.common.tables.reading.returns import date_column
 from byzmd.common.tables.reading.table import Table
 from byzmd.common.tables.schema.survey import FEW, RARE, tally
 
@@ -44,17 +42,6 @@ _MISSING_REPEATS = 10
 """Whole numbers are ids if none repeats, where chance would have repeated so many."""
 _DATED = 0.9
 """The share of a column's values that must spell a date."""
-
-
-def kinds(table: Table, settings: ProblemSettings) -> dict[str, Kind]:
-    """The columns that could be features or assets."""
-    if settings.name == "portfolio":
-        names = candidates(table, [*settings.ignore, date_column(table) or ""])
-        return {name: table.kind(name) for name in names}
-    names = candidates(table, [*settings.ignore, settings.target])
-    if settings.target and (fault := rows_apart(table, settings.target, names)):
-        raise fault
-    return {name: kind_of(table, name) for name in names}
 
 
 def candidates(table: Table, others: list[str]) -> list[str]:

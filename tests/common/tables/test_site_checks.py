@@ -209,9 +209,9 @@ def test_a_code_is_told_from_a_real_value(values, code):
 )  # fmt: skip
 def test_a_site_can_check_its_own_file(tmp_path, fault):
     table = read_table(save(hospitals(2, fault)[1], tmp_path / "t.csv"))
-    found = {one.name: one.faults for one in inspect(table, "label", []) if one.faults}
-    assert list(found) == ([FAULTS[fault][0]] if fault else [])
-    assert all(FAULTS[fault][2] in text for (text,) in found.values())
+    _, found = inspect(table, "label", [])
+    assert len(found) == bool(fault)
+    assert all(repr(FAULTS[fault][0]) in text and FAULTS[fault][2] in text for text in found)
 
 
 def test_rows_weigh_the_scaling_as_if_they_were_pooled(check):

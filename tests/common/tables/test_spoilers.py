@@ -127,7 +127,7 @@ def test_forms_on_rows_of_their_own_stop_the_run_and_the_check(tmp_path):
     path = save(pl.concat([BASE.drop("cost"), BASE.select("cost")], how="diagonal"), tmp_path / "t")
     with pytest.raises(InputError, match="'cost' have values only in rows with no 'label'"):
         deal(job(path))
-    assert "rows of their own" in inspect(read_table(path), "label", [])[0].faults[0]
+    assert "rows of their own" in inspect(read_table(path), "label", [])[1][0]
     assert len(deal(job(path, ignore="cost")).schema.columns) == 1
 
 
