@@ -1,35 +1,16 @@
 """Statistics of an n × d matrix that stay finite near float32's ends and copy it only in blocks."""
 
-import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
 
 from byzmd.common import LARGEST, Array
 
-T = TypeVar("T")
-
 BLOCK_VALUES = 1 << 16
 """A block of this many values stays in the processor's cache."""
-BAND_VALUES = 1 << 20
-"""A band of fewer values is done before a thread has started."""
-MOST_BANDS = 4
-"""More threads than this only wait for the memory."""
 REMNANT, REMNANT_PERIOD = 1e-27, 32
 """At β = 0.9 a float32 momentum takes 240 rounds from here to become subnormal, so a sweep in so
 many rounds is enough."""
-
-
-def over_bands(rows: Array, work: Callable[[slice], T]) -> list[T]:
-    """Do `work` on a few bands of columns at once. The bands are the same on every machine."""
-    count = min(MOST_BANDS, rows.size // (2 * BAND_VALUES) * 2)
-    if not count:
-        return [work(slice(0, rows.shape[1]))]
-    edges = [rows.shape[1] * index // count for index in range(count + 1)]
-    with ThreadPoolExecutor(min(count, os.cpu_count() or 1)) as pool:
-        return list(pool.map(work, map(slice, edges, edges[1:])))
 
 
 def column_blocks(rows: Array) -> Iterator[slice]:
@@ -37,19 +18,12 @@ def column_blocks(rows: Array) -> Iterator[slice]:
     return (slice(start, start + width) for start in range(0, rows.shape[1], width))
 
 
+@np.errstate(over="ignore")
 def blend(shares: Array, rows: Array) -> Array:
     """`shares @ rows`, for shares that add up to at most 1."""
-    mixed = np.empty((*shares.shape[:-1], rows.shape[1]), rows.dtype)
-    factors = shares.astype(rows.dtype)
-
-    def mix(band: slice) -> None:
-        with np.errstate(over="ignore"):
-            part = np.matmul(factors, rows[:, band], out=mixed[..., band])
-        # Rounding can carry a mean of the largest float32 values over the end.
-        part.clip(-LARGEST, LARGEST, out=part)
-
-    over_bands(rows, mix)
-    return mixed
+    mixed: Array = shares.astype(rows.dtype) @ rows
+    # Rounding can carry a mean of the largest float32 values over the end.
+    return mixed if np.vdot(mixed, mixed) <= LARGEST else mixed.clip(-LARGEST, LARGEST)
 
 
 def gram(rows: Array, about: int | None = None) -> Array:

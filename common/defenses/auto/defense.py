@@ -154,7 +154,7 @@ class Auto:
         size, turns = self._momenta.size, np.zeros(len(rows))  # A pass for turns only on suspicion.
         loud = size[~self._standing.excluded].max(initial=0) > 4 * majority.median(size)
         if loud or course.rounds == 2 or (course.rounds < reversal.EARLY and losses.bend.min() < 0):
-            before = passes.survey(self._momenta.momenta, point, (centre,), columns)[1]
+            before = passes.survey(self._momenta.momenta, point, (centre,) * 3, columns)[1]
             turns = leads - scales * before
             rises -= turns / 2 * (course.rounds == 2)  # The first step is long, so both ends count.
         losses.follow(climbs, rises, course.rounds, majority)

@@ -1,20 +1,61 @@
-/* `passes.advance` for float32 in one sweep over the memory. It is optional: without a compiler the
- * NumPy loop there does the same, and a test holds this one to it. */
+/* The passes of passes.py for float32, each in one sweep over the memory. This is optional: without
+ * a compiler the NumPy loops there do the same, and a test holds these to them. */
 
 #define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
 enum {
     LANES = 8,   /* Floats in a vector register. */
     WIDTH = 512, /* Columns in a block, which is multiplied while it is in the cache. */
-    FEW = 12, NARROW = 128, /* With few seats memory is the limit, and narrow blocks hide its wait. */
     PITCH = WIDTH + 2 * LANES, /* So that the rows of a block don't compete for one cache set. */
     TALL = 4, WIDE = 2,        /* A tile of products: its sums and factors fit in 16 registers. */
+    ORIGINS = 3,
 };
 
 typedef float vector __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 #define INLINE static inline __attribute__((always_inline))
 #define AT(pointer) (*(vector *)(pointer))
+#define TOTAL(s) (((s[0] + s[4]) + (s[1] + s[5])) + ((s[2] + s[6]) + (s[3] + s[7])))
+
+/* NAME_fastest is NAME, with the widest instructions that this processor has. */
+#ifdef __x86_64__
+#define FASTEST(name, Job) \
+    __attribute__((target("avx2,fma"))) static void name##_avx2(const Job *j) { name(j); } \
+    static void name##_fastest(const Job *j) { \
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? name##_avx2(j) : name(j); \
+    }
+#else
+#define FASTEST(name, Job) static void name##_fastest(const Job *j) { name(j); }
+#endif
+
+typedef struct {
+    const float *rows, *point, *origins[ORIGINS];
+    double *sums;
+    Py_ssize_t seats, dim;
+} Survey;
+
+INLINE void measure(const Survey *s) {
+    for (Py_ssize_t start = 0; start < s->dim; start += WIDTH)
+        for (Py_ssize_t seat = 0; seat < s->seats; seat++) {
+            const float *row = s->rows + seat * s->dim;
+            Py_ssize_t k = start, stop = start + WIDTH < s->dim ? start + WIDTH : s->dim;
+            vector sums[1 + ORIGINS] = {0};
+            for (; k + LANES <= stop; k += LANES) {
+                __builtin_prefetch(row + k + WIDTH, 0, 2);
+                sums[0] += AT(row + k) * AT(row + k);
+                for (int i = 0; i < ORIGINS; i++)
+                    sums[1 + i] += AT(row + k) * (AT(s->point + k) - AT(s->origins[i] + k));
+            }
+            for (int i = 0; i <= ORIGINS; i++) {
+                double *total = s->sums + i * s->seats + seat;
+                *total += TOTAL(sums[i]);
+                for (Py_ssize_t j = k; j < stop; j++)
+                    *total += row[j] * (i ? s->point[j] - s->origins[i - 1][j] : row[j]);
+            }
+        }
+}
+FASTEST(measure, Survey)
 
 typedef struct {
     float *momenta;
@@ -36,26 +77,22 @@ INLINE void multiply(const float *block, Py_ssize_t seats, Py_ssize_t width, dou
                         sums[i][j] += AT(a + i * PITCH + k) * AT(b + j * PITCH + k);
             for (int i = 0; i < TALL; i++)
                 for (int j = 0; j < WIDE; j++)
-                    if (top + i < seats && left + j <= top + i) {
-                        vector s = sums[i][j];
-                        total[(top + i) * seats + left + j] +=
-                            ((s[0] + s[4]) + (s[1] + s[5])) + ((s[2] + s[6]) + (s[3] + s[7]));
-                    }
+                    if (top + i < seats && left + j <= top + i)
+                        total[(top + i) * seats + left + j] += TOTAL(sums[i][j]);
         }
 }
 
 INLINE void sweep(const Work *w) {
-    Py_ssize_t stride = w->seats <= FEW ? NARROW : WIDTH;
-    for (Py_ssize_t start = w->first; start < w->stop; start += stride) {
-        Py_ssize_t width = w->stop - start < stride ? w->stop - start : stride;
+    for (Py_ssize_t start = w->first; start < w->stop; start += WIDTH) {
+        Py_ssize_t width = w->stop - start < WIDTH ? w->stop - start : WIDTH;
         Py_ssize_t whole = width / LANES * LANES, padded = (width + LANES - 1) / LANES * LANES;
         for (Py_ssize_t seat = 0; seat < w->seats; seat++) {
             float *momentum = w->momenta + seat * w->dim + start, rate = w->rates[seat];
             float *change = w->changes + seat * PITCH, *moved = w->moved + seat * PITCH;
             const float *row = w->rows + seat * w->dim + start;
             for (Py_ssize_t k = 0; k < whole; k += LANES) {
-                __builtin_prefetch(row + k + stride);
-                __builtin_prefetch(momentum + k + stride, 1);
+                __builtin_prefetch(row + k + WIDTH);
+                __builtin_prefetch(momentum + k + WIDTH, 1);
                 vector old = AT(momentum + k), step = AT(row + k) - old;
                 AT(change + k) = step;
                 AT(momentum + k) = AT(moved + k) = old + rate * step;
@@ -75,52 +112,49 @@ INLINE void sweep(const Work *w) {
             w->surprises[j * w->seats + i] = w->surprises[i * w->seats + j];
         }
 }
+FASTEST(sweep, Work)
 
-#ifdef __x86_64__
-__attribute__((target("avx2,fma"))) static void sweep_avx2(const Work *w) { sweep(w); }
-#endif
+/* An argument "y#" is the memory of a contiguous array, which need not be released. */
+static PyObject *misfit(void) { return PyErr_Format(PyExc_ValueError, "the sizes do not fit"); }
 
-static void sweep_fastest(const Work *w) {
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        sweep_avx2(w);
-        return;
-    }
-#endif
-    sweep(w);
+static PyObject *survey(PyObject *module, PyObject *arguments) {
+    Survey s;
+    Py_ssize_t rows, point, a, b, c, sums;
+    if (!PyArg_ParseTuple(arguments, "y#y#(y#y#y#)y#", &s.rows, &rows, &s.point, &point, s.origins,
+                          &a, s.origins + 1, &b, s.origins + 2, &c, &s.sums, &sums))
+        return NULL;
+    s.seats = sums / sizeof(double) / (1 + ORIGINS), s.dim = point / sizeof(float);
+    if (rows != s.seats * point || a != point || b != point || c != point) return misfit();
+    Py_BEGIN_ALLOW_THREADS
+    measure_fastest(&s);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
 }
 
 static PyObject *advance(PyObject *module, PyObject *arguments) {
-    Py_buffer momenta, rows, rates, totals;
-    Py_ssize_t first, stop;
-    if (!PyArg_ParseTuple(arguments, "w*y*y*w*nn", &momenta, &rows, &rates, &totals, &first, &stop))
+    Work w;
+    Py_ssize_t momenta, rows, rates, totals;
+    if (!PyArg_ParseTuple(arguments, "y#y#y#y#nn", &w.momenta, &momenta, &w.rows, &rows, &w.rates,
+                          &rates, &w.products, &totals, &w.first, &w.stop))
         return NULL;
-    Py_ssize_t seats = rates.len / sizeof(float), block = (seats + TALL - 1) / TALL * TALL * PITCH;
-    float *scratch = NULL;
-    if (!seats || rows.len != momenta.len || rows.len % rates.len ||
-        first < 0 || stop > rows.len / rates.len ||
-        totals.len != 2 * seats * seats * (Py_ssize_t)sizeof(double))
-        PyErr_SetString(PyExc_ValueError, "the arrays' sizes do not fit each other");
-    else if (!(scratch = PyMem_Calloc(2 * block + 2 * LANES, sizeof(float))))
-        PyErr_NoMemory();
-    else {
-        double *sums = totals.buf;
-        float *aligned = (float *)(((uintptr_t)scratch + 63) & ~(uintptr_t)63);
-        Work work = {momenta.buf, rows.buf, rates.buf, sums, sums + seats * seats,
-                     aligned, aligned + block, seats, rows.len / rates.len, first, stop};
-        Py_BEGIN_ALLOW_THREADS
-        sweep_fastest(&work);
-        Py_END_ALLOW_THREADS
-        PyMem_Free(scratch);
-    }
-    PyBuffer_Release(&momenta);
-    PyBuffer_Release(&rows);
-    PyBuffer_Release(&rates);
-    PyBuffer_Release(&totals);
-    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    w.seats = rates / sizeof(float);
+    if (!w.seats || rows != momenta || rows % rates || w.first < 0 || w.stop > rows / rates ||
+        totals != 2 * w.seats * w.seats * (Py_ssize_t)sizeof(double))
+        return misfit();
+    Py_ssize_t block = (w.seats + TALL - 1) / TALL * TALL * PITCH;
+    float *scratch = PyMem_Calloc(2 * block + 2 * LANES, sizeof(float));
+    if (!scratch) return PyErr_NoMemory();
+    w.changes = (float *)(((uintptr_t)scratch + 63) & ~(uintptr_t)63), w.moved = w.changes + block;
+    w.dim = rows / rates, w.surprises = w.products + w.seats * w.seats;
+    Py_BEGIN_ALLOW_THREADS
+    sweep_fastest(&w);
+    Py_END_ALLOW_THREADS
+    PyMem_Free(scratch);
+    Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {{"advance", advance, METH_VARARGS, NULL}, {NULL}};
+static PyMethodDef methods[] = {
+    {"survey", survey, METH_VARARGS}, {"advance", advance, METH_VARARGS}, {NULL}};
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kernel", NULL, 0, methods};
 
 PyMODINIT_FUNC PyInit_kernel(void) { return PyModule_Create(&definition); }

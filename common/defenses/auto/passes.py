@@ -1,14 +1,14 @@
 """The two passes over the m × d reports. Their results add up over blocks of columns."""
 
-import functools
 import importlib
+import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
 
 from byzmd.common import Array, Columns, Mask
 from byzmd.common.arrays import SAFE_SQUARES
-from byzmd.common.defenses.rowwise import over_bands
 
 kernel = None
 with suppress(ImportError):  # It may have been installed without a C compiler.
@@ -18,29 +18,38 @@ KERNEL_SEATS = 64
 """With more, BLAS multiplies faster than the kernel."""
 WIDTH = 8192
 """Columns in a block: it stays in the cache, and its sums keep their digits in float32."""
+BANDS, THREADED = 4, 2**26
+"""So many threads share a sweep of over so many products. A shorter one waits for the memory."""
 
 
 def survey(rows: Array, weights: Array, origins: tuple[Array, ...], columns: Columns) -> Array:
-    """Lines of a value for each row x: ‖x‖², then ⟨x, weights − origin⟩ for each origin.
+    """Lines of a value for each row x: ‖x‖², then ⟨x, weights − origin⟩ for each of three origins.
 
     In the rows' own precision, and again in float64 for the rows that need it.
     """
-
-    def measure(rows: Array, band: slice) -> Array:
-        sums = np.zeros((1 + len(origins), len(rows)))
-        for first in range(band.start, band.stop, 4 * WIDTH):
-            some = slice(first, min(first + 4 * WIDTH, band.stop))
-            with np.errstate(over="ignore", invalid="ignore"):
-                sums[0] += (rows[:, None, some] @ rows[:, some, None]).ravel()
-                for line, origin in zip(sums[1:], origins, strict=True):
-                    line += rows[:, some] @ (weights[some] - origin[some]).astype(rows.dtype)
-        return sums
-
-    with np.errstate(invalid="ignore"):
-        sums = functools.reduce(np.add, over_bands(rows, functools.partial(measure, rows)))
-    for seat in (needs_float64(sums[0]) | (sums[0] == 0) | ~np.isfinite(sums).all(0)).nonzero()[0]:
-        sums[:, seat] = measure(rows[[seat]].astype(np.float64), slice(0, rows.shape[1]))[:, 0]
+    sums = np.zeros((4, len(rows)))
+    measure = kernel.survey if kernel and _are_plain(rows, weights, *origins) else _survey
+    measure(rows, weights, origins, sums)
+    if not (min(sums[0].tolist()) >= SAFE_SQUARES[0] and np.vdot(sums, sums) <= SAFE_SQUARES[1]):
+        unsafe = needs_float64(sums[0]) | (sums[0] == 0) | ~np.isfinite(sums).all(0)
+        sums[:, unsafe] = 0
+        for seat in unsafe.nonzero()[0]:
+            _survey(rows[[seat]].astype(np.float64), weights, origins, sums[:, seat, None])
     return columns.sum(sums)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _survey(rows: Array, weights: Array, origins: tuple[Array, ...], sums: Array) -> None:
+    for first in range(0, rows.shape[1], 4 * WIDTH):
+        some = slice(first, first + 4 * WIDTH)
+        block = rows[:, some]
+        sums[0] += (block[:, None] @ block[:, :, None]).ravel()
+        for line, origin in zip(sums[1:], origins, strict=True):
+            line += block @ (weights[some] - origin[some]).astype(rows.dtype, copy=False)
+
+
+def _are_plain(*arrays: Array) -> bool:
+    return all(array.dtype.char == "f" and array.flags.carray for array in arrays)
 
 
 def needs_float64(squares: Array) -> Mask:
@@ -53,18 +62,21 @@ def advance(momenta: Array, rows: Array, rates: Array, wide: bool, columns: Colu
 
     Returns two m × m matrices: the products of the new S, and those of the surprises x − S.
     """
-    seats, kind = len(rows), np.float64 if wide else rows.dtype
-    plain = all(x.dtype == np.float32 and x.flags.c_contiguous for x in (momenta, rows))
+    (seats, dim), kind = rows.shape, np.float64 if wide else rows.dtype
 
-    def sweep(band: slice) -> Array:
+    def sweep(first: int, stop: int) -> Array:
         totals = np.zeros((2, seats, seats))
-        if kernel and plain and not wide and seats <= KERNEL_SEATS:
-            kernel.advance(momenta, rows, rates.astype(np.float32), totals, band.start, band.stop)
+        if kernel and not wide and seats <= KERNEL_SEATS and _are_plain(momenta, rows):
+            kernel.advance(momenta, rows, rates.astype(kind), totals, first, stop)
         else:
-            _advance(momenta[:, band], rows[:, band], rates.astype(kind), totals)
+            _advance(momenta[:, first:stop], rows[:, first:stop], rates.astype(kind), totals)
         return totals
 
-    return columns.sum(functools.reduce(np.add, over_bands(rows, sweep)))
+    if seats * rows.size <= THREADED:
+        return columns.sum(sweep(0, dim))
+    edges = [dim * band // BANDS for band in range(BANDS + 1)]  # The same on every machine.
+    with ThreadPoolExecutor(min(BANDS, os.cpu_count() or 1)) as pool:
+        return columns.sum(np.sum([*pool.map(sweep, edges, edges[1:])], axis=0))
 
 
 def _advance(momenta: Array, rows: Array, rates: Array, totals: Array) -> None:

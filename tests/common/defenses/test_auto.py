@@ -39,19 +39,19 @@ def ever_excluded(verdicts):
     return sorted({seat for verdict in verdicts for seat in excluded(verdict)})
 
 
-@pytest.mark.parametrize("band", [1000, rowwise.BAND_VALUES], ids=["in threads", "in one"])
+@pytest.mark.parametrize("band", [1000, passes.THREADED], ids=["in threads", "in one"])
 def test_the_passes_over_blocks_of_columns_add_up_to_the_plain_products(band, monkeypatch):
-    monkeypatch.setattr(rowwise, "BAND_VALUES", band)
+    monkeypatch.setattr(passes, "THREADED", band)
     rng = np.random.default_rng(0)
     old, rows = (3 + rng.standard_normal((2, 5, 50_000))).astype(np.float32)
     momenta, rates, halves = old.copy(), np.linspace(0, 1, 5), (np.s_[:9000], np.s_[9000:])
-    survey = sum(passes.survey(rows[:, at], old[0, at], (old[1, at],), WHOLE) for at in halves)
+    survey = sum(passes.survey(rows[:, at], old[0, at], (*old[1:4, at],), WHOLE) for at in halves)
     parts = [passes.advance(momenta[:, at], rows[:, at], rates, False, WHOLE) for at in halves]
     old, rows = old.astype(float), rows.astype(float)
     new = old + rates[:, None] * (rows - old)
     np.testing.assert_allclose(momenta, new, atol=1e-5)
     np.testing.assert_allclose(rowwise.blend(rates / 5, momenta), rates / 5 @ new, atol=1e-5)
-    expected = [(rows**2).sum(axis=1), rows @ (old[0] - old[1])]
+    expected = [(rows**2).sum(axis=1), *(old[0] - old[1:4]) @ rows.T]
     np.testing.assert_allclose(survey, expected, rtol=1e-5, atol=0.1)
     expected = [new @ new.T, (rows - old) @ (rows - old).T]
     np.testing.assert_allclose(sum(parts), expected, rtol=1e-5, atol=0.1)

@@ -29,6 +29,17 @@ def test_it_moves_and_multiplies_as_numpy_does(seats, dim, power):
     assert np.array_equal(found[0][rates == 0], old[rates == 0])
 
 
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.integers(1, 70), st.integers(0, 3000), st.integers(-10, 10))
+def test_it_surveys_as_numpy_does(seats, dim, power):
+    drawn = np.random.default_rng(dim).standard_normal((4 + seats, dim))
+    numbers = (10.0**power * (1 + drawn)).astype(np.float32)
+    found, expected = np.zeros((2, 4, seats))
+    passes.kernel.survey(numbers[4:], numbers[0], tuple(numbers[1:4]), found)
+    passes._survey(numbers[4:], numbers[0], tuple(numbers[1:4]), expected)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=4e-6 * abs(expected).max())
+
+
 def test_it_refuses_arrays_that_do_not_fit():
     rows, rates, totals = np.ones((3, 8), np.float32), np.ones(3, np.float32), np.zeros((6, 3))
     for misfit in [
@@ -42,3 +53,6 @@ def test_it_refuses_arrays_that_do_not_fit():
     for band in (-1, 8), (0, 9):
         with pytest.raises(ValueError, match="do not fit"):
             passes.kernel.advance(rows.copy(), rows, rates, totals, *band)
+    for misfit in (rows[:2], rows[0], tuple(rows)), (rows, rows[0], (*rows[:2], rows[2, :7])):
+        with pytest.raises(ValueError, match="do not fit"):
+            passes.kernel.survey(*misfit, np.zeros((4, 3)))
