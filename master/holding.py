@@ -4,8 +4,8 @@
 step below is also taken by every slice.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -69,10 +69,11 @@ class Holding:
         """Put the query's weights where the workers can get them."""
         return Broadcast(query)
 
-    @contextmanager
-    def advancing(self, reports: Reports, seating: Seating, accounts: Accounts) -> Iterator[None]:
+    def advancing(
+        self, reports: Reports, seating: Seating, accounts: Accounts
+    ) -> AbstractContextManager[None]:
         """Around the core's filter and step. It counts what was sent and received elsewhere."""
-        yield
+        return nullcontext()
 
     def save(self, number: int) -> list[Part]:
         """Store the columns that are elsewhere, for the checkpoint of that round."""

@@ -135,8 +135,7 @@ class Query(ABC, Generic[Facts]):
     def asked(cls, head: pb.Ask, weights: Array) -> Self:
         """At the site, from what `head` gave."""
         try:
-            given, types = json.loads(head.settings or "{}"), _settings(cls.name)
-            return cls(head.number, weights, **{k: typed(x, types[k]) for k, x in given.items()})
+            return cls(head.number, weights, **_parsed(cls.name, head.settings))
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
             raise RunError(f"the master asked a malformed query {cls.name}") from None
 
@@ -146,3 +145,9 @@ def _settings(name: str) -> Record:
     """The type of each. A field that is given by keyword alone does not travel."""
     own = fields(Query.kinds[name])[len(fields(Query)) :]
     return {one.name: one.type for one in own if not one.kw_only}
+
+
+@functools.lru_cache(2)
+def _parsed(name: str, text: str) -> Record:
+    """Most rounds have the settings of the last, and so have the measurements between them."""
+    return {key: typed(x, _settings(name)[key]) for key, x in json.loads(text or "{}").items()}

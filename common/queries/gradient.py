@@ -37,7 +37,7 @@ class Gradient(Query[Beside]):
     is_round = True
 
     step: float = 0.0
-    """For local steps."""
+    """For local steps; 0 in a job without them."""
     multipliers: tuple[float, ...] = ()
     release: Release | None = field(default=None, kw_only=True)
     """Under privacy: what the site has entered in its ledger."""

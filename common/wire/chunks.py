@@ -33,8 +33,12 @@ _CODES: dict[object, "pb.DType.ValueType"] = {
 _PATHS = "report.tensor", "ask.weights", "finish.model", "fixed_state", "chunk"
 HOLDERS = {path.partition(".")[0]: path for path in _PATHS}
 """For each kind of message that has a piece, the field whose `data` it is."""
-LARGE = 2**14
-"""From this size on a piece goes in front, and each length before it is a varint of three bytes."""
+_GETTERS = {kind: attrgetter(path) for kind, path in HOLDERS.items()}
+LARGE = 2**17
+"""From this size on a piece goes in front: below it, the copies cost less than avoiding them. Each
+length before it is a varint of three bytes."""
+LONGEST_FRONT = 12
+"""Three fields deep, each with a tag and such a length."""
 
 Payload = Array | Packed
 Message = TypeVar("Message", pb.MasterMessage, pb.WorkerMessage)
@@ -46,16 +50,14 @@ def dtype_code(array: Array) -> "pb.DType.ValueType":
     return _CODES[array.dtype]
 
 
-def split(array: Payload, head: pb.Tensor) -> list[tuple[int, memoryview]]:
-    """Describe `array` in `head`, and return each piece with its offset. The first is `head`'s."""
+def describe(array: Payload, head: pb.Tensor) -> memoryview:
+    """Enter its type, size and checksum in `head`, and return its bytes."""
     if isinstance(array, Packed):
         data, head.dtype = array.data.data, _CODES[array.codec]
     else:
         data, head.dtype = np.ascontiguousarray(array).view(np.uint8).data, dtype_code(array)
-    head.size = array.size
-    head.checksum = checksum(data)
-    offsets = range(0, max(len(data), 1), CHUNK_BYTES)
-    return [(offset, data[offset : offset + CHUNK_BYTES]) for offset in offsets]
+    head.size, head.checksum = array.size, checksum(data)
+    return data
 
 
 class Assembler:
@@ -104,41 +106,45 @@ class Assembler:
 
 def encode(head: pb.MasterMessage | pb.WorkerMessage, array: Payload) -> Iterator[bytes]:
     """`head` with `array` as its tensor, then the chunks that follow."""
-    message = head
-    for offset, piece in split(array, _holder(head)):
+    message, kind = head, str(head.WhichOneof("kind"))
+    data = describe(array, holder := _GETTERS[kind](head))
+    for offset in range(0, len(data) or 1, CHUNK_BYTES):
         if offset:
-            message = type(head)(chunk=pb.Chunk(offset=offset))
-        if len(piece) < LARGE:
-            _holder(message).data = bytes(piece)
+            message, kind = type(head)(chunk=pb.Chunk(offset=offset)), "chunk"
+            holder = message.chunk
+        if len(piece := data[offset : offset + CHUNK_BYTES]) < LARGE:
+            holder.data = bytes(piece)
             yield message.SerializeToString()
         else:
-            front = _front(head.DESCRIPTOR, message.WhichOneof("kind"), len(piece))
+            front = _front(head.DESCRIPTOR, kind, len(piece))
             yield b"".join((front, piece, message.SerializeToString()))
 
 
 def decode(sort: type[Message], raw: bytes) -> tuple[Message, Piece]:
     """The message, and the piece that it carries, if any. A PeerError if `raw` is no message."""
-    field = sort.DESCRIPTOR.fields_by_number.get(raw[0] >> 3) if len(raw) > LARGE else None
-    if field and field.name in HOLDERS:
-        start = len(_front(sort.DESCRIPTOR, field.name, LARGE))
-        size = raw[start - 3] & 127 | (raw[start - 2] & 127) << 7 | (raw[start - 1] & 127) << 14
-        if start + size < len(raw) and raw.startswith(_front(sort.DESCRIPTOR, field.name, size)):
-            message = _parse(sort, raw[start + size :])
-            if message.WhichOneof("kind") == field.name and not _holder(message).data:
-                return message, memoryview(raw)[start : start + size]
-    message = _parse(sort, raw)
-    return message, _holder(message).data if message.WhichOneof("kind") in HOLDERS else b""
-
-
-def _parse(sort: type[Message], raw: bytes) -> Message:
     try:
-        return sort.FromString(raw)
+        if len(raw) > LARGE and (found := _piece_in_front(sort.DESCRIPTOR, raw[:LONGEST_FRONT])):
+            kind, start, stop = found
+            message = sort.FromString(raw[stop:])
+            if message.WhichOneof("kind") == kind and not _GETTERS[kind](message).data:
+                return message, memoryview(raw)[start:stop]
+        message = sort.FromString(raw)
     except DecodeError:
         raise PeerError("bytes that are no message") from None
+    holder = _GETTERS.get(message.WhichOneof("kind") or "")
+    return message, holder(message).data if holder else b""
 
 
-def _holder(message: Any) -> Any:
-    return attrgetter(HOLDERS[message.WhichOneof("kind")])(message)
+@functools.lru_cache(64)
+def _piece_in_front(descriptor: Any, raw: bytes) -> tuple[str, int, int] | None:
+    """The kind of message that begins with these bytes, and where its piece starts and stops."""
+    field = descriptor.fields_by_number.get(raw[0] >> 3)
+    if not field or field.name not in HOLDERS:
+        return None
+    start = len(_front(descriptor, field.name, LARGE))
+    size = raw[start - 3] & 127 | (raw[start - 2] & 127) << 7 | (raw[start - 1] & 127) << 14
+    is_front = raw.startswith(_front(descriptor, field.name, size))
+    return (field.name, start, start + size) if is_front else None
 
 
 @functools.lru_cache(64)

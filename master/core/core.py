@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from byzmd.common import Array, DivergedError, InputError, Mask, State, is_valid
+from byzmd.common.brief import PLAIN_STEPS
 from byzmd.common.defenses import doubted_sizes, tolerance
 from byzmd.common.defenses.base import Defense, Gradients, Round, Verdict
 from byzmd.common.geometries.base import Geometry
@@ -54,7 +55,8 @@ class Core:
         self.stopping = Stopping(job, self.weights) if job.patience else None
         self.outer = make_outer(job.outer_optimizer, self.columns)
         self.reference = Reference(job.codec, self.weights) if job.codec else None
-        self._weighed: tuple[Seating | None, Array | None] = None, None
+        self._has_local_steps = job.local_steps > 1 or job.local != PLAIN_STEPS
+        self._weighed: tuple[Seating, Array | None, Array] | None = None
         self.state: State = {"done": np.zeros(1, np.int64), "start": self.weights.copy()}
         self.state |= {mask: np.zeros(job.roster_size, bool) for mask in ("excluded", "failed")}
 
@@ -93,7 +95,8 @@ class Core:
         number, multipliers = self.done + 1, tuple(self.dual.multipliers.tolist())
         difference = self.reference.difference if self.reference else None
         weights = (self.reference or self).weights
-        return Gradient(number, weights, self.rule.size(number), multipliers, difference=difference)
+        step = self.rule.size(number) if self._has_local_steps else 0.0
+        return Gradient(number, weights, step, multipliers, difference=difference)
 
     def measurement(self, weights: Array) -> Measurement:
         if self.reference and weights.size == self.weights.size:
@@ -101,9 +104,16 @@ class Core:
         return Measurement(self.done, weights)
 
     def site_weights(self, seating: Seating) -> Array | None:
-        if self._weighed[0] is not seating:
-            self._weighed = seating, seating.weights(self.job.weighting, self.doubted(seating))
-        return self._weighed[1]
+        return self._weigh(seating)[1]
+
+    def _weigh(self, seating: Seating) -> tuple[Seating, Array | None, Array]:
+        """With each seat's weight, and the share of its rows that a round draws."""
+        if self._weighed is None or self._weighed[0] is not seating:
+            job = self.job
+            overlap = seating.overlap(job.batch_size * (1 if job.local_epochs else job.local_steps))
+            weights = seating.weights(job.weighting, self.doubted(seating))
+            self._weighed = seating, weights, np.maximum(overlap, job.local_epochs or 0)
+        return self._weighed
 
     def doubted(self, seating: Seating) -> int:
         """How many sites may lie about their rows."""
@@ -116,7 +126,7 @@ class Core:
         present, facts = reports.present[:m], reports.facts
         excluded = self.excluded[:m]
         excluded &= ~seating.joined
-        lies, overlap = {}, self._overlap(seating)
+        lies, (_, site_weights, overlap) = {}, self._weigh(seating)
         if self.dual.names:
             trusted, values = seating.taken & ~excluded, self._constraint_values(reports)
             lies = self.values.evidence(self.done + 1, values, trusted, seating.joined, overlap, f)
@@ -133,7 +143,7 @@ class Core:
             overlap=overlap,
             evidence=lies,
             vouched=np.isin(seating.names, self.job.trust) if self.job.trust else None,
-            site_weights=self.site_weights(seating),
+            site_weights=site_weights,
             added_noise=np.fromiter(noises, float) if self.job.privacy else None,
             trusted=rows,
         )
@@ -159,12 +169,6 @@ class Core:
         for seat, beside in reports.facts.items():
             values[seat] = beside.values
         return values
-
-    def _overlap(self, seating: Seating) -> Array:
-        job = self.job
-        if job.local_epochs:
-            return np.maximum(seating.overlap(job.batch_size), job.local_epochs)
-        return seating.overlap(job.batch_size * job.local_steps)
 
     def step(self, gradient: Array) -> float:
         """Take the mirror step along the filtered gradient, and return its size."""

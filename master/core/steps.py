@@ -28,11 +28,11 @@ class StepRule:
         if self.fixed is None:
             # A sum of K local gradients counts as K steps, each a K-th as long.
             length = self.geometry.columns.length(gradient, self.geometry.norm)
-            square, squares = length**2 / self.job.local_steps, self.state["squares"]
-            booked = np.minimum(square, MOST_GROWTH * float(squares[0]) or square)
-            squares += booked
+            square, squares = length**2 / self.job.local_steps, self.state["squares"].item()
+            booked = min(square, MOST_GROWTH * squares or square)
+            self.state["squares"][0] = squares + booked
             # The rest shortens the step along this gradient, and is forgotten at the next.
-            self.state["surplus"] = np.atleast_1d(square - booked)
+            self.state["surplus"] = np.array([square - booked])
 
     def size(self, number: int) -> float:
         """The step of round `number`, from the gradients observed so far."""
@@ -46,7 +46,7 @@ class StepRule:
 
     def _auto(self, number: int) -> float:
         """Small gradients make it long, but never so long that the decay shoots past zero."""
-        squares = float((self.state["squares"] + self.state.get("surplus", 0))[0])
+        squares = sum(part.item() for part in self.state.values())
         size = self.geometry.auto_step(squares) if squares else 0.0
         if self.job.init:
             size *= min(1.0, number * self.job.local_steps / WARM_STEPS)

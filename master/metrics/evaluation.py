@@ -40,6 +40,8 @@ class Evaluation:
         self.round = 0
         """The round whose model the metrics are of."""
         self._tallies: dict[int, Array] = {}
+        self._scored: dict[int, Mapping[str, float]] = {}
+        """What each of those gives, once it has been asked for."""
         self._figures = Figures({})
         self._uncapped: Figures | None = None
         self._seats = 0
@@ -59,7 +61,7 @@ class Evaluation:
         rows = measured.rows[np.flatnonzero(measured.present[: trusted.size] & trusted), :start]
         if rows.size:
             self.load_buffers(np.median(rows.astype(np.float64), axis=0).astype(rows.dtype))
-        self._figures, self._uncapped = Figures({}), None
+        self._figures, self._uncapped, self._scored = Figures({}), None, {}
         self._seats, self.remarks = seating.count, []
         if own := problem.evaluate(weights) if weights.size else {}:
             tally = problem.tally(weights)
@@ -122,7 +124,9 @@ class Evaluation:
         metrics = {name: reported[name] for name in names if name in reported}
         if tally is None or self.problem.scorer is None:
             return {"held_out": None, "metrics": metrics}
-        scored = self.problem.scorer.figures(tally, self._figures.positive).metrics
+        if seat not in self._scored:
+            self._scored[seat] = self.problem.scorer.figures(tally, self._figures.positive).metrics
+        scored = dict(self._scored[seat])
         return {"held_out": int(tally[ROWS]), "metrics": _finite(scored | metrics | scored)}
 
     def _pool(self, seating: Seating, trusted: Mask) -> None:

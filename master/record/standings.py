@@ -130,8 +130,10 @@ class Standings:
 
 def plain(values: Array, digits: int = 3) -> list[float]:
     """Short, finite numbers for JSON."""
-    numbers = (0 if x != x else min(max(x, -1e300), 1e300) for x in np.asarray(values).tolist())
-    return [float(f"{number:.{digits}g}") for number in numbers]
+    return [
+        float(f"{min(max(x, -1e300), 1e300):.{digits}g}") if x and x == x else 0.0
+        for x in values.tolist()
+    ]
 
 
 def weighting_note(core: Core, seating: Seating) -> str | None:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 TICK = 0.025
 """The master looks at the clock at least this often."""
-QUICK = 0.005
+QUICK = 0.025
 """Work that was this quick last time runs on the loop: a thread would cost more than it frees."""
 LONGEST_STEP = 0.25
 """The machine's clock moves at most this far between two inputs. After the master itself was
@@ -33,6 +33,7 @@ class Driver:
         self.machine, self._journal, self._holding, self._stops = machine, journal, holding, stops
         self._now, self._read_at = 0.0, time.monotonic()
         self._decided = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
         self._took: dict[str | None, float] = {}
 
     def check(self) -> None:
@@ -106,15 +107,19 @@ class Driver:
         decisions = self.machine.outputs.decisions
         while not decisions:
             self.check()
+            if self._timer is None:
+                self._timer = asyncio.get_running_loop().call_later(TICK, self._wake)
             self._decided.clear()
-            timer = asyncio.get_running_loop().call_later(TICK, self._decided.set)
             await self._decided.wait()
-            timer.cancel()
             if not decisions:
                 self.feed(self.machine.tick)
         if isinstance(decision := decisions.pop(0), Exception):
             raise decision
         return decision
+
+    def _wake(self) -> None:
+        self._timer = None
+        self._decided.set()
 
     async def _compute(self, kind: str | None, work: Callable[[], T]) -> T:
         """Keep the loop free for the workers if `work` takes long, as that of no `kind` may."""

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.errors import PeerError
-from byzmd.common.wire.chunks import CHUNK_BYTES, SMALLEST_CHUNK, Assembler, split
+from byzmd.common.wire.chunks import CHUNK_BYTES, SMALLEST_CHUNK, Assembler, describe
 
 PER_CHUNK = CHUNK_BYTES // 4
 VALUES = np.random.default_rng(0).normal(size=2 * PER_CHUNK + 5).astype(np.float32)
@@ -13,7 +13,8 @@ VALUES = np.random.default_rng(0).normal(size=2 * PER_CHUNK + 5).astype(np.float
 
 def pieces(array):
     head = pb.Tensor()
-    return head, [(offset, bytes(piece)) for offset, piece in split(array, head)]
+    data = bytes(describe(array, head))
+    return head, [(at, data[at : at + CHUNK_BYTES]) for at in range(0, len(data) or 1, CHUNK_BYTES)]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -57,7 +57,7 @@ def test_any_bytes_unpack_and_other_lengths_are_refused(codec, size, random):
     def assemble(length, may_be_packed=True):
         head, target = pb.Tensor(), np.zeros(size)
         data = np.frombuffer(random.randbytes(length), np.uint8)
-        ((_, piece),) = chunks.split(Packed(codec, size, data), head)
+        piece = chunks.describe(Packed(codec, size, data), head)
         with np.errstate(all="ignore"):
             chunks.Assembler(head, target, may_be_packed).add(0, piece)
 

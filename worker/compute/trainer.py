@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from byzmd.common.queries.sums import RowSums
 
 NO_VALUES = np.zeros(0)
+AHEAD = 16
+"""Rounds whose generators are made at once. One made alone takes several times as long."""
 
 
 @dataclass
@@ -36,16 +38,23 @@ class Trainer:
         own = None if self.brief.privacy else self.problem.batch_size
         self.steps = self.brief.steps(self.problem.rows, own)
         self.drawn = self.steps * (own or self.brief.problem.batch_size)
+        self._is_plain = self.steps == 1 and self.brief.local == PLAIN_STEPS
+        self._unused: dict[int, Rng] = {}
         if self.brief.privacy:
             self.problem.check_privacy()
 
     def rng(self, query: Query[Any], stream: int) -> Rng:
         """A secret draw depends on all that the master can vary. Two replies with the same draw
         could be subtracted, and would leave a row."""
-        if not self.key:
+        if self.key:
+            asked = query.head().SerializeToString(), query.weights.tobytes(), self.fixed_checksum
+            return keyed_rng(self.key, stream, *asked)
+        if stream or not query.is_round:
             return round_rng(self.seed, query.number, stream)
-        asked = query.head().SerializeToString(), query.weights.tobytes(), self.fixed_checksum
-        return keyed_rng(self.key, stream, *asked)
+        rng, after = self._unused.pop(query.number, None), query.number + 1
+        if after not in self._unused:
+            self._unused = {n: round_rng(self.seed, n) for n in range(after, after + AHEAD)}
+        return rng or round_rng(self.seed, query.number)
 
     @np.errstate(all="ignore")  # The master names a divergence once, for everybody.
     def reply(self, order: "Gradient | RowSums", stream: int = 0) -> Reply:
@@ -54,7 +63,7 @@ class Trainer:
             return Reply(self.problem.own.update(order, self.brief.rounds), NO_VALUES)
         if not isinstance(order, Gradient):
             return order.summed(self.problem)
-        if self.steps == 1 and self.brief.local == PLAIN_STEPS:
+        if self._is_plain:
             return self._sample(order.weights, order, self.rng(order, stream))
         return self._summed_steps(order, self.rng(order, stream))
 
