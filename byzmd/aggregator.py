@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from byzmd.common import LARGEST, Array, Constants, InputError, RunError, defenses
 from byzmd.common.arrays import Norm, Shapes
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict, accusation
-from byzmd.common.job.weighting import EQUAL, site_weights, spell_weighting
+from byzmd.common.weighting import EQUAL, site_weights, spell_weighting
 
 MAX_SEATS = 20_000
 

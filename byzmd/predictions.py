@@ -129,7 +129,7 @@ def _log_metrics(table: Table, schema: Schema, stored: StoredModel) -> None:
     """Those of --study validate, with the file as its one site."""
     log.info("%s has the target, so the model is scored on it", table.source)
     settings = replace(stored.problem, constraints=())
-    scores = Scores.model_construct(**score(table, schema, settings, stored.weights))
+    scores = Scores(**score(table, schema, settings, stored.weights))
     for row in combine({str(table.source): scores}, schema, settings, 0, [])["table"]:
         if row["site"] == ALL:
             log.info("%s %s on %d rows", row["metric"], with_interval(row), row["rows"])

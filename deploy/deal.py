@@ -6,7 +6,6 @@ import numpy as np
 
 from byzmd.common import Array, InputError, Record, Rng, dual_norm, sub_seed, wire
 from byzmd.common.job import Job
-from byzmd.common.job.weighting import EQUAL
 from byzmd.common.problems import Source
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.local import LocalTable
@@ -18,6 +17,7 @@ from byzmd.common.tables.rows.encode import encode
 from byzmd.common.tables.schema import Extent, Schema
 from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.declared import fit_schema
+from byzmd.common.weighting import EQUAL
 from byzmd.master.record.events import EventLog
 from byzmd.master.studies.agree import Agreement, job_table, test_rows
 from byzmd.master.studies.base import Poll, Study, T, conduct

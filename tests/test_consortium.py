@@ -13,7 +13,7 @@ from support.problems import HERE
 
 import byzmd
 from byzmd.common.job import make_job
-from byzmd.common.job.weighting import capped
+from byzmd.common.weighting import capped
 from byzmd.master.core.stopping import Stopping
 
 SIZES = {"large": 3000, "middle": 400, "small": 60}

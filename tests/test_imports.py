@@ -29,3 +29,9 @@ def test_a_worker_with_dealt_rows_imports_no_parser():
 def test_ray_is_not_imported_without_slices(tmp_path):
     asked = imports_of("import byzmd; byzmd.run(workers=1, rounds=1)", cwd=tmp_path)
     assert "byzmd.master" in asked and "ray" not in asked
+
+
+def test_a_site_answers_about_its_table_without_pydantic():
+    names = ", ".join(("columns", "summaries", "spellings", "sums", "held_out"))
+    asked = imports_of(f"import byzmd.worker.settings; from byzmd.common.queries import {names}")
+    assert "polars" in asked and "pydantic" not in asked

@@ -18,7 +18,7 @@ from byzmd.aggregator import Aggregate, Aggregator
 from byzmd.common import InputError, RunError
 from byzmd.common.defenses import traits
 from byzmd.common.errors import ToleranceError
-from byzmd.common.job.weighting import EQUAL, ROWS
+from byzmd.common.weighting import EQUAL, ROWS
 from byzmd.flower.replies import GlobalModel, UnusableReply, combined, example_counts, medians
 
 LOCAL_STEPS = 50

@@ -10,8 +10,8 @@ from byzmd.common.exact.consistency import Witness
 from byzmd.common.exact.shares import SCARCE, Panel
 from byzmd.common.exact.sums import Report, Sums, damped
 from byzmd.common.exact.terms import terms
-from byzmd.common.job.weighting import ROWS, site_weights
 from byzmd.common.tables.schema import Schema
+from byzmd.common.weighting import ROWS, site_weights
 
 REASONS = {
     "curvature": "its Hessian is not that of any table of its size",

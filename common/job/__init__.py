@@ -10,7 +10,7 @@ from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, LOOP
 from byzmd.common.defenses import traits
 from byzmd.common.job.conflicts import conflict
 from byzmd.common.job.settings import KEYS, MAX_WORKERS, Job, flag, word
-from byzmd.common.job.weighting import EQUAL, ROWS
+from byzmd.common.weighting import EQUAL, ROWS
 
 __all__ = ["KEYS", "MAX_WORKERS", "Job", "flag", "make_job"]
 

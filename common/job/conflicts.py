@@ -3,7 +3,7 @@
 from byzmd.common import listed
 from byzmd.common.brief import LOOP_PRIVACY
 from byzmd.common.job.settings import Job, flag
-from byzmd.common.job.weighting import EQUAL
+from byzmd.common.weighting import EQUAL
 
 STOCHASTIC_KEYS = (
     *("epsilon", "constraint", "step", "schedule", "warmup", "weight_decay", "local_steps"),

@@ -11,7 +11,7 @@ from byzmd.common import InputError, Record, specs
 from byzmd.common.files import check_format
 from byzmd.common.files.typed import parse_toml, read_typed
 from byzmd.common.job import KEYS, Job
-from byzmd.common.job.weighting import EQUAL
+from byzmd.common.weighting import EQUAL
 
 FORMAT = 2
 FORMAT_1_DEFAULTS = {"weighting": EQUAL}

@@ -9,8 +9,8 @@ from byzmd.common import brief as briefs
 from byzmd.common.brief import BUILT_IN_PROBLEMS, DESCRIBE, LOOP, TABLE_PROBLEMS, Brief
 from byzmd.common.defenses import traits
 from byzmd.common.defenses.base import Traits
-from byzmd.common.job.weighting import spell_weighting
 from byzmd.common.privacy.settings import Privacy
+from byzmd.common.weighting import spell_weighting
 
 MAX_WORKERS = 10_000
 MAX_ROUNDS = 10**9

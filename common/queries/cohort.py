@@ -5,12 +5,11 @@ from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
 
 from byzmd.common import Array, Mask, Record, Refusal
 from byzmd.common.brief import DESCRIBE
 from byzmd.common.privacy import cells
-from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, Text
+from byzmd.common.queries.about_table import Count, Limits, Number, Shape, TableQuery, Text, at_most
 from byzmd.common.queries.base import Answer, Data
 from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_TEXT, MOST_GRADES
 from byzmd.common.tables.names import in_order, label_key
@@ -21,6 +20,8 @@ ALL = "(all)"
 MOST_GROUPS = 10
 FEW_VALUES = 3
 """The counts of up to so many numbers follow from their mean and spread, so they are levels."""
+Levels = Annotated[dict[Text, tuple[Count, Count]], Limits(max_length=MAX_CATEGORIES)]
+Points = Annotated[list[tuple[Number, Count]], at_most(cells.MOST_RUNS)]
 
 
 class Cells(Shape):
@@ -28,12 +29,12 @@ class Cells(Shape):
 
     count: Count
     missing: Count
-    levels: dict[Text, tuple[Count, Count]] = Field({}, max_length=MAX_CATEGORIES)
+    levels: Levels = field(default_factory=dict)
     """The ends between which each count lies."""
     unnamed: Count | None = None
     """The most rows that a level can have which is not among them."""
     moments: tuple[Number, Number] | None = None
-    points: list[tuple[Number, Count]] = Field([], max_length=cells.MOST_RUNS)
+    points: Points = field(default_factory=list)
     """The distribution: values, and the rows that each stands for."""
 
     def ends(self, level: str) -> Array:
@@ -46,7 +47,7 @@ class Cells(Shape):
 
 
 class Description(Shape):
-    columns: dict[str, Annotated[dict[Text, Cells], Field(max_length=MOST_GROUPS + 1)]]
+    columns: dict[str, Annotated[dict[Text, Cells], Limits(max_length=MOST_GROUPS + 1)]]
 
 
 class Cohort(TableQuery[Description]):

@@ -5,9 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Annotated
 
-from pydantic import Field
-
-from byzmd.common.queries.about_table import Shape, TableQuery, Text, at_most
+from byzmd.common.queries.about_table import Limits, Shape, TableQuery, Text, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import votes
 from byzmd.common.tables.limits import MAX_COLUMNS
@@ -16,7 +14,7 @@ from byzmd.common.tables.reading.numerals import Kind
 
 
 class Header(Shape):
-    kinds: Annotated[dict[Text, Kind], Field(max_length=MAX_COLUMNS)]
+    kinds: Annotated[dict[Text, Kind], Limits(max_length=MAX_COLUMNS)]
     ignored: Annotated[list[str], at_most(MAX_COLUMNS)]
     """Those of the job's `ignore` that the table has."""
 

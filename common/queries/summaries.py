@@ -2,35 +2,35 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
-from byzmd.common.job.weighting import EQUAL, site_weights
-from byzmd.common.queries.about_table import Count, Number, Shape, TableQuery, at_most
+from byzmd.common.queries.about_table import Count, Limits, Number, Shape, TableQuery, at_most
 from byzmd.common.queries.base import Answer, Data, Purse
 from byzmd.common.tables import limits, votes
 from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_NUMBER, SPARSE_REACH
 from byzmd.common.tables.names import digest, key
 from byzmd.common.tables.schema import features, survey
+from byzmd.common.weighting import EQUAL, site_weights
 
-Digest = Annotated[str, Field(max_length=64)]
-Spread = Annotated[float, Field(ge=0, le=MAX_NUMBER)]
+MOST = MAX_COLUMNS + 1
+"""With the target."""
+Digest = Annotated[str, Limits(max_length=64)]
+Spread = Annotated[float, Limits(ge=0, le=MAX_NUMBER)]
 Codes = Annotated[list[Number], at_most(len(survey.CODES))]
 
 
 class Summary(Shape):
     """Lists are in the order asked. Under privacy the last two, signs of faults, are empty."""
 
-    numbers: Annotated[list[tuple[Number, Spread] | None], at_most(MAX_COLUMNS + 1)]
-    texts: Annotated[
-        list[Annotated[list[Digest], at_most(MAX_CATEGORIES)]], at_most(MAX_COLUMNS + 1)
-    ]
+    numbers: Annotated[list[tuple[Number, Spread] | None], at_most(MOST)]
+    texts: Annotated[list[Annotated[list[Digest], at_most(MAX_CATEGORIES)]], at_most(MOST)]
     """The digests of each column's values, the commonest first."""
     rows: Count
-    varieties: Annotated[list[survey.Variety], at_most(MAX_COLUMNS + 1)] = Field([])
-    codes: Annotated[dict[str, Codes], Field(max_length=MAX_COLUMNS + 1)] = Field({})
+    varieties: Annotated[list[survey.Variety], at_most(MOST)] = field(default_factory=list)
+    codes: Annotated[dict[str, Codes], Limits(max_length=MOST)] = field(default_factory=dict)
 
 
 class Summaries(TableQuery[Summary]):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from byzmd.common import Array, Mask, Record
-from byzmd.common.job.weighting import site_weights
+from byzmd.common.weighting import site_weights
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from byzmd.common import Array, Mask, Record, State
-from byzmd.common.job.weighting import EQUAL, site_weights
-from byzmd.common.job.weighting import ROWS as BY_ROWS
 from byzmd.common.problems import Probe
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.queries.measurement import Measurement
 from byzmd.common.scores.base import BELIEVED, ROWS, Figures, is_usable, judge
+from byzmd.common.weighting import EQUAL, site_weights
+from byzmd.common.weighting import ROWS as BY_ROWS
 from byzmd.master.core import Core, Reports, Seating
 
 Metrics = dict[str, float | None]

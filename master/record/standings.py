@@ -6,7 +6,7 @@ import numpy as np
 
 from byzmd.common import Array, Mask, Record, listed
 from byzmd.common.defenses.base import Verdict, accusation, worst_test
-from byzmd.common.job.weighting import ROWS, own_weights, size_cap
+from byzmd.common.weighting import ROWS, own_weights, size_cap
 from byzmd.master.core import Core, Reports, Seating, Standing
 from byzmd.master.record.events import EventLog
 

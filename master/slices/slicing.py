@@ -9,7 +9,6 @@ from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
 from byzmd.common.wire import MOST_SLICES
 from byzmd.master.holding import HERE, Holding
-from byzmd.master.slices.cluster import connected
 from byzmd.master.transport.listener import Door
 
 
@@ -50,6 +49,8 @@ class Slicing:
         if self.count is None:
             yield HERE
             return
+        from byzmd.master.slices.cluster import connected
+
         with connected(self.ray):
             from byzmd.master.slices.coordinator import SlicedHolding
 

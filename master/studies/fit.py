@@ -17,7 +17,6 @@ from byzmd.common.exact.newton import Estimate, Newton
 from byzmd.common.exact.sums import Report
 from byzmd.common.job import Job
 from byzmd.common.job.conflicts import against_exact
-from byzmd.common.job.weighting import capped
 from byzmd.common.privacy.settings import Floors
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.held_out import LEFT_OUT, HeldOut, without
@@ -25,6 +24,7 @@ from byzmd.common.queries.sums import RowSums, Told, withheld_for
 from byzmd.common.queries.survival import SHAPE, Survival
 from byzmd.common.tables.rows import Rows
 from byzmd.common.tables.schema import Schema
+from byzmd.common.weighting import capped
 from byzmd.master.core import Core, Reports, Seating, Standing
 from byzmd.master.record.events import EventLog
 from byzmd.master.studies.base import Poll, Study

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from byzmd.common.job.weighting import capped
+from byzmd.common.weighting import capped
 
 AS_REPORTED = "all, as reported"
 """Stands beside a pooled figure in which a site did not count in full."""
