@@ -70,6 +70,12 @@ def test_a_loop_that_raises_leaves_and_a_late_one_takes_its_place(spawn, site, t
     assert "secret" not in master.wait().log
 
 
+def test_compression_packs_the_first_round_too(spawn, site):
+    master = spawn(f"{MASTER} 127.0.0.1:0 --workers 1 --rounds 1 --compress int8")
+    site(0, master.address, shape=[100, 100]).result()
+    assert 10_000 < master.result()["bytes"]["down"] < 20_000
+
+
 @pytest.mark.slow
 def test_a_master_that_is_killed_in_a_turn_resumes_and_then_seeds_a_new_run(spawn, site, tmp_path):
     address = free_address()

@@ -81,7 +81,9 @@ class LoopTraining(Training):
         start, drawn = common_start(starts.rows[starts.present], loop.layout, rng)
         loop.start = start[:dim]
         self.evaluation.load_buffers(start[dim:] if loop.buffer_count else None)
-        self.core.restore(make_core(job, self.evaluation.problem)[0].snapshot())
+        fresh = make_core(job, self.evaluation.problem)[0]
+        self.core.restore(fresh.snapshot())
+        self.core.reference = fresh.reference  # A restored one would send the start unpacked.
         if drawn:
             self._journal.warn(
                 "warning",
