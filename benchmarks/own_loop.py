@@ -10,7 +10,6 @@ import contextlib
 import json
 import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -31,13 +30,15 @@ from outcomes import show
 SIZES, SKEW = np.array([8, 5, 3.5, 2, 1.5]), 0.5
 """Each class is dealt by a Dirichlet draw whose mean is in proportion to the sizes."""
 SMALL = {"widths": [64], "rate": 3e-3, "rounds": 30}
-WIDE, ACCURACY = {"widths": [1024, 256], "rate": 1e-3, "rounds": 25, "norm": False, "seed": 0}, 0.93
+WIDE, ACCURACY = {"widths": [1024, 256], "rate": 1e-3, "rounds": 16, "norm": False}, 0.93
 
 BEST = "--compress int8 --outer-optimizer nesterov"
 
 
 class Run(NamedTuple):
     seconds: float
+    loading: float
+    """Of those, until the last site had loaded PyTorch and built its model."""
     accuracies: list[float]
     """Of the global model after each round."""
     excluded: list[str]
@@ -83,7 +84,7 @@ def run(
         options = {"env": os.environ | QUIET | ONE_THREAD, "cwd": folder}
         options |= {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         at = stack.enter_context(link(address, ROUND_TRIP, BITS_PER_SECOND)) if slow else address
-        began, processes = time.monotonic(), [stack.enter_context(started(master, **options))]
+        began, processes = time.time(), [stack.enter_context(started(master, **options))]
 
         def wait_for(is_there: Any) -> None:
             while not is_there():
@@ -96,13 +97,13 @@ def run(
             command = [*script, side, at, index, *attack]
             processes.append(stack.enter_context(started(command, **options)))
         wait_for((folder / model).exists)
-        seconds = time.monotonic() - began
+        seconds, loaded = time.time() - began, (folder / "loaded").stat().st_mtime
         for process in processes:
             process.wait()
         log, result = folder / "accuracies", folder / "run" / "result.json"
         accuracies = [*map(float, log.read_text().split())] if log.exists() else []
         excluded = json.loads(result.read_text())["excluded"] if result.exists() else []
-        return Run(seconds, accuracies, excluded)
+        return Run(seconds, loaded - began, accuracies, excluded)
 
 
 def accuracy(seeds: int, norm: bool) -> None:
@@ -119,30 +120,38 @@ def accuracy(seeds: int, norm: bool) -> None:
         show(seed, rows, *last[:2], f"site-{liar}", *last[2:], ours.excluded + attacked.excluded)
 
 
-def until_accurate(side: str, flags: str = "") -> dict[str, Any]:
+def until_accurate(side: str, seed: int, flags: str = "") -> dict[str, Any]:
     """The plan with as many rounds as a run on loopback needs."""
-    reached = np.array(run(side, WIDE, flags=flags).accuracies) >= ACCURACY
-    return WIDE | {"rounds": 1 + int(np.flatnonzero(reached)[0])}
+    plan = WIDE | {"seed": seed}
+    while max(accuracies := run(side, plan, flags=flags).accuracies) < ACCURACY:
+        plan["rounds"] *= 2
+    return plan | {"rounds": 1 + int(np.argmax(np.array(accuracies) >= ACCURACY))}
 
 
 def race(repeats: int) -> None:
-    contenders = {
-        "Flower": ("flower", until_accurate("flower"), None, ""),
-        "byzmd": ("byzmd", until_accurate("byzmd", BEST), None, BEST),
-        "byzmd, no flags": ("byzmd", until_accurate("byzmd"), None, ""),
-    }
-    frugal = contenders["Flower"][1] | {"evaluates": 0}
-    contenders["Flower, no evaluation"] = "flower", frugal, None, ""
+    """Each turn has its own seed, for the sites' rows and the first weights."""
     turns = []
-    for _ in range(repeats):
+    for seed in range(repeats):
+        theirs = until_accurate("flower", seed)
+        contenders = {
+            "byzmd": ("byzmd", until_accurate("byzmd", seed, BEST), None, BEST),
+            "Flower": ("flower", theirs, None, ""),
+            "Flower, no evaluation": ("flower", theirs | {"evaluates": 0}, None, ""),
+        }
         order = random.sample([*contenders], len(contenders))
-        turns.append({name: run(*contenders[name], slow=True) for name in order})
-        assert all(turns[-1][name].accuracies[-1] >= ACCURACY for name in ("Flower", "byzmd"))
-    show("contender", "rounds", "seconds", "times byzmd's")
-    for name, (_, plan, *_) in contenders.items():
-        seconds = statistics.median(turn[name].seconds for turn in turns)
-        ratios = [turn[name].seconds / turn["byzmd"].seconds for turn in turns]
-        show(name, plan["rounds"], f"{seconds:.1f}", spread(ratios))
+        turns.append({x: (contenders[x][1], run(*contenders[x], slow=True)) for x in order})
+        print(turns[-1], file=sys.stderr)
+    show("contender", "rounds", "accuracy", "seconds", "times byzmd's", "the same, once loaded")
+    for name in contenders:
+        pairs = [(turn[name][1], turn["byzmd"][1]) for turn in turns]
+        show(
+            name,
+            ", ".join(str(turn[name][0]["rounds"]) for turn in turns),
+            min((one.accuracies[-1] for one, _ in pairs if one.accuracies), default=""),
+            spread([one.seconds for one, _ in pairs]),
+            spread([one.seconds / ours.seconds for one, ours in pairs]),
+            spread([(x.seconds - x.loading) / (y.seconds - y.loading) for x, y in pairs]),
+        )
 
 
 if __name__ == "__main__":

@@ -7,14 +7,15 @@ The contenders take turns, and each ratio is of two runs in the same turn.
 import argparse
 import contextlib
 import json
-import math
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,14 +29,17 @@ from support.processes import BYZMD, free_address
 
 HERE = Path(__file__).resolve().parent / "contenders"
 SHAPES = "4x1000,6x5000,32x1000,9x70000,6x600000,32x100000,8x1000000,4x10000000"
-OTHERS = {"grpc": "bare_grpc", "fedavg": "flower", "krum": "flower"}
-CONTENDERS = "grpc,krum,auto"
-"""Also fedavg and mean; and mean or auto with -tls, -int8, -nokernel or -noframing."""
+OTHERS = {"grpc": "bare_grpc", "grpc-tuned": "bare_grpc", "fedavg": "flower", "krum": "flower"}
+CONTENDERS = "grpc,grpc-tuned,krum,auto"
+"""The tuned one has byzmd's event loop and allocator.
+Also fedavg and mean; and mean or auto with -tls, -int8, -nokernel or -noframing."""
 RATIOS = ("krum", "auto"), ("krum", "auto-int8"), ("auto", "grpc"), ("auto", "mean")
-RATIOS += ("auto-nokernel", "auto"), ("auto-noframing", "auto")
+RATIOS += ("auto", "grpc-tuned"), ("auto-nokernel", "auto"), ("auto-noframing", "auto")
 QUIET = {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 """For the workers, which outnumber the cores."""
+WARM_UP = 2
+"""Rounds that the mean leaves out."""
 MOST_VALUES = 40_000_000
 """Of the matrix at a random shape: with more, one of Flower's rounds takes many seconds."""
 
@@ -46,7 +50,25 @@ Shape = tuple[int, int]
 @dataclass(frozen=True)
 class Figures:
     round_ms: float
+    """The median."""
+    mean_ms: float
+    """With the checkpoints, and all else that only some rounds do."""
     peak_mib: float
+
+
+class Peak(threading.Thread):
+    """A process's most memory, once joined. `ru_maxrss` would count that of its parent."""
+
+    def __init__(self, pid: int) -> None:
+        super().__init__(daemon=True)
+        self.status, self.mib = Path(f"/proc/{pid}/status"), 0.0
+        self.start()
+
+    def run(self) -> None:
+        with contextlib.suppress(OSError):
+            while found := re.search(r"VmHWM:\s*(\d+)", self.status.read_text()):
+                self.mib = int(found[1]) / 1024
+                time.sleep(0.1)
 
 
 def commands(name: str, shape: Shape, rounds: int, address: str, folder: str) -> list[Command]:
@@ -94,7 +116,7 @@ def round_count(name: str, shape: Shape, seconds: float, mbit: float) -> int:
 
 
 def measure(name: str, shape: Shape, seconds: float, mbit: float = 0) -> Figures:
-    """The median round of one run, and the master's peak memory."""
+    """The rounds of one run, and the master's peak memory."""
     address, rounds = free_address(), round_count(name, shape, seconds, mbit)
     if mbit:
         shaping.limit([int(address.split(":")[1])], mbit)
@@ -108,15 +130,18 @@ def measure(name: str, shape: Shape, seconds: float, mbit: float = 0) -> Figures
         threading.Thread(target=log.extend, args=[master.stderr], daemon=True).start()
         quietly = {"env": env | ONE_THREAD, "stderr": subprocess.DEVNULL}
         stack.enter_context(started(rest, cwd=folder, **quietly))
-        output = master.stdout.read()
-        _, status, usage = os.wait4(master.pid, 0)
-        if status:
+        peak, output = Peak(master.pid), master.stdout.read()
+        if master.wait():
             sys.exit(f"{name} failed:\n{''.join(log)}")
+        result = json.loads(output)
         for path in Path(folder).glob("runs/*/history.jsonl"):
-            present = [json.loads(line)["present"] for line in path.read_text().splitlines()]
-            if statistics.mean(present) < 0.98 * shape[0]:
+            lines = [*map(json.loads, path.read_text().splitlines())]
+            result["times"] = [line["seconds"] for line in lines]
+            if statistics.mean(line["present"] for line in lines) < 0.98 * shape[0]:
                 sys.exit(f"{name} was quick by leaving workers out: is the machine busy?")
-        return Figures(json.loads(output)["round_ms"], usage.ru_maxrss / 1024)
+        times = result["times"][WARM_UP:]
+        mean = 1e3 * (times[-1] - times[0]) / (len(times) - 1)
+        return Figures(result["round_ms"], mean, peak.mib)
 
 
 def random_shape() -> Shape:
@@ -146,10 +171,11 @@ def main() -> None:
     pairs = [pair for pair in RATIOS if set(pair) <= set(names)]
     shapes = [tuple(map(int, shape.split("x"))) for shape in given.shapes.split(",") if shape]
     shapes += [random_shape() for _ in range(given.random)]
-    heads = [*names, *(f"{a} / {b}" for a, b in pairs), f"peak MiB of {names[-1]}"]
+    heads = [*names, *(f"{a} / {b}" for a, b in pairs), "the first by means"]
+    heads += [f"peak MiB of {names[-1]}"]
     print("| workers × weights |", *(f"{head} |" for head in heads))
     ratios: dict[Shape, dict[str, list[float]]] = {}
-    for shape in sorted(shapes, key=math.prod):
+    for shape in sorted(shapes, key=lambda shape: shape[::-1]):
         turns = [
             {
                 n: measure(n, shape, given.seconds, given.mbit)
@@ -163,6 +189,8 @@ def main() -> None:
         }
         cells = [f"{statistics.median(times):.4g}" for times in ms.values()]
         cells += map(spread, ratios[shape].values())
+        slow, quick = pairs[0] if pairs else names[:1] * 2
+        cells.append(spread([turn[slow].mean_ms / turn[quick].mean_ms for turn in turns]))
         cells.append(f"{max(turn[names[-1]].peak_mib for turn in turns):.0f}")
         print(f"| {shape[0]} × {shape[1]:,} |", *(f"{cell} |" for cell in cells), flush=True)
         if given.plot:

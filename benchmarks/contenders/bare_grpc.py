@@ -1,6 +1,7 @@
 """One gRPC stream a worker, carrying raw bytes in 1 MiB chunks: no protobuf and no check."""
 
 import asyncio
+import os
 import sys
 import time
 from typing import Any
@@ -66,4 +67,10 @@ async def work(port: int, problem: Trivial) -> None:
 
 
 if __name__ == "__main__":
-    main(lambda *shape: asyncio.run(serve(*shape)), lambda *given: asyncio.run(work(*given)))
+    run = asyncio.run
+    if os.environ["STRATEGY"] == "grpc-tuned":
+        from byzmd.common.process import keep_freed_memory
+        from byzmd.common.process import run_loop as run
+
+        keep_freed_memory()
+    main(lambda *shape: run(serve(*shape)), lambda *given: run(work(*given)))

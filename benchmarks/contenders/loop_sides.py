@@ -34,6 +34,7 @@ class Site:
         self.scheduler = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.95)
         self.rows = len(self.train[1])
         torch.manual_seed(1000 * plan["seed"] + index)
+        (folder / "loaded").touch()
 
     def train_one_epoch(self) -> None:
         import torch

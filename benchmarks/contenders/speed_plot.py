@@ -10,6 +10,8 @@ PANELS = {
     "auto / grpc": ("auto over bare gRPC\n(lower is better)", 1.25),
 }
 """Each ratio's title and target."""
+SMALL, SMALL_TARGET = 50_000, 2.5
+"""Below so many weights, that is the target against bare gRPC."""
 
 
 def draw(ratios: dict[tuple[int, int], dict[str, list[float]]], path: Path) -> None:
@@ -23,8 +25,9 @@ def draw(ratios: dict[tuple[int, int], dict[str, list[float]]], path: Path) -> N
         for row, runs in enumerate(shape[name] for shape in ratios.values()):
             panel.plot([min(runs), max(runs)], [row, row], color="C0")
             panel.plot(statistics.median(runs), row, "o", color="C0")
-        panel.axvline(target, color="C3", linestyle="--")
-        panel.set(title=title, xlabel=f"ratio of times; dashed: target {target}", xlim=(0, None))
+        targets = [SMALL_TARGET if "grpc" in name and d < SMALL else target for _, d in ratios]
+        panel.step(targets, range(len(ratios)), color="C3", linestyle="--", where="mid")
+        panel.set(title=title, xlabel="ratio of times; dashed: the target", xlim=(0, None))
         panel.grid(alpha=0.3)
     panels[0].set_yticks(range(len(ratios)), [f"{m} × {d:,}" for m, d in ratios])
     panels[0].set_ylabel("workers × weights")

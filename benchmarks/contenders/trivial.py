@@ -42,4 +42,5 @@ def main(serve: Callable[..., list[float]], work: Callable[[int, Trivial], None]
         work(port, Trivial(rest[0], dim))
     else:
         starts = serve(port, dim, *rest)
-        print(json.dumps({"round_ms": 1e3 * statistics.median(b - a for a, b in pairwise(starts))}))
+        median = statistics.median(b - a for a, b in pairwise(starts))
+        print(json.dumps({"round_ms": 1e3 * median, "times": starts}))
