@@ -1,6 +1,7 @@
 """One PyTorch loop at five unequal, skewed sites over gRPC, under byzmd and under Flower's FedAvg.
 
 python benchmarks/own_loop.py accuracy [--seeds N] [--norm]
+python benchmarks/own_loop.py late [--seeds N]
 python benchmarks/own_loop.py race [--repeats N], alone on the machine: a million weights through
 slow links, from the first command to a saved model of a fixed accuracy
 """
@@ -120,6 +121,17 @@ def accuracy(seeds: int, norm: bool) -> None:
         show(seed, rows, *last[:2], f"site-{liar}", *last[2:], ours.excluded + attacked.excluded)
 
 
+def late(seeds: int) -> None:
+    """The largest site is honest for seven rounds, and then reverses its updates."""
+    show("seed", "the liar's rows", "after round 7", "at the end", "excluded")
+    for seed in range(seeds):
+        rows = [len(labels) for _, labels in deal(seed)["sites"]]
+        liar, plan = int(np.argmax(rows)), SMALL | {"seed": seed, "norm": False}
+        sites = {index: ["sign-flip", "8"] * (index == liar) for index in range(len(SIZES))}
+        _, accuracies, excluded = run("byzmd", plan, sites)
+        show(seed, f"{rows[liar]} at site-{liar}", accuracies[6], accuracies[-1], excluded)
+
+
 def until_accurate(side: str, seed: int, flags: str = "") -> dict[str, Any]:
     """The plan with as many rounds as a run on loopback needs."""
     plan = WIDE | {"seed": seed}
@@ -156,12 +168,14 @@ def race(repeats: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["accuracy", "race"])
+    parser.add_argument("part", choices=["accuracy", "late", "race"])
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--norm", action="store_true", help="with BatchNorm")
     parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()
     if given.part == "race":
         race(given.repeats)
+    elif given.part == "late":
+        late(given.seeds)
     else:
         accuracy(given.seeds, given.norm)

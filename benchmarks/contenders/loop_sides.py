@@ -1,6 +1,6 @@
 """One training loop, with AdamW and a scheduler, as a site of byzmd or of Flower; Flower's server.
 
-python loop_sides.py FOLDER byzmd|flower ADDRESS INDEX [ATTACK]
+python loop_sides.py FOLDER byzmd|flower ADDRESS INDEX [ATTACK [FROM]]
 python loop_sides.py FOLDER server ADDRESS
 
 FOLDER has plan.json and data.pt. The first site adds each global model's accuracy to `accuracies`.
@@ -55,11 +55,14 @@ class Site:
         return accuracy.item()
 
 
-def byzmd_site(site: Site, attack: str | None = None) -> None:
+def byzmd_site(site: Site, attack: str | None = None, start: str = "1") -> None:
     import byzmd.torch
 
-    name = f"site-{site.index}"
-    for round in byzmd.torch.join(site.model, address, name=name, rows=site.rows, attack=attack):
+    name, lie = (
+        f"site-{site.index}",
+        {"attack": attack, "attack_from": int(start)} if attack else {},
+    )
+    for round in byzmd.torch.join(site.model, address, name=name, rows=site.rows, **lie):
         if round.number > 1:
             round.report(accuracy=site.validate())
         site.train_one_epoch()

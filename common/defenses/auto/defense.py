@@ -61,6 +61,7 @@ class Auto:
             raise InputError(f"review should be a whole number, at least 1, not {review}")
         self._setting, self._beta = setting, momentum
         self._period = math.ceil(review / setting.local_steps)
+        self._is_steady = setting.local_steps >= review > 1 and not setting.constrained
         self._course, self._momenta, self._losses = Course(), Momenta(), Losses()
         self._cosines, self._standing = Cosines(), Standing()
         self._strikes, self._jump = strikes.Strikes(), jump.Jump()
@@ -93,12 +94,15 @@ class Auto:
         course.seen |= present
         sizes = np.ones(len(present)) if round.site_weights is None else round.site_weights
 
-        (sent, scales, turns), limit = self._survey(round, sizes, majority)
-        squares = np.minimum(sent, limit)
+        (sent, scales, turns, rises), limit = self._survey(round, sizes, majority)
+        squares, before = np.minimum(sent, limit), momenta.momentum_squares
         crowd, surprises = momenta.advance(round, squares, self._beta, majority, columns)
         self._cosines.follow(surprises, present)
         self._jump.follow(surprises.diagonal(), squares, majority)
         self._reversal.follow(turns, surprises.diagonal(), squares, majority)
+        if self._is_steady:
+            measures = np.array([squares, before, surprises.diagonal(), scales, rises])
+            self._reversal.late(measures, momenta.reports, self._cosines.chance(majority), majority)
         period = 1 if course.rounds <= 4 * GRACE else self._period
         if course.rounds % period == 0:
             self._review(round, sizes, crowd, period)
@@ -128,8 +132,8 @@ class Auto:
         return rows.judged(verdict, weights * (shares > 0), momenta) if rows_judge else verdict
 
     def _survey(self, round: Round, sizes: Array, majority: Majority) -> tuple[Array, float]:
-        """Follow the losses, and shorten the reports. Returns their squared lengths, scales and
-        turns, and the limit on the first. A site with more steps is scaled to its mean step."""
+        """Follow the losses, and shorten the reports. Returns their squared lengths, scales, turns
+        and slopes, and the first's limit. A site with more steps is scaled to its mean step."""
         course, columns, rows = self._course, self._setting.columns, round.gradients
         point, start, losses = round.weights, round.start, self._losses
         if point is start and course.path.size:
@@ -137,6 +141,7 @@ class Auto:
         last, centre = (x if x.size else point for x in (course.last, course.centre))
         squares, *slopes = passes.survey(rows, point, (start, last, centre), columns)
         course.centre = centre + max(1 - self._beta, 1 / course.rounds) * (point - centre)
+        stride = columns.length(point - last) if self._is_steady else 1
         course.last, scales = point.copy(), np.ones(len(rows))
         if self._setting.uneven_steps:
             longer = np.sqrt(ratio(squares, majority.median(squares)))
@@ -158,20 +163,20 @@ class Auto:
             turns = leads - scales * before
             rises -= turns / 2 * (course.rounds == 2)  # The first step is long, so both ends count.
         losses.follow(climbs, rises, course.rounds, majority)
-        return np.array([squares, scales, turns]), limit
+        return np.array([squares, scales, turns, rises / (stride or 1)]), limit
 
     def _review(self, round: Round, sizes: Array, crowd: Crowd, period: int) -> None:
         course, setting, losses, momenta = self._course, self._setting, self._losses, self._momenta
         seen, course.seen = course.seen, np.zeros_like(course.seen)
-        majority = Majority(seen, round.tolerance)
+        majority, uneven = Majority(seen, round.tolerance), setting.uneven_steps
         at, units = setting.intercepts(round.weights.size), np.ones((1, len(seen)))
         prior = momenta.momenta[:, at] @ (round.weights[at].astype(float) - round.start[at])
-        if setting.uneven_steps:  # Then a loss may fall in proportion to the site's size.
+        if uneven:  # Then a loss may fall in proportion to the site's size.
             units = np.array([units[0], sizes / majority.median(sizes)])
         gaps = losses.gaps(units, setting.columns.sum(prior), majority)
         jumps, loud = self._jump.ratios(momenta.reports, majority)
-        signs, doubts = self._reversal.ratios(losses, momenta.reports, loud, majority)
-        if setting.uneven_steps and setting.dim >= reversal.NETWORK:
+        signs, doubts = self._reversal.ratios(losses, momenta.reports, loud, uneven, majority)
+        if uneven and setting.dim >= reversal.NETWORK:
             squares = momenta.momentum_squares
             doubts += self._reversal.opening(crowd, squares, course.rounds, majority)
         echoes = echo.echo(self._cosines, majority)
@@ -181,6 +186,7 @@ class Auto:
 
         weights = sizes * seen * ~self._standing.excluded / (sizes @ seen)
         behind, ahead = gap(gaps, weights, losses, crowd, majority)
+        ahead = np.fmax(ahead, (self._reversal.pushes[2] / reversal.HARM) ** 2)
         rates = seen * (1 - (1 - part.LONG_RATE) ** (period * setting.local_steps))
         if setting.norm == "max" and not setting.shapes:  # A predictor's classes may be one site's.
             narrow = self._narrow.drift(momenta.momenta, setting, rates, sizes, majority)

@@ -82,7 +82,10 @@ class Cosines(Part):
         self.mean_cosines += rates * (cosines - self.mean_cosines)
         self.squared_cosines += rates * (cosines**2 - self.squared_cosines)
 
+    def chance(self, majority: Majority) -> float:
+        """The deviation of a typical pair's cosine: about 1/√k, if surprises have k dimensions."""
+        return float(np.sqrt(majority.typical(majority.median(self.squared_cosines))))
+
     def errors(self, majority: Majority) -> Array:
-        """The standard errors of the means, from a typical pair's cosines."""
-        variance = majority.typical(majority.median(self.squared_cosines))
-        return np.asarray(np.sqrt(variance / self.met.clip(1, 2 / LONG_RATE)))
+        """The standard errors of the means."""
+        return np.asarray(self.chance(majority) / np.sqrt(self.met.clip(1, 2 / LONG_RATE)))

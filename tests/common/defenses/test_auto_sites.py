@@ -218,6 +218,55 @@ def test_a_large_site_whose_first_update_is_reversed_does_not_lead_a_network():
         assert np.linalg.norm(first.gradient - fair) < 0.1 * np.linalg.norm(fair)
 
 
+def loop(seed, factors, dim=200, unlike=1, noise=0.1, sizes=(8, 5, 3.5, 2, 1.5), restart=None):
+    """A user's loop, in which the first site's update is multiplied by the round's factor.
+    Returns the model's last distance from the other sites' optimum, and the verdicts."""
+    rng, sizes, optima = np.random.default_rng(seed), np.array(sizes), sites(5, unlike, seed, dim)
+    setting = Setting(dim, local_steps=20, uneven_steps=True)
+    defense, start, verdicts = make_defense("auto:momentum=0", setting), np.zeros(dim), []
+    weights = start.copy()
+    for number, factor in enumerate(factors, 1):
+        rows = 0.4 * (weights - optima) + noise * rng.standard_normal(optima.shape)
+        rows[0] *= factor
+        round = replace(make_round(rows, 2, number), weights=weights, start=start)
+        verdicts.append(defense.aggregate(replace(round, site_weights=sizes)))
+        weights = weights - verdicts[-1].gradient
+        if number == restart:
+            state, defense = defense.state, make_defense("auto:momentum=0", setting)
+            defense.state = state
+    return np.std(weights - np.average(optima[1:], 0, sizes[1:])), verdicts
+
+
+@pytest.mark.parametrize("k", [1, 3])
+@pytest.mark.parametrize("honest", [7, 20])
+def test_a_site_that_turns_round_in_a_loop_is_cut_at_once_and_named_in_three_rounds(honest, k):
+    for seed in range(3):
+        error, verdicts = loop(seed, [1] * honest + [-k] * 10, restart=honest + 1)
+        assert verdicts[honest].clipped[0] and not verdicts[honest + 1].excluded[0]
+        assert all(one.excluded[0] and one.evidence["reversal"][0] > 1 for one in verdicts[-8:])
+        assert ever_excluded(verdicts) == [0] and error < 0.1
+
+
+def test_one_reversed_update_accuses_nobody_and_a_site_that_turns_back_is_readmitted():
+    assert ever_excluded(loop(0, [1] * 10 + [-1] + [1] * 10)[1]) == []
+    verdicts = loop(0, [1] * 10 + [-1] * 5 + [1] * 5)[1]
+    assert verdicts[14].excluded[0] and not verdicts[-1].excluded.any()
+
+
+def test_a_large_site_that_reverses_slowly_loses_its_share():
+    factors = [1] * 10 + [*np.linspace(1, -1, 12)] + [-1] * 14
+    for seed in range(3):
+        error, verdicts = loop(seed, factors, sizes=(14, 5, 3.5, 2, 1.5))
+        assert "never satisfied" in verdicts[-1].unusual[0] and error < 0.3
+        assert ever_excluded(verdicts) == []
+
+
+def test_honest_updates_that_change_sign_in_few_dimensions_accuse_nobody():
+    for seed in range(36):
+        shape = {"dim": 1 + seed % 3, "unlike": seed % 2 / 3, "noise": 10 ** -(1 + seed % 4 / 2)}
+        assert ever_excluded(loop(seed, [1] * 25, **shape)[1]) == []
+
+
 def test_a_reversed_sign_is_cut_before_it_is_named():
     def share_before_the_exclusion(seed):
         verdicts = train(sites(5), lie=flip_last(1, 1), rounds=40, seed=seed)[1]
