@@ -82,12 +82,8 @@ class Brief:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        try:
+        with InputError.guard("the master's job is malformed, or of a later byzmd"):
             brief: Self = typed(json.loads(text), cls)
-        except InputError:
-            raise
-        except (TypeError, ValueError, OverflowError, RecursionError):
-            raise InputError("the master's job is malformed, or of a later byzmd") from None
         sizes = brief.workers, brief.rounds, brief.local_steps, brief.problem.batch_size
         if not (all(sizes) and 0 <= brief.local.epochs < 1e9):
             raise InputError("the master's job has no rounds, steps or batches")

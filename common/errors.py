@@ -18,10 +18,10 @@ class ByzmdError(Exception):
 
     @classmethod
     @contextmanager
-    def guard(cls, message: str, *kinds: type[BaseException]) -> Iterator[None]:
+    def guard(cls, message: str, *kinds: type[BaseException], advice: str = "") -> Iterator[None]:
         """Raise this error in place of a library's: of those `kinds`, or else of malformed data.
 
-        A `message` that ends in a colon is followed by the library's own words.
+        A `message` that ends in a colon is followed by the library's own words, and any `advice`.
         """
         try:
             yield
@@ -29,7 +29,7 @@ class ByzmdError(Exception):
             if isinstance(error, ByzmdError):
                 raise
             words = getattr(error, "strerror", "") or "no " * (type(error) is KeyError) + str(error)
-            raise cls(f"{message} {words}" if message.endswith(":") else message) from None
+            raise cls(f"{message} {words}{advice}" if message.endswith(":") else message) from None
 
 
 class InputError(ByzmdError, ValueError):

@@ -29,13 +29,10 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 def number(text: str, where: str) -> float:
     """A finite number typed inside `where`."""
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{where}: {text!r} is not a finite number")
-    return value
+    with suppress(ValueError):
+        if math.isfinite(value := float(text)):
+            return value
+    raise InputError(f"{where}: {text!r} is not a finite number")
 
 
 def build(kind: str, spec: str, registry: Mapping[str, Callable[..., T]], *first: object) -> T:
@@ -46,11 +43,9 @@ def build(kind: str, spec: str, registry: Mapping[str, Callable[..., T]], *first
         raise unknown(kind, name, registry)
     numbers = [number(text, f"{kind} {spec!r}") for text in texts]
     signature = inspect.signature(factory)
-    try:
+    form = ":".join([name, *map(str.upper, list(signature.parameters)[len(first) :])])
+    with InputError.guard(f"{kind} {spec!r} is written {form}", TypeError):
         signature.bind(*first, *numbers)
-    except TypeError:
-        form = ":".join([name, *map(str.upper, list(signature.parameters)[len(first) :])])
-        raise InputError(f"{kind} {spec!r} is written {form}") from None
     return factory(*first, *numbers)
 
 
@@ -134,10 +129,8 @@ def with_options(name: str, factory: Any, text: str) -> Callable[[Any], Any]:
         if key in options:
             raise InputError(f"{name}: {key} is set twice")
         options[key] = _like(defaults.get(key), value, f"{name}: {key}")
-    try:
+    with InputError.guard(f"{name} is called as NAME(argument, **settings):", TypeError):
         signature.bind(None, **options)
-    except TypeError as error:
-        raise InputError(f"{name} is called as NAME(argument, **settings): {error}") from None
     return partial(factory, **options)
 
 

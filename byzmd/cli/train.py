@@ -45,16 +45,14 @@ def train(
     interrupt_once()
     fresh = {} if settings.get("resume") else {"out": new_folder(Path("runs"))}
     with contextlib.ExitStack() as page:
-        with contextlib.redirect_stdout(sys.stderr):  # What a user's code prints is no result.
-            try:
-                job = resolve_job(fresh | settings)
-                if dashboard is not None and job.study != "train":
+        stopping = RunError.guard("stopped before the last round", KeyboardInterrupt)
+        with stopping, contextlib.redirect_stdout(sys.stderr):  # A user's prints are no result.
+            job = resolve_job(fresh | settings)
+            if dashboard is not None:
+                if job.study != "train":
                     raise InputError(f"--study {job.study} has no rounds for a --dashboard to show")
-                if dashboard is not None:
-                    page.enter_context(serving(dashboard, job, keep_dashboard))
-                result = how(job)
-            except KeyboardInterrupt:
-                raise RunError("stopped before the last round") from None
+                page.enter_context(serving(dashboard, job, keep_dashboard))
+            result = how(job)
         with contextlib.suppress(KeyboardInterrupt):
             print(dumps(result) if json else summary(result), flush=True)
     if result.get("infeasible"):

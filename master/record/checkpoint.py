@@ -65,17 +65,15 @@ def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
-    try:
+    damage = OSError, SafetensorError, KeyError, TypeError, ValueError
+    advice = ". Nothing was changed: restore it from a backup, or start again with another --out"
+    with InputError.guard(f"the checkpoint {path} is damaged:", *damage, advice=advice):
         with safe_open(path, "numpy") as file:
             metadata = file.metadata()
-            version = int(metadata["format"])
+            check_format(path, int(metadata["format"]), FORMAT)
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-        intact = metadata["checksum"] == _checksum(arrays, metadata["notes"])
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise _damaged(path, str(error)) from None
-    check_format(path, version, FORMAT)
-    if not intact:
-        raise _damaged(path, "its checksum does not match")
+        if metadata["checksum"] != _checksum(arrays, metadata["notes"]):
+            raise ValueError("its checksum does not match")
     return Checkpoint(arrays, json.loads(metadata["notes"]))
 
 
@@ -103,13 +101,6 @@ def _checksum(arrays: State, notes: str) -> str:
         digest.update(f"{key}{array.dtype}{array.shape}".encode())
         digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
-
-
-def _damaged(path: Path, why: str) -> InputError:
-    return InputError(
-        f"the checkpoint {path} is damaged ({why}). Nothing was changed: "
-        "restore it from a backup, or start again with another --out"
-    )
 
 
 def write_part(folder: Path, part: Part, state: State) -> None:

@@ -199,11 +199,9 @@ def read_result(folder: Path, job: Job | None = None) -> Record | None:
     """None if there is none, or only that of a shorter run which `job` extends."""
     if not (path := folder / RESULT).exists():
         return None
-    try:
+    with InputError.guard(f"{RESULT} is damaged: --resume writes it again"):
         result = dict(json.loads(path.read_bytes()))
         is_final = result["rounds"] >= (job.rounds if job else 0) or result.get("stopped_early")
-    except (ValueError, TypeError, KeyError):
-        raise InputError(f"{RESULT} is damaged: --resume writes it again") from None
     return result if is_final else None
 
 

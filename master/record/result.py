@@ -94,10 +94,8 @@ def latest_model(folder: Path) -> StoredModel:
         weights, buffers, (done,) = (arrays[f"kept/{x}"] for x in ("weights", "buffers", "round"))
     rounds = f"{done:,} of {job.rounds:,}"
     log.warning("%s has not finished: this is its model after round %s", folder, rounds)
-    try:
+    with InputError.guard(f"{folder / SCHEMA}:", OSError):
         schema = (folder / SCHEMA).read_text(encoding="utf-8") if job.is_table else None
-    except OSError as error:
-        raise InputError(f"{folder / SCHEMA}: {error.strerror}") from None
     fixed = read_fixed(folder) if (folder / FIXED).exists() else None
     return StoredModel(job.problem_settings(), weights, buffers, schema, fixed)
 

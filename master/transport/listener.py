@@ -114,16 +114,13 @@ async def listen(service: Service, seats: int) -> grpc.aio.Server:
     service.add_to(server)
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     (host, port), credentials = wire.split_address(door.address), door.credentials
-    try:
+    causes = "the port is in use, or the address is not this machine's"
+    failure = f"cannot listen on {door.address}: {causes}. Choose another with --listen"
+    with RunError.guard(failure, RuntimeError):
         if credentials is None:
             port = server.add_insecure_port(f"{host}:{port}")
         else:
             port = server.add_secure_port(f"{host}:{port}", credentials)
-    except RuntimeError:
-        raise RunError(
-            f"cannot listen on {door.address}: the port is in use, or the address is not this "
-            "machine's. Choose another with --listen"
-        ) from None
     await server.start()
     door.address = f"{host}:{port}"
     log.info("listening on %s%s", door.address, " (TLS)" if credentials else "")
