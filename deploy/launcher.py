@@ -139,12 +139,12 @@ class Fleet:
 
     def _miss(self, group: range, status: int, master: Master) -> None:
         """Fail the run if it cannot do without a process that has ended."""
-        job = self._job
+        job, phase = self._job, master.machine.phase
         self._dead += job.worker_names[group.start : group.stop]
         too_few = job.workers - len(self._dead) < job.quorum_of(job.workers)
         broken_attack = group[0] >= self._honest and status > 0
-        if master.phase != "finished" and (too_few or broken_attack or master.phase == "starting"):
-            cause = master.last_failure or f"exit status {status}"
+        if phase != "finished" and (too_few or broken_attack or phase == "starting"):
+            cause = master.machine.last_failure or f"exit status {status}"
             kind = InputError if status == InputError.exit_status else RunError
             master.stop(kind(f"cannot go on without {listed(self._dead)}: {cause}"))
 

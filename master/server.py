@@ -17,6 +17,7 @@ from byzmd.common import ByzmdError, Constants, DivergedError, InputError, RunEr
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
 from byzmd.common.process import run_loop
+from byzmd.common.tables.schema import Schema
 from byzmd.master.core import Roster
 from byzmd.master.holding import SliceLost, log_memory
 from byzmd.master.protocol.deadline import LONGEST, MARGIN, Waits
@@ -57,47 +58,33 @@ class Local:
     """Whether the job's `byzantine` are the true attackers, so that the result can name them."""
 
 
+@dataclass
 class Master:
     """With `serve_for`, one that resumes a finished run hands out its model for so many seconds."""
 
-    def __init__(
-        self,
-        job: Job,
-        folder: RunFolder | None,
-        door: Door,
-        local: Local | None = None,
-        serve_for: float = 0.0,
-        slicing: Slicing = UNSLICED,
-    ) -> None:
-        self._job, self._folder, self._door = job, folder, door
-        self._local, self._serve_for, self._slicing = local, serve_for, slicing
+    job: Job
+    folder: RunFolder | None
+    door: Door
+    local: Local | None = None
+    serve_for: float = 0.0
+    slicing: Slicing = UNSLICED
+
+    def __post_init__(self) -> None:
+        self.constants: Constants | None = None
         self._stops: list[BaseException] = []
-        self._supplies = local.supplies if local else None
+        self._supplies = self.local.supplies if self.local and self.job.study == "train" else None
         self._launched = False
 
     def _start_over(self) -> None:
         """From what the folder holds."""
-        job, folder, local = self._job, self._folder, self._local
+        job, folder, local = self.job, self.folder, self.local
         roster = Roster(folder.roster if folder else None)
         least = LONGEST * (job.is_loop and not job.deadline)  # Its turns may differ in length.
         waits = local.waits if local else Waits(job.deadline, least)
-        self._machine = Machine(job, folder.run if folder else new_run(), roster, waits)
+        self.machine = Machine(job, folder.run if folder else new_run(), roster, waits)
         self._journal = EventLog(folder)
-        self._driver = Driver(self._machine, self._journal, self._holding, self._stops)
+        self._driver = Driver(self.machine, self._journal, self._holding, self._stops)
         self._training: Training | None = None
-
-    @property
-    def phase(self) -> str:
-        return self._machine.phase
-
-    @property
-    def last_failure(self) -> str | None:
-        """Why the latest worker that could not go on says it could not."""
-        return self._machine.last_failure
-
-    @property
-    def constants(self) -> Constants | None:
-        return self._training.guarantee.constants if self._training else None
 
     def stop(self, failure: BaseException) -> None:
         """From any thread: save the run, and make `run` raise `failure`."""
@@ -121,7 +108,7 @@ class Master:
             while not wait([outcome], SIGNAL_PERIOD).done:
                 pass
 
-        holding = self._slicing.holding(self._job, self._door)
+        holding = self.slicing.holding(self.job, self.door)
         # BLAS threads would spin against the workers, and their number changes the rounding.
         with threadpool_limits(1, "blas"), holding as self._holding:
             self._start_over()
@@ -134,12 +121,9 @@ class Master:
             return outcome.result()
 
     async def _serve(self) -> dict[str, Any]:
-        job, local = self._job, self._local
-        if job.study != "train":
-            self._supplies = None
-        elif not local:
+        if (job := self.job).study == "train" and not self.local:
             _check_metrics(job)
-            if (schema := inherited_schema(job, self._folder)) or not (job.is_table or job.is_loop):
+            if (schema := inherited_schema(job, self.folder)) or not (job.is_table or job.is_loop):
                 self._supplies = _own_supplies(job, schema)
         losses: Counter[int] = Counter()
         while True:
@@ -150,7 +134,7 @@ class Master:
 
     def _go_back(self, losses: Counter[int]) -> None:
         """To the last checkpoint, as a resume would. `losses` counts them for each checkpoint."""
-        folder = self._folder
+        folder = self.folder
         assert folder is not None
         folder.rewind()
         self._start_over()
@@ -169,7 +153,7 @@ class Master:
         folder.state.set(RunState("waiting", text))
 
     async def _attempt(self) -> dict[str, Any]:
-        job, door, local = self._job, self._door, self._local
+        job, door, local = self.job, self.door, self.local
         self._holding.gather(self._driver.check)
         if self._supplies:
             self._prepare(self._supplies)
@@ -202,24 +186,24 @@ class Master:
                 await asyncio.wait(handlers, timeout=1)
 
     async def _train(self) -> dict[str, Any]:
-        decide, machine, local = self._driver.decide, self._machine, self._local
+        decide, machine, local = self._driver.decide, self.machine, self.local
         training = self._training or await self._agree()
-        core, folder, roster, serve_for = training.core, self._folder, machine.roster, 0.0
-        outcome = stored_result(folder.path, self._job) if folder and core.finished else None
+        core, folder, roster, serve_for = training.core, self.folder, machine.roster, 0.0
+        outcome = stored_result(folder.path, self.job) if folder and core.finished else None
         if outcome is None:
             for seat in roster.seats:
-                if self._door.is_revoked(seat.name):  # Since the checkpoint.
+                if self.door.is_revoked(seat.name):  # Since the checkpoint.
                     self._driver.feed(machine.dismiss, seat.name, "lost its invite")
             if not roster.seats:
                 await decide(machine.gather)
             # After a resume, a worker may still be at a gradient that it began before.
             grace = GRACE + MARGIN * (training.history.round_ms or 0) / 1e3
-            await decide(machine.fill_seats, self._job.wait if local else grace)
+            await decide(machine.fill_seats, self.job.wait if local else grace)
             if missing := self._status()["missing"]:
                 self._journal.tell("missing", f"starting without {listed(missing)}", names=missing)
             study = training.study(roster, test=bool(local and local.test))
             outcome = await self._driver.conduct(study)
-        elif serve_for := self._serve_for:
+        elif serve_for := self.serve_for:
             fetch = "a worker that missed the model can fetch it"
             log.info("the run has finished; %s for the next %g s (--wait)", fetch, serve_for)
         self._holding.release()
@@ -230,32 +214,32 @@ class Master:
         return result
 
     async def _agree(self) -> Training:
-        job, conduct = self._job, self._driver.conduct
+        job, conduct = self.job, self._driver.conduct
         if job.is_loop:
-            return self._prepare(await conduct(agree_on_layout(job, self._folder)))
+            return self._prepare(await conduct(agree_on_layout(job, self.folder)))
         from byzmd.master.studies.agree import Agreement
 
         schema = await conduct((agreement := Agreement(job)).study())
-        own = replace(_own_supplies(job, schema.to_json()), findings=agreement.findings)
-        return self._prepare(replace(own, late_check=agreement.late_check))
+        own, findings = _own_supplies(job, schema.to_json()), agreement.findings
+        return self._prepare(replace(own, findings=findings, late_check=agreement.late_check))
 
     def _prepare(self, supplies: Supplies) -> Training:
-        job, machine, self._supplies = self._job, self._machine, supplies
+        job, machine, self._supplies = self.job, self.machine, supplies
         kind = LoopTraining if job.is_loop else Training
         self._training = kind(job, supplies, self._journal, machine.accounts, self._holding)
+        self.constants = self._training.guarantee.constants
         log_memory(job, self._training.core.weights)
         self._driver.feed(machine.prepare, self._training.terms)
         return self._training
 
     def _status(self) -> dict[str, Any]:
-        job, invited = self._job, self._door.invited()
-        return status(job, self._machine, self._training, self._journal, invited)
+        return status(self.job, self.machine, self._training, self._journal, self.door.invited())
 
     def _keep_posting(self, before: object) -> None:
-        if self._folder and not self._folder.begun:
+        if self.folder and not self.folder.begun:
             now = self._status()
             if (present := (now["joined"], now["missing"])) != before:
-                self._folder.post(now)
+                self.folder.post(now)
             asyncio.get_running_loop().call_later(POST_PERIOD, self._keep_posting, present)
 
 
@@ -270,8 +254,6 @@ def _own_supplies(job: Job, schema: str | None) -> Supplies:
     """What a lone master has for the metrics: the user's code, or a test table, or nothing."""
     if schema is None:
         return Supplies(job.brief(None), Source(job.code, job.test_data or job.data))
-    from byzmd.common.tables.schema import Schema
     from byzmd.master.studies.agree import test_rows
 
-    held = test_rows(job, Schema.from_json(schema))
-    return Supplies(job.brief(schema), Source(held=held))
+    return Supplies(job.brief(schema), Source(held=test_rows(job, Schema.from_json(schema))))

@@ -8,7 +8,7 @@ from support.browser import chromium, visiting
 from support.exact import design, trial
 
 import byzmd
-from byzmd.common.exact.hazards import Hazards
+from byzmd.common.exact.sums import Hazards
 from byzmd.common.job import make_job
 from byzmd.master.page.report import make_report
 

@@ -30,20 +30,18 @@ OMISSIBLE = ("docker", "joblib", "matplotlib", "openpyxl", "polars")
 """The dependencies that an image may be built without; see deploy/Dockerfile."""
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
+def _root(version: bool = switch("--version", "Print the version.")) -> None:
+    """Federated training that still works when workers crash, corrupt messages or lie."""
+    if version:
         print(f"byzmd {VERSION}")
         raise typer.Exit
-
-
-def _root(_: bool = switch("--version", "Print the version.", callback=_show_version)) -> None:
-    """Federated training that still works when workers crash, corrupt messages or lie."""
 
 
 def make_app(asked: Collection[str] = ()) -> typer.Typer:
     """With only the command that is `asked` for, if any, so that a worker loads no master."""
     app = typer.Typer(
         callback=_root,
+        invoke_without_command=True,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

@@ -2,7 +2,6 @@
 
 import os
 from functools import partial
-from json import dumps
 from pathlib import Path
 
 import typer
@@ -18,7 +17,7 @@ from byzmd.deploy.compose import CA, DESK_PORT, HOST
 from byzmd.deploy.compose.enrolment import Desk, attacks
 from byzmd.deploy.shards import deal_shards, supplies
 from byzmd.master.protocol.deadline import Waits
-from byzmd.master.record.folder import RESULT, new_folder, open_folder
+from byzmd.master.record.folder import new_folder, open_folder
 from byzmd.master.server import Local, Master
 from byzmd.master.transport.tls import TlsDoor
 
@@ -75,13 +74,13 @@ def _serve(job: Job, desk: Desk) -> Record:
         # As `run` does, add the true attackers once training is over.
         result["byzantine"] = [name for name in result["sites"] if attacks(name)]
         assert folder is not None
-        replace_text(folder.path / RESULT, dumps(result, indent=2) + "\n")
+        folder.write_result(result)
     return result
 
 
 def _miss(master: Master, name: str) -> None:
     """Training starts only with every container that was counted, and none is restarted."""
-    if master.phase == "starting":
+    if master.machine.phase == "starting":
         master.stop(RunError(f"{name} ended before the first round: see its log"))
 
 

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 LINE_PERIOD = 2.0
 """Seconds between lines of progress, where there is no terminal."""
-_trace = logging.Formatter().formatException
 
 
 def start_logging(as_json: bool = False) -> None:
@@ -49,8 +48,7 @@ class PlainLines(logging.Handler):
 
     def show(self, record: logging.LogRecord, message: str) -> None:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        trace = f"\n{_trace(record.exc_info)}" if record.exc_info else ""
-        print(f"{level}{message}{trace}\n", end="", file=sys.stderr, flush=True)
+        print(f"{level}{message}\n", end="", file=sys.stderr, flush=True)
 
 
 class JsonLines(PlainLines):
@@ -62,8 +60,6 @@ class JsonLines(PlainLines):
             **getattr(record, "progress", {}),
             "message": message,
         }
-        if record.exc_info:
-            line["traceback"] = _trace(record.exc_info)
         print(json.dumps(line), file=sys.stderr, flush=True)
 
 

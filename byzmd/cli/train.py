@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from byzmd.api import resolve_job
 from byzmd.cli.job_flags import job_command
@@ -15,12 +15,9 @@ from byzmd.cli.summary import summary
 from byzmd.common import InputError, Record, RunError
 from byzmd.common.job import Job
 from byzmd.common.process import interrupt_once
-from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback, split_address
+from byzmd.common.wire import is_loopback
 from byzmd.master.page.dashboard import serving
 from byzmd.master.record.folder import new_folder, open_folder
-
-if TYPE_CHECKING:
-    from byzmd.master.transport.listener import Door
 
 TEST_KEYS = ("byzantine", "attack", "attack_from")
 SERVE_FOR = 20.0
@@ -97,15 +94,17 @@ def master(
     **output: Any,
 ) -> None:
     """Run the master alone. It starts training once --workers have joined."""
+    from byzmd.cli.credentials import chosen_cluster
     from byzmd.master.server import Master
     from byzmd.master.slices.slicing import Slicing
+    from byzmd.master.transport.tls import choose_door
 
     if settings.get("attack") or str(settings.get("byzantine", 0)) != "0":
         raise InputError(
             "a master is never told who attacks, so it takes no --byzantine or --attack. "
             "Give --attack to a worker, or use byzmd inject"
         )
-    door = _door(listen, cluster, insecure)
+    door = choose_door(listen, chosen_cluster(cluster, insecure), insecure)
 
     def serve(job: Job) -> Record:
         if job.is_table and job.data:
@@ -115,22 +114,3 @@ def master(
             return Master(job, folder, door, serve_for=wait, slicing=Slicing(slices, ray)).run()
 
     train(settings, serve, **output)
-
-
-def _door(listen: str | None, folder: Path | None, insecure: bool) -> "Door":
-    from byzmd.cli.credentials import chosen_cluster
-    from byzmd.master.transport.listener import Door
-    from byzmd.master.transport.tls import TlsDoor
-
-    if cluster := chosen_cluster(folder, insecure):
-        host, port = split_address(cluster.address)
-        if not is_loopback(cluster.address):
-            host = "[::]" if ":" in host else "0.0.0.0"
-        return TlsDoor(listen or f"{host}:{port}", cluster)
-    listen = listen or DEFAULT_ADDRESS
-    if not (insecure or is_loopback(listen)):
-        raise InputError(
-            f"{listen} is not loopback, and there are no credentials for TLS: make them with "
-            "byzmd init, or on a trusted network give --insecure to the master and the workers"
-        )
-    return Door(listen)

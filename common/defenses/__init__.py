@@ -7,7 +7,6 @@ from byzmd.common import Constants, InputError, specs
 from byzmd.common.defenses.base import Defense, Setting, Traits
 from byzmd.common.defenses.user import UserDefense
 from byzmd.common.errors import ToleranceError
-from byzmd.common.specs import split_own, with_options
 
 DEFENSES = {
     "auto": "byzmd.common.defenses.auto.defense:Auto",
@@ -33,8 +32,7 @@ _ANY_SETTING = Setting(dim=1, constants=Constants(1, 1, 1, 0.5, workers=1, round
 
 def check_defense(spec: str) -> str:
     """The defense's name without its settings; an InputError if either is wrong."""
-    name, options = _split(spec)
-    factory = _factory(name, options)
+    name, factory = _find(spec)
     if name in DEFENSES:
         factory(_ANY_SETTING)  # Only the constructor knows a setting's range.
     return name
@@ -42,24 +40,21 @@ def check_defense(spec: str) -> str:
 
 def make_defense(spec: str, setting: Setting) -> Defense:
     """The defense that `NAME[:key=value...]` or `FILE.py:NAME[:key=value...]` names."""
-    name, options = _split(spec)
+    name, factory = _find(spec)
     if name == ORACLE:
         raise InputError(
             "the oracle is told who attacks, which no real master is: "
             "it exists in simulate and the gauntlet only"
         )
-    defense = _factory(name, options)(setting)
-    return defense if name in DEFENSES else UserDefense(name, defense)
+    return factory(setting) if name in DEFENSES else UserDefense(name, factory(setting))
 
 
 @functools.cache
 def traits(spec: str) -> Traits:
     """Those of the built-in defense that `spec` names; the usual ones for any other."""
     name = spec.partition(":")[0].strip().lower()
-    if name == ORACLE:
-        return Traits(weighs_sites=True, believes_sizes=True)
     if name not in DEFENSES:
-        return Traits(weighs_sites=True)
+        return Traits(weighs_sites=True, believes_sizes=name == ORACLE)
     return getattr(specs.load(DEFENSES[name]), "traits", Traits())
 
 
@@ -84,19 +79,13 @@ def check_tolerance(defense: Defense, workers: int, wanted: int | None) -> None:
         )
 
 
-def _split(spec: str) -> tuple[str, str]:
-    """The name, and the text of the settings after it."""
-    if own := split_own(spec):
-        return own
-    name, _, options = spec.partition(":")
-    name = name.strip()
-    if name.endswith(".py"):
-        raise InputError(f"defense {name} lacks the name of its class: FILE.py:NAME")
-    if name.lower() not in (*DEFENSES, ORACLE):
-        raise specs.unknown("defense", name, [*DEFENSES, ORACLE])
-    return name.lower(), options.lower()
-
-
-def _factory(name: str, options: str) -> Callable[[Setting], Defense]:
+def _find(spec: str) -> tuple[str, Callable[[Setting], Defense]]:
+    """The name, and what makes that defense with the settings after it."""
+    typed, _, options = (part.strip() for part in spec.partition(":"))
+    name, options = (own := specs.split_own(spec)) or (typed.lower(), options.lower())
+    if not own and typed.endswith(".py"):
+        raise InputError(f"defense {typed} lacks the name of its class: FILE.py:NAME")
+    if not own and name not in (*DEFENSES, ORACLE):
+        raise specs.unknown("defense", typed, [*DEFENSES, ORACLE])
     factory = (lambda setting: None) if name == ORACLE else specs.load(DEFENSES.get(name, name))
-    return with_options(f"defense {name}", factory, options)
+    return name, specs.with_options(f"defense {name}", factory, options)

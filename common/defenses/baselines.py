@@ -30,6 +30,8 @@ class Baseline(ABC):
     bucket: int = 2
     """Rows in a bucket, for `pre=bucketing`."""
     state: State = field(default_factory=dict, init=False)
+    breakdown = 2, 1
+    """The rule needs n ≥ 2f + 1."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.momentum < 1:
@@ -44,14 +46,10 @@ class Baseline(ABC):
     def combine(self, rows: Array, faulty: int) -> Array:
         """One vector from `rows`, of which up to `faulty` may be anything."""
 
-    def most_faulty(self, rows: int) -> int:
-        """The rule's breakdown point."""
-        return (rows - 1) // 2
-
     def most_tolerated(self, workers: int) -> int:
         # Each attacker can spoil a bucket of its own.
         rows = math.ceil(workers / self.bucket) if self.pre == "bucketing" else workers
-        return max(0, self.most_faulty(rows))
+        return max(0, (rows - self.breakdown[1]) // self.breakdown[0])
 
     def aggregate(self, round: Round) -> Verdict:
         rows = self._with_momentum(round) if self.momentum else round.gradients
@@ -107,7 +105,7 @@ class Mean(Baseline):
             raise InputError(f"mean:pre={self.pre} mixes the sites, so it needs --weighting equal")
         rows = self._with_momentum(round) if self.momentum else round.gradients
         shares = round.site_weights * round.present
-        return Verdict(rowwise.blend(shares / shares.sum(), rows), suspects=0)
+        return Verdict(blend(shares / shares.sum(), rows), suspects=0)
 
     def combine(self, rows: Array, faulty: int) -> Array:
         return rowwise.trimmed_mean(rows, 0)
@@ -135,41 +133,35 @@ class NnmTrimmedMean(TrimmedMean):
     pre: str = "nnm"
 
 
-class Krum(Baseline):
-    """The row closest to its n − f − 2 nearest others (Blanchard et al., 2017)."""
-
-    def most_faulty(self, rows: int) -> int:
-        return (rows - 3) // 2
-
-    def combine(self, rows: Array, faulty: int) -> Array:
-        scores = _krum_scores(rowwise.squared_distances(rowwise.gram(rows)), faulty)
-        return np.array(rows[scores.argmin()])
-
-
 @dataclass(eq=False)
-class MultiKrum(Krum):
-    """The mean of the rows with the best Krum scores."""
+class MultiKrum(Baseline):
+    """The mean of the rows closest to their n − f − 2 nearest others (Blanchard et al., 2017)."""
 
     keep: int = 0
     """How many, at most; 0 stands for n − f."""
+    breakdown = 2, 3
 
     def combine(self, rows: Array, faulty: int) -> Array:
-        scores = _krum_scores(rowwise.squared_distances(rowwise.gram(rows)), faulty)
+        scores = _krum_scores(squared_distances(gram(rows)), faulty)
         best = np.argsort(scores, kind="stable")[: len(rows) - faulty][: self.keep or None]
         shares = np.zeros(len(rows))
         shares[best] = 1 / len(best)
-        return rowwise.blend(shares, rows)
+        return blend(shares, rows)
+
+
+@dataclass(eq=False)
+class Krum(MultiKrum):
+    keep: int = field(default=1, init=False)
 
 
 class Bulyan(Baseline):
     """Krum picks n − 2f rows, one at a time; then each coordinate is the mean of the n − 4f
     values nearest to their median (El Mhamdi, Guerraoui and Rouault, 2018)."""
 
-    def most_faulty(self, rows: int) -> int:
-        return (rows - 3) // 4
+    breakdown = 4, 3
 
     def combine(self, rows: Array, faulty: int) -> Array:
-        squares = rowwise.squared_distances(rowwise.gram(rows))
+        squares = squared_distances(gram(rows))
         left = np.arange(len(rows))
         while len(left) > 2 * faulty > 0:
             left = np.delete(left, _krum_scores(squares[np.ix_(left, left)], faulty).argmin())
@@ -185,9 +177,9 @@ class GeometricMedian(Baseline):
 
     def combine(self, rows: Array, faulty: int) -> Array:
         # The iterate is a blend of the rows, so it can move in n dimensions in place of d.
-        products = rowwise.gram(rows)
+        products = gram(rows)
         # Starting from the plain mean, one far row would take hundreds of steps to forget.
-        lengths = np.median(np.sqrt(rowwise.squared_distances(products)), axis=1)
+        lengths = np.median(np.sqrt(squared_distances(products)), axis=1)
         floor = max(1e-6 * lengths.min(), 1e-150)
         for _ in range(self.iterations):
             shares = 1 / np.maximum(lengths, floor)
@@ -197,7 +189,7 @@ class GeometricMedian(Baseline):
             lengths = np.sqrt(np.maximum(products.diagonal() - 2 * along + shares @ along, 0))
             if (np.abs(lengths - before) <= 1e-6 * lengths + floor).all():
                 break
-        return rowwise.blend(shares, rows)
+        return blend(shares, rows)
 
 
 @dataclass(eq=False)
@@ -216,7 +208,7 @@ class CenteredClipping(Baseline):
             radius = self.radius or np.median(lengths)
             shares = np.divide(radius, lengths, out=np.ones(len(rows)), where=lengths > radius)
             shares /= len(rows)
-            centre = rowwise.blend(shares, rows) + (1 - shares.sum()) * centre
+            centre = blend(shares, rows) + (1 - shares.sum()) * centre
         self.state["centre"] = centre
         return centre.astype(rows.dtype)
 
@@ -230,7 +222,7 @@ class Caf(Baseline):
     momentum: float = 0.9
 
     def combine(self, rows: Array, faulty: int) -> Array:
-        squares = rowwise.squared_distances(rowwise.gram(rows))
+        squares = squared_distances(gram(rows))
         weights = np.ones(len(rows))
         least, best = np.inf, weights / len(rows)
         while weights.sum() > len(rows) - 2 * faulty:
@@ -241,7 +233,7 @@ class Caf(Baseline):
             if top <= 0 or not projections.any():
                 break
             weights[left] *= 1 - (projections / np.abs(projections).max()) ** 2
-        return rowwise.blend(best, rows)
+        return blend(best, rows)
 
 
 def _top_direction(squares: Array, shares: Array) -> tuple[float, Array]:

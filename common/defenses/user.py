@@ -15,8 +15,9 @@ class UserDefense:
     def __init__(self, name: str, defense: Any) -> None:
         if not callable(getattr(defense, "aggregate", None)):
             raise InputError(f"{name}(setting) should return an object with aggregate(round)")
-        self._name = name
-        self._defense = defense
+        self._name, self._defense = name, defense
+        if hasattr(defense, "most_tolerated"):
+            self.most_tolerated = defense.most_tolerated
 
     @property
     def state(self) -> State:
@@ -26,10 +27,6 @@ class UserDefense:
     def state(self, state: State) -> None:
         if state or hasattr(self._defense, "state"):
             self._defense.state = state
-
-    def most_tolerated(self, workers: int) -> int:
-        own = getattr(self._defense, "most_tolerated", None)
-        return (workers - 1) // 2 if own is None else int(own(workers))
 
     def aggregate(self, round: Round) -> Verdict:
         answer = self._defense.aggregate(round)

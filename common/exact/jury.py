@@ -8,7 +8,7 @@ import numpy as np
 from byzmd.common import Array, Mask, RunError
 from byzmd.common.exact.consistency import Witness
 from byzmd.common.exact.shares import SCARCE, Panel
-from byzmd.common.exact.sums import Report, Sums, damped
+from byzmd.common.exact.sums import DAMPING, Report, Sums, damped
 from byzmd.common.exact.terms import terms
 from byzmd.common.tables.schema import Schema
 from byzmd.common.weighting import ROWS, site_weights
@@ -78,6 +78,15 @@ class Pool:
         between = (means.T * factors / means[:, -1]) @ means
         between -= np.outer(total[-1], total[-1]) / total[-1, -1]
         return np.asarray(total - between if self.apart.all() else total)
+
+    def relative(self, weights: Array) -> Array:
+        """Cox's model with risks relative to the mean row's, and no weight on what only tells the
+        sites apart."""
+        least = 100 * DAMPING * self.factors @ self.firsts.diagonal(0, 1, 2)
+        weights = weights * (self.sums.total(self.factors).hessian.diagonal() > least)
+        means = self.firsts[:, -1] / self.firsts[:, -1, -1:]
+        weights[-1] -= np.average(means @ weights, weights=self.factors * self.rows)
+        return np.asarray(weights)
 
     def objective(self, other: "Pool", penalty: float) -> Sums:
         """The total of these sums, as the sites count in the `other` pool."""

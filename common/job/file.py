@@ -65,11 +65,8 @@ def anchored(settings: Record, folder: Path) -> Record:
         return str((folder / Path(name.strip()).expanduser()).resolve())
 
     def absolute_code(name: str) -> str:
-        parts = []
-        for part in name.split("+"):
-            file, found, rest = part.partition(".py:")
-            parts.append(f"{absolute(file + '.py')}:{rest}" if found else part)
-        return "+".join(parts)
+        """Each FILE.py of FILE.py:NAME+FILE.py:NAME."""
+        return re.sub(r"(?<![^+])[^+]*?\.py(?=:)", lambda file: absolute(file[0]), name)
 
     ways = dict.fromkeys(PATH_KEYS, absolute) | dict.fromkeys(CODE_KEYS, absolute_code)
     texts = {key: text for key, text in settings.items() if isinstance(text, str)}

@@ -181,7 +181,7 @@ class Job(BaseModel):
 
     @property
     def table_tolerance(self) -> int:
-        """How many sites may lie about their tables."""
+        """How many sites may lie about their tables, or in the theorem."""
         most = (self.workers - 1) // 2
         return most if self.tolerate is None else min(most, self.tolerate)
 

@@ -10,10 +10,6 @@ MOST_RUNS = 200
 """With so many, a site's quantiles are within a quarter of a percentile."""
 
 
-def is_small(counts: Array, least: int) -> bool:
-    return bool(((counts > 0) & (counts < least)).any())
-
-
 def bounds(counts: Array, least: int) -> Array:
     """A low and a high end for each count. They are equal, but for small counts and their cover.
 

@@ -102,7 +102,7 @@ class Logistic(Supervised):
 
 
 class Cox(Logistic):
-    """Proportional hazards, whose event is the second class. `exact.hazards` has the loss."""
+    """Proportional hazards, whose event is the second class. `exact.sums` has the loss."""
 
     scorer = ConcordanceScorer()  # type: ignore[assignment]
 

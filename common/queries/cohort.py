@@ -122,7 +122,7 @@ def _figures(cells_of_group: Array, least: int) -> Record:
     points = np.c_[distinct, counts].tolist()
     if not len(values):
         return known
-    if cells.is_small(counts, least) or len(points) > cells.MOST_RUNS:
+    if counts.min() < least or len(points) > cells.MOST_RUNS:
         if len(distinct) <= FEW_VALUES or len(values) - counts.max() < least:
             return known
         # Where values repeat, the mean of a run would tell how many of them are the rare one.

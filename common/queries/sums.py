@@ -13,8 +13,7 @@ import numpy as np
 from byzmd.common import Array, Refusal, listed, log, printable, typed
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT, blurred, grain, withhold
-from byzmd.common.exact.hazards import Hazards
-from byzmd.common.exact.sums import Report, Summand, Sums
+from byzmd.common.exact.sums import Hazards, Report, Summand, Sums
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.supervised import Supervised
 from byzmd.common.queries.base import Answer, Data, Query

@@ -18,10 +18,8 @@ class Guarantee:
         self, job: Job, problem: CompleteProblem, geometry: Geometry, weights: Array
     ) -> None:
         self.job, self.problem, self.geometry = job, problem, geometry
-        self.known: dict[str, float] = {}
+        self.known = self._find(weights) if job.plans_rounds else {}
         self.constants: Constants | None = None
-        if job.plans_rounds:
-            self.known = self._find(weights)
         if job.traits.needs_constants:
             c, w, r2 = self._need(f"the {job.defense_name} defense", *list(SYMBOLS)[:3])
             self.constants = Constants(c, w, r2, job.failure_probability, job.workers, job.rounds)
@@ -29,7 +27,7 @@ class Guarantee:
         """The fixed step; None under `--step auto`."""
         if job.step == "theory":
             c, smoothness = self._need("--step theory", "deviation_bound", "smoothness")
-            alpha = self._allowed(0) / job.workers
+            alpha = job.table_tolerance / job.workers
             self.step = theory_step(c, smoothness, alpha, job.workers, job.rounds)
 
     def _find(self, weights: Array) -> dict[str, float]:
@@ -49,11 +47,6 @@ class Guarantee:
             )
         return [self.known[key] for key in keys]
 
-    def _allowed(self, failed: int) -> int:
-        """αm: the tolerated attackers and the workers that failed, as long as α stays below ½."""
-        most = (self.job.workers - 1) // 2
-        return most if self.job.tolerate is None else min(most, self.job.tolerate + failed)
-
     def bound(
         self, failed: Collection[str] = (), faulty: Collection[str] = (), constrained: bool = False
     ) -> tuple[float | None, str | None]:
@@ -66,9 +59,11 @@ class Guarantee:
             return None, None
         if "smoothness" not in self.known:
             return None, "no bound: it needs --smoothness (L)"
-        longest, allowed = 1 / (2 * self.known["smoothness"]), self._allowed(len(failed))
+        longest = 1 / (2 * self.known["smoothness"])
         if step is None or step > longest or job.warmup or job.schedule != "constant":
             return None, f"no bound: it needs a constant step of at most 1/(2L) = {longest:.3g}"
+        # αm: the tolerated attackers and the workers that failed, as long as α stays below ½.
+        allowed = min(job.table_tolerance + len(failed), (job.workers - 1) // 2)
         needs = {
             "--average all": job.average == "all",
             "a fixed mirror map": self.geometry.fixed_map,

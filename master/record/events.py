@@ -74,10 +74,9 @@ class EventLog:
 
     def begin(self, pace: float) -> None:
         """The folder has opened its logs: store the events from before, and the state."""
-        for event in (*(self.folder.undone_joins if self.folder else ()), *self._early):
-            self._store(event)
-        self._early.clear()
         if self.folder:
+            for event in (*self.folder.undone_joins, *self._early):
+                self._store(event)
             self.flush()
             self.folder.state.begin(lambda: self.round, pace)
 

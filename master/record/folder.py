@@ -152,6 +152,9 @@ class RunFolder:
         write_checkpoint(self.path / CHECKPOINT, Checkpoint(checkpoint.arrays, notes))
         sweep(self.path, checkpoint)
 
+    def write_result(self, result: Record) -> None:
+        replace_text(self.path / RESULT, json.dumps(result, indent=2) + "\n")
+
     def __enter__(self) -> Self:
         return self
 

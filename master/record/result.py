@@ -1,12 +1,11 @@
 """What a run yields: its result, and its model whether or not it has finished."""
 
 import contextlib
-import json
 from itertools import compress
 from pathlib import Path
 
 from byzmd.common import VERSION, Array, InputError, Record, log
-from byzmd.common.files import model_folder, replace_text
+from byzmd.common.files import model_folder
 from byzmd.common.files.model_folder import MODEL, SCHEMA, StoredModel, read_model, write_model
 from byzmd.common.job import Job
 from byzmd.master.core import Guarantee, Seating, model_of
@@ -67,7 +66,7 @@ def store_result(journal: EventLog, model: StoredModel, result: Record) -> None:
         digest = model_folder.model_hash(model)
         journal.note("finished", f"the model's SHA-256 is {digest}", sha256=digest)
         folder.flush()
-        replace_text(folder.path / RESULT, json.dumps(result, indent=2) + "\n")
+        folder.write_result(result)
 
 
 def stored_result(folder: Path, job: Job) -> tuple[StoredModel, Record] | None:

@@ -123,10 +123,9 @@ def _stored(path: Path) -> RunState | None:
 
 def age_of(path: Path) -> float | None:
     """Seconds since the file last changed; None if there is none."""
-    try:
+    with contextlib.suppress(OSError):
         return max(0.0, time.time() - path.stat().st_mtime)
-    except OSError:
-        return None
+    return None
 
 
 class StateWriter:

@@ -11,7 +11,6 @@ from byzmd.common.defenses.base import Verdict
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.coefficients import SEPARATED, coefficients
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT
-from byzmd.common.exact.hazards import relative
 from byzmd.common.exact.jury import REASONS, Pool, Rules
 from byzmd.common.exact.newton import Estimate, Newton
 from byzmd.common.exact.sums import Report
@@ -106,7 +105,7 @@ class ExactFit:
         except StopIteration as end:
             self.estimate, self._weights = end.value, end.value.weights
             if self._schema.problem == "cox":
-                self._weights = relative(self._weights, end.value.at)
+                self._weights = end.value.at.relative(self._weights)
         except np.linalg.LinAlgError:
             self._weights = np.full(self._weights.size, np.nan)
         except RunError as error:

@@ -1,7 +1,5 @@
 """The studies that train nothing: each asks the sites once, and leaves a table."""
 
-import json
-
 import polars as pl
 
 from byzmd.common import VERSION, Record, RunError
@@ -10,7 +8,6 @@ from byzmd.common.job import Job
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.writing import delimited
 from byzmd.master.record.events import EventLog
-from byzmd.master.record.folder import RESULT
 from byzmd.master.record.result import FORMAT
 from byzmd.master.studies.base import Study
 from byzmd.master.studies.describe import describe
@@ -36,6 +33,6 @@ def survey(job: Job, journal: EventLog) -> Study[Record]:
             if rows := found.get(key):
                 text = delimited(pl.DataFrame(rows, infer_schema_length=None))
                 replace_text(folder.path / f"{name}.csv", text)
-        replace_text(folder.path / RESULT, json.dumps(result, indent=2) + "\n")
+        folder.write_result(result)
         journal.end(None, job.rounds)
     return result

@@ -11,6 +11,7 @@ from byzmd.common import InputError, log, printable
 from byzmd.common.credentials.certificates import common_name, date_fault, fingerprint, out_of_date
 from byzmd.common.credentials.cluster import REGISTER, Cluster, Register
 from byzmd.common.job import MAX_WORKERS
+from byzmd.common.wire import DEFAULT_ADDRESS, is_loopback, split_address
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.transport.listener import Context, Door
 
@@ -83,6 +84,21 @@ class TlsDoor(Door):
                 except InputError as error:
                     log.warning("%s; going on with the invites as they were", error)
         return self._register
+
+
+def choose_door(listen: str | None, cluster: Cluster | None, insecure: bool) -> Door:
+    """Without a `cluster` it is plain text: on loopback, or if the operator says `insecure`."""
+    if cluster:
+        host, port = split_address(cluster.address)
+        if not is_loopback(cluster.address):
+            host = "[::]" if ":" in host else "0.0.0.0"
+        return TlsDoor(listen or f"{host}:{port}", cluster)
+    if listen and not (insecure or is_loopback(listen)):
+        raise InputError(
+            f"{listen} is not loopback, and there are no credentials for TLS: make them with "
+            "byzmd init, or on a trusted network give --insecure to the master and the workers"
+        )
+    return Door(listen or DEFAULT_ADDRESS)
 
 
 def _caller(context: Context) -> tuple[x509.Certificate, str]:

@@ -16,6 +16,9 @@ from byzmd.worker.site.budget import Budget
 from byzmd.worker.site.ledger import Ledger, file_marks, find_copies, is_writable, mark, row_marks
 from byzmd.worker.site.policy import Policy
 
+if TYPE_CHECKING:
+    from byzmd.common.tables.local import LocalTable
+
 
 @dataclass
 class Consent:
@@ -68,10 +71,6 @@ def _purpose(problem: ProblemSettings) -> str:
     name = quote(problem.name) if problem.name else "a problem of its own"
     target = f" on the target {quote(problem.target)}" * bool(problem.target)
     return name + target + f" over the time {quote(problem.time)}" * bool(problem.time)
-
-
-if TYPE_CHECKING:
-    from byzmd.common.tables.local import LocalTable
 
 
 @dataclass
