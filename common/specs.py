@@ -38,8 +38,7 @@ def number(text: str, where: str) -> float:
 def build(kind: str, spec: str, registry: Mapping[str, Callable[..., T]], *first: object) -> T:
     """Call the entry that `NAME:NUMBER:...` names, with `first` and then those numbers."""
     name, *texts = (part.strip() for part in spec.split(":"))
-    factory = registry.get(name.lower())
-    if factory is None:
+    if (factory := registry.get(name.lower())) is None:
         raise unknown(kind, name, registry)
     numbers = [number(text, f"{kind} {spec!r}") for text in texts]
     signature = inspect.signature(factory)

@@ -40,12 +40,7 @@ class Constants:
 
 def theory_step(c: float, smoothness: float, alpha: float, workers: int, rounds: int) -> float:
     """The step that gives the published rate, for a fraction `alpha` of attackers."""
-    cap = 1 / (2 * smoothness)
-    if c == 0:
-        return cap
-    if alpha >= 1 / math.sqrt(workers):
-        return min(1 / (alpha * c * math.sqrt(rounds)), cap)
-    return min(math.sqrt(workers / rounds) / c, cap)
+    return 1 / max(2 * smoothness, max(alpha, 1 / math.sqrt(workers)) * c * math.sqrt(rounds))
 
 
 def risk_bound(k: Constants, step: float, alpha: float, simplex: bool) -> float:

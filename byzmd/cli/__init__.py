@@ -19,9 +19,8 @@ COMMANDS = {
     **dict.fromkeys(("run", "simulate", "master"), "cli.train"),
     "worker": "cli.worker",
     **dict.fromkeys(("init", "invite", "revoke"), "cli.credentials"),
-    **{name: f"cli.{name}" for name in ("inject", "status", "gauntlet")},
+    **{name: f"cli.{name}" for name in ("inject", "status", "gauntlet", "summary")},
     **dict.fromkeys(("check", "predict", "export", "report"), "cli.files"),
-    "summary": "cli.coefficients",
     "compose-master": "cli.compose",
     "compose-worker": "deploy.compose.worker_main",
 }

@@ -12,7 +12,6 @@ from byzmd.cli.options import CLUSTER, INSECURE, argument, option, switch
 from byzmd.cli.worker import own_source
 from byzmd.common import InputError, listed, log
 from byzmd.deploy import injection
-from byzmd.deploy.injection import Host
 from byzmd.deploy.processes import Processes
 from byzmd.worker.attacks import make_attack
 
@@ -48,7 +47,7 @@ def inject(
         if docker:
             from byzmd.deploy.containers import compose_cluster
 
-            host: Host = held.enter_context(compose_cluster(project))
+            host: injection.Host = held.enter_context(compose_cluster(project))
         else:
             scratch = held.enter_context(tempfile.TemporaryDirectory(prefix="byzmd-"))
             host = Processes(find_operator(address, cluster, insecure), Path(scratch))

@@ -11,7 +11,7 @@ from typing import Any
 from byzmd.api import resolve_job
 from byzmd.cli.job_flags import job_command
 from byzmd.cli.options import CLUSTER, INSECURE, JSON, JSON_LOGS, NETWORK, OUTPUT, option, switch
-from byzmd.cli.summary import summary
+from byzmd.cli.summary import closing_summary
 from byzmd.common import InputError, Record, RunError
 from byzmd.common.job import Job
 from byzmd.common.process import interrupt_once
@@ -51,7 +51,7 @@ def train(
                 page.enter_context(serving(dashboard, job, keep_dashboard))
             result = how(job)
         with contextlib.suppress(KeyboardInterrupt):
-            print(dumps(result) if json else summary(result), flush=True)
+            print(dumps(result) if json else closing_summary(result), flush=True)
     if result.get("infeasible"):
         raise RunError(result["infeasible"])
 

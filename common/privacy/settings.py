@@ -1,6 +1,5 @@
 """What a job, or a site, asks of privacy."""
 
-import math
 from dataclasses import dataclass
 
 from byzmd.common import InputError, Refusal
@@ -9,8 +8,8 @@ DELTA = 1e-5
 """The usual choice, and well below one over the rows of a site with up to some ten thousand."""
 CLIP_NORM = 1.0
 """Rows of a scaled table have gradients of about this length once the model is any good."""
-LEAST_EPSILON, MOST_EPSILON = 0.05, 1000.0
-"""Below the one the accountant has no order high enough; above the other nothing is hidden."""
+LIMITS = {"epsilon": (0.05, 1000), "delta": (1e-12, 0.1), "clip_norm": (1e-12, 1e12)}
+"""For a lower ε the accountant has no order high enough; with a higher one nothing is hidden."""
 
 
 @dataclass(frozen=True)
@@ -20,20 +19,14 @@ class Privacy:
     clip_norm: float = CLIP_NORM
 
     def __post_init__(self) -> None:
-        limits = {
-            f"--epsilon should be from {LEAST_EPSILON:g} to {MOST_EPSILON:g}": (
-                LEAST_EPSILON <= self.epsilon <= MOST_EPSILON
-            ),
-            "--delta should be from 1e-12 to 0.1": 1e-12 <= self.delta <= 0.1,
-            "--clip-norm should be from 1e-12 to 1e12": 1e-12 <= self.clip_norm <= 1e12,
-        }
-        for message, holds in limits.items():
-            if not holds:
+        for name, (least, most) in LIMITS.items():
+            if not least <= getattr(self, name) <= most:
+                message = f"--{name.replace('_', '-')} should be from {least:g} to {most:g}"
                 raise InputError(message, shareable=f"the job's {message}")
 
     def within(self, ceiling: "Privacy | None") -> "Privacy":
         """The stricter of the two in ε and in δ."""
-        epsilon, delta = (ceiling.epsilon, ceiling.delta) if ceiling else (math.inf, 1)
+        epsilon, delta = (ceiling or self).epsilon, (ceiling or self).delta
         return Privacy(min(self.epsilon, epsilon), min(self.delta, delta), self.clip_norm)
 
     def __str__(self) -> str:

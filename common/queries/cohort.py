@@ -14,7 +14,6 @@ from byzmd.common.queries.base import Answer, Data
 from byzmd.common.tables.limits import MAX_CATEGORIES, MAX_TEXT, MOST_GRADES
 from byzmd.common.tables.names import in_order, label_key
 from byzmd.common.tables.schema import survey
-from byzmd.common.tables.schema.survey import tally
 
 ALL = "(all)"
 MOST_GROUPS = 10
@@ -108,7 +107,7 @@ def _numbers(values: Array, parts: dict[str, Mask], least: int) -> Record:
         figures = {ALL: figures[ALL]}
     elif len(figures) > 1:
         figures[ALL]["points"] = []
-    if len(distinct := tally(values[parts[ALL]])[0]) > FEW_VALUES:
+    if len(distinct := survey.tally(values[parts[ALL]])[0]) > FEW_VALUES:
         return figures
     codes = np.where(np.isin(values, distinct), np.searchsorted(distinct, values), -1)
     counted = _counts([label_key(f"{x:f}") for x in distinct], codes, parts, least)
@@ -118,7 +117,7 @@ def _numbers(values: Array, parts: dict[str, Mask], least: int) -> Record:
 def _figures(cells_of_group: Array, least: int) -> Record:
     values = cells_of_group[~np.isnan(cells_of_group)]
     known = {"count": len(values), "missing": len(cells_of_group) - len(values)}
-    distinct, counts = tally(values)
+    distinct, counts = survey.tally(values)
     points = np.c_[distinct, counts].tolist()
     if not len(values):
         return known

@@ -99,18 +99,17 @@ async def abort(context: Context, ending: Ending) -> None:
 async def listen(service: Service, seats: int) -> grpc.aio.Server:
     door, connections = service.door, 2 * seats + SPARE_CONNECTIONS
     _allow_files(connections + SPARE_FILES)
-    server = grpc.aio.server(
-        options=[
-            *wire.keepalive_options(wire.KEEPALIVE, wire.MASTER_SILENCE),
-            ("grpc.so_reuseport", 0),  # Or a second master would share the port in silence.
-            ("grpc.max_receive_message_length", wire.MAX_MESSAGE),
-            ("grpc.compression_enabled_algorithms_bitset", 1),  # None: nothing to inflate.
-            ("grpc.max_allowed_incoming_connections", connections),
-            ("grpc.max_concurrent_streams", seats + 64),
-            ("grpc.server_handshake_timeout_ms", 10_000),
-            ("grpc.max_connection_idle_ms", 30_000),
-        ],
-    )
+    options: wire.Options = [
+        *wire.keepalive_options(wire.KEEPALIVE, wire.MASTER_SILENCE),
+        ("grpc.so_reuseport", 0),  # Or a second master would share the port in silence.
+        ("grpc.max_receive_message_length", wire.MAX_MESSAGE),
+        ("grpc.compression_enabled_algorithms_bitset", 1),  # None: nothing to inflate.
+        ("grpc.max_allowed_incoming_connections", connections),
+        ("grpc.max_concurrent_streams", seats + 64),
+        ("grpc.server_handshake_timeout_ms", 10_000),
+        ("grpc.max_connection_idle_ms", 30_000),
+    ]
+    server = grpc.aio.server(options=options)
     service.add_to(server)
     health_pb2_grpc.add_HealthServicer_to_server(health.aio.HealthServicer(), server)
     (host, port), credentials = wire.split_address(door.address), door.credentials

@@ -10,9 +10,8 @@ import grpc
 from grpc import StatusCode
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import PROTOCOL, VERSION, log
+from byzmd.common import PROTOCOL, VERSION, log, printable
 from byzmd.common.errors import ByzmdError, InputError, PeerError, RunError, SiteDeclines
-from byzmd.common.names import printable
 from byzmd.worker.link.connection import Link
 from byzmd.worker.link.conversation import Conversation
 from byzmd.worker.link.slices import SliceFailed

@@ -14,7 +14,7 @@ from support.credentials import saved
 from support.processes import free_address
 
 from byzmd.cli.status import describe
-from byzmd.cli.summary import summary
+from byzmd.cli.summary import closing_summary
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.deploy.operator import Operator
 from byzmd.master.status import stored_status
@@ -87,7 +87,7 @@ def test_sites_that_are_missing_late_mended_and_gone(spawn, visit, report, tmp_p
     left, spent = result["left"], result["privacy"]["east"]["epsilon"]
     assert left.keys() == {"liar", "east"} and "liar" in result["excluded"] and spent > 0
     assert stored_status(folder)["left"] == pytest.approx(left, abs=1)
-    told = summary(result)
+    told = closing_summary(result)
     assert f"liar, since round {excluded}:" in told and "with 5 workers" in told
     assert f"liar in round {left['liar']}, while excluded" in told
     assert re.search(rf"east +480 +0.0% .* {spent:.3g}\n", told)

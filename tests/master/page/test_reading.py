@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from support.folders import lines
 
 import byzmd
-from byzmd.cli.summary import summary
+from byzmd.cli.summary import closing_summary
 from byzmd.master.status import stored_status
 
 pytestmark = pytest.mark.browser
@@ -204,7 +204,7 @@ def test_the_copied_explanation_is_fit_to_send(runs, visit, report, name, words)
 
 
 def test_a_lifted_exclusion_is_in_the_summary_and_the_status(runs):
-    told = summary(json.loads((runs / "scripted" / "result.json").read_text()))
+    told = closing_summary(json.loads((runs / "scripted" / "result.json").read_text()))
     assert re.search("readmitted +worker-2 in round 20, after its exclusion in round 10", told)
     assert stored_status(runs / "scripted")["readmitted"] == ["worker-2"]
 
@@ -219,7 +219,7 @@ def test_sites_weights_privacy_and_bytes_are_on_the_page_and_in_the_summary(
     finding = {"round": 0, "event": "column", "message": "its b is in other units"}
     with (tmp_path / "events.jsonl").open("a") as events:
         print(json.dumps(finding | {"worker": "worker-1", "column": "b"}), file=events)
-    page, told = visit(report(tmp_path) + "#worker-1"), summary(result)
+    page, told = visit(report(tmp_path) + "#worker-1"), closing_summary(result)
     row = page.locator("#sites tr:has-text('worker-0')")
     expect(row.locator("[data-title=weight]")).to_have_text("75.0%")
     expect(row.locator("[data-title='ε']")).to_have_text("2.5")
