@@ -5,14 +5,14 @@ import time
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from byzmd._proto import byzmd_pb2 as pb
-from byzmd.common import PeerError, Record, RunError, State, sub_seed, wire
+from byzmd.common import PeerError, Record, RunError, sub_seed, wire
 from byzmd.common.brief import Brief
 from byzmd.common.defenses import ORACLE, make_defense
 from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
+from byzmd.common.defenses.baselines import Mean
 from byzmd.common.job import Job
 from byzmd.common.privacy.accounting import epsilon_of
 from byzmd.common.privacy.settings import Release
@@ -54,18 +54,15 @@ def simulate(job: Job, shards: Supplies | None = None) -> Record:
         return Simulation(job, shards or deal_shards(job, folder), EventLog(folder)).run()
 
 
-class Oracle:
-    """The mean of the workers that really are honest: the best that any defense could do."""
-
-    def __init__(self, honest: int) -> None:
-        self.honest = honest
-        self.state: State = {}
+class Oracle(Mean):
+    """The best that any defense could do: under it, only the honest workers are asked."""
 
     def aggregate(self, round: Round) -> Verdict:
-        attackers = np.arange(len(round.present)) >= self.honest
-        weights = None if round.site_weights is None else round.site_weights[: self.honest]
-        mean = np.average(round.gradients[: self.honest], axis=0, weights=weights)
-        return Verdict(mean.astype(round.gradients.dtype, copy=False), attackers, suspects=0)
+        return replace(super().aggregate(round), excluded=~round.present)
+
+
+def _defend(spec: str, setting: Setting) -> Defense:
+    return Oracle(setting) if spec == ORACLE else make_defense(spec, setting)
 
 
 class _PlannedBudget(Budget):
@@ -100,7 +97,7 @@ class Simulation:
     def __init__(self, job: Job, shards: Supplies, journal: EventLog) -> None:
         self._job, self._honest = job, job.workers - job.byzantine
         self._accounts, self._interrupts = Accounts(), Interrupts()
-        given = replace(supplies(job, shards), defend=self._defend)
+        given = replace(supplies(job, shards), defend=_defend)
         self._training = Training(job, given, journal, self._accounts, HERE)
         self._plan = attack_plan(job, self._training.guarantee.constants)
         self._roster = Roster()
@@ -127,9 +124,6 @@ class Simulation:
                 conduct = collusion.conduct(seat) if plan.attack.colludes else plan.alone
                 workloads.append(Workload(source, conduct, rows, seeded_noise=True))
         return workloads
-
-    def _defend(self, spec: str, setting: Setting) -> Defense:
-        return Oracle(self._honest) if spec == ORACLE else make_defense(spec, setting)
 
     def _fault(self, seat: int, number: int) -> tuple[str, float] | None:
         acts = self._plan and seat >= self._honest and number >= self._plan.first_round

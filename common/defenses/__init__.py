@@ -4,8 +4,7 @@ import functools
 from collections.abc import Callable
 
 from byzmd.common import Constants, InputError, specs
-from byzmd.common.defenses.base import Defense, Setting, Traits
-from byzmd.common.defenses.user import UserDefense
+from byzmd.common.defenses.base import Defense, Setting, Traits, UserDefense
 from byzmd.common.errors import ToleranceError
 
 DEFENSES = {
