@@ -69,11 +69,7 @@ def stored_status(folder: Path) -> Record:
         raise InputError(f"{folder} trained nothing; for its table run: byzmd report {folder}")
     members, now = run.members.by_name, run.standings()
     spells = {name: one.spells[-1] for name, one in members.items() if one.spells}
-    exclusions = {
-        name: {key: spell[key] for key in ("round", "test", "ratio", "reason")}
-        for name, spell in spells.items()
-        if not spell["until"]
-    }
+    exclusions = {name: spell for name, spell in spells.items() if not spell["until"]}
     workers = [
         {"name": name, "connected": False, "state": now[name], "exclusion": exclusions.get(name)}
         | {"holdout": {}}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from byzmd.common import Array
-from byzmd.common.tables.schema import Column, Schema
+from byzmd.common.tables.schema import Schema
 
 INTERCEPT, EMPTY = "intercept", "(empty)"
 COLLINEAR = 1e-9
@@ -68,13 +68,7 @@ def _features(schema: Schema, gram: Array) -> Iterator[tuple[Term, Array]]:
         empty = intercept - sum(levels.values())
         if empty @ gram[-1] > COLLINEAR * gram[-1, -1]:
             levels[EMPTY] = empty
-        yield from _levels(column, levels, gram)
-
-
-def _levels(column: Column, levels: dict[str, Array], gram: Array) -> Iterator[tuple[Term, Array]]:
-    """A reference that no row has gives way to the first that one has."""
-    held = [name for name, feature in levels.items() if feature @ gram[-1] > 0]
-    reference = column.reference if column.reference in held else held[0]
-    for name, feature in levels.items():
-        if name != reference:
-            yield Term(f"{column.name}={name}", reference), feature
+        # A reference that no row has gives way to the first that one has.
+        held = [name for name, feature in levels.items() if feature @ gram[-1] > 0]
+        del levels[reference := column.reference if column.reference in held else held[0]]
+        yield from ((Term(f"{column.name}={name}", reference), x) for name, x in levels.items())

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from byzmd.common import WHOLE, Columns, specs
 from byzmd.common.geometries.adaptive import AdaGrad, Adam
-from byzmd.common.geometries.base import Geometry
+from byzmd.common.geometries.base import Ball, Box, EuclideanSimplex, Geometry
 from byzmd.common.geometries.entropic import L1Ball, Simplex
-from byzmd.common.geometries.euclidean import Ball, Box, EuclideanSimplex
 
 GEOMETRIES: dict[str, Callable[..., Geometry]] = {
     "auto": Geometry,  # Unless the problem names another.

@@ -9,8 +9,7 @@ import numpy as np
 
 from byzmd.common import Array, State
 from byzmd.common.arrays import Norm
-from byzmd.common.geometries.base import Geometry
-from byzmd.common.geometries.euclidean import checked_radius
+from byzmd.common.geometries.base import Geometry, checked_radius
 
 SLACK = 1e-6
 """The mass spread over all coordinates of a starting point on the boundary."""

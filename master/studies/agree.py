@@ -10,12 +10,7 @@ from byzmd.common.queries.columns import ColumnKinds
 from byzmd.common.queries.spellings import Spellings
 from byzmd.common.queries.summaries import Summaries
 from byzmd.common.tables import votes
-from byzmd.common.tables.checks.findings import (
-    Finding,
-    left_out_complaint,
-    other_spellings,
-    respellings,
-)
+from byzmd.common.tables.checks.findings import Finding, left_out_complaint
 from byzmd.common.tables.limits import MAX_CATEGORIES
 from byzmd.common.tables.local import LocalTable
 from byzmd.common.tables.names import digest, in_order, key, label_key, listing, quote
@@ -28,7 +23,7 @@ from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.declared import Declared, read_declared
 from byzmd.master.protocol.members import LateCheck
 from byzmd.master.studies.base import Study, T, ask
-from byzmd.master.studies.comparison import compare
+from byzmd.master.studies.comparison import compare, without_respellings
 
 SITES = "the workers' tables"
 OWN_CLASSES, OWN_CATEGORIES = 10, 50
@@ -181,9 +176,10 @@ class Agreement:
             is_target = name == self._job.target
             values = test.values(name, 1 if is_target else survey.RARE) if test else []
             found = values + query.combine(spelled, name)
-            values += self._without_respellings(found, held[name]) if is_target else found
+            if is_target:
+                found = without_respellings(found, held[name], self._salt, self._tolerance)
             first: dict[str, str] = {}
-            for value in values:
+            for value in values + found:
                 first.setdefault(label_key(value), value)
             if first:
                 columns[name] = Column(name, in_order([*first.values()][:MAX_CATEGORIES]))
@@ -200,18 +196,6 @@ class Agreement:
         for own in held.values():
             wanted += [value for value in own if counts[value] <= self._tolerance][:most]
         return tuple(dict.fromkeys(wanted))[: self._asked.most]
-
-    def _without_respellings(self, found: list[str], held: Mapping[str, list[str]]) -> list[str]:
-        """A site that writes `Y` or `1` where the others write `yes` adds no class by that."""
-        sets = {site: set(own) for site, own in held.items()}
-        counts = Counter(value for own in sets.values() for value in own)
-        scarce = {value for value, count in counts.items() if count <= self._tolerance}
-        respelled = set()
-        for site, lacks in other_spellings(sets, found, self._salt, self._tolerance, True):
-            guesses = {digest(self._salt, one) for text in lacks for one in respellings(text)}
-            is_another_list = 2 <= len(sets[site]) <= len(lacks) and sets[site] <= scarce
-            respelled |= sets[site] if is_another_list else sets[site] & guesses & scarce
-        return [text for text in found if digest(self._salt, text) not in respelled]
 
     def _portfolio(self, is_text: dict[str, bool], declared: Declared) -> Schema:
         """Returns are used as they are."""

@@ -1,22 +1,33 @@
-"""Comparing the sites' summaries, to name the site and the column that look wrong."""
+"""Comparing what the sites say of their tables, to find the site and the column that stand out."""
 
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from byzmd.common.queries.summaries import Summaries, Summary
 from byzmd.common.tables.checks import findings
 from byzmd.common.tables.checks.findings import Finding, is_outvoted, other_spellings
 from byzmd.common.tables.checks.units import lower_code, other_units
-from byzmd.common.tables.names import key, listing
+from byzmd.common.tables.names import digest, key, listing
 from byzmd.common.tables.schema import Column, Schema
+from byzmd.common.weighting import capped
 
+AS_REPORTED = "all, as reported"
+"""Stands beside a pooled figure in which a site did not count in full."""
+APART, CHANCE = 1.0, 3.0
+"""A site is marked if its mean is so many usual spreads, and standard errors, from the median."""
+FAR_MEAN, FAR_SPREAD = 4.0, 10.0
+"""In usual spreads. A children's hospital lies within the one, and a few outliers in the other."""
 _MOST_FINDINGS = 20
 """For one site; the rest share a line. A liar could otherwise fill the log."""
 _VARYING = ("lopsided", "mixed", "varied")
 _FILLED = ("constant-small", "constant", *_VARYING)
 
+Claims = Mapping[str, tuple[float, float]]
+"""A mean and a spread, by site."""
 Complaints = Iterator[tuple[str, str]]
 """A site, and the end of a sentence about one of its columns."""
 
@@ -40,6 +51,44 @@ def compare(
             own.append((rest[0][0], f"and {len(rest) - 1:,} more columns look wrong as well"))
         result += [Finding.about(site, name, why) for name, why in own]
     return result
+
+
+def without_respellings(
+    found: list[str], held: Mapping[str, list[str]], salt: str, tolerance: int
+) -> list[str]:
+    """A site that writes `Y` or `1` where the others write `yes` adds no class by that."""
+    sets = {site: set(own) for site, own in held.items()}
+    counts = Counter(value for own in sets.values() for value in own)
+    scarce = {value for value, count in counts.items() if count <= tolerance}
+    respelled = set()
+    for site, lacks in other_spellings(sets, found, salt, tolerance, True):
+        guesses = {digest(salt, one) for text in lacks for one in findings.respellings(text)}
+        is_another_list = 2 <= len(sets[site]) <= len(lacks) and sets[site] <= scarce
+        respelled |= sets[site] if is_another_list else sets[site] & guesses & scarce
+    return [text for text in found if digest(salt, text) not in respelled]
+
+
+def weigh(
+    rows: Mapping[str, float], measures: Mapping[str, Claims], tolerance: int
+) -> tuple[dict[str, float], dict[str, str]]:
+    """What each site's rows count for, from 0 to 1, and a remark on each site that stands out."""
+    claimed = np.array([*rows.values()], float).clip(1)
+    counted = capped(claimed, min(tolerance, 1, (len(rows) - 1) // 2)) / claimed
+    parts, remarks = dict(zip(rows, counted.tolist(), strict=True)), {}
+    for what, claims in ((what, claims) for what, claims in measures.items() if len(claims) > 2):
+        means, spreads = np.array([*claims.values()]).T
+        center = np.median(means)
+        # More sites than may lie reach it, so an honest one does.
+        usual = np.sort(np.hypot(means - center, spreads))[-1 - min(tolerance, len(means) // 2)]
+        for site, (mean, spread) in claims.items():
+            if abs(mean - center) > FAR_MEAN * usual or spread > FAR_SPREAD * usual:
+                parts[site] = 0
+            elif abs(mean - center) > usual * max(APART, CHANCE / (rows[site] or 1) ** 0.5):
+                remarks[site] = f"stands apart: its {what} is {mean:.3g}, against {center:.3g}"
+    for site in (site for site in parts if parts[site] < 1):
+        why = "has over five times any other's rows" if parts[site] else "lies far from the others"
+        remarks[site] = f"{why}, so counts {parts[site]:.0%} in the pooled figures"
+    return parts, remarks
 
 
 @dataclass

@@ -88,8 +88,7 @@ def _first_weights(job: Job, problem: CompleteProblem) -> Array:
         return weights
     model = latest_model(job.init)
     problem.load_fixed_state(model.fixed)  # First, as it can say which tensor differs.
-    stored = model.weights
-    if stored.shape != weights.shape:
+    if (stored := model.weights).shape != weights.shape:
         raise InputError(
             f"--init {job.init} has {stored.size:,} weights, and this problem has {weights.size:,}"
         )

@@ -17,7 +17,7 @@ from byzmd.common.tables.schema import Schema
 from byzmd.common.tables.schema.declared import fit_schema
 from byzmd.master.record.result import latest_model
 from byzmd.master.studies.base import Study, ask
-from byzmd.master.studies.sites import AS_REPORTED, weigh
+from byzmd.master.studies.comparison import AS_REPORTED, weigh
 
 Replies = Mapping[str, Scores]
 Findings = list[Finding]
