@@ -128,7 +128,7 @@ def late(seeds: int) -> None:
         rows = [len(labels) for _, labels in deal(seed)["sites"]]
         liar, plan = int(np.argmax(rows)), SMALL | {"seed": seed, "norm": False}
         sites = {index: ["sign-flip", "8"] * (index == liar) for index in range(len(SIZES))}
-        _, accuracies, excluded = run("byzmd", plan, sites)
+        *_, accuracies, excluded = run("byzmd", plan, sites)
         show(seed, f"{rows[liar]} at site-{liar}", accuracies[6], accuracies[-1], excluded)
 
 

@@ -85,9 +85,9 @@ class Reversal(Part):
         number = reports.max()  # The rises of a worker that was often away are guessed.
         clarity = ratio(usual, majority.typical(errors)) * (number < EARLY)
         against = -losses.bend * ((self.turns[0] < 0) & (reports > 0.8 * number))
-        # A site's own schedule may shorten its reports, which looks like a bend as large as they.
-        found = ratio(against - uneven * np.abs(losses.risen + losses.bend), usual / 4 + errors)
-        found *= number > GRACE and clarity > 1.5
+        # Over the rounds a site's own schedule shortens its reports, which looks like a bend.
+        bent = against - uneven * 2 * number / EARLY * np.abs(losses.risen + losses.bend)
+        found = ratio(bent, usual / 4 + errors) * (number > GRACE and clarity > 1.5)
         self.reversed = np.maximum(self.reversed * (self.reversed > 1), found)
         doubts = ratio(against, usual / 4).clip(0, 10) ** 2 * (number > 3 and clarity > 0.5)
         scores = self.turns[0] / np.sqrt(self.turns[1] + TINY) / CLEAR
