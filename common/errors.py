@@ -18,7 +18,9 @@ class ByzmdError(Exception):
 
     @classmethod
     @contextmanager
-    def guard(cls, message: str, *kinds: type[BaseException], advice: str = "") -> Iterator[None]:
+    def guard(
+        cls, message: str, *kinds: type[BaseException], advice: str = "", shareable: str = ""
+    ) -> Iterator[None]:
         """Raise this error in place of a library's: of those `kinds`, or else of malformed data.
 
         A `message` that ends in a colon is followed by the library's own words, and any `advice`.
@@ -29,7 +31,7 @@ class ByzmdError(Exception):
             if isinstance(error, ByzmdError):
                 raise
             words = getattr(error, "strerror", "") or "no " * (type(error) is KeyError) + str(error)
-            raise cls(f"{message} {words}{advice}" if message.endswith(":") else message) from None
+            raise cls(message + f" {words}{advice}" * message.endswith(":"), shareable) from None
 
 
 class InputError(ByzmdError, ValueError):

@@ -19,7 +19,7 @@ from byzmd.common.tables.schema.constraints import parse_constraints
 from byzmd.common.tables.schema.declared import fit_schema
 from byzmd.common.weighting import EQUAL
 from byzmd.master.record.events import EventLog
-from byzmd.master.studies.agree import Agreement, job_table, test_rows
+from byzmd.master.studies.agree import Agreement, job_rows, job_table
 from byzmd.master.studies.base import Poll, Study, T, conduct
 from byzmd.master.studies.start import Supplies
 from byzmd.master.studies.survey import survey
@@ -46,7 +46,7 @@ def deal(job: Job, inherited: str | None = None) -> Supplies:
     del table
     train, held = zip(*(partition.hold_out(own, job.holdout, rng) for own in hands), strict=True)
     tested = np.append(rows[np.concatenate(held)].records, strays[: round(job.holdout * lost)])
-    test = test_rows(job, schema)
+    test = job_rows(job, schema, job.test_data)
     if not test and not job.time:  # Under cox the rows of two sites have no common baseline.
         test = Rows(tested) or rows[np.concatenate(train)]
     schema = replace(schema, extent=_extent(rows[np.concatenate(train)], schema))

@@ -254,6 +254,7 @@ def _own_supplies(job: Job, schema: str | None) -> Supplies:
     """What a lone master has for the metrics: the user's code, or a test table, or nothing."""
     if schema is None:
         return Supplies(job.brief(None), Source(job.code, job.test_data or job.data))
-    from byzmd.master.studies.agree import test_rows
+    from byzmd.master.studies.agree import job_rows
 
-    return Supplies(job.brief(schema), Source(held=test_rows(job, Schema.from_json(schema))))
+    held = job_rows(job, Schema.from_json(schema), job.test_data)
+    return Supplies(job.brief(schema), Source(held=held))

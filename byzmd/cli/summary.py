@@ -36,19 +36,16 @@ def closing_summary(result: Record) -> str:
         f"Finished{early} {result['rounds']:,} rounds with {workers} workers "
         f"and defense {result['defense']}{speed(result)}."
     )
-    rows = [*_metrics(result), *_terms(result), *_workers(result), *rows]
+    rows = [*_outcome(result), *_workers(result), *rows]
     return "\n".join([title, *_sites(result), *labelled(rows)])
 
 
-def _metrics(result: Record) -> Rows:
+def _outcome(result: Record) -> Rows:
+    """How the model does, what the run has kept to, and what it has cost."""
     for name, value in result["metrics"].items():
         ends = result["intervals"].get(name)
         yield name, number(value) + (f"  (95%: {' to '.join(map(number, ends))})" if ends else "")
     yield from (("", note) for note in metric_notes(result))
-
-
-def _terms(result: Record) -> Rows:
-    """What the run has kept to, and what it has cost."""
     yield from (("constraint", _constraint(one)) for one in result["constraints"])
     if result["constraints"]:
         yield "feasible", "yes" if result["feasible"] else "NO"

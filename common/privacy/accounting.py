@@ -20,14 +20,11 @@ PRECISION = 1e-3
 """The relative error of a calibrated noise, which is always on the safe side."""
 
 
+@functools.cache
 def library() -> Any:
-    try:
+    failure = "--epsilon needs the privacy extra: pip install '.[privacy]'"
+    with InputError.guard(failure, ImportError, shareable="it lacks the privacy extra of byzmd"):
         import dp_accounting
-    except ImportError:
-        raise InputError(
-            "--epsilon needs the privacy extra: pip install '.[privacy]'",
-            shareable="it lacks the privacy extra of byzmd",
-        ) from None
     # It warns of each low order that it leaves out, which only makes ε safer.
     logging.getLogger("absl").setLevel(logging.ERROR)
     return dp_accounting

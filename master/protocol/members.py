@@ -167,12 +167,11 @@ class Members:
         coming = sum(roster.find(other) is None for other in self.sessions)
         is_full = len(roster.seats) + coming >= self.job.roster_size
         vacant = (n for n, x in enumerate(roster.seats) if not (x.taken or x.name in self.sessions))
-        for seat in chain([] if lost is None else [lost], vacant if is_full else []):
-            if not terms.core.excluded[seat]:
-                return roster.hand_over(seat, name)
-        if is_full:
+        seats = chain([] if lost is None else [lost], vacant if is_full else [])
+        if (seat := next((n for n in seats if not terms.core.excluded[n]), None)) is not None:
+            roster.hand_over(seat, name)
+        elif is_full:
             raise Ending(Status.OUT_OF_RANGE, "the roster is full of workers that were excluded")
-        return None
 
     def part(self, now: float, session: Session, ending: Ending, quietly: bool = False) -> None:
         """End a stream. The worker keeps its seat."""

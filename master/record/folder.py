@@ -40,7 +40,7 @@ class RunFolder:
             if not lock.enter_context(locking(path)):
                 raise InputError(f"another run is writing to {path}")
             self._claim(resume)
-            self._read_checkpoint()
+            self.rewind()
             self._lock = lock.pop_all()
         self.run = (resume and stored_run(path)) or new_run()
         self.post(None)
@@ -50,16 +50,13 @@ class RunFolder:
             remove_drafts(path)
             restrict(path / name for name in FILES)  # An earlier release let anyone read them.
 
-    def _read_checkpoint(self) -> None:
+    def rewind(self) -> None:
+        """Be as if just opened for a resume, without letting go of the lock."""
+        self._close_logs()
         path = self.path / CHECKPOINT
         self.checkpoint = read_checkpoint(path) if path.exists() else None
         notes = self.checkpoint.notes if self.checkpoint else {}
         self._sizes, self.roster = notes.get("logs", {}), notes.get("roster")
-
-    def rewind(self) -> None:
-        """Be as if just opened for a resume, without letting go of the lock."""
-        self._close_logs()
-        self._read_checkpoint()
 
     def _close_logs(self) -> None:
         while self._logs:

@@ -74,12 +74,10 @@ def stored_result(folder: Path, job: Job) -> tuple[StoredModel, Record] | None:
     if not (folder / MODEL).exists():
         return None
     model = read_model(folder)
-    try:
-        result = read_result(folder, job)
-    except InputError:
-        log.warning("%s is damaged, and is written again", folder / RESULT)
-        return None
-    return (model, result) if result else None
+    with contextlib.suppress(InputError):
+        return (model, result) if (result := read_result(folder, job)) else None
+    log.warning("%s is damaged, and is written again", folder / RESULT)
+    return None
 
 
 def latest_model(folder: Path) -> StoredModel:

@@ -87,9 +87,8 @@ def job_table(job: Job, path: Path) -> Table:
     return read_table(path, [job.target or "date"], job.encoding)
 
 
-def test_rows(job: Job, schema: Schema) -> Rows | None:
-    """The rows of --test-data, if the job has any."""
-    path = job.test_data
+def job_rows(job: Job, schema: Schema, path: Path | None) -> Rows | None:
+    """Those of a table at the master, if there is one."""
     return encode(job_table(job, path), schema, job.problem_settings())[0] if path else None
 
 

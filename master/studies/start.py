@@ -109,11 +109,9 @@ def trusted_gradient(
     if problem.constraint_names:
         raise InputError("--trusted-data cannot judge a multiplier's pull: give no constraints")
     if problem.scorer:
-        from byzmd.common.tables.reading.read import read_table
-        from byzmd.common.tables.rows.encode import encode
+        from byzmd.master.studies.agree import job_rows
 
-        table = read_table(path, [job.target or ""], job.encoding)
-        train = problem.own.with_loss(encode(table, problem.own.schema, brief.problem)[0])
+        train = problem.own.with_loss(job_rows(job, problem.own.schema, path))
         brief = replace(brief, problem=replace(brief.problem, batch_size=TRUSTED_BATCH))
         rows = make_problem(brief, Source(train=train), 0)
         if np.unique(train.target, return_counts=True)[1].max() > len(train) - 5:

@@ -35,9 +35,8 @@ class Audit:
         self._refusal = message if kind == "refused" else ""
         entry = {"event": kind, "worker": self._name, **fields}
         if kind != "refused":  # The error has those words.
-            log.info(
-                "%s%s %s", self._name, ":" * (kind != "joined"), message, extra={"fields": entry}
-            )
+            subject = self._name if kind == "joined" else f"{self._name}:"
+            log.info("%s %s", subject, message, extra={"fields": entry})
         if self.path:
             stamp = {"format": FORMAT, "time": datetime.now(UTC).isoformat()}
             with writing(self.path), private_file(self.path).open("a", encoding="utf-8") as file:

@@ -178,13 +178,7 @@ def _birth(pid: int) -> float | None:
     return None
 
 
-@contextlib.contextmanager
-def _guarded(place: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, sqlite3.Error) as error:
-        raise InputError(
-            f"cannot use the privacy ledger {place}: {error}. Nothing leaves without it: "
-            "restore it, or delete it if nothing was ever spent",
-            shareable="it cannot use its privacy ledger",
-        ) from None
+def _guarded(place: Path | str) -> contextlib.AbstractContextManager[None]:
+    failure, told = f"cannot use the privacy ledger {place}:", "it cannot use its privacy ledger"
+    advice = ". Nothing leaves without it: restore it, or delete it if nothing was ever spent"
+    return InputError.guard(failure, OSError, sqlite3.Error, advice=advice, shareable=told)
