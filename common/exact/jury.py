@@ -33,15 +33,6 @@ SETTLED = 12
 
 
 @dataclass(frozen=True)
-class Rules:
-    weighting: str = ROWS
-    tolerance: Callable[[int], int] = lambda sites: (sites - 1) // 2
-    """The most liars among so many sites."""
-    vouched: Sequence[str] = ()
-    defends: bool = True
-
-
-@dataclass(frozen=True)
 class Pool:
     """The sites whose reports of one round hold together."""
 
@@ -104,7 +95,11 @@ class Pool:
 @dataclass
 class Jury:
     schema: Schema
-    rules: Rules
+    weighting: str = ROWS
+    tolerance: Callable[[int], int] = lambda sites: (sites - 1) // 2
+    """The most liars among so many sites."""
+    vouched: Sequence[str] = ()
+    defends: bool = True
     witnesses: dict[str, Witness] = field(default_factory=dict)
     evidence: dict[str, dict[str, float]] = field(default_factory=dict)
     """For each site, each test's ratio to its threshold."""
@@ -123,16 +118,16 @@ class Jury:
         self.rounds += 1
         for name in reports.keys() - self.excluded:
             self.evidence[name] = ratios = self.witnesses[name].examine(weights, reports[name])
-            if max(ratios.values()) > 1 and self.rules.defends:
+            if max(ratios.values()) > 1 and self.defends:
                 self.excluded.add(name)
         if not (names := sorted(reports.keys() - self.excluded)):
             raise RunError("no site sent sums that can be used; try --fit stochastic")
         # An excluded site is one of the liars, but may also be an honest one that is broken.
-        tolerance = min(self.rules.tolerance(len(self.witnesses)), (len(names) - 1) // 2)
+        tolerance = min(self.tolerance(len(self.witnesses)), (len(names) - 1) // 2)
         sound, count = [reports[name] for name in names], len(names)
         rows = np.array([report.rows for report in sound], float)
-        each = site_weights(self.rules.weighting, names, rows, tolerance) / rows
-        by_rows = self.rules.weighting == ROWS
+        each = site_weights(self.weighting, names, rows, tolerance) / rows
+        by_rows = self.weighting == ROWS
         pool = Pool(
             weights, names, sound,
             firsts=np.stack([self.witnesses[name].first.sums.hessian for name in names]),
@@ -151,7 +146,7 @@ class Jury:
         contrasts = lines[lines.any(axis=-1)]
         if not contrasts.size:
             return
-        vouched, plain = np.isin(pool.names, self.rules.vouched), pool.sums.scaled(pool.caps)
+        vouched, plain = np.isin(pool.names, self.vouched), pool.sums.scaled(pool.caps)
         curvatures = [one.shifted.hessian.diagonal()[one.intercepts] for one in pool.reports]
         odd, lopsided = self._case_mix(pool)
         sizes = pool.caps * pool.rows, pool.caps[:, None] * np.maximum(curvatures, 1e-9)

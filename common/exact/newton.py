@@ -10,9 +10,8 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from byzmd.common import Array, RunError
-from byzmd.common.exact.jury import Jury, Pool, Rules
+from byzmd.common.exact.jury import Jury, Pool
 from byzmd.common.exact.sums import Report, damped
-from byzmd.common.tables.schema import Schema
 
 CONVERGED = 1e-5
 """The next step's squared length in standard errors. It is taken too, and leaves far less."""
@@ -48,12 +47,11 @@ class Estimate:
 
 
 class Newton:
-    def __init__(self, schema: Schema, rules: Rules, ridge: float, rounds: int) -> None:
-        self.jury = Jury(schema, rules)
+    def __init__(self, jury: Jury, ridge: float, rounds: int) -> None:
+        self.jury, self._ridge, self._left = jury, ridge, rounds
         self.pool: Pool | None = None
         """That of the latest round."""
-        self._schema, self._ridge, self._left = schema, ridge, rounds
-        self._zero = np.zeros(schema.outputs * schema.width)
+        self._zero = np.zeros(jury.schema.outputs * jury.schema.width)
         self.steep: set[str] = set()
         """The sites that are left out, since the weights have singled out too few of their rows."""
         self.expected: set[str] = set()
@@ -118,7 +116,7 @@ class Newton:
             self.jury.meet((yield self._zero) if weights.any() else replies)
         known = {name: replies[name] for name in replies.keys() & self.jury.witnesses.keys()}
         steep = self.steep | {name for name, report in known.items() if report is None}
-        if len(steep) > self.jury.rules.tolerance(len(self.jury.witnesses)):
+        if len(steep) > self.jury.tolerance(len(self.jury.witnesses)):
             return None
         self.steep = steep  # For good: without such a site the weights may suit it again.
         reports = {name: one for name, one in known.items() if one and name not in steep}
@@ -133,7 +131,7 @@ class Newton:
         return bool(new - old > 0.1 * self._variance(trial))
 
     def _variance(self, pool: Pool) -> float:
-        if self._schema.classes:
+        if self.jury.schema.classes:
             return 1.0
         return max(float(np.median(2 * pool.sums.loss / pool.rows)), 1e-10)
 

@@ -11,7 +11,7 @@ from byzmd.common.defenses.base import Verdict
 from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.exact.coefficients import SEPARATED, coefficients
 from byzmd.common.exact.floors import ROWS_PER_WEIGHT
-from byzmd.common.exact.jury import REASONS, Pool, Rules
+from byzmd.common.exact.jury import REASONS, Jury, Pool
 from byzmd.common.exact.newton import Estimate, Newton
 from byzmd.common.exact.sums import Report
 from byzmd.common.job import Job
@@ -75,8 +75,9 @@ class ExactFit:
         job, defends = core.job, core.job.defense_name == "auto"
         self._core, self._schema, self._journal = core, schema, journal
         self.reports = Reports(job.roster_size, RowSums.size(schema), np.float64)
-        rules = Rules(job.weighting, core.tolerance if defends else lambda _: 0, job.trust, defends)
-        self.newton = Newton(schema, rules, job.ridge, min(job.rounds, MOST_ROUNDS))
+        tolerance = core.tolerance if defends else lambda _: 0
+        jury = Jury(schema, job.weighting, tolerance, job.trust, defends)
+        self.newton = Newton(jury, job.ridge, min(job.rounds, MOST_ROUNDS))
         Survival(by=job.by or "").groups(schema)  # A wrong --by shows before the rounds.
         self._asking = self.newton.fit()
         self._weights = next(self._asking)
@@ -135,7 +136,7 @@ class ExactFit:
         excluded, unusual = np.array([name in jury.excluded for name in names]), {}
         if self.estimate and pool:
             evidence["invalid"] = 1.0 * self.reports.invalid[: len(names)]
-            excluded |= (share == 0) | ((evidence["invalid"] > 0) & jury.rules.defends)
+            excluded |= (share == 0) | ((evidence["invalid"] > 0) & jury.defends)
             for name in compress(pool.names, pool.apart & ~pool.apart.all()):
                 unusual[names.index(name)] = REASONS["confounding"] + "; its intercept is its own"
             for seat in np.flatnonzero((share > 0) & (share < 1)).tolist():

@@ -9,7 +9,7 @@ import pandas as pd
 from byzmd.common.brief import ProblemSettings
 from byzmd.common.exact.coefficients import coefficients
 from byzmd.common.exact.floors import blurred, grain, withhold
-from byzmd.common.exact.jury import Rules
+from byzmd.common.exact.jury import Jury
 from byzmd.common.exact.newton import Estimate, Newton
 from byzmd.common.exact.sums import Summand
 from byzmd.common.problems.table import make_table_problem
@@ -58,7 +58,7 @@ def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, seed=0, **more
         rows = encode(as_table(frame, list(frame), None), schema, settings)[0]
         kept[name] = withhold(rows, schema, least)[0]
         own[name] = rows[np.flatnonzero(kept[name])]
-    newton = Newton(schema, Rules(**more), ridge, 100)
+    newton = Newton(Jury(schema, **more), ridge, 100)
     asking, reports, rng = newton.fit(), None, np.random.default_rng(seed)
     for number in range(1, 102):
         try:
