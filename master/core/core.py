@@ -155,6 +155,10 @@ class Core:
         evidence, reasons = {**lies, **verdict.evidence}, {**REASONS, **verdict.reasons}
         return replace(verdict, evidence=evidence, reasons=reasons)
 
+    def settle(self) -> None:
+        """Let the defense do now, while the workers compute, what it has put off."""
+        getattr(self.defense, "settle", lambda: None)()
+
     def step_multipliers(self, reports: Reports, seating: Seating, verdict: Verdict) -> None:
         """Follow the constraint values of those whom the `verdict` trusts."""
         trusted, suspects = self.trusted(seating), verdict.suspects

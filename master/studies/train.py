@@ -110,7 +110,7 @@ class Training:
             if fit := self._fit:
                 due = max(due, time.monotonic() + fit.pause)
             query, reports = (fit.query(), fit.reports) if fit else (core.query(), self._reports)
-            poll = Poll(query, reports, self.standing, due, save, self.history.store)
+            poll = Poll(query, reports, self.standing, due, save, self._catch_up)
             due = max(due, time.monotonic()) + self._job.pace
             try:
                 seating = yield poll
@@ -134,6 +134,11 @@ class Training:
             if self._checkpoints.due:
                 self.history.store()
                 save()
+
+    def _catch_up(self) -> None:
+        """What the last round has left for the time in which the workers compute."""
+        self.core.settle()
+        self.history.store()
 
     def _advance(self, seating: Seating) -> Record:
         """Filter the round's reports and take the step. Returns the round's line."""

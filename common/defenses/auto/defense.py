@@ -1,7 +1,10 @@
 """One round of `auto`: measure, accuse, share, guard, and take the weighted mean of the momenta."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,10 +48,25 @@ class Course(Part):
     """Where steps of size 1 would have led, if the weights are not known."""
 
 
+class Survey(NamedTuple):
+    """Of each report, and the most that a squared length may be."""
+
+    sent: Array
+    """Its squared length, before it was shortened."""
+    scales: Array
+    """A site with more steps is scaled down by this, to its mean step."""
+    slopes: Array
+    """Its climb, rise and turn."""
+    limit: float
+    stride: float
+    """The length of the last step, where the test of a late reversal needs it."""
+
+
 class Auto:
     """`momentum` is β. By default a report fades by 0.9 with each local step that follows it.
 
-    Every round is measured, and the measures are judged once in `review` local steps.
+    Every round is measured, and the measures are judged once in `review` local steps. Unless that
+    is in every round, the step does not wait for it: `settle` does it before the next round.
     """
 
     traits = Traits(weighs_sites=True, sliceable=True, matrices=2)
@@ -69,9 +87,16 @@ class Auto:
         self._narrow, self._agreement = Narrow(), Agreement()
         self._parts = [one for one in vars(self).values() if isinstance(one, Part)]
         self._warning: str | None = None
+        self._owed: list[Callable[[], None]] = []
+
+    def settle(self) -> None:
+        """Do what the last round has put off. The outcome is the same whenever this is called."""
+        while self._owed:
+            self._owed.pop(0)()
 
     @property
     def state(self) -> State:
+        self.settle()
         values = (item for one in self._parts for item in vars(one).items())
         return {name: np.atleast_1d(x) for name, x in (*values, ("version", VERSION))}
 
@@ -79,12 +104,14 @@ class Auto:
     def state(self, state: State) -> None:
         if state.get("version") != VERSION:
             state = _upgraded(state, self._setting)
+        self._owed.clear()
         for one in self._parts:
             one.restore(state)
 
     def aggregate(self, round: Round) -> Verdict:
+        self.settle()
         course, momenta, columns = self._course, self._momenta, self._setting.columns
-        present, standing = round.present, self._standing
+        present, standing = round.present.copy(), self._standing
         majority = Majority(present, round.tolerance)
         if round.joined.any() or len(present) > len(course.seen):
             momenta.make_room(round)
@@ -94,23 +121,22 @@ class Auto:
         course.seen |= present
         sizes = np.ones(len(present)) if round.site_weights is None else round.site_weights
 
-        (sent, scales, turns, rises), limit = self._survey(round, sizes, majority)
+        sent, scales, _, limit, _ = survey = self._survey(round, sizes, majority)
         squares, before = np.minimum(sent, limit), momenta.momentum_squares
         crowd, surprises = momenta.advance(round, squares, self._beta, majority, columns)
-        self._cosines.follow(surprises, present)
-        self._jump.follow(surprises.diagonal(), squares, majority)
-        self._reversal.follow(turns, surprises.diagonal(), squares, majority)
-        if self._is_steady:
-            measures = np.array([squares, before, surprises.diagonal(), scales, rises])
-            self._reversal.late(measures, momenta.reports, self._cosines.chance(majority), majority)
+        self._owed.append(partial(self._follow, survey, squares, before, surprises, majority))
         period = 1 if course.rounds <= 4 * GRACE else self._period
         if course.rounds % period == 0:
-            self._review(round, sizes, crowd, period)
-        tests = self._strikes.ratios(round, sent, limit, surprises.diagonal(), majority)
-        tests |= dict(zip(REVIEWED, course.ratios, strict=True))
-        worst, rows = np.max([*tests.values(), *round.evidence.values()], axis=0), self._agreement
+            self._begin_review(round, sizes, crowd, period)
+        if period == 1:
+            self.settle()
+        struck = self._strikes.ratios(round, sent, limit, surprises.diagonal(), majority)
+        ratios, rows = np.concatenate([struck, course.ratios]), self._agreement
+        tests = dict(zip(REASONS, ratios, strict=True))
+        worst = reduce(np.maximum, round.evidence.values(), ratios.max(axis=0))
         rows_judge = round.trusted and rows.follow(round, momenta, self._setting, self._beta)
-        worst *= not rows_judge or rows.doubt > FREE
+        if rows_judge:
+            worst *= rows.doubt > FREE
         full = standing.exclude(round, worst, course.rounds)
 
         weights = present * sizes * scales
@@ -131,49 +157,77 @@ class Auto:
         verdict = Verdict(gradient, excluded, clipped, tests, REASONS, None, warning, unusual)
         return rows.judged(verdict, weights * (shares > 0), momenta) if rows_judge else verdict
 
-    def _survey(self, round: Round, sizes: Array, majority: Majority) -> tuple[Array, float]:
-        """Follow the losses, and shorten the reports. Returns their squared lengths, scales, turns
-        and slopes, and the first's limit. A site with more steps is scaled to its mean step."""
+    def _survey(self, round: Round, sizes: Array, majority: Majority) -> Survey:
+        """Measure the reports, and shorten them in place."""
         course, columns, rows = self._course, self._setting.columns, round.gradients
         point, start, losses = round.weights, round.start, self._losses
         if point is start and course.path.size:
             point, start = course.path, np.zeros_like(course.path)
         last, centre = (x if x.size else point for x in (course.last, course.centre))
-        squares, *slopes = passes.survey(rows, point, (start, last, centre), columns)
+        sums = passes.survey(rows, point, (start, last, centre), columns)
         course.centre = centre + max(1 - self._beta, 1 / course.rounds) * (point - centre)
         stride = columns.length(point - last) if self._is_steady else 1
-        course.last, scales = point.copy(), np.ones(len(rows))
-        if self._setting.uneven_steps:
+        course.last, squares, slopes, scales = point.copy(), sums[0], sums[1:], np.ones(len(rows))
+        if uneven := self._setting.uneven_steps:
             longer = np.sqrt(ratio(squares, majority.median(squares)))
             scales = np.minimum(longer, sizes / majority.median(sizes)).clip(1)
-        squares = squares / scales**2
+            squares = squares / scales**2
         limit = self._momenta.limit(squares, majority)
-        kept = np.sqrt(limit / np.maximum(squares, limit)) if squares.max() > limit else 1
-        for seat in (kept < scales).nonzero()[0]:
-            rows[seat] = (kept / scales)[seat] * rows[seat].astype(np.float64)
-        climbs, rises, leads = kept * np.array(slopes)
+        if (is_long := squares.max() > limit) or uneven:
+            kept = np.sqrt(limit / np.maximum(squares, limit)) if is_long else 1
+            for seat in (kept < scales).nonzero()[0]:
+                rows[seat] = (kept / scales)[seat] * rows[seat].astype(np.float64)
+            slopes *= kept
         if np.isnan(losses.risen).all() and (self._setting.warm_start or course.rounds > 1):
             # This stands for the progress of a trained model, or of an earlier release's run.
             earlier = math.sqrt(self._momenta.peak) * columns.length(point)
             losses.fall = losses.past_progress = earlier
-        size, turns = self._momenta.size, np.zeros(len(rows))  # A pass for turns only on suspicion.
+        size, (_, rises, turns) = self._momenta.size, slopes  # A pass for turns only on suspicion.
         loud = size[~self._standing.excluded].max(initial=0) > 4 * majority.median(size)
         if loud or course.rounds == 2 or (course.rounds < reversal.EARLY and losses.bend.min() < 0):
-            before = passes.survey(self._momenta.momenta, point, (centre,) * 3, columns)[1]
-            turns = leads - scales * before
+            turns -= scales * passes.survey(self._momenta.momenta, point, (centre,) * 3, columns)[1]
             rises -= turns / 2 * (course.rounds == 2)  # The first step is long, so both ends count.
-        losses.follow(climbs, rises, course.rounds, majority)
-        return np.array([squares, scales, turns, rises / (stride or 1)]), limit
+        else:
+            turns[:] = 0
+        return Survey(squares, scales, slopes, limit, stride)
 
-    def _review(self, round: Round, sizes: Array, crowd: Crowd, period: int) -> None:
-        course, setting, losses, momenta = self._course, self._setting, self._losses, self._momenta
+    def _follow(
+        self, survey: Survey, squares: Array, before: Array, surprises: Array, majority: Majority
+    ) -> None:
+        """Keep the tests' running measures. `before` are the last momenta's squared lengths."""
+        (climbs, rises, turns), noise = survey.slopes, surprises.diagonal()
+        self._losses.follow(climbs, rises, self._course.rounds, majority)
+        self._cosines.follow(surprises, majority.present)
+        self._jump.follow(noise, squares, majority)
+        self._reversal.follow(turns, noise, squares, majority)
+        if self._is_steady:
+            measures = np.array(
+                [squares, before, noise, survey.scales, rises / (survey.stride or 1)]
+            )
+            chance = self._cosines.chance(majority)
+            self._reversal.late(measures, self._momenta.reports, chance, majority)
+
+    def _begin_review(self, round: Round, sizes: Array, crowd: Crowd, period: int) -> None:
+        """Its part that reads the vectors, which the next round overwrites. The rest is owed."""
+        course, setting, momenta = self._course, self._setting, self._momenta.momenta
         seen, course.seen = course.seen, np.zeros_like(course.seen)
-        majority, uneven = Majority(seen, round.tolerance), setting.uneven_steps
-        at, units = setting.intercepts(round.weights.size), np.ones((1, len(seen)))
-        prior = momenta.momenta[:, at] @ (round.weights[at].astype(float) - round.start[at])
-        if uneven:  # Then a loss may fall in proportion to the site's size.
+        majority, at = Majority(seen, round.tolerance), setting.intercepts(round.weights.size)
+        prior = momenta[:, at] @ (round.weights[at].astype(float) - round.start[at])
+        rates = seen * (1 - (1 - part.LONG_RATE) ** (period * setting.local_steps))
+        if setting.norm == "max" and not setting.shapes:  # A predictor's classes may be one site's.
+            narrow = self._narrow.drift(momenta, setting, rates, sizes, majority)
+        else:
+            narrow = self._narrow.patch(momenta, setting, round.gradients, majority)
+        measures = np.array([sizes, rates, setting.columns.sum(prior), narrow])
+        self._owed.append(partial(self._review, round, measures, crowd, majority))
+
+    def _review(self, round: Round, measures: Array, crowd: Crowd, majority: Majority) -> None:
+        course, setting, losses, momenta = self._course, self._setting, self._losses, self._momenta
+        (sizes, rates, prior, narrow), seen = measures, majority.present
+        units = np.ones((1, len(seen)))
+        if uneven := setting.uneven_steps:  # Then a loss may fall in proportion to the site's size.
             units = np.array([units[0], sizes / majority.median(sizes)])
-        gaps = losses.gaps(units, setting.columns.sum(prior), majority)
+        gaps = losses.gaps(units, prior, majority)
         jumps, loud = self._jump.ratios(momenta.reports, majority)
         signs, doubts = self._reversal.ratios(losses, momenta.reports, loud, uneven, majority)
         if uneven and setting.dim >= reversal.NETWORK:
@@ -187,11 +241,6 @@ class Auto:
         weights = sizes * seen * ~self._standing.excluded / (sizes @ seen)
         behind, ahead = gap(gaps, weights, losses, crowd, majority)
         ahead = np.fmax(ahead, (self._reversal.pushes[2] / reversal.HARM) ** 2)
-        rates = seen * (1 - (1 - part.LONG_RATE) ** (period * setting.local_steps))
-        if setting.norm == "max" and not setting.shapes:  # A predictor's classes may be one site's.
-            narrow = self._narrow.drift(momenta.momenta, setting, rates, sizes, majority)
-        else:
-            narrow = self._narrow.patch(momenta.momenta, setting, round.gradients, majority)
         cuts = np.array([np.fmax(behind, doubts), ahead, copies(self._cosines, majority), narrow])
         # With none to withstand, to differ is no danger.
         cuts *= majority.honest < len(majority.seats) and (round.vouched is None or ~round.vouched)

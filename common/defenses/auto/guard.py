@@ -24,7 +24,7 @@ class Crowd:
 
     def __init__(self, products: Array, majority: Majority) -> None:
         self.products, seats, q = products, majority.seats, majority.honest
-        gaps = squared_distances(products)[seats][:, seats]
+        gaps = squared_distances(products).take(seats, 0).take(seats, 1)
         spreads = np.sort(gaps)[:, :q].sum(axis=1)
         best = spreads.argmin()
         self.founder, self.spread = int(seats[best]), float(spreads[best] / q) ** 0.5

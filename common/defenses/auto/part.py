@@ -34,11 +34,15 @@ class Majority:
 
     def typical(self, values: Array) -> Array:
         """The q-th smallest of the seats' values, on the last axis. It lies between honest ones."""
-        return np.sort(values.take(self.seats, -1))[..., self.honest - 1]
+        return self._ranked(values, self.honest - 1)
 
     def median(self, values: Array) -> Array:
         """The lower one. Unlike the q-th smallest, it stays put when the tolerance is low."""
-        return np.sort(values.take(self.seats, -1))[..., (len(self.seats) - 1) // 2]
+        return self._ranked(values, (len(self.seats) - 1) // 2)
+
+    def _ranked(self, values: Array, rank: int) -> Array:
+        (ordered := values.take(self.seats, -1)).sort()
+        return ordered[..., rank]
 
 
 def per_seat(*lines: int, start: float = 0.0, axes: int = 1) -> Any:

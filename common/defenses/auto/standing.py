@@ -44,6 +44,8 @@ class Standing(Part):
 
         A worker that is away keeps its standing, and takes no place from one that is here.
         """
+        if not (np.count_nonzero(worst > 1) or np.count_nonzero(self.excluded)):
+            return None
         excluded, here = self.excluded, round.present | round.invalid
         liable = here & (number > GRACE)
         if round.vouched is not None:

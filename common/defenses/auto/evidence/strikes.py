@@ -26,14 +26,16 @@ class Strikes(Part):
 
     def ratios(
         self, round: Round, squares: Array, limit: float, surprises: Array, majority: Majority
-    ) -> dict[str, Array]:
-        """From the reports' squared lengths as sent, their `limit`, and the squared surprises."""
+    ) -> Array:
+        """A line for each reason. From the squared reports as sent, and the squared surprises."""
         # Noise added for privacy rarely has this square, even in one dimension.
         claimed = 0 if round.added_noise is None else 2 * ERRORS * round.added_noise
         noisy = np.minimum(surprises, squares) > limit * NOISY / OVERSIZE + claimed
-        # When all gradients have died down, the accused has not mended if it is still far noisier.
-        still = surprises > 9 * majority.typical(surprises) + claimed
-        noisy |= still & (self.strikes[2] > STRIKES)
         failed = np.array([round.invalid, squares > limit + claimed, noisy])
-        self.strikes = (self.strikes + np.where(failed, 1, -1 * round.present)).clip(0, 4 * STRIKES)
-        return dict(zip(REASONS, self.strikes / STRIKES, strict=True))
+        if np.count_nonzero(failed) or np.count_nonzero(self.strikes):
+            # When all gradients have died down, one that is still far noisier has not mended.
+            still = surprises > 9 * majority.typical(surprises) + claimed
+            failed[2] |= still & (self.strikes[2] > STRIKES)
+            changes = np.where(failed, 1, -1 * round.present)
+            self.strikes = (self.strikes + changes).clip(0, 4 * STRIKES)
+        return self.strikes / STRIKES
