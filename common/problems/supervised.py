@@ -117,9 +117,8 @@ class Supervised(SampledProblem):
     def tally(self, weights: Array) -> Array:
         if not (rows := self._measurable):
             return np.zeros(0)
-        rng = self.means.rng(weights)
-        scores, losses = self._measure(weights, rows, rng)
-        return self._tally(scores, rows.target, losses, rng)
+        scores, losses = self._measure(weights, rows, self.means.rng(weights))
+        return self._tally(scores, rows.target, losses)
 
     def _measure(self, weights: Array, rows: Rows, rng: Generator) -> tuple[Array, Array]:
         """The scores and the weighed losses, from which all figures are made."""
@@ -196,7 +195,7 @@ class Supervised(SampledProblem):
     def _curvatures(self, scores: Array) -> Array: ...
 
     @abstractmethod
-    def _tally(self, scores: Array, target: Array, losses: Array, rng: Generator) -> Array: ...
+    def _tally(self, scores: Array, target: Array, losses: Array) -> Array: ...
 
     @abstractmethod
     def _quality(self, scores: Array, target: Array, loss: float) -> dict[str, float]: ...

@@ -28,7 +28,7 @@ class Linear(Supervised):
     def scorer(self) -> NumberScorer:
         return NumberScorer(self._unit)
 
-    def _tally(self, scores: Array, target: Array, losses: Array, rng: Generator) -> Array:
+    def _tally(self, scores: Array, target: Array, losses: Array) -> Array:
         return self.scorer.tally(target, losses)
 
     def _losses(self, scores: Array, target: Array) -> Array:
@@ -67,9 +67,9 @@ class Logistic(Supervised):
     def scorer(self) -> ClassScorer:
         return ClassScorer(self.schema.classes)
 
-    def _tally(self, scores: Array, target: Array, losses: Array, rng: Generator) -> Array:
+    def _tally(self, scores: Array, target: Array, losses: Array) -> Array:
         chances, classes = softmax(class_scores(scores)), target.astype(np.intp)
-        return self.scorer.tally(chances, classes, losses, self.means.least_rows, rng)
+        return self.scorer.tally(chances, classes, losses, self.means.least_rows)
 
     def _losses(self, scores: Array, target: Array) -> Array:
         if len(scores) == 1:

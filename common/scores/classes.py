@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byzmd.common import Array, Rng
+from byzmd.common import Array
 from byzmd.common.scores.base import LOSS, ROWS, SCORED, Figures, Scorer, are_counts, wilson
 
 MOST_BINS, FEWEST_BINS, ALL_BINS = 512, 16, 4096
@@ -43,12 +43,7 @@ class ClassScorer(Scorer):
         return _Parts(counts.reshape(3, -1), calibration.reshape(3, -1), histograms)
 
     def tally(
-        self,
-        probabilities: Array,
-        target: Array,
-        losses: Array,
-        least_rows: int = 1,
-        rng: Rng | None = None,
+        self, probabilities: Array, target: Array, losses: Array, least_rows: int = 1
     ) -> Array:
         """`probabilities` has a line for each class. A target of -1 is a class unknown to it.
 
@@ -57,7 +52,6 @@ class ClassScorer(Scorer):
         """
         if np.unique(target, return_counts=True)[1].min() < least_rows:
             return np.zeros(0)
-        rng = rng or np.random.default_rng(0)
         tally, known, count = np.zeros(self.size), target >= 0, len(self._classes)
         parts, predicted = self._parts(tally), probabilities.argmax(0)
         tally[[ROWS, SCORED, LOSS]] = len(target), known.sum(), losses[known].sum()
@@ -65,13 +59,14 @@ class ClassScorer(Scorer):
         parts.counts[:] = [np.bincount(members, minlength=count) for members in sets]
         claim = probabilities[1] if count == 2 else probabilities.max(0)
         true = target == (1 if count == 2 else predicted)
-        bins = _bin(_in_runs(claim, least_rows, rng), PROBABILITY_BINS)
+        bins = _bin(_in_runs(claim, least_rows, claim), PROBABILITY_BINS)
         parts.calibration[:] = [np.bincount(bins, w, PROBABILITY_BINS) for w in (None, claim, true)]
         for histogram, index in zip(parts.histograms, self._scored, strict=True):
             own = probabilities[index].clip(1e-300, 1 - 1e-16)
             places = _places(np.log(own * (count - 1) / (1 - own)))
-            for counts, side in zip(histogram, (target != index, target == index), strict=True):
-                bins = _bin(_in_runs(places[side], least_rows, rng), self._bins)
+            sides = places[target != index], places[target == index]
+            for counts, side, other in zip(histogram, sides, sides[::-1], strict=True):
+                bins = _bin(_in_runs(side, least_rows, other), self._bins)
                 counts[:] = np.bincount(bins, minlength=self._bins)
         return tally
 
@@ -120,15 +115,17 @@ class ClassScorer(Scorer):
         return says_yes[0] if says_yes else self._classes[int(actual[1] <= actual[0])]
 
 
-def _in_runs(values: Array, length: int, rng: Rng) -> Array:
-    """Each run of `length` or more neighbours takes one value, drawn from within it. Its mean would
-    draw the classes apart, and flatter the model."""
+def _in_runs(values: Array, length: int, rivals: Array) -> Array:
+    """Each run of `length` or more neighbours takes one value: that which beats as many `rivals` as
+    its members do on average. Their mean would flatter the model, and a draw would be noisy."""
     if length == 1 or not (count := len(values)):
         return values
-    order, runs = np.argsort(values), count // length
-    drawn = (np.arange(runs) + rng.random(runs)) * count / runs - 0.5
-    shared = np.interp(drawn, np.arange(count), values[order])
-    return np.asarray(shared[np.argsort(order) * runs // count])
+    runs = np.argsort(np.argsort(values)) * (count // length) // count
+    knots, rivals = np.unique(np.concatenate([values, rivals])), np.sort(rivals)
+    beaten = rivals.searchsorted(knots, "left") + rivals.searchsorted(knots, "right")
+    rising = beaten + np.linspace(0, 0.5, len(knots))  # So that it can be inverted.
+    means = np.bincount(runs, np.interp(values, knots, rising)) / np.bincount(runs)
+    return np.asarray(np.interp(means, rising, knots)[runs])
 
 
 def _places(odds: Array) -> Array:

@@ -57,6 +57,33 @@ def test_the_passes_over_blocks_of_columns_add_up_to_the_plain_products(band, mo
     np.testing.assert_allclose(sum(parts), expected, rtol=1e-5, atol=0.1)
 
 
+def test_the_verdicts_are_the_same_whenever_the_put_off_work_is_done():
+    matrices = draw(120)
+    sudden(matrices)
+
+    def verdicts(between):
+        defense, found = make_defense("auto", Setting(DIM)), []
+        for number, matrix in enumerate(matrices.copy(), 1):
+            round = make_round(matrix, 5, number, absent=[number % 7])
+            verdict = defense.aggregate(round)
+            round.gradients[:], round.present[:] = np.nan, False  # The master reuses them.
+            defense = between(defense) or defense
+            found.append(
+                np.hstack([verdict.gradient, verdict.excluded, *verdict.evidence.values()])
+            )
+        assert excluded(verdict) == LIARS
+        return found
+
+    def resumed(defense):
+        fresh = make_defense("auto", Setting(DIM))
+        fresh.state = {name: array.copy() for name, array in defense.state.items()}
+        return fresh
+
+    lazy = verdicts(lambda _: None)
+    assert np.array_equal(lazy, verdicts(lambda defense: defense.settle()))
+    assert np.array_equal(lazy, verdicts(resumed))
+
+
 def far(g):
     g[:, LIARS] *= 100
 

@@ -145,3 +145,23 @@ def test_honest_sites_are_seldom_said_to_disagree():
         accused += any(pull.excess for pull in pulls)
         assert (weights == sites[:, 0]).all()
     assert accused <= 3
+
+
+@pytest.mark.parametrize(("rows", "intercept"), [(70, -2.3), (30, 0.0)], ids=["rare", "few"])
+def test_the_floors_of_small_sites_leave_the_auc_and_its_interval_true(rows, intercept):
+    rng, scorer = np.random.default_rng(0), ClassScorer(("0", "1"))
+
+    def draw(count):
+        chances = 1 / (1 + np.exp(-intercept - 1.4 * rng.standard_normal(count)))
+        return np.array([1 - chances, chances]), 1 * (rng.random(count) < chances)
+
+    def figures(sites, least):
+        return scorer.figures(sum(scorer.tally(p, y, 0.0 * y, least) for p, y in sites))
+
+    truth, errors, covered = figures([draw(100_000)], 1).metrics["auc"], [], []
+    for _ in range(100):
+        sites = [site for site in map(draw, [rows] * 6) if np.bincount(site[1], None, 2).min() >= 5]
+        floored = figures(sites, 5)
+        errors.append(floored.metrics["auc"] - figures(sites, 1).metrics["auc"])
+        covered.append(floored.intervals["auc"][0] <= truth <= floored.intervals["auc"][1])
+    assert np.sqrt(np.mean(np.square(errors))) < 0.025 and np.mean(covered) > 0.85
