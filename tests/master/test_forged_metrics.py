@@ -25,11 +25,9 @@ def job(tmp_path, monkeypatch):
 def test_a_forged_tally_is_named_and_moves_neither_the_auc_nor_the_positive_class(job, monkeypatch):
     honest, tally, load = byzmd.simulate(**job, seed=1), Logistic._tally, Gate._load
 
-    def forged(self, scores, target, losses, rng):
+    def forged(self, scores, target, losses):
         is_liar = getattr(self, "lies", False)
-        return (1 + 4 * is_liar) * tally(
-            self, scores, 1 - target if is_liar else target, losses, rng
-        )
+        return (1 + 4 * is_liar) * tally(self, scores, 1 - target if is_liar else target, losses)
 
     def marked(gate, brief, schema, setup):
         load(gate, brief, schema, setup)

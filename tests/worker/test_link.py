@@ -13,14 +13,13 @@ from support.processes import BYZMD, Process, command, free_address
 from support.proxy import proxy
 from support.relay import Relay
 
-from byzmd.cli.train import _door
 from byzmd.common.credentials.certificates import CA_DAYS
 from byzmd.common.credentials.cluster import Cluster
 from byzmd.common.credentials.invite import Invite
 from byzmd.common.errors import ByzmdError, InputError
 from byzmd.common.problems import Source
 from byzmd.deploy.operator import Operator
-from byzmd.master.transport.tls import TlsDoor
+from byzmd.master.transport.tls import TlsDoor, choose_door
 from byzmd.worker.link.connection import (
     EXEMPTION_VARIABLES,
     PROXY_VARIABLES,
@@ -185,10 +184,10 @@ def test_plain_text_off_loopback_needs_insecure_on_both_sides(tmp_path, monkeypa
     )
     started = []
     with pytest.raises(InputError, match=r"not loopback.*--insecure"):
-        _door("0.0.0.0:1", None, insecure=False)
+        choose_door("0.0.0.0:1", None, insecure=False)
     with pytest.raises(InputError, match=r"not loopback.*--insecure"):
         command("worker", "master.invalid:1")
-    assert _door("0.0.0.0:1", None, insecure=True).credentials is None
+    assert choose_door("0.0.0.0:1", None, insecure=True).credentials is None
     command("worker", "master.invalid:1", "--insecure")
     assert [worker._link.invite for worker in started] == [None]
 

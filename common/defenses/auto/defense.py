@@ -12,6 +12,7 @@ from byzmd.common import Array, InputError, Mask, State, dual_norm
 from byzmd.common.defenses.auto import part, passes
 from byzmd.common.defenses.auto.agreement import FREE, WRONG, Agreement
 from byzmd.common.defenses.auto.evidence import contradiction, echo, jump, reversal, strikes
+from byzmd.common.defenses.auto.evidence.turnabout import Turnabout
 from byzmd.common.defenses.auto.guard import Crowd, guard
 from byzmd.common.defenses.auto.losses import Losses
 from byzmd.common.defenses.auto.momenta import Cosines, Momenta
@@ -83,7 +84,7 @@ class Auto:
         self._course, self._momenta, self._losses = Course(), Momenta(), Losses()
         self._cosines, self._standing = Cosines(), Standing()
         self._strikes, self._jump = strikes.Strikes(), jump.Jump()
-        self._reversal = reversal.Reversal()
+        self._reversal, self._turnabout = reversal.Reversal(), Turnabout()
         self._narrow, self._agreement = Narrow(), Agreement()
         self._parts = [one for one in vars(self).values() if isinstance(one, Part)]
         self._warning: str | None = None
@@ -133,7 +134,7 @@ class Auto:
         struck = self._strikes.ratios(round, sent, limit, surprises.diagonal(), majority)
         ratios, rows = np.concatenate([struck, course.ratios]), self._agreement
         tests = dict(zip(REASONS, ratios, strict=True))
-        worst = reduce(np.maximum, round.evidence.values(), ratios.max(axis=0))
+        worst = reduce(np.fmax, round.evidence.values(), np.fmax.reduce(ratios))
         rows_judge = round.trusted and rows.follow(round, momenta, self._setting, self._beta)
         if rows_judge:
             worst *= rows.doubt > FREE
@@ -205,7 +206,7 @@ class Auto:
                 [squares, before, noise, survey.scales, rises / (survey.stride or 1)]
             )
             chance = self._cosines.chance(majority)
-            self._reversal.late(measures, self._momenta.reports, chance, majority)
+            self._turnabout.follow(measures, self._momenta.reports, chance, majority)
 
     def _begin_review(self, round: Round, sizes: Array, crowd: Crowd, period: int) -> None:
         """Its part that reads the vectors, which the next round overwrites. The rest is owed."""
@@ -230,6 +231,8 @@ class Auto:
         gaps = losses.gaps(units, prior, majority)
         jumps, loud = self._jump.ratios(momenta.reports, majority)
         signs, doubts = self._reversal.ratios(losses, momenta.reports, loud, uneven, majority)
+        flipped, pushing = self._turnabout.ratios()  # One that has flipped has no share meanwhile.
+        signs, doubts = np.maximum(signs, flipped), doubts + 100 * flipped
         if uneven and setting.dim >= reversal.NETWORK:
             squares = momenta.momentum_squares
             doubts += self._reversal.opening(crowd, squares, course.rounds, majority)
@@ -240,7 +243,7 @@ class Auto:
 
         weights = sizes * seen * ~self._standing.excluded / (sizes @ seen)
         behind, ahead = gap(gaps, weights, losses, crowd, majority)
-        ahead = np.fmax(ahead, (self._reversal.pushes[2] / reversal.HARM) ** 2)
+        ahead = np.fmax(ahead, pushing)
         cuts = np.array([np.fmax(behind, doubts), ahead, copies(self._cosines, majority), narrow])
         # With none to withstand, to differ is no danger.
         cuts *= majority.honest < len(majority.seats) and (round.vouched is None or ~round.vouched)

@@ -80,6 +80,7 @@ def test_the_verdicts_are_the_same_whenever_the_put_off_work_is_done():
         return fresh
 
     lazy = verdicts(lambda _: None)
+    assert np.isfinite(lazy).all()  # Also for the worker that was away in the first round.
     assert np.array_equal(lazy, verdicts(lambda defense: defense.settle()))
     assert np.array_equal(lazy, verdicts(resumed))
 

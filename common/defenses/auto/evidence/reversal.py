@@ -17,10 +17,6 @@ EARLY = 64
 """The rounds in which the model moves far enough to show a bend. What they find holds for good."""
 NETWORK = 1000
 """Weights. In fewer dimensions, honest reports may well be opposed to each other."""
-ALIKE, FOLLOWED, HARM = 0.25, 0.3, 0.05
-"""The least cosines: of reports that agree, of a step that follows one, and of harm that counts."""
-LASTING, SPURT = 3, 0.4
-"""Reports in a new direction that accuse; a round's most log growth, so that it takes three too."""
 REASON = "its gradients turned round, or change the wrong way, as if reversed in sign"
 
 
@@ -31,39 +27,11 @@ class Reversal(Part):
     turns: Array = per_seat(2)
     """The sums of ⟨surprise, w − the momentum of w⟩ and of its square. A turn has the bend's sign.
     The sums never fade, so in time they show a bend that batches of one row hide at first."""
-    habits: Array = per_seat(2)
-    """Running means of a report's cosine with the last, and of its surprise's length."""
-    flipped: Array = per_seat()
-    pushes: Array = per_seat(3)
-    """The last report's log length, its growth while the model follows it, and the harm done."""
 
     def follow(self, turns: Array, surprises: Array, squares: Array, majority: Majority) -> None:
         lengths = np.sqrt(surprises + TINY)  # Divided by these, the turns have no heavy tail.
         turns = turns / lengths / majority.median(lengths)
         self.turns += (majority.present & (surprises > ROUNDING * squares)) * [turns, turns**2]
-
-    def late(self, measures: Array, reports: Array, chance: float, majority: Majority) -> None:
-        """A report of many steps points as the last did, and shrinks as the model follows it. A
-        sudden reversal breaks the first rule, and a slow one the second. So may a passed optimum,
-        but with the usual surprise, and a rising learning rate, but with no harm to the others."""
-        (now, before, surprises, scales, rises), here = measures, majority.present
-        (steady, usual), (last, growth, harm), change = self.habits, self.pushes, surprises**0.5
-        cosines = ((now + before - surprises) / (2 * np.sqrt(now * before) + TINY)).clip(-1, 1)
-        alike = (min(2 * chance, chance**0.5) + chance / reports.clip(1)).clip(ALIKE)
-        limits = (1 + 10 * chance**2) * usual * max(majority.median(ratio(change, usual)), 0.5)
-        flips = (np.minimum(steady, -cosines) > alike) & (change > limits)
-        holds = np.where(self.flipped < LASTING, cosines > ALIKE, ~flips)
-        self.flipped[here] = np.where(self.flipped, holds * (self.flipped + 1), flips)[here]
-        self.habits += (
-            (here & ~flips) / (reports - 1).clip(1, 4) * ([cosines, change] - self.habits)
-        )
-        usual += ~here * np.minimum(usual / 2, majority.median(change))  # The model moves on.
-        lengths = np.sqrt(now) * scales + TINY
-        logs, followed = np.log(lengths), rises < -FOLLOWED * lengths
-        growth = np.where(followed, 0.9 * growth + (logs - last).clip(-1, SPURT), growth / 2)
-        pushing = followed & (np.minimum(steady, cosines) > alike) & ((growth > 1) | (harm > HARM))
-        harm = 0.95 * harm + pushing * majority.median(rises / lengths).clip(0, 1)
-        np.copyto(self.pushes, [logs, growth.clip(0), harm], where=here)
 
     def opening(self, crowd: Crowd, squares: Array, number: float, majority: Majority) -> Array:
         """After many local steps, a large reversed site would lead the model, and hide its bend. So
@@ -87,10 +55,9 @@ class Reversal(Part):
         against = -losses.bend * ((self.turns[0] < 0) & (reports > 0.8 * number))
         # Over the rounds a site's own schedule shortens its reports, which looks like a bend.
         bent = against - uneven * 2 * number / EARLY * np.abs(losses.risen + losses.bend)
-        found = ratio(bent, usual / 4 + errors) * (number > GRACE and clarity > 1.5)
+        found = ratio(np.fmax(bent, 0), usual / 4 + errors) * (number > GRACE and clarity > 1.5)
         self.reversed = np.maximum(self.reversed * (self.reversed > 1), found)
         doubts = ratio(against, usual / 4).clip(0, 10) ** 2 * (number > 3 and clarity > 0.5)
         scores = self.turns[0] / np.sqrt(self.turns[1] + TINY) / CLEAR
         turned = np.minimum(ratio(-scores, 1), loud) * (majority.median(scores) > 1)
-        flipped = self.flipped.clip(0, LASTING) / (LASTING - 0.5)  # It has no share meanwhile.
-        return np.array([np.max([self.reversed, turned, flipped], axis=0), doubts + 100 * flipped])
+        return np.array([np.maximum(self.reversed, turned), doubts])
