@@ -62,7 +62,7 @@ class Aggregator:
             raise InputError(f"tolerate should be a number of workers, not {tolerate!r}")
         if not (isinstance(local_steps, int | np.integer) and local_steps >= 1):
             raise InputError(f"local_steps should be a whole number above 0, not {local_steps!r}")
-        defenses.check_defense(defense)
+        defenses.refuse_oracle(defenses.check_defense(defense))
         self._weighting = spell_weighting(weighting)
         traits = defenses.traits(defense)
         if self._weighting != EQUAL and not traits.weighs_sites:

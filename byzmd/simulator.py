@@ -10,9 +10,7 @@ from threadpoolctl import threadpool_limits
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import PeerError, Record, RunError, sub_seed, wire
 from byzmd.common.brief import Brief
-from byzmd.common.defenses import ORACLE, make_defense
-from byzmd.common.defenses.base import Defense, Round, Setting, Verdict
-from byzmd.common.defenses.baselines import Mean
+from byzmd.common.defenses import ORACLE
 from byzmd.common.job import Job
 from byzmd.common.privacy.accounting import epsilon_of
 from byzmd.common.privacy.settings import Release
@@ -54,17 +52,6 @@ def simulate(job: Job, shards: Supplies | None = None) -> Record:
         return Simulation(job, shards or deal_shards(job, folder), EventLog(folder)).run()
 
 
-class Oracle(Mean):
-    """The best that any defense could do: under it, only the honest workers are asked."""
-
-    def aggregate(self, round: Round) -> Verdict:
-        return replace(super().aggregate(round), excluded=~round.present)
-
-
-def _defend(spec: str, setting: Setting) -> Defense:
-    return Oracle(setting) if spec == ORACLE else make_defense(spec, setting)
-
-
 class _PlannedBudget(Budget):
     """What a budget gives and has spent when no round is ever repeated. It needs no ledger."""
 
@@ -97,8 +84,7 @@ class Simulation:
     def __init__(self, job: Job, shards: Supplies, journal: EventLog) -> None:
         self._job, self._honest = job, job.workers - job.byzantine
         self._accounts, self._interrupts = Accounts(), Interrupts()
-        given = replace(supplies(job, shards), defend=_defend)
-        self._training = Training(job, given, journal, self._accounts, HERE)
+        self._training = Training(job, supplies(job, shards), journal, self._accounts, HERE)
         self._plan = attack_plan(job, self._training.guarantee.constants)
         self._roster = Roster()
         self._sites: list[tuple[Gate, pb.Ready]] = []

@@ -14,7 +14,7 @@ import psutil
 
 from byzmd.common import WHOLE, Array, Columns, InputError, log
 from byzmd.common.defenses import check_tolerance, make_defense
-from byzmd.common.defenses.base import Defense, Setting
+from byzmd.common.defenses.base import Setting
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
 from byzmd.common.queries.base import Query
@@ -23,7 +23,6 @@ from byzmd.master.protocol.broadcast import Broadcast
 from byzmd.master.protocol.outputs import Accounts
 from byzmd.master.record.checkpoint import Checkpoint, Part, read_columns
 
-DefenseMaker = Callable[[str, Setting], Defense]
 MIB = 2**20
 BASE = 100 * MIB
 VECTORS = 12
@@ -37,7 +36,6 @@ class Blueprint:
     setting: Setting
     fixed_step: float | None
     constraints: list[str]
-    defend: DefenseMaker = make_defense
 
     def core(self, weights: Array, columns: Columns = WHOLE, first: int = 0) -> Core:
         """Over the columns that `weights` has, from the model's `first` on."""
@@ -45,7 +43,7 @@ class Blueprint:
         check_memory(job, weights)
         # A loop has its own optimizer, and with no attacker its round is to be FedAvg's.
         spec = "auto:momentum=0" if job.is_loop and job.defense == "auto" else job.defense
-        defense = self.defend(spec, replace(self.setting, columns=columns, first=first))
+        defense = make_defense(spec, replace(self.setting, columns=columns, first=first))
         check_tolerance(defense, job.workers, job.tolerate)
         geometry = make_geometry(job.geometry, dim, columns)
         return Core(job, weights, geometry, defense, self.fixed_step, self.constraints)

@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from byzmd.common import ByzmdError, Constants, DivergedError, InputError, RunError, listed, log
+from byzmd.common.defenses import refuse_oracle
 from byzmd.common.job import Job
 from byzmd.common.problems import Source
 from byzmd.common.process import run_loop
@@ -70,6 +71,7 @@ class Master:
     slicing: Slicing = UNSLICED
 
     def __post_init__(self) -> None:
+        refuse_oracle(self.job.defense_name)
         self.constants: Constants | None = None
         self._stops: list[BaseException] = []
         self._supplies = self.local.supplies if self.local and self.job.study == "train" else None

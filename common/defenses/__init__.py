@@ -25,6 +25,7 @@ DEFENSES = {
 
 ORACLE = "oracle"
 """The mean of the honest workers. Only the simulator knows who they are."""
+_BUILT_IN = DEFENSES | {ORACLE: "byzmd.common.defenses.baselines:Oracle"}
 
 _ANY_SETTING = Setting(dim=1, constants=Constants(1, 1, 1, 0.5, workers=1, rounds=1))
 
@@ -40,21 +41,21 @@ def check_defense(spec: str) -> str:
 def make_defense(spec: str, setting: Setting) -> Defense:
     """The defense that `NAME[:key=value...]` or `FILE.py:NAME[:key=value...]` names."""
     name, factory = _find(spec)
+    return factory(setting) if name in _BUILT_IN else UserDefense(name, factory(setting))
+
+
+def refuse_oracle(name: str) -> None:
     if name == ORACLE:
-        raise InputError(
-            "the oracle is told who attacks, which no real master is: "
-            "it exists in simulate and the gauntlet only"
-        )
-    return factory(setting) if name in DEFENSES else UserDefense(name, factory(setting))
+        raise InputError("the oracle is told who attacks, so only simulate and gauntlet have it")
 
 
 @functools.cache
 def traits(spec: str) -> Traits:
     """Those of the built-in defense that `spec` names; the usual ones for any other."""
     name = spec.partition(":")[0].strip().lower()
-    if name not in DEFENSES:
-        return Traits(weighs_sites=True, believes_sizes=name == ORACLE)
-    return getattr(specs.load(DEFENSES[name]), "traits", Traits())
+    if name not in _BUILT_IN:
+        return Traits(weighs_sites=True)
+    return getattr(specs.load(_BUILT_IN[name]), "traits", Traits())
 
 
 def tolerance(defense: Defense, workers: int, wanted: int | None) -> int:
@@ -84,7 +85,7 @@ def _find(spec: str) -> tuple[str, Callable[[Setting], Defense]]:
     name, options = (own := specs.split_own(spec)) or (typed.lower(), options.lower())
     if not own and typed.endswith(".py"):
         raise InputError(f"defense {typed} lacks the name of its class: FILE.py:NAME")
-    if not own and name not in (*DEFENSES, ORACLE):
-        raise specs.unknown("defense", typed, [*DEFENSES, ORACLE])
-    factory = (lambda setting: None) if name == ORACLE else specs.load(DEFENSES.get(name, name))
+    if not own and name not in _BUILT_IN:
+        raise specs.unknown("defense", typed, _BUILT_IN)
+    factory = specs.load(_BUILT_IN.get(name, name))
     return name, specs.with_options(f"defense {name}", factory, options)

@@ -111,6 +111,13 @@ class Mean(Baseline):
         return rowwise.trimmed_mean(rows, 0)
 
 
+class Oracle(Mean):
+    """The best that any defense could do: under it, the simulator asks only the honest workers."""
+
+    def aggregate(self, round: Round) -> Verdict:
+        return replace(super().aggregate(round), excluded=~round.present)
+
+
 class Median(Baseline):
     """Each coordinate's median (Yin et al., 2018)."""
 

@@ -81,7 +81,7 @@ class LoopTraining(Training):
         start, drawn = common_start(starts.rows[starts.present], loop.layout, rng)
         loop.start = start[:dim]
         self.evaluation.load_buffers(start[dim:] if loop.buffer_count else None)
-        fresh = make_core(job, self.evaluation.problem)[0]
+        fresh = make_core(job, self.evaluation.problem, self._holding)[0]
         self.core.restore(fresh.snapshot())
         self.core.reference = fresh.reference  # A restored one would send the start unpacked.
         if drawn:

@@ -7,7 +7,6 @@ import numpy as np
 
 from byzmd.common import Array, InputError, round_rng, sub_seed
 from byzmd.common.brief import Brief
-from byzmd.common.defenses import make_defense
 from byzmd.common.defenses.base import Gradients, Setting
 from byzmd.common.geometries import make_geometry
 from byzmd.common.job import Job
@@ -16,7 +15,7 @@ from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.rows import Rows
 from byzmd.master.core import Core, Guarantee
-from byzmd.master.holding import HERE, Blueprint, DefenseMaker, Holding
+from byzmd.master.holding import Blueprint, Holding
 from byzmd.master.protocol.members import LateCheck
 from byzmd.master.record.events import EventLog
 from byzmd.master.record.folder import RunFolder
@@ -39,7 +38,6 @@ class Supplies:
     held: Mapping[str, Rows] = field(default_factory=dict)
     """Where the rows for the metrics are the workers' held-out ones: whose they are."""
     late_check: LateCheck | None = None
-    defend: DefenseMaker = make_defense
     workers: list[Source] = field(default_factory=list)
     """What each worker is given, where the data is dealt out on this machine."""
 
@@ -63,9 +61,7 @@ def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:
     return fit_schema(Schema.from_json(model.schema), job).to_json()
 
 
-def make_core(
-    job: Job, problem: CompleteProblem, defend: DefenseMaker = make_defense, holding: Holding = HERE
-) -> tuple[Core, Guarantee]:
+def make_core(job: Job, problem: CompleteProblem, holding: Holding) -> tuple[Core, Guarantee]:
     weights = _first_weights(job, problem)
     if job.geometry == "auto":
         job = job.model_copy(update={"geometry": problem.geometry})
@@ -78,7 +74,7 @@ def make_core(
     constrained = bool(problem.constraint_names)
     facts = steps, warm, constrained, uneven, problem.shapes
     setting = Setting(weights.size, geometry.norm, seed, constants, job.rounds, *facts)
-    blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names, defend)
+    blueprint = Blueprint(job, setting, guarantee.step, problem.constraint_names)
     return holding.make_core(blueprint, weights), guarantee
 
 

@@ -39,7 +39,7 @@ class Training:
         self._fit: ExactFit | None = None
         self._journal, self._accounts, folder = journal, accounts, journal.folder
         problem = make_problem(supplies.brief, supplies.metrics, None)
-        self.core, self.guarantee = make_core(job, problem, supplies.defend, holding)
+        self.core, self.guarantee = make_core(job, problem, holding)
         core, fixed = self.core, problem.fixed_state()
         self.evaluation = Evaluation(problem, core, supplies.probe)
         self.standings = Standings(journal)

@@ -11,6 +11,7 @@ from byzmd.common.problems.synthetic import Synthetic
 from byzmd.common.queries.gradient import Gradient
 from byzmd.master.core.reports import Reports
 from byzmd.master.core.roster import Roster, Seat
+from byzmd.master.holding import HERE
 from byzmd.master.studies.start import make_core
 
 
@@ -20,7 +21,7 @@ class Bench:
     def __init__(self, **settings):
         job = self.job = make_job(**{"seed": 0} | settings)
         self.problem = Synthetic(job.dim, job.noise, job.batch_size)
-        self.core, self.guarantee = make_core(job, CompleteProblem(self.problem))
+        self.core, self.guarantee = make_core(job, CompleteProblem(self.problem), HERE)
         self.reports = Reports(job.seats, job.dim, self.core.weights.dtype)
         roster = Roster()
         for name in job.worker_names:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.by_hand import make_round
 
+import byzmd
 from byzmd.common.defenses import check_defense, check_tolerance, make_defense, tolerance
 from byzmd.common.defenses.base import Setting
 from byzmd.common.errors import InputError, ToleranceError
@@ -71,7 +72,6 @@ def test_settings_are_read_however_they_are_typed(spec):
         ("krum:bucket=0", "at least 1"),
         ("geometric-median:iterations=0", "at least 1"),
         ("centered-clipping:radius=-1", "at least 0"),
-        ("oracle:a=1", "takes no settings"),
         ("missing.py:Rule", "no such file"),
         ("{own}", "lacks the name"),
         ("{own}:Scald", "did you mean 'Scaled'"),
@@ -85,10 +85,10 @@ def test_a_bad_defense_is_caught_before_it_is_made(spec, message, own):
         check_defense(spec.format(own=own))
 
 
-def test_the_oracle_has_a_name_but_cannot_be_made():
+def test_the_oracle_is_for_the_simulator_alone():
     assert check_defense("oracle") == "oracle"
     with pytest.raises(InputError, match="simulate"):
-        make_defense("oracle", Setting(2))
+        byzmd.Aggregator("oracle")
 
 
 @pytest.mark.parametrize(

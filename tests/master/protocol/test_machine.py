@@ -18,6 +18,7 @@ from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common.job import make_job
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.problems.synthetic import Synthetic
+from byzmd.master.holding import HERE
 from byzmd.master.protocol.deadline import CAP, CAP_FACTOR, HICCUP, MARGIN
 from byzmd.master.protocol.outputs import Ending, Status
 from byzmd.master.studies.start import make_core
@@ -53,7 +54,8 @@ class Schedule(RuleBasedStateMachine):
         self.deadline, self.defense = deadline, Listener()
         problem = CompleteProblem(Synthetic(DIM, 0, 1))
         job = make_job(workers=len(FIRST), max_workers=6, dim=DIM)
-        self.core, _ = make_core(job, problem, lambda *_: self.defense)
+        self.core, _ = make_core(job, problem, HERE)
+        self.core.defense = self.defense
         self.seated, self.excluded, self.seats = set(FIRST), set(), {}
         self.missed, self.last_reply, self.owes, self.longest = set(), {}, {}, 0.0
         self.begin_round()
