@@ -31,7 +31,8 @@ class ByzmdError(Exception):
             if isinstance(error, ByzmdError):
                 raise
             words = getattr(error, "strerror", "") or "no " * (type(error) is KeyError) + str(error)
-            raise cls(message + f" {words}{advice}" * message.endswith(":"), shareable) from None
+            cause = f" {words!s:.400}{advice}"  # They may quote a whole cell of a damaged file.
+            raise cls(message + cause * message.endswith(":"), shareable) from None
 
 
 class InputError(ByzmdError, ValueError):

@@ -55,6 +55,16 @@ def test_a_workbook_keeps_its_numbers_and_dates_and_names_a_row(tmp_path):
         table.numbers("y")
 
 
+def test_a_damaged_workbooks_long_cell_is_not_quoted_whole(tmp_path):
+    sound = workbook(tmp_path / "sound.xlsx", data=[["x", "y"], [1, 12345]])
+    with zipfile.ZipFile(sound) as source, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as damaged:
+        for name in source.namelist():
+            damaged.writestr(name, source.read(name).replace(b">12345<", b">%s<" % (b"x." * 9000)))
+    with pytest.raises(InputError, match=r"no readable \.xlsx workbook") as refusal:
+        read_table(tmp_path / "t.xlsx")
+    assert len(str(refusal.value)) < 1000
+
+
 def test_a_file_that_inflates_hugely_is_refused(tmp_path):
     packed = save(gzip.compress(b"0,0\n" * 2**20) * 500, tmp_path / "t.csv.gz")
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
