@@ -1,6 +1,7 @@
 """An invite: where the master is, how to know it, and who the bearer is."""
 
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -39,11 +40,11 @@ class Invite:
         split_address(fields["address"])
         authorities = certificates.parse_chain(fields["ca"], f"{path}, ca")
         bearer = Pair.parse(fields["certificate"], fields["key"], str(path))
-        signer = max(authorities, key=lambda ca: ca.subject == bearer.certificate.issuer)
-        foreign = f"{path}: the certificate is foreign: the invite's CA did not sign it"
-        with InputError.guard(foreign, ValueError, TypeError, InvalidSignature):
-            bearer.certificate.verify_directly_issued_by(signer)
-        return cls(fields["address"].strip(), fields["ca"], bearer)
+        for authority in authorities:  # One with a new key may have the name of the old.
+            with suppress(ValueError, TypeError, InvalidSignature):
+                bearer.certificate.verify_directly_issued_by(authority)
+                return cls(fields["address"].strip(), fields["ca"], bearer)
+        raise InputError(f"{path}: the certificate is foreign: the invite's CA did not sign it")
 
     @property
     def name(self) -> str:

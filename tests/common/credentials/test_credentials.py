@@ -156,3 +156,12 @@ def test_an_invite_ends_with_its_ca(tmp_path):
     ca = authority("Short", days=3)
     invite = Cluster.create(tmp_path / "cluster", "host:1", ca).invite(["north"])[0]
     assert invite.bearer.certificate.not_valid_after_utc == ca.certificate.not_valid_after_utc
+
+
+def test_an_invite_may_list_an_older_ca_of_the_same_name_first(tmp_path):
+    old, new = authority("Root"), authority("Root")
+    invite = Cluster.create(tmp_path / "cluster", "host:1", new).invite(["north"])[0]
+    both = replace(invite, ca=old.chain_text + new.chain_text)
+    assert Invite.parse(both.text(), tmp_path).name == "north"
+    with pytest.raises(InputError, match="foreign"):
+        Invite.parse(replace(invite, ca=old.chain_text).text(), tmp_path)
