@@ -202,10 +202,8 @@ class Auto:
         self._jump.follow(noise, squares, majority)
         self._reversal.follow(turns, noise, squares, majority)
         if self._is_steady:
-            measures = np.array(
-                [squares, before, noise, survey.scales, rises / (survey.stride or 1)]
-            )
-            chance = self._cosines.chance(majority)
+            slopes, chance = rises / (survey.stride or 1), self._cosines.chance(majority)
+            measures = np.array([squares, before, noise, survey.scales, slopes])
             self._turnabout.follow(measures, self._momenta.reports, chance, majority)
 
     def _begin_review(self, round: Round, sizes: Array, crowd: Crowd, period: int) -> None:
