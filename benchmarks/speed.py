@@ -28,7 +28,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.processes import BYZMD, free_address
 
 HERE = Path(__file__).resolve().parent / "contenders"
-SHAPES = "4x1000,6x5000,32x1000,9x70000,6x600000,32x100000,8x1000000,4x10000000"
+SHAPES = "4x1000,32x1000,6x5000,4x50000,9x70000,32x100000,4x200000,6x600000,8x1000000,4x10000000"
 OTHERS = {"grpc": "bare_grpc", "grpc-tuned": "bare_grpc", "fedavg": "flower", "krum": "flower"}
 CONTENDERS = "grpc,grpc-tuned,krum,auto"
 """The tuned one has byzmd's event loop and allocator.
