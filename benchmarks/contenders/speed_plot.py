@@ -3,6 +3,8 @@
 import statistics
 from pathlib import Path
 
+import numpy as np
+
 PANELS = {
     "krum / auto": ("Flower's Krum over auto\n(higher is better)", 3),
     "krum / auto-int8": ("Flower's Krum over auto with int8\n(higher is better)", 4),
@@ -26,7 +28,8 @@ def draw(ratios: dict[tuple[int, int], dict[str, list[float]]], path: Path) -> N
             panel.plot([min(runs), max(runs)], [row, row], color="C0")
             panel.plot(statistics.median(runs), row, "o", color="C0")
         targets = [SMALL_TARGET if "grpc" in name and d < SMALL else target for _, d in ratios]
-        panel.step(targets, range(len(ratios)), color="C3", linestyle="--", where="mid")
+        rows = np.arange(len(ratios))
+        panel.vlines(targets, rows - 0.5, rows + 0.5, color="C3", linestyle="--")
         panel.set(title=title, xlabel="ratio of times; dashed: the target", xlim=(0, None))
         panel.grid(alpha=0.3)
     panels[0].set_yticks(range(len(ratios)), [f"{m} × {d:,}" for m, d in ratios])
