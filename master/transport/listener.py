@@ -1,6 +1,7 @@
 """Where the master listens, whom it lets in, and the limits on what connects."""
 
 import asyncio
+import contextlib
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -73,6 +74,9 @@ class Service(ABC):
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(self.name, methods)])
 
     async def _handle(self, messages: object, context: Context) -> None:
+        # Or the headers go with the first write. If that is cancelled, gRPC sends no status.
+        with contextlib.suppress(grpc.aio.BaseError):
+            await context.send_initial_metadata(())
         try:
             await self.serve(context)
         except Ending as ending:

@@ -115,6 +115,14 @@ def test_streams_that_do_not_belong_are_turned_away_and_the_run_goes_on(master, 
     assert "\x1b" not in process.log and "\nround 5" not in process.log
 
 
+def test_a_stream_that_ends_during_the_masters_first_write_still_gets_its_status(master):
+    _, channel = master("--workers 2 --dim 3 --rounds 1")
+    for number in range(300):  # Only some end in that moment.
+        puppet = Puppet(channel, f"w{number}")
+        puppet.send(pb.WorkerMessage(leave=pb.Leave()))
+        assert puppet.ending()[0] == StatusCode.OK, number
+
+
 def test_a_flood_of_mute_streams_does_not_keep_a_worker_out(master):
     process, channel = master("--workers 1 --dim 3 --rounds 1")
     with contextlib.ExitStack() as stack:
