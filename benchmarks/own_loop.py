@@ -33,7 +33,7 @@ SIZES, SKEW = np.array([8, 5, 3.5, 2, 1.5]), 0.5
 SMALL = {"widths": [64], "rate": 3e-3, "rounds": 30}
 WIDE, ACCURACY = {"widths": [1024, 256], "rate": 1e-3, "rounds": 16, "norm": False}, 0.93
 
-BEST = "--compress int8 --outer-optimizer nesterov"
+BEST = "--compress int4 --outer-optimizer nesterov"
 
 
 class Run(NamedTuple):

@@ -13,7 +13,7 @@ from byzmd.common.privacy.settings import Privacy, Release
 TABLE_PROBLEMS = ("linear", "logistic", "cox", "portfolio")
 DESCRIBE = "describe"
 """Stands for the problem under --study describe, which has none."""
-CODECS = "bf16", "int8"
+CODECS = "bf16", "int8", "int4"
 LOOP = "loop"
 LEAST_RATE, MOST_ADDED = 0.005, 4096
 """A private batch of a table, whose rows are cheap, is raised to that share, up to so many rows.

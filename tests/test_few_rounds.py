@@ -100,17 +100,18 @@ def test_what_cannot_work_together_is_refused(settings, message):
         byzmd.simulate(**settings)
 
 
-def test_int8_sends_a_quarter_of_the_bytes_and_equals_its_simulation(tmp_path):
+@pytest.mark.parametrize(("codec", "gain"), [("int8", 3.8), ("int4", 7)])
+def test_integers_save_bytes_and_equal_their_simulation(tmp_path, codec, gain):
     job = {"dim": 20_000, "workers": 3, "byzantine": 1, "attack": "sign-flip:3", "rounds": 20}
     job |= {"seed": 1, "local_steps": 2, "step": 0.5}
     plain, _ = trained(tmp_path, "plain", byzmd.run, **job)
-    packed, ran = trained(tmp_path, "packed", byzmd.run, **job, compress="int8")
-    assert all(plain["bytes"][way] > 3.8 * packed["bytes"][way] for way in ("up", "down"))
+    packed, ran = trained(tmp_path, "packed", byzmd.run, **job, compress=codec)
+    assert all(plain["bytes"][way] > gain * packed["bytes"][way] for way in ("up", "down"))
     assert packed["metrics"]["loss"] == pytest.approx(plain["metrics"]["loss"], rel=0.02)
-    assert trained(tmp_path, "simulated", **job, compress="int8")[1].tobytes() == ran.tobytes()
+    assert trained(tmp_path, "simulated", **job, compress=codec)[1].tobytes() == ran.tobytes()
 
 
-@pytest.mark.parametrize("codec", ["bf16", "int8"])
+@pytest.mark.parametrize("codec", ["bf16", "int8", "int4"])
 def test_compression_survives_dropped_connections_and_a_resume(tmp_path, codec):
     job = STEPS | {"workers": 3, "byzantine": 1, "attack": "flap:3", "step": 0.5, "quorum": 2}
     job |= {"problem": f"{HERE}:Quadratic", "pace": 0.02, "average": "tail"}

@@ -80,6 +80,8 @@ class _DTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     """A float32 scale for each block of 512 numbers, all first; then an int8 for each number. A
     number is its int8 times its block's scale, in float32.
     """
+    DTYPE_INT4: _DType.ValueType  # 6
+    """The same with signed integers of four bits, two to a byte, the first in its lower half."""
 
 class DType(_DType, metaclass=_DTypeEnumTypeWrapper): ...
 
@@ -94,6 +96,8 @@ DTYPE_INT8: DType.ValueType  # 5
 """A float32 scale for each block of 512 numbers, all first; then an int8 for each number. A
 number is its int8 times its block's scale, in float32.
 """
+DTYPE_INT4: DType.ValueType  # 6
+"""The same with signed integers of four bits, two to a byte, the first in its lower half."""
 global___DType = DType
 
 @typing.final
@@ -477,7 +481,7 @@ global___Finish = Finish
 
 @typing.final
 class Span(google.protobuf.message.Message):
-    """A slice holds the columns from `start` up to, and without, `stop`. Under int8 each starts a block."""
+    """A slice holds the columns from `start` up to, and without, `stop`. No block of 512 is cut."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

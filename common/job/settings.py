@@ -102,8 +102,8 @@ class Job(BaseModel):
     max_workers: Count | None = _key(None, "Workers", "N",
         "Seats in all; by default 2M - 1, so that the first M stay a majority.", le=2 * MAX_WORKERS)
     wait: Real = _key(3600.0, "Workers", "SECONDS", "How long to wait for a quorum.", gt=0)
-    compress: Annotated[Literal["none", "bf16", "int8"], Word] = _key("none", "Workers", "HOW",
-        "Fewer bytes each way: none, bf16 or int8.")
+    compress: Annotated[Literal["none", "bf16", "int8", "int4"], Word] = _key("none", "Workers",
+        "HOW", "Fewer bytes each way: none, bf16, int8 or int4.")
     pace: Real = _key(0.0, "Workers", "SECONDS",
         "The least time that a round takes, for demonstrations.", ge=0)
 

@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 
 from byzmd._proto import byzmd_pb2 as pb
 from byzmd.common import Array, PeerError
-from byzmd.common.wire.packing import BF16, INT8, Packed, packed_bytes, unpack
+from byzmd.common.wire.packing import BF16, INT4, INT8, Packed, packed_bytes, unpack
 
 CHUNK_BYTES = 2**20
 SMALLEST_CHUNK = 2**16
@@ -26,7 +26,7 @@ DTYPES: dict["pb.DType.ValueType", np.dtype[Any]] = {
     pb.DTYPE_FLOAT64: np.dtype("<f8"),
     pb.DTYPE_BYTES: np.dtype("u1"),
 }
-PACKINGS = {pb.DTYPE_BF16: BF16, pb.DTYPE_INT8: INT8}
+PACKINGS = {pb.DTYPE_BF16: BF16, pb.DTYPE_INT8: INT8, pb.DTYPE_INT4: INT4}
 _CODES: dict[object, "pb.DType.ValueType"] = {
     kind: code for kinds in (DTYPES, PACKINGS) for code, kind in kinds.items()
 }

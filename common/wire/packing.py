@@ -1,4 +1,4 @@
-"""Fewer bytes for a tensor: bfloat16, or 8-bit integers with a scale for each block."""
+"""Fewer bytes for a tensor: bfloat16, or small integers with a scale for each block."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,10 @@ import numpy as np
 from byzmd.common import Array, State
 from byzmd.common.brief import CODECS
 
-BF16, INT8 = CODECS
+BF16, INT8, INT4 = CODECS
+BITS = {INT8: 8, INT4: 4}
 BLOCK = 512
-"""Numbers that share a scale. It adds 0.8% to the bytes, and an outlier coarsens only its block."""
-STEPS = 127
+"""Numbers that share a scale. It adds 0.8% to int8, and an outlier coarsens only its block."""
 
 
 class Packed(NamedTuple):
@@ -22,18 +22,19 @@ class Packed(NamedTuple):
 
 
 def part_of(tensor: Array | Packed, start: int, stop: int) -> Array | Packed:
-    """Some of its numbers. For int8, `start` is the first of a block."""
+    """Some of its numbers. For integers, `start` is the first of a block."""
     if not isinstance(tensor, Packed):
         return tensor[start:stop]
     codec, size, data = tensor
     if codec == BF16:
         return Packed(codec, stop - start, data[2 * start : 2 * stop])
     scales = data[4 * (start // BLOCK) : 4 * -(-stop // BLOCK)]
-    return Packed(codec, stop - start, np.concatenate([scales, data[-size:][start:stop]]))
+    steps = data[4 * -(-size // BLOCK) :][start * BITS[codec] // 8 : -(-stop * BITS[codec] // 8)]
+    return Packed(codec, stop - start, np.concatenate([scales, steps]))
 
 
 def packed_bytes(codec: str, size: int) -> int:
-    return 2 * size if codec == BF16 else 4 * -(-size // BLOCK) + size
+    return 2 * size if codec == BF16 else 4 * -(-size // BLOCK) - (-size * BITS[codec] // 8)
 
 
 def pack(codec: str, numbers: Array) -> Packed:
@@ -46,21 +47,27 @@ def pack(codec: str, numbers: Array) -> Packed:
             halves[np.isnan(single)] = 0x7FC0  # Rounding could carry a NaN's bits over into a zero.
             return Packed(codec, numbers.size, halves.view(np.uint8))
         blocks = np.pad(single, (0, -single.size % BLOCK)).reshape(-1, BLOCK)
-        scales = np.maximum(blocks.max(1), -blocks.min(1)) / np.float32(STEPS)
+        most = 2 ** (BITS[codec] - 1) - 1
+        scales = np.maximum(blocks.max(1), -blocks.min(1)) / np.float32(most)
         blocks /= np.where(scales > 0, scales, 1)[:, None]
-        steps = np.rint(blocks, out=blocks).clip(-STEPS, STEPS, out=blocks).astype(np.int8)
-    parts = scales.astype("<f4").view(np.uint8), steps.view(np.uint8).ravel()[: numbers.size]
-    return Packed(codec, numbers.size, np.concatenate(parts))
+        steps = np.rint(blocks, out=blocks).clip(-most, most, out=blocks).astype(np.int8).ravel()
+    if codec == INT4:
+        steps = steps[::2] & 15 | steps[1::2] << 4
+    data = np.concatenate([scales.astype("<f4").view(np.uint8), steps.view(np.uint8)])
+    return Packed(codec, numbers.size, data[: packed_bytes(codec, numbers.size)])
 
 
 def unpack(packed: Packed) -> Array:
     """In float32, to the same bits on any machine. Any bytes of the right length are safe."""
     if packed.codec == BF16:
         return np.asarray((packed.data.view("<u2").astype("<u4") << 16).view("<f4"))
-    start = packed.data.size - packed.size
+    start = 4 * -(-packed.size // BLOCK)
     numbers = np.repeat(packed.data[:start].view("<f4"), BLOCK)[: packed.size]
+    steps = packed.data[start:].view(np.int8)
+    if packed.codec == INT4:
+        steps = np.stack([steps << 4 >> 4, steps >> 4], axis=1).ravel()[: packed.size]
     with np.errstate(all="ignore"):
-        numbers *= packed.data[start:].view(np.int8)
+        numbers *= steps
     return numbers
 
 
@@ -83,14 +90,16 @@ class Feedback:
 class Reference:
     """The weights as the workers know them, when they are sent as packed differences.
 
-    Each difference is taken from what the workers have, so rounding never adds up.
+    Each difference is taken from what the workers have, so rounding never adds up. Four bits are
+    enough for a step, but not for the whole first weights, or for a model that is measured.
     """
 
     def __init__(self, codec: str, weights: Array) -> None:
-        self._codec = codec
+        self._codec = self._finer = INT8 if codec == INT4 else codec
         self.state: State = {"weights": np.zeros_like(weights)}
         self._followed: Array | None = None
         self.follow(weights)
+        self._codec = codec
 
     @property
     def weights(self) -> Array:
@@ -109,4 +118,4 @@ class Reference:
         """For a measurement after a step, when the workers still have the weights from before."""
         if self.difference is None:
             return None
-        return pack(self._codec, weights - self.weights + unpack(self.difference))
+        return pack(self._finer, weights - self.weights + unpack(self.difference))

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from byzmd.common import Array, Columns, InputError
-from byzmd.common.wire.packing import BLOCK, INT8
+from byzmd.common.wire.packing import BITS, BLOCK
 from byzmd.master.holding import SliceLost
 
 END = "end"
@@ -59,11 +59,11 @@ class Follower(Columns):
 
 
 def spans(dim: int, count: int, codec: str) -> list[range]:
-    """As equal as they can be. No block of int8 is cut, so it rounds as it would without slices."""
-    unit = BLOCK if codec == INT8 else 1
+    """As equal as they can be. No packed block is cut, so it rounds as it would without slices."""
+    unit = BLOCK if codec in BITS else 1
     units = -(-dim // unit)
     if count > units:
-        blocks = f", in blocks of {BLOCK} under int8," if unit > 1 else ""
+        blocks = f", in blocks of {BLOCK} under {codec}," if unit > 1 else ""
         raise InputError(f"{dim:,} weights{blocks} are too few for --slices {count}")
     edges = [min(dim, unit * (units * index // count)) for index in range(count + 1)]
     return [range(start, stop) for start, stop in pairwise(edges)]

@@ -29,6 +29,21 @@ def test_rounding_is_within_half_a_step(numbers):
     for start in range(0, numbers.size, BLOCK):
         block = slice(start, start + BLOCK)
         assert errors["int8"][block].max() <= np.abs(numbers[block]).max() / 253 + 1e-37
+        assert errors["int4"][block].max() <= np.abs(numbers[block]).max() / 13.9 + 1e-37
+
+
+def test_int4_has_the_first_of_two_numbers_in_the_lower_half():
+    data = pack("int4", np.array([7.0, -1, -7])).data
+    assert data.tobytes() == np.float32(1).tobytes() + bytes([0xF7, 0x09])
+
+
+def test_under_int4_the_first_weights_and_a_measured_model_have_eight_bits():
+    start, step, model = np.random.default_rng(0).normal(size=(3, 1000))
+    reference = Reference("int4", start)
+    assert np.abs((held := reference.weights.copy()) - start).max() < 0.02
+    reference.follow(start + step)
+    assert reference.difference.codec == "int4"
+    assert np.abs(held + unpack(reference.toward(model)) - model).max() < 0.04
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -1e300])
@@ -49,7 +64,8 @@ def test_nothing_drifts_in_either_direction(codec):
         reference.follow(number * gradient)
         at_worker += unpack(reference.difference)
     assert (at_worker == reference.weights).all()
-    assert np.abs([total - 1000 * gradient, at_worker - 1000 * gradient]).max() < 0.005
+    errors = np.abs([total - 1000 * gradient, at_worker - 1000 * gradient])
+    assert errors.max() < (0.08 if codec == "int4" else 0.005)
 
 
 @given(st.sampled_from(CODECS), st.integers(1, 600), st.randoms(use_true_random=False))

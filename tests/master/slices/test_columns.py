@@ -91,6 +91,7 @@ def train_sliced(job, count, rounds, state=None):
         {"geometry": "euclidean", "outer_optimizer": "nesterov"},
         {"geometry": "euclidean", "outer_optimizer": "adam", "average": "last"},
         {"geometry": "ball:3", "compress": "int8"},
+        {"compress": "int4"},
         {"geometry": "box:-1:0.5", "compress": "bf16", "defense": "mean"},
         {"geometry": "l1-ball:2", "defense": "mean:momentum=0.5"},
         {"geometry": "simplex"},
