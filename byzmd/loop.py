@@ -148,7 +148,7 @@ class SiteLoop(Loop):
     def __init__(self, layout: Layout, read: Read, rows: int) -> None:
         super().__init__(layout)
         self._read, self.rows, self.batch_size = read, rows, rows
-        self.start, self._metrics = self.read(), dict[str, float]()
+        self.start = self.read()
         self.turns: SimpleQueue[tuple[Turn, Array] | None] = SimpleQueue()
         self.trained: SimpleQueue[Array | None] = SimpleQueue()
         """The weights after each turn. In either queue, None says that no more will come."""
@@ -168,7 +168,7 @@ class SiteLoop(Loop):
     def update(self, order: Gradient, rounds: int) -> Array:
         """Wait for a turn. A round that is asked again takes none, so a scheduler keeps in step."""
         if (mark := (order.number, checksum(order.weights.tobytes()))) != self._last[0]:
-            self.turns.put((Turn(order.number, rounds, self._metrics), order.weights))
+            self.turns.put((Turn(order.number, rounds, self.metrics), order.weights))
             if (trained := self.trained.get()) is None:
                 why = f"its loop raised an error in round {order.number:,}, or was left early"
                 raise SiteDeclines(why, why)
@@ -178,6 +178,3 @@ class SiteLoop(Loop):
 
     def measure_buffers(self, weights: Array, rng: Rng) -> Array:
         return self.buffers
-
-    def holdout_metrics(self, weights: Array) -> dict[str, float]:
-        return self._metrics

@@ -1,6 +1,8 @@
 """A training loop of the user's own as a site, in real processes."""
 
+import hashlib
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from support.rig import Rig, play
 
 import byzmd
 from byzmd.common.problems.layout import TRAINED, Entry, Layout
+from byzmd.common.queries.first_stripe import stitched
 from byzmd.master.studies.loop import common_start
 
 SITE = Path(__file__).parent / "support" / "loop_site.py"
@@ -54,7 +57,7 @@ def test_the_defaults_are_fedavg_and_every_turn_starts_from_the_masters_arrays(
         kept = byzmd.load(tmp_path / folder).arrays
         assert {name: array.tolist() for name, array in kept.items()} == first["final"]
     audit = [json.loads(line) for line in (tmp_path / "audit.jsonl").read_text().splitlines()]
-    assert {"layout", "first_weights", "gradient", "measurement"} <= {x.get("query") for x in audit}
+    assert {"layout", "first_stripe", "gradient", "measurement"} <= {x.get("query") for x in audit}
 
 
 @pytest.mark.slow
@@ -68,6 +71,52 @@ def test_a_loop_that_raises_leaves_and_a_late_one_takes_its_place(spawn, site, t
     late = site(2, master.address).result()
     assert list(late["seen"]) == ["2", "3"] and late["final"] == steady.result()["final"]
     assert "secret" not in master.wait().log
+
+
+@pytest.mark.parametrize(("odd_start", "uploads"), [(1.0, 1 + 3), (50.0, 1 + 3 + 3)])
+def test_sites_that_start_alike_share_the_upload_and_a_minority_only_delays_it(
+    spawn, site, odd_start, uploads
+):
+    master = spawn(f"{MASTER} 127.0.0.1:0 --workers 3 --rounds 1")
+    starts = enumerate([odd_start, 1.0, 1.0])
+    sites = [site(index, master.address, shape=[3001], start=x) for index, x in starts]
+    assert all(one.result()["seen"]["1"]["w"] == [1.0] * 3001 for one in sites)
+    assert master.result()["bytes"]["up"] / (8 * 3001) == pytest.approx(uploads, abs=0.2)
+
+
+def test_stripes_make_up_only_a_start_that_most_sites_have():
+    start, planted = np.arange(7.0), np.arange(7.0) + np.eye(7)[1]
+    stripes = np.pad(start, (0, 2)).reshape(3, 3).T[[2, 0, 1]]
+    true, false = (hashlib.sha256(x).hexdigest() for x in (start, planted))
+    facts = {0: (2, true), 1: (0, true), 2: (1, false)}
+    assert stitched(stripes, facts, 7).tolist() == start.tolist()
+    assert stitched(stripes, facts | {2: (0, true)}, 7) is None
+    assert stitched(stripes, {0: facts[0], 1: facts[1]}, 7) is None
+    stripes[2, 0] += 1  # Now they make up the start that the third site has chosen.
+    assert stitched(stripes, facts, 7) is None
+
+
+def test_without_buffers_a_round_is_one_query_and_has_the_sites_metrics(spawn, tmp_path):
+    master = spawn(f"{MASTER} 127.0.0.1:0 --workers 1 --rounds 2")
+    script = f"""
+import byzmd, numpy
+for turn in byzmd.join({{"w": numpy.ones(2)}}, "{master.address}", audit="audit.jsonl"):
+    turn.report(score=turn.number, broken=float("nan"))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=60)
+    assert master.result()["metrics"] == {"score": 2}
+    history, audit = (
+        [*map(json.loads, (tmp_path / name).read_text().splitlines())]
+        for name in ("run/history.jsonl", "audit.jsonl")
+    )
+    assert [line["score"] for line in history] == [1, 2]
+    assert {x.get("query") for x in audit} == {
+        None,
+        "opening",
+        "layout",
+        "first_stripe",
+        "gradient",
+    }
 
 
 def test_compression_packs_the_first_round_too(spawn, site):

@@ -93,6 +93,7 @@ class Loop:
         self.start: Array = np.zeros(layout.size(TRAINED), layout.dtype)
         self.buffers: Array = np.zeros(self.buffer_count, layout.dtype)
         self.final: Array | None = None
+        self.metrics: dict[str, float] = {}
         self.shapes = [entry.shape for entry in layout.part(TRAINED)]
 
     def initial_weights(self) -> Array:

@@ -40,6 +40,7 @@ class Data(Protocol):
 
     brief: Brief
     floors: Floors
+    index: int
     problem: CompleteProblem
     rng: Callable[["Query[Any]", int], Rng]
     train: Callable[[Any], Any]

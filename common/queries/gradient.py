@@ -5,12 +5,14 @@ The master's defense combines the replies.
 
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from byzmd.common import LARGEST, Array, typed
 from byzmd.common.privacy.settings import Release
 from byzmd.common.queries.base import Answer, Data, Purse, Query
+from byzmd.common.queries.measurement import within_limits
 
 if TYPE_CHECKING:
     from byzmd.common.exact.sums import Report
@@ -30,10 +32,12 @@ class Beside(NamedTuple):
     values: tuple[float, ...] = ()
     noise: float = 0.0
     """The expected squared length of the noise for privacy, by the site's own word."""
+    metrics: Mapping[str, float] = {}
+    """What a site's own loop has measured."""
 
 
 class Gradient(Query[Beside]):
-    discloses = "each round's gradient or change of the weights, and any constraints' values"
+    discloses = "each round's gradient or update, any constraints' values, and a loop's metrics"
     is_round = True
 
     step: float = 0.0
@@ -44,6 +48,8 @@ class Gradient(Query[Beside]):
 
     def answer(self, data: Data) -> Answer:
         gradient, values, _ = data.train(self)
+        if data.brief.is_loop:
+            return Answer(gradient, {"metrics": within_limits(data.loop.metrics)})
         if not self.multipliers:
             return Answer(gradient)
         return Answer(gradient, {"values": [None if math.isnan(x) else x for x in values.tolist()]})
@@ -68,4 +74,5 @@ class Gradient(Query[Beside]):
         is_huge = any(abs(value) > LARGEST for value in values)
         if is_huge or len(values) != len(self.multipliers) or not 0 <= noise <= LARGEST:
             raise ValueError(text)
-        return Beside(tuple(values), noise)
+        metrics = typed(facts.get("metrics", {}), dict[str, float])
+        return Beside(tuple(values), noise, within_limits(metrics))

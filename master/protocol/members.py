@@ -261,8 +261,8 @@ class Members:
 
     def _set_up(self, session: Session) -> None:
         """Its seat is a guess until the order is known, so that a misfit hears of it at once."""
-        name, job, others = session.name, self.job, len(self.sessions) - 1
+        name, job, place = session.name, self.job, [*self.sessions].index(session.name)
         numbered = None if self.started else re.fullmatch(r"worker-([0-9]+)", name)
         if (seat := self.roster.find(name)) is None:
-            seat = int(numbered[1]) if numbered else max(len(self.roster.seats), others)
+            seat = int(numbered[1]) if numbered else max(len(self.roster.seats), place)
         session.set_up(wire.encode_setup(self._brief, seat % job.workers, sub_seed(job.seed, name)))

@@ -9,6 +9,7 @@ from byzmd.common.job import Job
 from byzmd.common.problems import Source
 from byzmd.common.problems.layout import TRAINED, Layout, Loop
 from byzmd.common.queries.buffers import Buffers
+from byzmd.common.queries.first_stripe import FirstStripe, stitched
 from byzmd.common.queries.first_weights import FirstWeights
 from byzmd.common.queries.layout import ModelLayout
 from byzmd.common.queries.measurement import Measurement
@@ -60,7 +61,7 @@ def common_start(starts: Array, layout: Layout, rng: Rng) -> tuple[Array, list[s
 
 
 class LoopTraining(Training):
-    """A site measures during its turn. So after each round it is asked, and sent no weights."""
+    """A site measures during its turn. Metrics come with its report, and buffers are asked for."""
 
     @property
     def _loop(self) -> Loop:
@@ -75,10 +76,12 @@ class LoopTraining(Training):
 
     def _take_start(self) -> Study[None]:
         job, loop, dim = self._job, self._loop, self.core.dim
-        starts = Reports(job.roster_size, dim + loop.buffer_count, loop.layout.dtype)
-        yield Poll(FirstWeights(), starts)
-        rng = np.random.default_rng(sub_seed(job.seed, "/start"))
-        start, drawn = common_start(starts.rows[starts.present], loop.layout, rng)
+        size, dtype, drawn = dim + loop.buffer_count, loop.layout.dtype, list[str]()
+        yield Poll(FirstStripe(), parts := Reports(job.roster_size, -(-size // job.workers), dtype))
+        if (start := stitched(parts.rows, parts.facts, size)) is None:
+            yield Poll(FirstWeights(), starts := Reports(job.roster_size, size, dtype))
+            rng = np.random.default_rng(sub_seed(job.seed, "/start"))
+            start, drawn = common_start(starts.rows[starts.present], loop.layout, rng)
         loop.start = start[:dim]
         self.evaluation.load_buffers(start[dim:] if loop.buffer_count else None)
         fresh = make_core(job, self.evaluation.problem, self._holding)[0]
@@ -100,7 +103,9 @@ class LoopTraining(Training):
         return True
 
     def _measure(self, query: Measurement) -> Study[Seating]:
-        return super()._measure(Measurement(query.number, query.weights[:0]))
+        seating = yield from super()._measure(Measurement(query.number, query.weights[:0]))
+        self.evaluation.measured.facts = {s: x.metrics for s, x in self._reports.facts.items()}
+        return seating
 
     def _evaluate(self, seating: Seating) -> Study[None]:
         yield from super()._evaluate(seating)

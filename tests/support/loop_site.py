@@ -15,7 +15,7 @@ import byzmd
 index, settings = int(sys.argv[1]), json.loads(sys.argv[2]) if sys.argv[2:] else {}
 fails_in, holds_in = settings.pop("fails_in", None), settings.pop("holds_in", None)
 arrays = {
-    "w": np.ones(settings.pop("shape", [2, 3])),
+    "w": np.full(settings.pop("shape", [2, 3]), settings.pop("start", 1.0)),
     "scale": np.float32(2),
     "steps": np.zeros(1, int),
 }

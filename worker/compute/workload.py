@@ -35,6 +35,7 @@ class Workload:
     floors: Floors
     read_table: Callable[[Source, Brief], "LocalTable"]
     brief: Brief
+    index: int
     problem: CompleteProblem
     trainer: Trainer
     rng: Callable[[Query[Any], int], Rng]
@@ -97,7 +98,7 @@ class Workload:
             self.floors.check_rows(problem.rows, trainer.drawn)
             if not brief.privacy:
                 self._hide(trainer, source, schema)
-        self.brief, self.problem = brief, problem
+        self.brief, self.index, self.problem = brief, index, problem
         self.rng, self.train = (
             trainer.rng,
             self._conduct(trainer) if self._conduct else trainer.reply,
