@@ -178,3 +178,6 @@ class SiteLoop(Loop):
 
     def measure_buffers(self, weights: Array, rng: Rng) -> Array:
         return self.buffers
+
+    def holdout_metrics(self, weights: Array) -> dict[str, float]:
+        return self.metrics

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.folders import lines
 from support.processes import Process, free_address
 from support.rig import Rig, play
 
@@ -99,24 +100,16 @@ def test_stripes_make_up_only_a_start_that_most_sites_have():
 def test_without_buffers_a_round_is_one_query_and_has_the_sites_metrics(spawn, tmp_path):
     master = spawn(f"{MASTER} 127.0.0.1:0 --workers 1 --rounds 2")
     script = f"""
-import byzmd, numpy
-for turn in byzmd.join({{"w": numpy.ones(2)}}, "{master.address}", audit="audit.jsonl"):
+import byzmd.loop, numpy
+byzmd.loop.SiteLoop.holdout_metrics = lambda loop, _: print("asked") or loop.metrics
+for turn in byzmd.join({{"w": numpy.ones(2)}}, "{master.address}"):
+    print("turn")
     turn.report(score=turn.number, broken=float("nan"))
 """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=60)
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert master.result()["metrics"] == {"score": 2}
-    history, audit = (
-        [*map(json.loads, (tmp_path / name).read_text().splitlines())]
-        for name in ("run/history.jsonl", "audit.jsonl")
-    )
-    assert [line["score"] for line in history] == [1, 2]
-    assert {x.get("query") for x in audit} == {
-        None,
-        "opening",
-        "layout",
-        "first_stripe",
-        "gradient",
-    }
+    assert [line["score"] for line in lines(tmp_path / "run")] == [1, 2]
+    assert ran.stdout.split() == ["turn", "turn", "asked"]  # The last is for the result.
 
 
 def test_compression_packs_the_first_round_too(spawn, site):

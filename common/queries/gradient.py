@@ -37,7 +37,7 @@ class Beside(NamedTuple):
 
 
 class Gradient(Query[Beside]):
-    discloses = "each round's gradient or update, any constraints' values, and a loop's metrics"
+    discloses = "each round's gradient or update, and any constraints' values or loop's metrics"
     is_round = True
 
     step: float = 0.0

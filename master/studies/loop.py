@@ -61,7 +61,7 @@ def common_start(starts: Array, layout: Layout, rng: Rng) -> tuple[Array, list[s
 
 
 class LoopTraining(Training):
-    """A site measures during its turn. Metrics come with its report, and buffers are asked for."""
+    """A site measures during its turn. So a measurement sends it no weights."""
 
     @property
     def _loop(self) -> Loop:
@@ -103,10 +103,12 @@ class LoopTraining(Training):
         return True
 
     def _measure(self, query: Measurement) -> Study[Seating]:
-        seating = yield from super()._measure(Measurement(query.number, query.weights[:0]))
-        self.evaluation.measured.facts = {s: x.metrics for s, x in self._reports.facts.items()}
-        return seating
+        return super()._measure(Measurement(query.number, query.weights[:0]))
 
     def _evaluate(self, seating: Seating) -> Study[None]:
-        yield from super()._evaluate(seating)
-        yield from self._hand_out_buffers()
+        if self._loop.buffer_count:
+            yield from super()._evaluate(seating)
+            yield from self._hand_out_buffers()
+        else:  # The metrics have come with the reports, which spares a round trip.
+            self.evaluation.measured.facts = {s: x.metrics for s, x in self._reports.facts.items()}
+            self.evaluation.update(self.core.weights, seating, {})
