@@ -111,6 +111,23 @@ def test_integers_save_bytes_and_equal_their_simulation(tmp_path, codec, gain):
     assert trained(tmp_path, "simulated", **job, compress=codec)[1].tobytes() == ran.tobytes()
 
 
+@pytest.mark.parametrize("geometry", ["auto", "simplex-euclidean", "box:0:1"])
+@pytest.mark.parametrize("codec", ["int8", "int4"])
+def test_rounding_hands_no_worker_a_weight_below_the_edge_of_its_set(tmp_path, codec, geometry):
+    (path := tmp_path / "edge.py").write_text("""
+import numpy as np
+class Edge:
+    geometry = "simplex"
+    def __init__(self, shard): pass
+    def initial_weights(self): return np.full(20, 0.05)
+    def gradient(self, weights, rng):
+        assert weights.min() >= 0
+        return np.linspace(-1, 1, 20) + rng.normal(size=20)
+""")
+    job = {"problem": f"{path}:Edge", "workers": 3, "rounds": 200, "average": "last", "step": 0.1}
+    assert trained(tmp_path, "run", **job, geometry=geometry, compress=codec)[1][-1] < 1e-3
+
+
 @pytest.mark.parametrize("codec", ["bf16", "int8", "int4"])
 def test_compression_survives_dropped_connections_and_a_resume(tmp_path, codec):
     job = STEPS | {"workers": 3, "byzantine": 1, "attack": "flap:3", "step": 0.5, "quorum": 2}

@@ -56,6 +56,12 @@ class Trainer:
             self._unused = {n: round_rng(self.seed, n) for n in range(after, after + AHEAD)}
         return rng or round_rng(self.seed, query.number)
 
+    def feasible(self, rounded: Array) -> Array:
+        """Compression can carry weights just outside their set, where a loss may be undefined."""
+        name = self.problem.geometry if self.brief.geometry == "auto" else self.brief.geometry
+        geometry = make_geometry(name, rounded.size)
+        return rounded if geometry.diameter is None else geometry.start(rounded)["weights"]
+
     @np.errstate(all="ignore")  # The master names a divergence once, for everybody.
     def reply(self, order: "Gradient | RowSums", stream: int = 0) -> Reply:
         """The gradient at the order's weights, or the sum of the directions of the local steps."""

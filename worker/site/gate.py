@@ -13,6 +13,8 @@ from byzmd.common.exact import MOST_WEIGHTS
 from byzmd.common.files import make_folder
 from byzmd.common.files.model_folder import MODEL, StoredModel, model_hash, write_model
 from byzmd.common.queries.base import Answer, Query
+from byzmd.common.queries.gradient import Gradient
+from byzmd.common.queries.measurement import Measurement
 from byzmd.common.tables.schema import Schema
 from byzmd.common.wire.chunks import Payload, checksum
 from byzmd.common.wire.packing import Feedback
@@ -72,6 +74,8 @@ class Gate:
     def answer(self, query: Query[Any]) -> tuple[pb.Report, Payload]:
         """The reply, and its tensor."""
         brief, budget = self._admit(query), self._budget
+        if self.compresses and isinstance(query, Gradient | Measurement) and query.weights.size:
+            query = replace(query, weights=self._workload.trainer.feasible(query.weights))
         answer = self._private_answer(query, budget) if budget else query.answer(self._workload)
         report = pb.Report(query=query.name, number=query.number)
         if answer.facts:
