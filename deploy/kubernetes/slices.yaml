@@ -39,14 +39,15 @@ items:
                 image: byzmd
                 imagePullPolicy: IfNotPresent
                 env:
-                  - &auth {name: RAY_AUTH_MODE, value: token}
-                  - &token
-                    name: RAY_AUTH_TOKEN
+                  - {name: RAY_AUTH_MODE, value: token}
+                  - name: RAY_AUTH_TOKEN
                     valueFrom: {secretKeyRef: {name: byzmd-ray, key: token}}
-                  - &no-statistics {name: RAY_USAGE_STATS_ENABLED, value: "0"}
+                  - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
                   # The head would still report that its statistics are off. This is no URL.
                   - {name: RAY_USAGE_STATS_REPORT_URL, value: nowhere}
                   - {name: HOME, value: /tmp}
+                  - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+                  - {name: BYZMD_SLICE_ADDRESS, value: "$(POD_IP):50100"} # Only a slice reads it.
                 ports: [{name: gcs, containerPort: 6379}]
                 # KubeRay's own probes need wget and Ray's dashboard, which the image lacks.
                 readinessProbe: &gcs {tcpSocket: {port: 6379}, initialDelaySeconds: 10}
@@ -81,12 +82,6 @@ items:
               <<: *pod
               containers:
                 - <<: *container
-                  env:
-                    - *auth
-                    - *token
-                    - *no-statistics
-                    - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-                    - {name: BYZMD_SLICE_ADDRESS, value: "$(POD_IP):50100"}
                   ports: []
                   readinessProbe: &raylet {tcpSocket: {port: 6380}, initialDelaySeconds: 10}
                   livenessProbe: *raylet
