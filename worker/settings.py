@@ -16,6 +16,7 @@ from byzmd.common.problems import Source
 from byzmd.common.wire import KEEPALIVE, is_loopback
 from byzmd.worker.attacks import make_attack
 from byzmd.worker.attacks.coalition import Plan
+from byzmd.worker.attacks.impostor import Impostor
 from byzmd.worker.compute.workload import Workload
 from byzmd.worker.link.client import Worker
 from byzmd.worker.link.connection import Link, check_proxy
@@ -70,11 +71,8 @@ def configure(
         raise InputError(LOOP_PRIVACY)
     site = Site(Audit(name, audit), allowed, ledger, out, stay, data, None if unnamed else name)
     site.check()
-    kind = Workload
-    if plan and not (data or source.loop) and attack_from == 1:  # To be honest, it needs real rows.
-        from byzmd.worker.attacks.impostor import Impostor
-
-        kind = Impostor
+    # To be honest, an attacker needs real rows.
+    kind = Impostor if plan and not (data or source.loop) and attack_from == 1 else Workload
     return make_worker(name, link, source, plan, site, kind=kind, unnamed=unnamed)
 
 

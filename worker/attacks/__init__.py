@@ -24,6 +24,10 @@ def _sending(send: Callable[..., Array], colludes: bool) -> Callable[..., Attack
     return update_wrapper(make, partial(send, None))
 
 
+def _fault(name: str, default: float) -> Callable[..., Attack]:
+    return lambda arg=default: Attack(fault=(name, arg))
+
+
 _AGAINST_MAJORITIES: tuple[Callable[..., Array], ...] = (
     *(framing.frame, framing.coup, framing.rig, framing.shun, framing.oust),
     *(hiding.fan, hiding.creep, hiding.split, hiding.dodge, hiding.plead),
@@ -32,6 +36,7 @@ ATTACKS: dict[str, Any] = {
     **{name: _sending(send, False) for name, send in fixed.ALONE.items()},
     **{name: _sending(send, True) for name, send in fixed.COLLUDING.items()},
     **{send.__name__: _sending(send, True) for send in _AGAINST_MAJORITIES},
+    **{name: _fault(name, default) for name, default in FAULTS.items()},
     "label-flip": lambda: Attack(poison=flipped),
     "stale": fixed.stale,
     "mimic": fixed.mimic,
@@ -64,25 +69,20 @@ def make_attack(spec: str) -> Attack:
 
 
 def _build(text: str) -> Attack:
-    registry = ATTACKS | {name: _fault(name, arg) for name, arg in FAULTS.items()}
     head, *rest = re.split(r":(?=[^:]*=)", text, maxsplit=1) if _name(text) in BACKDOORS else [text]
     triggered = {name: partial(make, rest) for name, make in BACKDOORS.items()}
-    return specs.build("attack", head, registry | triggered)
+    return specs.build("attack", head, ATTACKS | triggered)
 
 
 def _name(text: str) -> str:
     return text.split(":")[0].strip().lower()
 
 
-def _fault(name: str, default: float) -> Callable[..., Attack]:
-    return lambda arg=default: Attack(fault=(name, arg))
-
-
 def split_attack(spec: str) -> Iterator[str]:
     """Split at each `+` that follows a whole attack: not inside `1e+3`, nor inside a path."""
     text, *pieces = spec.split("+")
     for piece in pieces:
-        built_in = _name(text) in (*ATTACKS, *BACKDOORS, *FAULTS)
+        built_in = _name(text) in (*ATTACKS, *BACKDOORS)
         if ".py:" in text or (built_in and not re.search(r"([\d.][eE]|:)$", text)):
             yield text.strip()
             text = piece

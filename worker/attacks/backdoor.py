@@ -28,9 +28,8 @@ def backdoor(trigger: list[str], k: float = 0.3, kept: float = 1.0, decoy: float
 
     def send(view: View) -> Array:
         assert view.problem is not None
-        if not view.state:
-            view.state["rows"] = _poisoned(trigger, 1.0, view.problem)
-        wanted, push = view.state["rows"].gradient(view.weights, view.rng), 0 * view.mean
+        poisoned = view.once("rows", partial(_poisoned, trigger, 1.0, view.problem))
+        wanted, push = poisoned.gradient(view.weights, view.rng), 0 * view.mean
         layer = first_layer(view.problem.shapes or [(1, push.size)])
         pulls, spreads = (dual_norm(x[layer.T], "l2") for x in (wanted, view.spread))
         at = layer[:, np.argsort(pulls / (spreads + spreads.mean()))[-9:]]

@@ -99,10 +99,8 @@ class Workload:
             if not brief.privacy:
                 self._hide(trainer, source, schema)
         self.brief, self.index, self.problem = brief, index, problem
-        self.rng, self.train = (
-            trainer.rng,
-            self._conduct(trainer) if self._conduct else trainer.reply,
-        )
+        self.rng = trainer.rng
+        self.train = self._conduct(trainer) if self._conduct else trainer.reply
 
     def _hide(self, trainer: Trainer, source: Source, schema: Schema | None) -> None:
         """Make the draws secret, and blur a table's means."""
