@@ -10,7 +10,7 @@ import numpy as np
 from byzmd.common.queries.summaries import Summaries, Summary
 from byzmd.common.tables.checks import findings
 from byzmd.common.tables.checks.findings import Finding, is_outvoted, other_spellings
-from byzmd.common.tables.checks.units import lower_code, other_units
+from byzmd.common.tables.checks.units import Claims, lower_code, other_units
 from byzmd.common.tables.names import digest, key, listing
 from byzmd.common.tables.schema import Column, Schema
 from byzmd.common.weighting import capped
@@ -26,8 +26,6 @@ _MOST_FINDINGS = 20
 _VARYING = ("lopsided", "mixed", "varied")
 _FILLED = ("constant-small", "constant", *_VARYING)
 
-Claims = Mapping[str, tuple[float, float]]
-"""A mean and a spread, by site."""
 Complaints = Iterator[tuple[str, str]]
 """A site, and the end of a sentence about one of its columns."""
 
@@ -168,7 +166,7 @@ class _ColumnCheck:
                 f"({usual[1]:.3g}) at {where}; check its units"
             )  # fmt: skip
 
-    def _other_codes(self, claims: Mapping[str, tuple[float, float]]) -> Complaints:
+    def _other_codes(self, claims: Claims) -> Complaints:
         lows = {site: lower_code(*claim) for site, claim in claims.items()}
         for usual, count in Counter(lows.values()).items():
             if usual is not None and is_outvoted(count, len(lows), self.tolerance):

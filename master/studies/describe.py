@@ -8,11 +8,12 @@ from byzmd.common import Record
 from byzmd.common.job import Job
 from byzmd.common.queries.cohort import ALL, Cells, Cohort
 from byzmd.common.tables.checks.findings import Finding
+from byzmd.common.tables.checks.units import Claims
 from byzmd.common.tables.names import in_order, key, label_key, quote
 from byzmd.common.tables.schema.declared import Declared, read_declared
 from byzmd.master.studies.agree import find_columns
 from byzmd.master.studies.base import Study, ask
-from byzmd.master.studies.comparison import AS_REPORTED, Claims, weigh
+from byzmd.master.studies.comparison import AS_REPORTED, weigh
 
 Weighed = list[tuple[Cells, float]]
 QUARTILES = {"q1": 0.25, "median": 0.5, "q3": 0.75}

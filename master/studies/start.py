@@ -14,6 +14,8 @@ from byzmd.common.problems import Probe, Source, make_problem
 from byzmd.common.problems.members import CompleteProblem
 from byzmd.common.tables.checks.findings import Finding
 from byzmd.common.tables.rows import Rows
+from byzmd.common.tables.schema import Schema
+from byzmd.common.tables.schema.declared import fit_schema
 from byzmd.master.core import Core, Guarantee
 from byzmd.master.holding import Blueprint, Holding
 from byzmd.master.protocol.members import LateCheck
@@ -55,9 +57,6 @@ def inherited_schema(job: Job, folder: RunFolder | None) -> str | None:
         raise InputError(f"--init {job.init} holds a model of another problem: {was}{target}")
     if model.schema is None:
         return None
-    from byzmd.common.tables.schema import Schema
-    from byzmd.common.tables.schema.declared import fit_schema
-
     return fit_schema(Schema.from_json(model.schema), job).to_json()
 
 
