@@ -22,14 +22,12 @@ class Tail:
     @property
     def rewritten(self) -> bool:
         """Whether the last line read has gone: a resume cuts a log back, and it may regrow."""
-        if not self._offset:
-            return False
         try:
             with self.path.open("rb") as file:
                 file.seek(self._offset - len(self._last))
                 return file.read(len(self._last)) != self._last
         except FileNotFoundError:
-            return True
+            return self._offset > 0
 
     def read(self) -> Iterator[list[Record]]:
         """The new records, in batches, up to the size that the log has at this call."""

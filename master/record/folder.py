@@ -7,7 +7,7 @@ import os
 import secrets
 import time
 from pathlib import Path
-from typing import IO, Self
+from typing import IO
 
 import numpy as np
 
@@ -28,7 +28,7 @@ FILES = (JOB, RESULT, MODEL, CHECKPOINT, SCHEMA, FIXED, *LOGS, *TABLES)
 FREE_ON_RESUME = ("rounds", "deadline", "quorum", "wait", "pace", "trust", "tensorboard")
 
 
-class RunFolder:
+class RunFolder(contextlib.AbstractContextManager["RunFolder"]):
     """Opening checks, locks and sweeps the folder: nothing is written before `begin`."""
 
     def __init__(self, path: Path, resume: bool) -> None:
@@ -151,9 +151,6 @@ class RunFolder:
 
     def write_result(self, result: Record) -> None:
         replace_text(self.path / RESULT, json.dumps(result, indent=2) + "\n")
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self._close_logs()

@@ -165,12 +165,9 @@ def metric_name(key: str) -> str:
 
 class Board:
     def __init__(self, folder: Path, first_round: int) -> None:
-        try:
+        failure = "--tensorboard needs the extra of that name: pip install '.[tensorboard]'"
+        with InputError.guard(failure, ImportError):
             from tensorboardX import SummaryWriter
-        except ImportError:
-            raise InputError(
-                "--tensorboard needs the extra of that name: pip install '.[tensorboard]'"
-            ) from None
         check_writable(folder, "--tensorboard")
         self._folder = folder
         # A resumed run does its last rounds again, and TensorBoard then drops their first telling.
