@@ -11,7 +11,7 @@ import numpy as np
 
 from byzmd.common import Array, RunError
 from byzmd.common.exact.jury import Jury, Pool
-from byzmd.common.exact.sums import Report, damped
+from byzmd.common.exact.sums import DAMPING, Report, damped
 
 CONVERGED = 1e-5
 """The next step's squared length in standard errors. It is taken too, and leaves far less."""
@@ -24,8 +24,12 @@ PRIORS = (1.0, 10.0, 100.0)
 first serves whose weights the sites do not find too steep."""
 PATIENCE = 3
 """Rounds that a finished fit waits for a site that has missed the last one."""
+DEAD = 0.05
+"""Of an average row's curvature at zero weights. A direction with less in all is separated."""
+REACH = 10.0
+"""A classifier's step moves no weight farther than this, or than the largest one lies from zero."""
 HALVINGS = 10
-"""Of steps, in a whole fit. Honest sites seldom need one, and a liar could ask for ever."""
+"""Of steps, in one descent. Honest sites seldom need one, and a liar could ask for ever."""
 
 T = TypeVar("T")
 Asking: TypeAlias = Generator[Array, Mapping[str, Report | None], T]
@@ -67,14 +71,25 @@ class Newton:
             return estimate
         # Prediction needs finite weights there. Those that have an estimate stay as they are.
         flat, at, penalty = np.linalg.qr(estimate.separated)[0], estimate.at, estimate.penalty
-        weights = estimate.weights - flat @ (flat.T @ estimate.weights)
+        weights, basis = estimate.weights - flat @ (flat.T @ estimate.weights), flat
         for prior in PRIORS:
-            self.steep, self.jury.rounds = set(), 0
-            if self._left and (start := (yield from self._ask(weights))):
-                finite = yield from self._descend(start, flat, prior, PREDICTS)
+            if (start := (yield from self._restart(weights))) is None:
+                # They make sense only beside the infinite ones, so the prior is on all.
+                weights, basis = self._zero, np.eye(self._zero.size)
+                start = yield from self._restart(weights)
+            if start:
+                finite = yield from self._descend(start, basis, prior, PREDICTS)
                 if finite.separated is None:
                     return Estimate(finite.weights, at, penalty, finite.converged, flat, prior)
         return replace(estimate, converged=False)
+
+    def _restart(self, weights: Array) -> Asking[Pool | None]:
+        """None if these weights are too steep, or predict worse than zero does."""
+        self.steep, self.jury.rounds, self._halved = set(), 0, 0
+        if not self._left or (pool := (yield from self._ask(weights))) is None:
+            return None
+        at_zero = np.array([self.jury.witnesses[name].first.sums.loss for name in pool.names])
+        return None if weights.any() and pool.factors @ (pool.sums.loss - at_zero) > 1 else pool
 
     def _descend(self, at: Pool, basis: Array, prior: float, enough: float) -> Asking[Estimate]:
         """Minimize along the columns of `basis`."""
@@ -91,12 +106,16 @@ class Newton:
             self.is_waiting = is_done and self._is_worth_waiting(at)
             if is_done and not self.is_waiting:
                 return replace(estimate, converged=True, separated=flat)
+            if self.jury.schema.classes:
+                step = basis @ _within_reach(hessian, basis.T @ sums.gradient, at.weights)
             while True:
                 if not self._left:
                     return Estimate(at.weights + step, at, penalty)
-                if (trial := (yield from self._ask(at.weights + step))) is None:
+                trial = yield from self._ask(at.weights + step)
+                is_last_try = self._halved == HALVINGS
+                if trial is None or (is_last_try and _is_far_worse_for_most(trial, at)):
                     return replace(estimate, separated=basis)
-                if not self._is_worse(trial, at, penalty):
+                if is_last_try or not self._is_worse(trial, at, penalty):
                     break
                 step, self._halved = step / 2, self._halved + 1
             before, at = at, trial
@@ -125,7 +144,7 @@ class Newton:
 
     def _is_worse(self, trial: Pool, at: Pool, penalty: float) -> bool:
         """Under the trial's shares, so that a site cannot bar the way with its loss alone."""
-        if self._halved == HALVINGS or not set(trial.names) <= set(at.names):
+        if not set(trial.names) <= set(at.names):
             return False
         new, old = (point.objective(trial, penalty).loss for point in (trial, at))
         return bool(new - old > 0.1 * self._variance(trial))
@@ -136,14 +155,30 @@ class Newton:
         return max(float(np.median(2 * pool.sums.loss / pool.rows)), 1e-10)
 
 
+def _is_far_worse_for_most(trial: Pool, at: Pool) -> bool:
+    """When steps keep overshooting so, a few rows are all that holds the weights."""
+    before = dict(zip(at.names, at.sums.loss, strict=True))
+    after = zip(trial.names, trial.sums.loss, strict=True)
+    return 2 * sum(loss > 2 * before.get(name, loss) for name, loss in after) > len(trial.names)
+
+
+def _within_reach(hessian: Array, gradient: Array, weights: Array) -> Array:
+    """Newton's step, damped as Levenberg did: where the curvature has died down it is endless."""
+    prior, reach = 0.0, max(REACH, np.abs(weights).max())
+    while np.abs(step := -np.linalg.solve(damped(hessian, prior), gradient)).max() > reach:
+        prior = max(4 * prior, DAMPING)
+    return np.asarray(step)
+
+
 def _flattening(before: Pool, at: Pool) -> Array | None:
     """Near the end, the directions in which the curvature has still fallen by half in one step.
 
-    Along a direction that separates classes, each step divides it by e.
+    Along a direction that separates classes, each step divides it by e, until none is left.
     """
     if not set(at.names) <= set(before.names):
         return None
     old, new = (point.objective(at, 0).hessian for point in (before, at))
+    old = old + 2 * DEAD * np.tensordot(at.factors, at.firsts, 1) / (at.factors @ at.rows)
     padding = damped(old) - old
     whiten = np.linalg.inv(np.linalg.cholesky(old + padding))
     ratios, directions = np.linalg.eigh(whiten @ (new + padding) @ whiten.T)
