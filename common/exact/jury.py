@@ -1,13 +1,13 @@
 """What the master makes of one round of reports: who counts, how much, and why."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from byzmd.common import Array, Mask, RunError
 from byzmd.common.exact.consistency import Witness
-from byzmd.common.exact.shares import SCARCE, Panel
+from byzmd.common.exact.shares import ORDINARY, SCARCE, Panel
 from byzmd.common.exact.sums import DAMPING, Report, Sums, damped
 from byzmd.common.exact.terms import terms
 from byzmd.common.tables.schema import Schema
@@ -139,23 +139,30 @@ class Jury:
         )  # fmt: skip
         if tolerance:
             self._share(pool)
+        elif self.tolerance(len(self.witnesses)) > len(self.excluded):
+            # Too few are left to judge, and a liar may be among them: it gets no share back.
+            held = np.array([self._standing.get(name, (1.0,))[0] for name in names])
+            pool.shares[:] = held if held.any() else 1
         return pool
 
     def _share(self, pool: Pool) -> None:
         lines = terms(self.schema, pool.gram(pool.caps))[1][:, 1:]
-        contrasts = lines[lines.any(axis=-1)]
+        contrasts = lines[is_kept := lines.any(axis=-1)]
         if not contrasts.size:
             return
         vouched, plain = np.isin(pool.names, self.vouched), pool.sums.scaled(pool.caps)
         curvatures = [one.shifted.hessian.diagonal()[one.intercepts] for one in pool.reports]
-        odd, lopsided = self._case_mix(pool)
+        odd, lopsided, is_binary = self._case_mix(pool)
+        tail, numbers = self._saturation(pool) / ORDINARY, len(self.schema.numbers)
+        tails = np.zeros(lines.shape[:2])
+        tails[:, :numbers] = tail * ~is_binary[:numbers]
         sizes = pool.caps * pool.rows, pool.caps[:, None] * np.maximum(curvatures, 1e-9)
         own, slight = pool.slopes.scaled(pool.caps), SLIGHT * (odd > pool.tolerance)
-        panel = Panel(own, *sizes, self._dispersions(pool), contrasts, slight)
+        panel = Panel(own, *sizes, self._dispersions(pool), contrasts, tails[is_kept], slight)
         # The slope of the whole score too: among collinear columns it shows in no one coefficient.
         along = own.hessian.sum(0) @ pool.weights
         along /= max(abs(along @ pool.weights) * sizes[1].sum(), 1e-9) ** 0.5
-        wider = replace(panel, contrasts=np.vstack([contrasts, along])) if along.any() else panel
+        wider = panel.with_line(along, tail) if along.any() else panel
         pool.shares[:], slopes = wider.shares(pool.tolerance, vouched)
         confounding = np.zeros(slopes.size)
         # With intercepts of their own, the few holders of a class would take it out of the model.
@@ -173,7 +180,15 @@ class Jury:
                 pool.apart[at] |= self._standing[name][1]
             self._standing[name] = pool.shares[at], pool.apart[at]
 
-    def _case_mix(self, pool: Pool) -> tuple[int, Mask]:
+    def _saturation(self, pool: Pool) -> float:
+        """How many times more the scores vary than the curvature shows, at the median site. A row
+        whose score is far out, and wrong, has a long gradient and no curvature to match it."""
+        firsts = (self.witnesses[name].first for name in pool.names)
+        pairs, weights = zip(firsts, pool.reports, strict=True), pool.weights
+        ratios = [a.score_variance(weights) / b.score_variance(weights) for a, b in pairs]
+        return max(1.0, float(np.median(ratios)))
+
+    def _case_mix(self, pool: Pool) -> tuple[int, Mask, Mask]:
         """How many sites' case mix is not the median one. And for each site, the yes-or-no features
         that all but it have equally often: those of half the rows, or any if the rest are alike."""
         schema, grams = self.schema, pool.firsts[:, : self.schema.width, : self.schema.width]
@@ -188,7 +203,8 @@ class Jury:
         is_far, is_odd = gaps > UNEVEN, (gaps > UNEVEN + 1).any(1, keepdims=True)
         by_design = (is_odd.sum() == is_odd) | ((chance > 0.24) & (np.abs(rates - usual) > 0.15))
         is_common = (chance > 1 / SCARCE) & (np.abs(variance - chance) < 0.02)
-        return int(is_odd.sum()), is_far & (is_far.sum(0) == 1) & is_common & by_design
+        lopsided = is_far & (is_far.sum(0) == 1) & is_common & by_design
+        return int(is_odd.sum()), lopsided, np.abs(variance - chance) <= 0.1 * variance
 
     def _dispersions(self, pool: Pool) -> Array:
         if self.schema.classes:

@@ -6,7 +6,7 @@ which keeps a liar's room nearly free of the dimension. See docs/reference/exact
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -27,6 +27,9 @@ SIZE_SLACK = 1.15
 SCARCE = 15.0
 """A feature whose variance at the other sites is below one over this, as that of a category in 7%
 of their rows is, can well be far commoner at one site. MOST_MOVE does not hold for it."""
+ORDINARY, WILDEST = 2.0, 5.0
+"""Correlated columns and confident scores may inflate a variance so much before a number's limit
+widens, and it widens at most so many times."""
 LADDER = (1.0, 0.8, 0.6, 0.4, 0.2, 0.1, 0.05)
 """The shares above 0. They are few, so that they settle while the weights still move."""
 CONFOUNDING = 0.15
@@ -66,8 +69,14 @@ class Panel:
     """Each site's variance of a row's gradient, over its curvature: 1 for plain logistic."""
     contrasts: Array
     """A line for each coefficient but the intercepts."""
+    tails: Array
+    """For each line, the least factor on its limit; 0 for a category or a yes-or-no column."""
     slight: float
     """A difference in slopes that is no contradiction, however many rows show it."""
+
+    def with_line(self, line: Array, tail: float) -> "Panel":
+        lines = np.vstack([self.contrasts, line])
+        return replace(self, contrasts=lines, tails=np.append(self.tails, tail))
 
     def shares(self, tolerance: int, vouched: Mask) -> tuple[Array, Array]:
         """Each site's share, and its largest move over what is allowed."""
@@ -145,9 +154,13 @@ class Panel:
         rest = members @ self.curvatures - self.curvatures * members[:, None]
         size = np.max(self.curvatures / (rest + self.curvatures), axis=1, keepdims=True)
         most = np.maximum((MOST_MOVE / self._limit) ** 2, SIZE_SLACK * size)
-        most = np.where(variances * rest.sum(1, keepdims=True) > SCARCE, 1, most)
-        parts = np.clip(parts, LEAST_PART / members.size, most)
-        return np.asarray(np.max(np.abs(moves) / np.sqrt(parts), axis=1) / self._limit)
+        inflation = variances * rest.sum(1, keepdims=True)
+        parts = np.clip(parts, LEAST_PART / members.size, np.where(inflation > SCARCE, 1, most))
+        # Where the others say little of a coefficient, one wild row of an honest site moves it far.
+        by_classes = max(1, 2 * (self.curvatures.shape[1] - 1))  # Each has a part of the curvature.
+        wild = np.maximum(self.tails, np.sqrt(inflation / by_classes / ORDINARY)).clip(max=WILDEST)
+        room = np.where(self.tails > 0, wild, np.sqrt(variances)).clip(1) * self._limit
+        return np.asarray(np.max(np.abs(moves) / np.sqrt(parts) / room, axis=1))
 
     @property
     def _limit(self) -> float:

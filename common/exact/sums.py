@@ -58,6 +58,11 @@ class Report(NamedTuple):
     def intercepts(self) -> Array:
         return np.arange(self.sums.gradient.size).reshape(self.shift.size, -1)[:, -1]
 
+    def score_variance(self, weights: Array) -> float:
+        """Of the rows' scores at those `weights`. Each counts by its curvature in these sums."""
+        curvature = self.shifted.hessian.diagonal()[self.intercepts].sum()
+        return max(weights @ self.slopes().hessian @ weights, DAMPING) / max(curvature, DAMPING)
+
     def slopes(self) -> Sums:
         """The sums of a model in which this site has its own intercepts: a Schur complement."""
         (loss, gradient, hessian), intercepts = self.shifted, self.intercepts

@@ -125,6 +125,16 @@ def test_a_liar_that_refuses_every_step_cannot_stop_the_fit():
     assert harm(fitted, sites, "logistic") < 0.01
 
 
+def test_a_liar_gets_no_share_back_when_too_few_sites_are_left_to_judge_it():
+    def leave(number, weights, reports):
+        if number > 3:
+            del reports["s1"]
+
+    sites = honest("logistic", 3)
+    sites["s2"]["y"] = 1 - sites["s2"].y
+    assert fit(sites, lie=leave).shares == {"s0": 1, "s2": 0}
+
+
 def test_a_site_that_the_operator_vouches_for_keeps_its_share():
     sites = honest("logistic")
     sites["s0"]["y"] = 1 - sites["s0"].y
