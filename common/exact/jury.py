@@ -140,9 +140,10 @@ class Jury:
         if tolerance:
             self._share(pool)
         elif self.tolerance(len(self.witnesses)) > len(self.excluded):
-            # Too few are left to judge, and a liar may be among them: it gets no share back.
-            held = np.array([self._standing.get(name, (1.0,))[0] for name in names])
-            pool.shares[:] = held if held.any() else 1
+            # Too few are left to judge, and a liar may be among them: one that was out stays out.
+            shares, apart = np.transpose([self._standing.get(name, (1, 0)) for name in names])
+            pool.shares[:] = shares > 0 if shares.any() else 1
+            pool.apart[apart > 0] = True
         return pool
 
     def _share(self, pool: Pool) -> None:
@@ -153,16 +154,16 @@ class Jury:
         vouched, plain = np.isin(pool.names, self.vouched), pool.sums.scaled(pool.caps)
         curvatures = [one.shifted.hessian.diagonal()[one.intercepts] for one in pool.reports]
         odd, lopsided, is_binary = self._case_mix(pool)
-        tail, numbers = self._saturation(pool) / ORDINARY, len(self.schema.numbers)
+        saturation, numbers = self._saturation(pool) / ORDINARY, len(self.schema.numbers)
         tails = np.zeros(lines.shape[:2])
-        tails[:, :numbers] = tail * ~is_binary[:numbers]
+        tails[:, :numbers] = saturation[:numbers] * ~is_binary[:numbers]
         sizes = pool.caps * pool.rows, pool.caps[:, None] * np.maximum(curvatures, 1e-9)
         own, slight = pool.slopes.scaled(pool.caps), SLIGHT * (odd > pool.tolerance)
         panel = Panel(own, *sizes, self._dispersions(pool), contrasts, tails[is_kept], slight)
         # The slope of the whole score too: among collinear columns it shows in no one coefficient.
         along = own.hessian.sum(0) @ pool.weights
         along /= max(abs(along @ pool.weights) * sizes[1].sum(), 1e-9) ** 0.5
-        wider = panel.with_line(along, tail) if along.any() else panel
+        wider = panel.with_line(along, saturation[-1]) if along.any() else panel
         pool.shares[:], slopes = wider.shares(pool.tolerance, vouched)
         confounding = np.zeros(slopes.size)
         # With intercepts of their own, the few holders of a class would take it out of the model.
@@ -180,17 +181,19 @@ class Jury:
                 pool.apart[at] |= self._standing[name][1]
             self._standing[name] = pool.shares[at], pool.apart[at]
 
-    def _saturation(self, pool: Pool) -> float:
-        """How many times more the scores vary than the curvature shows, at the median site. A row
-        whose score is far out, and wrong, has a long gradient and no curvature to match it."""
+    def _saturation(self, pool: Pool) -> Array:
+        """How many times more each feature and the score vary than the curvature shows, at the
+        median site. A row that is far out, and wrong, has a long gradient and no curvature."""
         firsts = (self.witnesses[name].first for name in pool.names)
         pairs, weights = zip(firsts, pool.reports, strict=True), pool.weights
-        ratios = [a.score_variance(weights) / b.score_variance(weights) for a, b in pairs]
-        return max(1.0, float(np.median(ratios)))
+        ratios = [a.variances(weights) / b.variances(weights) for a, b in pairs]
+        usual = np.median(ratios, axis=0).clip(1)
+        return np.where(usual > ORDINARY, np.maximum(usual, usual[-1]), usual)
 
     def _case_mix(self, pool: Pool) -> tuple[int, Mask, Mask]:
         """How many sites' case mix is not the median one. And for each site, the yes-or-no features
-        that all but it have equally often: those of half the rows, or any if the rest are alike."""
+        that all but it have equally often: those of half the rows, or any if the rest are alike.
+        And the features that are yes-or-no at half the sites or more."""
         schema, grams = self.schema, pool.firsts[:, : self.schema.width, : self.schema.width]
         units = [(column.center, column.scale) for column in schema.numbers]
         units += [(0, 1 / text.height) for text in schema.texts for _ in text.categories or ()]
@@ -204,7 +207,8 @@ class Jury:
         by_design = (is_odd.sum() == is_odd) | ((chance > 0.24) & (np.abs(rates - usual) > 0.15))
         is_common = (chance > 1 / SCARCE) & (np.abs(variance - chance) < 0.02)
         lopsided = is_far & (is_far.sum(0) == 1) & is_common & by_design
-        return int(is_odd.sum()), lopsided, np.abs(variance - chance) <= 0.1 * variance
+        as_binary = np.abs(variances - rates % 1 * (1 - rates % 1)) <= 0.1 * variances
+        return int(is_odd.sum()), lopsided, np.median(as_binary, axis=0) > 0
 
     def _dispersions(self, pool: Pool) -> Array:
         if self.schema.classes:

@@ -24,8 +24,6 @@ PRIORS = (1.0, 10.0, 100.0)
 first serves whose weights the sites do not find too steep."""
 PATIENCE = 3
 """Rounds that a finished fit waits for a site that has missed the last one."""
-DEAD = 0.05
-"""Of an average row's curvature at zero weights. A direction with less in all is separated."""
 REACH = 10.0
 """A classifier's step moves no weight farther than this, or than the largest one lies from zero."""
 HALVINGS = 10
@@ -173,13 +171,15 @@ def _within_reach(hessian: Array, gradient: Array, weights: Array) -> Array:
 def _flattening(before: Pool, at: Pool) -> Array | None:
     """Near the end, the directions in which the curvature has still fallen by half in one step.
 
-    Along a direction that separates classes, each step divides it by e, until none is left.
+    Along a direction that separates classes, each step divides it by e. One far row does the same
+    for a while, so the standard error there must also have grown past one scaled unit.
     """
     if not set(at.names) <= set(before.names):
         return None
     old, new = (point.objective(at, 0).hessian for point in (before, at))
-    old = old + 2 * DEAD * np.tensordot(at.factors, at.firsts, 1) / (at.factors @ at.rows)
     padding = damped(old) - old
     whiten = np.linalg.inv(np.linalg.cholesky(old + padding))
     ratios, directions = np.linalg.eigh(whiten @ (new + padding) @ whiten.T)
-    return whiten.T @ directions[:, ratios < 0.5] if ratios[0] < 0.5 else None
+    flat = whiten.T @ directions[:, ratios < 0.5]
+    is_spent = np.einsum("jc,jc->c", flat, new @ flat) < np.square(flat).sum(0)
+    return flat if flat.size and is_spent.all() else None

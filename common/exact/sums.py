@@ -58,10 +58,12 @@ class Report(NamedTuple):
     def intercepts(self) -> Array:
         return np.arange(self.sums.gradient.size).reshape(self.shift.size, -1)[:, -1]
 
-    def score_variance(self, weights: Array) -> float:
-        """Of the rows' scores at those `weights`. Each counts by its curvature in these sums."""
-        curvature = self.shifted.hessian.diagonal()[self.intercepts].sum()
-        return max(weights @ self.slopes().hessian @ weights, DAMPING) / max(curvature, DAMPING)
+    def variances(self, weights: Array) -> Array:
+        """Of each feature, and last of the score at `weights`. A row counts by its curvature."""
+        hessian, curvatures = self.slopes().hessian, self.shifted.hessian.diagonal()
+        squares = hessian.diagonal().reshape(self.shift.size, -1).sum(0)
+        squares[-1] = weights @ hessian @ weights
+        return np.asarray(squares.clip(DAMPING) / max(curvatures[self.intercepts].sum(), DAMPING))
 
     def slopes(self) -> Sums:
         """The sums of a model in which this site has its own intercepts: a Schur complement."""

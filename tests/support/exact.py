@@ -57,7 +57,8 @@ def fit(sites, problem="logistic", *, lie=None, least=0, ridge=0, seed=0, **more
     for name, frame in sites.items():
         rows = encode(as_table(frame, list(frame), None), schema, settings)[0]
         kept[name] = withhold(rows, schema, least)[0]
-        own[name] = rows[np.flatnonzero(kept[name])]
+        if kept[name].any():
+            own[name] = rows[np.flatnonzero(kept[name])]
     newton = Newton(Jury(schema, **more), ridge, 100)
     asking, reports, rng = newton.fit(), None, np.random.default_rng(seed)
     for number in range(1, 102):

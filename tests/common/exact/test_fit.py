@@ -172,6 +172,14 @@ def test_partly_separated_classes_keep_every_site_and_predict_well(source, targe
     assert np.mean(np.take(fitted.schema.classes, chosen) == rows.y) > 0.8
 
 
+def test_a_skewed_column_with_far_rows_on_the_right_side_is_not_separated():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": np.exp(rng.normal(0, 3, 2000)), "z": rng.normal(size=2000)})
+    rows["y"] = 1 * (0.5 * rows.x + rows.z + rng.logistic(size=2000) > 1)
+    table = fit({f"s{k}": rows[k::5] for k in range(5)}).table
+    assert table["x"]["estimate"] == pytest.approx(0.5, abs=3 * table["x"]["se"])
+
+
 def test_a_column_that_names_the_site_is_adjusted_for():
     rng = np.random.default_rng(1)
     sites = {

@@ -135,6 +135,33 @@ def test_a_liar_gets_no_share_back_when_too_few_sites_are_left_to_judge_it():
     assert fit(sites, lie=leave).shares == {"s0": 1, "s2": 0}
 
 
+def test_a_liar_keeps_its_own_intercept_when_too_few_sites_are_left_to_judge_it():
+    sites = honest("logistic", 3)
+    sites["s2"] = sites["s2"].assign(drug=1, y=1)
+    fitted = fit(sites, lie=lambda number, _, reports: number > 3 and reports.pop("s1"))
+    assert abs(fitted.table["drug"]["estimate"]) < 0.6
+
+
+def test_one_wild_cell_of_a_liar_does_not_make_a_treatment_look_separated():
+    sites, liar = honest("logistic"), trial(np.random.default_rng(7), 400)
+    schema = schema_of(pd.concat(sites.values()), "logistic")
+    liar.loc[0, ["drug", "y"]] = 3000, 1
+    assert harm(fit(sites | {"liar": liar}, schema=schema), sites, "logistic") <= 2.5
+
+
+@pytest.mark.parametrize("codes", [(0, 1), (-1, 1)])
+def test_confident_scores_give_a_liar_no_more_room_on_a_treatment(codes):
+    def rows(effect, treated):
+        frame = trial(rng, 1000, treated=treated)
+        score = 6 * frame.x0 + effect * frame.drug + rng.logistic(size=1000)
+        return frame.assign(y=1 * (score > 0), drug=np.take(codes, frame.drug))
+
+    rng = np.random.default_rng(0)
+    sites = {f"s{k}": rows(0, rate) for k, rate in enumerate((0.2, 0.25, 0.75, 0.8))}
+    for effect in np.geomspace(0.5, 8, 8):
+        assert harm(fit(sites | {"liar": rows(effect, 0.5)}), sites, "logistic") <= 2.5
+
+
 def test_a_site_that_the_operator_vouches_for_keeps_its_share():
     sites = honest("logistic")
     sites["s0"]["y"] = 1 - sites["s0"].y
