@@ -13,7 +13,7 @@ from byzmd.common.tables.schema.constraints import parse_constraints
 
 FORMAT = 1
 OWN_PROBLEM = "own"
-"""Among `problems`, the one that the worker loads by --problem."""
+"""For `problem`: the one that the worker loads by --problem."""
 REPEATS, SPARE_REPORTS = 0.5, 10
 """Beyond `max_rounds`, as a share of it and in number: rounds are asked again after a broken
 connection or a --resume."""

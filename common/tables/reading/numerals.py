@@ -33,7 +33,7 @@ _PLAIN = r"^[+-]?[0-9]*M?[0-9]*(?:[eE][+-]?[0-9]+)?$"
 TWO_WAYS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}%?$"
 """A cell such as 1.250, which has either decimals or thousands."""
 Kind = Literal["number", "text", "empty", "id", "date"]
-"""The last two would spoil a model. `survey` tells them from other numbers and text."""
+"""The last two would spoil a model. `schema.features` tells them from other numbers and text."""
 SAMPLE = 2_000
 """Cells that decide a column's kind."""
 
