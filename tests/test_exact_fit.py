@@ -2,6 +2,7 @@
 
 import json
 import signal
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from support.browser import chromium, visiting
 from support.exact import design, distance, pooled, trial
 
 import byzmd
+from byzmd.common.exact.newton import Newton
 from byzmd.common.job import make_job
 from byzmd.master.page.report import make_report
 
@@ -214,3 +216,16 @@ def test_the_report_draws_each_coefficient_by_site(job, tmp_path):
         assert f"{np.exp(table(result)['drug']['estimate']):.3g} (" in drug.inner_text()
         zero, dot = (drug.locator(f".all .{part}").bounding_box() for part in ("zero", "dot"))
         assert dot["x"] > zero["x"]
+
+
+def test_a_share_that_was_lower_in_the_table_than_in_the_model_is_told(job, monkeypatch):
+    def cut_in_the_table(newton):
+        estimate = yield from plain(newton)
+        shares = np.append(0.4, estimate.at.shares[1:])
+        return replace(estimate, at=replace(estimate.at, shares=shares))
+
+    assert not any("share" in warning for warning in byzmd.simulate(**job)["warnings"])
+    plain = Newton.fit
+    monkeypatch.setattr(Newton, "fit", cut_in_the_table)
+    told = "in the coefficients' table worker-0 has a share of 0.4"
+    assert told in byzmd.simulate(**job)["warnings"]

@@ -213,8 +213,13 @@ class ExactFit:
             )
         for note in dict.fromkeys(row["note"] for row in table if row["note"]):
             names = dict.fromkeys(row["name"] for row in table if row["note"] == note)
-            more = "; the model predicts with a penalty on these" * (note == SEPARATED)
+            more = "; the model predicts with a penalty" * (note == SEPARATED)
             lines.append(f"not estimable: {listed(list(names), 20)} ({note}){more}")
+        if (last := self.newton.pool) is not None:  # Under separation it is not the table's.
+            shares = dict(zip(last.names, last.shares, strict=True))
+            for name, share in zip(estimate.at.names, estimate.at.shares, strict=True):
+                if share < shares.get(name, 0):
+                    lines.append(f"in the coefficients' table {name} has a share of {share:g}")
         if job.ridge:
             lines.append("--ridge shrinks the coefficients: their intervals take it for a prior")
         return lines
