@@ -28,13 +28,21 @@ def part_of(tensor: Array | Packed, start: int, stop: int) -> Array | Packed:
     codec, size, data = tensor
     if codec == BF16:
         return Packed(codec, stop - start, data[2 * start : 2 * stop])
-    scales = data[4 * (start // BLOCK) : 4 * -(-stop // BLOCK)]
-    steps = data[4 * -(-size // BLOCK) :][start * BITS[codec] // 8 : -(-stop * BITS[codec] // 8)]
+    scales = data[_scale_bytes(start) : _scale_bytes(stop)]
+    steps = data[_scale_bytes(size) :][_step_bytes(codec, start) : _step_bytes(codec, stop)]
     return Packed(codec, stop - start, np.concatenate([scales, steps]))
 
 
 def packed_bytes(codec: str, size: int) -> int:
-    return 2 * size if codec == BF16 else 4 * -(-size // BLOCK) - (-size * BITS[codec] // 8)
+    return 2 * size if codec == BF16 else _scale_bytes(size) + _step_bytes(codec, size)
+
+
+def _scale_bytes(size: int) -> int:
+    return 4 * -(-size // BLOCK)
+
+
+def _step_bytes(codec: str, size: int) -> int:
+    return -(-size * BITS[codec] // 8)
 
 
 def pack(codec: str, numbers: Array) -> Packed:
@@ -61,7 +69,7 @@ def unpack(packed: Packed) -> Array:
     """In float32, to the same bits on any machine. Any bytes of the right length are safe."""
     if packed.codec == BF16:
         return np.asarray((packed.data.view("<u2").astype("<u4") << 16).view("<f4"))
-    start = 4 * -(-packed.size // BLOCK)
+    start = _scale_bytes(packed.size)
     numbers = np.repeat(packed.data[:start].view("<f4"), BLOCK)[: packed.size]
     steps = packed.data[start:].view(np.int8)
     if packed.codec == INT4:
@@ -95,11 +103,9 @@ class Reference:
     """
 
     def __init__(self, codec: str, weights: Array) -> None:
-        self._codec = self._finer = INT8 if codec == INT4 else codec
+        self._codec, self._finer = codec, INT8 if codec == INT4 else codec
         self.state: State = {"weights": np.zeros_like(weights)}
-        self._followed: Array | None = None
-        self.follow(weights)
-        self._codec = codec
+        self._follow(self._finer, weights)
 
     @property
     def weights(self) -> Array:
@@ -111,7 +117,10 @@ class Reference:
         return self._difference if self._followed is self.weights else None
 
     def follow(self, weights: Array) -> None:
-        self._difference, self._followed = pack(self._codec, weights - self.weights), self.weights
+        self._follow(self._codec, weights)
+
+    def _follow(self, codec: str, weights: Array) -> None:
+        self._difference, self._followed = pack(codec, weights - self.weights), self.weights
         self._followed += unpack(self._difference)
 
     def toward(self, weights: Array) -> Packed | None:
