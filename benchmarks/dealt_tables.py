@@ -104,7 +104,7 @@ def fate(rows, problem, how, seed, lies):
         newton = fit(sites, problem, schema=schema_of(rows, problem), least=least).newton
     except RunError:  # The floors leave no fit.
         return None
-    shares = dict(zip(newton.pool.names, newton.pool.shares, strict=True))
+    shares = newton.pool.shares_by_name
     share = shares.get(liar, 0) if lies else min(shares.values()) * (not newton.jury.excluded)
     return "excluded" if share == 0 else "cut" if share < 1 else "whole"
 

@@ -56,6 +56,10 @@ class Pool:
         return np.asarray(self.shares * self.caps * self.emphases)
 
     @property
+    def shares_by_name(self) -> dict[str, float]:
+        return dict(zip(self.names, self.shares.tolist(), strict=True))
+
+    @property
     def rows(self) -> Array:
         return np.array([report.counts.sum() for report in self.reports])
 
@@ -184,9 +188,13 @@ class Jury:
     def _saturation(self, pool: Pool) -> Array:
         """How many times more each feature and the score vary than the curvature shows, at the
         median site. A row that is far out, and wrong, has a long gradient and no curvature."""
-        firsts = (self.witnesses[name].first for name in pool.names)
-        pairs, weights = zip(firsts, pool.reports, strict=True), pool.weights
-        ratios = [a.variances(weights) / b.variances(weights) for a, b in pairs]
+        ratios = []
+        for name, report, hessian in zip(
+            pool.names, pool.reports, pool.slopes.hessian, strict=True
+        ):
+            first = self.witnesses[name].first
+            at_zero = first.variances(first.slopes().hessian, pool.weights)
+            ratios.append(at_zero / report.variances(hessian, pool.weights))
         usual = np.median(ratios, axis=0).clip(1)
         return np.where(usual > ORDINARY, np.maximum(usual, usual[-1]), usual)
 

@@ -58,9 +58,10 @@ class Report(NamedTuple):
     def intercepts(self) -> Array:
         return np.arange(self.sums.gradient.size).reshape(self.shift.size, -1)[:, -1]
 
-    def variances(self, weights: Array) -> Array:
-        """Of each feature, and last of the score at `weights`. A row counts by its curvature."""
-        hessian, curvatures = self.slopes().hessian, self.shifted.hessian.diagonal()
+    def variances(self, hessian: Array, weights: Array) -> Array:
+        """Of each feature, and last of the score at `weights`, from the `hessian` of its `slopes`.
+        A row counts by its curvature."""
+        curvatures = self.shifted.hessian.diagonal()
         squares = hessian.diagonal().reshape(self.shift.size, -1).sum(0)
         squares[-1] = weights @ hessian @ weights
         return np.asarray(squares.clip(DAMPING) / max(curvatures[self.intercepts].sum(), DAMPING))

@@ -127,7 +127,7 @@ class ExactFit:
     def _verdict(self, seating: Seating) -> Verdict:
         """Shares change while the weights do, so only the last round's are held against a site."""
         jury, pool, names = self.newton.jury, self.newton.pool, seating.names
-        shares = dict(zip(pool.names, pool.shares, strict=True)) if pool else {}
+        shares = pool.shares_by_name if pool else {}
         share = np.array([shares.get(name, np.nan) for name in names])
         evidence = {
             test: np.array([jury.evidence.get(name, {}).get(test, 0.0) for name in names])
@@ -149,9 +149,9 @@ class ExactFit:
         estimate, pool, schema = self.estimate, self.newton.pool, self._schema
         assert estimate and pool and schema.target
         table = coefficients(schema, estimate)
-        for warning in (*self._absences(seating), *self._doubts(estimate, table)):
+        for warning in (*self._absences(seating), *self._doubts(estimate, pool, table)):
             self._journal.warn("fit", warning)
-        shares = {name: float(x) for name, x in zip(pool.names, pool.shares, strict=True) if x}
+        shares = {name: share for name, share in pool.shares_by_name.items() if share}
         return {
             "fit": "exact",
             "converged": estimate.converged,
@@ -204,7 +204,7 @@ class ExactFit:
                 )
         return lines
 
-    def _doubts(self, estimate: Estimate, table: list[Record]) -> list[str]:
+    def _doubts(self, estimate: Estimate, last: Pool, table: list[Record]) -> list[str]:
         job, lines = self._core.job, []
         if not estimate.converged:
             lines.append(
@@ -215,11 +215,10 @@ class ExactFit:
             names = dict.fromkeys(row["name"] for row in table if row["note"] == note)
             more = "; the model predicts with a penalty" * (note == SEPARATED)
             lines.append(f"not estimable: {listed(list(names), 20)} ({note}){more}")
-        if (last := self.newton.pool) is not None:  # Under separation it is not the table's.
-            shares = dict(zip(last.names, last.shares, strict=True))
-            for name, share in zip(estimate.at.names, estimate.at.shares, strict=True):
-                if share < shares.get(name, 0):
-                    lines.append(f"in the coefficients' table {name} has a share of {share:g}")
+        in_the_model = last.shares_by_name  # Under separation the last round is not the table's.
+        for name, share in estimate.at.shares_by_name.items():
+            if share < in_the_model.get(name, 0):
+                lines.append(f"in the coefficients' table {name} has a share of {share:g}")
         if job.ridge:
             lines.append("--ridge shrinks the coefficients: their intervals take it for a prior")
         return lines

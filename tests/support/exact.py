@@ -28,8 +28,7 @@ class Fitted(NamedTuple):
 
     @property
     def shares(self):
-        pool = self.estimate.at
-        return dict(zip(pool.names, pool.shares.tolist(), strict=True))
+        return self.estimate.at.shares_by_name
 
     @property
     def is_pooled(self):
