@@ -92,7 +92,8 @@ def cluster():
     assert "another run is writing" in start(f"{line} --resume").wait(2).log
     output("inject --attack gaussian:10")
     master.wait_for(r"injected-\S+ is excluded")
-    assert "excluded since" in output("status") and "Training" in output("status served")
+    live, stored = output("status"), output("status served")
+    assert "excluded since" in live and "Training" in stored, (live, stored, master.log)
     output("inject --remove")
     for process in *master.children(), master:  # On Windows the program is a launcher.
         process.kill()
